@@ -1,0 +1,29 @@
+"""Find the closed-form law behind biological measurements."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from biosym._errors import InputError as InputError
+
+# Names load on first use, so that the command's help and a plain import stay quick.
+_HOMES = {
+    "InputError": "_errors",
+}
+_MODULES = ["datasets", "operators", "symbolic"]
+
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"biosym.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"biosym.{_HOMES[name]}"), name)
+    if name == "__version__":
+        return import_module("importlib.metadata").version("biosym-laws")
+    raise AttributeError(f"module 'biosym' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
