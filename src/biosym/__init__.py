@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from biosym._errors import InputError as InputError
+    from biosym._tables import read_table as read_table
 
 # Names load on first use, so that the command's help and a plain import stay quick.
 _HOMES = {
     "InputError": "_errors",
+    "read_table": "_tables",
 }
 _MODULES = ["datasets", "operators", "symbolic"]
 

@@ -1,0 +1,95 @@
+"""The options that every command shares for reading a file."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _option(*names: str, help: str, metavar: str | None = None) -> typer.models.OptionInfo:
+    return typer.Option(
+        *names, help=help, metavar=metavar, rich_help_panel="Reading the file", show_default=False
+    )
+
+
+File = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE", help="A CSV, text or Excel file, or - for standard input.", show_default=False
+    ),
+]
+Sheet = Annotated[
+    str | None, _option("--sheet", metavar="NAME", help="A workbook's sheet, by name or from 1.")
+]
+Layout = Annotated[
+    str | None,
+    _option("--layout", metavar="MAP", help="A plate map: a file, or a sheet of the same workbook."),
+]
+Blank = Annotated[
+    str | None, _option("--blank", metavar="LABEL", help="The map's label for the wells to subtract.")
+]
+Control = Annotated[
+    str | None, _option("--control", metavar="LABEL", help="The map's label for the 100% wells.")
+]
+Where = Annotated[
+    list[str] | None, _option("--where", metavar="COLUMN=VALUE", help="Use only these rows. May be repeated.")
+]
+Decimal = Annotated[
+    str | None, _option("--decimal", metavar="MARK", help="The decimal mark, . or , (for 1,234).")
+]
+DayFirst = Annotated[
+    bool | None, _option("--day-first/--month-first", help="The order in dates like 01/02/2024.")
+]
+TimeUnit = Annotated[
+    str | None,
+    _option(
+        "--time-unit", metavar="UNIT", help="s, min, h or d: for 2:30, and a plate's times without a unit."
+    ),
+]
+Header = Annotated[
+    int | None, _option("--header", metavar="LINE", help="The line of the column names; 0 for none.")
+]
+Wide = Annotated[
+    bool | None,
+    _option("--wide/--no-wide", help="Stack the columns beside the first, or keep them as they are."),
+]
+Encoding = Annotated[
+    str | None,
+    _option("--encoding", metavar="NAME", help="For text that is not Unicode or Western European."),
+]
+
+
+def load_table(
+    file: str,
+    *,
+    sheet: str | None = None,
+    layout: str | None = None,
+    blank: str | None = None,
+    control: str | None = None,
+    where: list[str] | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    time_unit: str | None = None,
+    header: int | None = None,
+    wide: bool | None = None,
+    encoding: str | None = None,
+) -> "pd.DataFrame":
+    """Read the file, apply the plate map and keep the rows asked for. `attrs["notes"]` says what was done."""
+    from biosym._tables import read_table, select_rows
+
+    table = read_table(
+        file,
+        sheet,
+        layout=layout,
+        blank=blank,
+        control=control,
+        decimal=decimal,
+        day_first=day_first,
+        time_unit=time_unit,
+        header=header,
+        wide=wide,
+        encoding=encoding,
+    )
+    return select_rows(table, where or [])

@@ -1,0 +1,152 @@
+"""Find a column in any pandas table, and get its numbers."""
+
+from collections.abc import Hashable
+from datetime import date, time, timedelta
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from biosym._errors import InputError, unknown_name
+from biosym._tables.cells import fold, tidy_text
+from biosym._tables.convert import Objects, convert, holds_values, numbers
+from biosym._tables.sheet import Options, some
+from biosym._tables.times import Ambiguous
+from biosym._tables.units import HOURS_PER, split_unit, time_unit_in
+
+
+def find_column(table: pd.DataFrame, name: Hashable) -> Hashable:
+    """The label of the column meant by `name`: exactly, or ignoring case and spaces, or a bracketed unit."""
+    labels = list(table.columns)
+    wanted = fold(name)
+    for matches in (
+        [label for label in labels if label == name],
+        [label for label in labels if tidy_text(str(label)) == tidy_text(str(name))],
+        [label for label in labels if fold(label) == wanted],
+        [label for label in labels if split_unit(str(label))[0] == name],
+        [label for label in labels if split_unit(fold(label))[0] == wanted],
+        [
+            label
+            for label in labels
+            if fold(f"{label}({unit_of(table, label)})") == wanted.replace("[", "(").replace("]", ")")
+        ],
+    ):
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            remedy = "Rename one" if len(set(matches)) == 1 else "Write the name in full"
+            raise InputError(f"Several columns match {name!r}: {some(map(repr, matches))}. {remedy}.")
+    raise unknown_name("column", name, labels)
+
+
+def unit_of(table: pd.DataFrame, label: Hashable) -> str:
+    """The unit that the file gave a column, or what stands in brackets after its name, or ""."""
+    return table.attrs.get("units", {}).get(label) or split_unit(str(label))[1]
+
+
+def _series(table: pd.DataFrame, label: Hashable) -> pd.Series:
+    series = table[label]
+    if series.ndim > 1:
+        raise InputError(f"Several columns are named {label!r}. Rename one.")
+    return series
+
+
+def _cells(series: pd.Series) -> Objects:
+    """The column as a file would hold it: numbers, and text for all else."""
+    cells = series.to_numpy(dtype=object, na_value="", copy=True)
+    plain = ("string", "floating", "integer", "mixed-integer-float", "boolean", "empty")
+    if pd.api.types.infer_dtype(cells) not in plain:
+        cells[:] = [cell if type(cell) in (float, str) else as_cell(cell) for cell in cells]
+    return cells
+
+
+def as_cell(value: object) -> str | float:
+    """Any Python value as a number or a text."""
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds()), 6), 60)
+        clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}".removesuffix(".000000")
+        return "-" * (value < timedelta(0)) + clock
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, str | bytes | complex) or not hasattr(value, "__float__"):
+        return str(value)
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return str(value)
+
+
+def is_numeric(table: pd.DataFrame, label: Hashable) -> bool:
+    """Whether a column is meant as numbers, times or dates, even if a stray word stands among them."""
+    series = _series(table, label)
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return False
+    if series.dtype.kind in "biufmM":
+        return bool(series.notna().any())
+    return holds_values(_cells(series.dropna().iloc[:: 1 + len(series) // 5000]))
+
+
+def _refusal(table: pd.DataFrame, label: Hashable, position: int, text: str, problem: str) -> InputError:
+    place = table.attrs.get("places", {}).get(label, {}).get(text) or f"row {table.index[position]}"
+    return InputError(f"Column {label!r}, {place}: {text!r} {problem}.")
+
+
+def elapsed_scale(moments: pd.Series, name: str) -> tuple[str, str]:
+    """The moment from which dates are counted, and the unit: days for plain dates, else hours."""
+    known = moments.dropna()
+    whole_days = bool((known == known.dt.normalize()).all())
+    return known.min().isoformat(), time_unit_in(name) or ("d" if whole_days else "h")
+
+
+def _elapsed(table: pd.DataFrame, label: Hashable, moments: pd.Series) -> NDArray[np.float64]:
+    if moments.isna().all():
+        return np.full(len(moments), np.nan)
+    # A file's origin is kept, so that some of its rows get the same numbers as all of them.
+    origin, unit = table.attrs.get("origins", {}).get(label) or elapsed_scale(moments, str(label))
+    return _hours(moments - pd.Timestamp(origin)) / HOURS_PER[unit]
+
+
+def _hours(durations: pd.Series) -> NDArray[np.float64]:
+    return durations.dt.total_seconds().to_numpy(np.float64, na_value=np.nan) / 3600
+
+
+def numeric_column(table: pd.DataFrame, label: Hashable) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
+    """A column's numbers, NaN where missing, and its censoring: -1 below the value, +1 above it, else 0.
+
+    Durations are in hours, or in the unit that the name states. Dates count from the earliest.
+    """
+    series = _series(table, label)
+    censoring = np.zeros(len(series), np.int8)
+    if series.dtype.kind in "biuf":
+        values = series.to_numpy(np.float64, na_value=np.nan, copy=True)
+    elif series.dtype.kind == "m":
+        values = _hours(series) / HOURS_PER[time_unit_in(str(label)) or "h"]
+    elif series.dtype.kind == "M":
+        values = _elapsed(table, label, series)
+    else:
+        values, censoring = _from_cells(table, label, _cells(series))
+    for position in np.flatnonzero(np.isinf(values))[:1]:
+        problem = "is not finite. Correct it, leave the cell empty, or write a limit such as >100"
+        raise _refusal(table, label, position, str(values[position]), problem)
+    return values, censoring
+
+
+def _from_cells(
+    table: pd.DataFrame, label: Hashable, cells: Objects
+) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
+    # What read_table has written has a decimal point, whatever the file had.
+    marks = {"."} if any(isinstance(cell, float) for cell in cells[:1000]) else set()
+    try:
+        column = (convert if holds_values(cells) else numbers)(cells, str(label), Options(), marks)
+    except Ambiguous as doubt:
+        position = next((row for row, cell in enumerate(cells) if tidy_text(str(cell)) == doubt.text), 0)
+        raise _refusal(table, label, position, doubt.text, str(doubt)) from None
+    for position, text in column.strays.items():
+        meant = "a number" if column.other is None else "a date"
+        raise _refusal(table, label, position, text, f"is not {meant}. Correct it, or leave the cell empty")
+    if column.other is not None:
+        return _elapsed(table, label, pd.Series(column.other)), np.zeros(len(cells), np.int8)
+    for position in np.flatnonzero((column.censoring != 0) & np.isnan(column.numbers))[:1]:
+        problem = "is off the scale, and no other reading shows the limit. Write the limit, such as >4"
+        raise _refusal(table, label, position, str(cells[position]), problem)
+    return column.numbers, column.censoring
