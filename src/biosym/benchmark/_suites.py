@@ -1,0 +1,186 @@
+"""The suites: each function yields one problem for every law or table and every seed."""
+
+import csv
+import json
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from biosym import datasets
+from biosym._errors import InputError
+from biosym._expressions import parse, symbol, to_text
+from biosym.benchmark._problem import TRAINING_SHARE, Problem, generator, predict, rows_with_test
+from biosym.benchmark._strogatz import trajectories
+
+Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+FRESH_ROWS = 400
+MIN_POINTS = 4
+
+
+def laws(
+    path: str | Path, *, points: int = 150, noise: float = 0.02, seeds: Iterable[int] = (0,)
+) -> Iterator[Problem]:
+    """The laws of a JSON file, each with parameters and inputs drawn from its ranges.
+
+    `points` rows are fitted. `noise` is a share of the noise-free response's standard deviation.
+    """
+    _check(points, noise)
+    suite = f"{Path(path).stem}, {points} points, noise {noise:g}"
+    with _reading(path, "a list of laws, each with a name, formula, parameters and inputs"):
+        entries = json.loads(Path(path).read_bytes())
+        for seed, law in product(seeds, entries):
+            rng = generator(law["name"], seed)
+            parameters = {name: float(rng.uniform(*span)) for name, span in law["parameters"].items()}
+            X_fresh = _draw(law["inputs"], FRESH_ROWS, rng)
+            X = _draw(law["inputs"], rows_with_test(points), rng)
+            clean = predict(law["formula"], X, parameters)
+            if not np.isfinite(clean).all():
+                raise InputError(
+                    f"The law {law['name']!r} in {path} is undefined in its ranges. Narrow them."
+                )
+            sd = noise * float(np.std(clean[:points]))
+            y = clean + sd * rng.standard_normal(len(X))
+            split = X[:points], y[:points], X[points:], y[points:]
+            yield Problem(suite, law["name"], seed, *split, law["formula"], parameters, sd, X_fresh)
+
+
+def builtin(*, points: int = 60, seeds: Iterable[int] = (0,)) -> Iterator[Problem]:
+    """`datasets.BENCHMARKS`, each at its own noise."""
+    _check(points, 0)
+    for seed, (name, source) in product(seeds, datasets.BENCHMARKS.items()):
+        rng = generator(name, seed)
+        X, y = source(rows_with_test(points), seed=int(rng.integers(2**32)))
+        X_fresh, _ = source(FRESH_ROWS, seed=int(rng.integers(2**32)))
+        split = _split(X, y, points, rng)
+        suite = f"builtin, {points} points"
+        yield Problem(suite, name, seed, *split, source.law, source.parameters, source.noise, X_fresh)
+
+
+def feynman(
+    path: str | Path, *, points: int = 10_000, noise: float = 0.0, seeds: Iterable[int] = (0,)
+) -> Iterator[Problem]:
+    """The equations in AI Feynman's table. As in SRBench, `noise` is a share of the response's RMS."""
+    _check(points, noise)
+    suite = f"feynman, {points} points, noise {noise:g}"
+    with _reading(path, "AI Feynman's table of equations"):
+        for seed, row in product(seeds, _rows(path)):
+            # The table's own count of variables is wrong in places.
+            slots = [f"v{i}" for i in range(1, 11) if row.get(f"v{i}_name")]
+            inputs = [{"low": float(row[f"{v}_low"]), "high": float(row[f"{v}_high"])} for v in slots]
+            truth = _renamed(row["Formula"], [row[f"{v}_name"] for v in slots])
+            rng = generator(row["Filename"], seed)
+            X_fresh, X = (_draw(inputs, rows, rng) for rows in (FRESH_ROWS, rows_with_test(points)))
+            split, sd = _srbench_split(truth, X, points, noise, rng)
+            yield Problem(suite, row["Filename"], seed, *split, truth, {}, sd, X_fresh)
+
+
+def strogatz(
+    path: str | Path, *, points: int = 300, noise: float = 0.0, seeds: Iterable[int] = (0,)
+) -> Iterator[Problem]:
+    """The right-hand sides of the Strogatz systems, along four trajectories. The original fits 300 rows.
+
+    As in SRBench, `noise` is a share of the response's RMS.
+    """
+    _check(points, noise)
+    suite = f"strogatz, {points} points, noise {noise:g}"
+    with _reading(path, "the table of Strogatz systems"):
+        systems: dict[str, dict[str, str]] = {}
+        for row in sorted(_rows(path), key=lambda row: (row["system"], row["target"])):
+            systems.setdefault(row["system"], {})[row["name"]] = _renamed(row["formula"], ["x", "y"])
+        for seed, (system, equations) in product(seeds, systems.items()):
+            rng = generator(system, seed)
+            X, X_fresh = trajectories(system, list(equations.values()), rows_with_test(points), rng)
+            for name, truth in equations.items():
+                split, sd = _srbench_split(truth, X, points, noise, rng)
+                yield Problem(suite, name, seed, *split, truth, {}, sd, X_fresh, dynamic=True)
+
+
+def tables(folder: str | Path, *, seeds: Iterable[int] = (0,)) -> Iterator[Problem]:
+    """Each CSV file in a folder, with the response in its last column and no known law.
+
+    Columns of text are no inputs. A warning names whatever is left out.
+    """
+    files = sorted(Path(folder).glob("*.csv"))
+    if not files:
+        raise InputError(f"There is no .csv file in {folder}. Give a folder of tables, the response last.")
+    loaded = {path.stem: values for path in files if (values := _table(path)) is not None}
+    for seed, (name, values) in product(seeds, loaded.items()):
+        points = int(TRAINING_SHARE * len(values))
+        split = _split(values[:, :-1], values[:, -1], points, generator(name, seed))
+        yield Problem(Path(folder).resolve().name, name, seed, *split)
+
+
+def _table(path: Path) -> np.ndarray | None:
+    import pandas as pd
+
+    with _reading(path, "a comma-separated table in UTF-8"):
+        table = pd.read_csv(path).dropna(how="all").dropna(how="all", axis="columns")
+    numbers = table.select_dtypes("number")
+    complete = numbers[np.isfinite(numbers).all(axis="columns")]
+    if numbers.shape[1] < 2 or table.columns[-1] not in numbers or len(complete) < 2 * MIN_POINTS:
+        needs = f"{2 * MIN_POINTS} rows, commas between columns, a numeric input and a numeric last column"
+        warnings.warn(f"{path.name} is left out: a table needs {needs}.", stacklevel=3)
+        return None
+    left_out = [f"the text column {name!r}" for name in table if name not in numbers]
+    if len(complete) < len(table):
+        left_out.append(f"{len(table) - len(complete)} incomplete row(s)")
+    if left_out:
+        warnings.warn(f"{path.name}: left out {', '.join(left_out)}.", stacklevel=3)
+    return complete.to_numpy(dtype=float)
+
+
+def _check(points: int, noise: float) -> None:
+    if points < MIN_POINTS:
+        raise InputError(f"points must be at least {MIN_POINTS}, not {points}.")
+    if not 0 <= noise < np.inf:
+        raise InputError(f"noise must be 0 or more, such as 0.02 for 2%, not {noise}.")
+
+
+@contextmanager
+def _reading(path: str | Path, expected: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        raise InputError(f"Cannot read {path} as {expected}: {cause}") from None
+
+
+def _rows(path: str | Path) -> list[dict[str, str]]:
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        return [row for row in csv.DictReader(file) if any(row.values())]
+
+
+def _renamed(formula: str, names: Sequence[str]) -> str:
+    return to_text(parse(formula, names).substitute({name: symbol(f"x{i}") for i, name in enumerate(names)}))
+
+
+def _draw(inputs: Sequence[Mapping[str, Any]], rows: int, rng: np.random.Generator) -> np.ndarray:
+    columns = [
+        np.exp(rng.uniform(np.log(each["low"]), np.log(each["high"]), rows))
+        if {"linear": False, "log": True}[each.get("spacing", "linear")]
+        else rng.uniform(each["low"], each["high"], rows)
+        for each in inputs
+    ]
+    return np.column_stack(columns)
+
+
+def _split(X: np.ndarray, y: np.ndarray, points: int, rng: np.random.Generator) -> Split:
+    train, test = np.split(rng.permutation(len(y)), [points])
+    return X[train], y[train], X[test], y[test]
+
+
+def _srbench_split(
+    truth: str, X: np.ndarray, points: int, noise: float, rng: np.random.Generator
+) -> tuple[Split, float]:
+    """SRBench adds noise to the fitted rows only."""
+    X_train, clean, X_test, y_test = _split(X, predict(truth, X), points, rng)
+    sd = noise * float(np.sqrt(np.mean(clean**2)))
+    return (X_train, clean + sd * rng.standard_normal(points), X_test, y_test), sd
