@@ -62,8 +62,9 @@ def _rounded(expr: Any) -> Any:
     import sympy
 
     def rounded(value: float) -> Any:
-        short = round(value, 3)
-        return sympy.Integer(int(short)) if short.is_integer() and abs(short) < 1e3 else sympy.Float(short, 3)
+        # SRBench keeps 13 bits, about four digits. At that precision SymPy would take 1.004 for 1.
+        short = float(f"{round(value, 3):.4g}")
+        return sympy.Integer(int(short)) if short.is_integer() and abs(short) < 1e3 else sympy.Float(short)
 
     return expr.xreplace({each: rounded(float(each)) for each in expr.atoms(sympy.Float)})
 
