@@ -4,12 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from biosym._discover import discover as discover
     from biosym._errors import InputError as InputError
+    from biosym._results import Front as Front
+    from biosym._results import Model as Model
+    from biosym._results import Parameter as Parameter
     from biosym._tables import read_table as read_table
 
 # Names load on first use, so that the command's help and a plain import stay quick.
 _HOMES = {
+    "Front": "_results",
     "InputError": "_errors",
+    "Model": "_results",
+    "Parameter": "_results",
+    "discover": "_discover",
     "read_table": "_tables",
 }
 _MODULES = ["datasets", "operators", "symbolic"]

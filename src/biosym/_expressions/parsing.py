@@ -117,7 +117,7 @@ class _Parser:
     def function(self, name: str, place: int, depth: int) -> Expr:
         operator = lookup(name) or lookup(name.lower())
         if operator is None:
-            unknown = unknown_name("function", name, filter(str.isidentifier, TABLE))
+            unknown = unknown_name("function", name, (each for each in TABLE if each.isidentifier()))
             raise self.fail(f"{unknown} To multiply, write {name}*(...).", place)
         args = []
         for opening in "(" + "," * (operator.arity - 1):

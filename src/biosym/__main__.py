@@ -1,0 +1,3 @@
+from biosym._cli import main
+
+main()

@@ -1,0 +1,40 @@
+"""Checks on the settings that every search takes."""
+
+import math
+import os
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any
+
+from biosym._errors import InputError
+from biosym._records import Settings
+from biosym.operators import resolve
+
+# Past this many threads, the Python that feeds them is the limit.
+_USEFUL_WORKERS = 8
+
+
+def search_settings(
+    operators: str | Iterable[str], seed: int, effort: float, time_limit: float | None
+) -> Settings:
+    limit = None if time_limit is None else _positive("time_limit", time_limit)
+    return Settings(resolve(operators), _whole("seed", seed, 0), _positive("effort", effort), limit)
+
+
+def worker_count(workers: int | None) -> int:
+    if workers is not None:
+        return min(_whole("workers", workers, 1), 256)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _USEFUL_WORKERS)
+
+
+def _positive(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)
+
+
+def _whole(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+    return int(value)

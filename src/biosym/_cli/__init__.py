@@ -1,0 +1,42 @@
+"""The `biosym` command. Its modules import the library only when a command runs, to keep `--help` quick."""
+
+import sys
+
+import typer
+
+from biosym._cli.discover import discover
+from biosym._cli.sharing import printable
+from biosym._errors import InputError
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+
+_COMMANDS = [
+    discover,
+]
+for _command in _COMMANDS:
+    app.command(no_args_is_help=True)(_command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        import biosym
+
+        print(biosym.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: bool = typer.Option(False, "--version", callback=_show_version, help="Show the version."),
+) -> None:
+    """Find the closed-form law behind biological measurements."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="biosym")
+    except InputError as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,54 @@
+"""Writing fitted values into a formula with no more digits than matter."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from biosym._expressions.tree import Expr, call, evaluate
+
+_ROWS = 5000
+
+
+def rounded_values(
+    expr: Expr,
+    values: Mapping[str, float],
+    inputs: Mapping[str, np.ndarray],
+    tolerance: float,
+    fewest: int = 1,
+) -> dict[str, float]:
+    """The values to the fewest significant digits that move the formula by at most `tolerance`."""
+    inputs = {name: column[:: 1 + len(column) // _ROWS] for name, column in inputs.items()}
+    exact = evaluate(expr, {**inputs, **values})
+    for digits in range(fewest, 17):
+        rounded = {name: float(f"{value:.{digits}g}") for name, value in values.items()}
+        with np.errstate(invalid="ignore"):
+            if np.all(np.abs(evaluate(expr, {**inputs, **rounded}) - exact) <= tolerance):
+                return rounded
+    return dict(values)
+
+
+def with_numbers(
+    expr: Expr, values: Mapping[str, float], inputs: Mapping[str, np.ndarray], tolerance: float
+) -> Expr:
+    """The formula with its values written in, to four digits or more, and `a + -2*x` as `a - 2*x`."""
+    return _tidy_signs(expr.substitute(rounded_values(expr, values, inputs, tolerance, fewest=4)))
+
+
+def _tidy_signs(expr: Expr) -> Expr:
+    if not expr.args:
+        return expr
+    args = [_tidy_signs(arg) for arg in expr.args]
+    if expr.op == "neg" and (args[0].is_number or _negated(args[0])):
+        return _negated(args[0]) or -args[0]
+    if expr.op in ("+", "-") and (positive := _negated(args[1])):
+        return call("-" if expr.op == "+" else "+", args[0], positive)
+    return call(expr.op, *args)
+
+
+def _negated(expr: Expr) -> Expr | None:
+    """The opposite of a product that starts with a negative number."""
+    if expr.is_number and expr.value < 0:
+        return -expr
+    if expr.op in ("*", "/") and (first := _negated(expr.args[0])):
+        return call(expr.op, first, expr.args[1])
+    return None

@@ -1,0 +1,1 @@
+"""One objective: an expression and data give parameters and a score."""

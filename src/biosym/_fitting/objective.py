@@ -1,0 +1,188 @@
+"""The least-squares objective that every search and every fit minimises."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from biosym._kernels.tokens import CONSTANT, LANES, TERM, Programs, token
+
+_NONE = np.empty(0)
+# Few parameters of a curve are known as well as its height, so each pays only part of that precision.
+_PRECISION_SHARE = 0.4
+
+
+class Effort(NamedTuple):
+    """How hard to fit: descents, random draws before each, steps in each, and the relative gain to stop at."""
+
+    starts: int
+    probes: int
+    steps: int
+    tolerance: float
+
+
+CONVERGE = Effort(starts=1, probes=1, steps=500, tolerance=1e-15)
+
+
+class Fits(NamedTuple):
+    """For a batch: sums of squares (infinite on failure), parameter counts, and node evaluations spent."""
+
+    losses: np.ndarray
+    sizes: np.ndarray
+    work: int
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """The sum of squares of `transform @ (sqrt(weights) * (y - f(X)))`.
+
+    `transform` is a SciPy sparse matrix, for whitening or integration. With `groups`, an integer per
+    row, each group is fitted with parameters of its own; a transform must then be square and keep the
+    groups apart.
+    """
+
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None = None
+    transform: Any = None
+    groups: np.ndarray | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of residuals."""
+        return len(self.y) if self.transform is None else self.transform.shape[0]
+
+    def whiten(self, values: np.ndarray) -> np.ndarray:
+        """Values, or columns of them, on the scale where the errors are independent and equal."""
+        weighted = values if self.weights is None else (np.sqrt(self.weights) * values.T).T
+        return weighted if self.transform is None else self.transform @ weighted
+
+    def subset(self, rows: np.ndarray) -> Objective:
+        """The objective on some rows. It keeps those rows of the transform that draw on no other."""
+        transform = self.transform
+        if transform is not None:
+            transform = transform.tocsr()
+            inside = transform[:, rows]
+            transform = inside[np.flatnonzero(np.diff(inside.indptr) == np.diff(transform.indptr))]
+        weights, groups = (None if each is None else each[rows] for each in (self.weights, self.groups))
+        return Objective(self.X[rows], self.y[rows], weights, transform, groups)
+
+    @cached_property
+    def parts(self) -> list[Objective]:
+        """An objective for each group."""
+        if self.groups is None:
+            return [self]
+        order, pooled = np.argsort(self.groups, kind="stable"), replace(self, groups=None)
+        return [
+            pooled.subset(rows) for rows in np.split(order, np.flatnonzero(np.diff(self.groups[order])) + 1)
+        ]
+
+    @cached_property
+    def floor(self) -> float:
+        """The loss below which differences are rounding error."""
+        return max(1e-23 * float(np.sum(self.whiten(self.y) ** 2)), 1e-300)
+
+    @cached_property
+    def spread(self) -> float:
+        """The loss of the best constant."""
+        y, ones = self.whiten(self.y), self.whiten(np.ones(len(self.y)))
+        return float(np.sum((y - ones * (y @ ones) / max(ones @ ones, 1e-300)) ** 2))
+
+    def description_length(self, loss: Any, parameters: Any, structure: Any = 0.0) -> Any:
+        """The one score, in nats: misfit, a cost for each parameter, and the structure's own cost.
+
+        It is half the BIC with two corrections. The small-sample term is the AICc's (Hurvich and Tsai,
+        1989). And a parameter takes more digits to state when the data pin it down more tightly, which
+        is the second term of the marginal likelihood under Zellner's g-prior.
+        """
+        n, k = self.size, np.asarray(parameters, dtype=float)
+        loss = np.maximum(loss, self.floor)
+        misfit = 0.5 * n * np.log(loss / n)
+        digits = np.log(max(n, 8)) + _PRECISION_SHARE * np.log(np.clip(self.spread / loss, 1.0, 1e6))
+        small_sample = k * (k + 1) / np.maximum(n - k - 1, 0.25)
+        return misfit + 0.5 * digits * k + small_sample + structure
+
+    def fit(
+        self,
+        programs: Programs,
+        effort: Effort,
+        seeds: np.ndarray | None = None,
+        goals: np.ndarray | None = None,
+        bounds: np.ndarray | None = None,
+    ) -> Fits:
+        """Fits each program in place. `bounds` holds a low and a high for each token.
+
+        A descent that clearly cannot get below its `goal` is cut short. With groups, each starts from
+        the group before, and the programs are left with the last group's values.
+        """
+        from biosym._kernels.solver import fit
+
+        count = len(programs.starts)
+        seeds = np.arange(count, dtype=np.uint64) if seeds is None else seeds
+        goals = np.full(count, np.inf) if goals is None else goals
+        limits = _NONE if bounds is None else np.ascontiguousarray(bounds, dtype=float).ravel()
+        settings = np.array(effort, dtype=float)
+        total, work = np.zeros(count), 0
+        losses, sizes = np.empty(count), np.empty(count, np.int64)
+        for part in self.parts:
+            inputs = part._padded[0]
+            work += fit(*programs, *part._padded, limits, settings, seeds, goals, losses, sizes) * (
+                inputs.shape[1] + 100
+            )
+            total += losses
+        return Fits(total, sizes * len(self.parts), work)
+
+    def values(self, programs: Programs) -> np.ndarray:
+        """Each program's value on the rows, as it stands."""
+        from biosym._kernels.evaluation import evaluate
+
+        inputs = self._padded[0]
+        out = aligned_zeros(len(programs.starts), inputs.shape[1])
+        evaluate(*programs, inputs, out)
+        return out[:, : len(self.y)]
+
+    @cached_property
+    def _padded(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The kernels' arrays. Padding repeats rows, so that it is as well defined as they are, at weight 0."""
+        n, d = self.X.shape
+        inputs = aligned_zeros(d, n)
+        inputs[:, :n] = self.X.T
+        inputs[:, n:] = self.X[np.arange(n, inputs.shape[1]) % n].T
+        target, weights = aligned_zeros(1, self.size)[0], aligned_zeros(1, n)[0]
+        target[: self.size] = self.whiten(self.y)
+        weights[:n] = 1.0 if self.weights is None else np.sqrt(self.weights)
+        if self.transform is None:
+            return inputs, target, weights, _NONE
+        matrix = self.transform.tocsr()
+        row_starts = np.pad(matrix.indptr, (0, len(target) - self.size), mode="edge")
+        return inputs, target, weights, np.concatenate([row_starts, matrix.indices, matrix.data], dtype=float)
+
+
+def aligned_zeros(count: int, rows: int) -> np.ndarray:
+    """`count` runs of at least `rows` zeros, in whole vectors and on cache lines."""
+    width = -(-rows // LANES) * LANES
+    memory = np.zeros(count * width + 8)
+    first = -memory.ctypes.data % 64 // 8
+    return memory[first : first + count * width].reshape(count, width)
+
+
+@cache
+def load_kernels() -> None:
+    """Compiles the kernels or loads them from the cache, so that no time limit pays for it."""
+    programs = Programs.join([token(CONSTANT, 1.0) + token(TERM)])
+    objective = Objective(np.ones((1, 1)), np.ones(1))
+    objective.fit(programs, CONVERGE)
+    objective.values(programs)
+    summary(programs)
+
+
+def summary(programs: Programs) -> tuple[np.ndarray, np.ndarray]:
+    """Each program's fingerprint, which ignores fitted values and the order of terms, and its cost."""
+    from biosym._kernels.evaluation import summarise
+
+    keys, costs = np.empty(len(programs.starts), np.uint64), np.empty(len(programs.starts))
+    summarise(*programs, keys, costs)
+    return keys, costs

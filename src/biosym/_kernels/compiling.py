@@ -1,0 +1,61 @@
+"""Numba's decorator, with this package's settings and a cache that cannot go stale."""
+
+import hashlib
+import sys
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_FOLDER = Path(__file__).parent
+
+
+def _source_digest() -> str:
+    sources = [*sorted(_FOLDER.glob("*.py")), _FOLDER.parent / "operators.py"]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+_DIGEST = _source_digest()
+
+
+def kernel(function: Function) -> Function:
+    """A function that Python calls. It releases the GIL and is cached on disk where that is possible."""
+    # Numba notices edits only in the function's own file, but names its cache after the function.
+    function.__qualname__ += f"_{_DIGEST}"
+    try:
+        compiled = numba.njit(nogil=True, error_model="numpy", cache=True)(function)
+    except RuntimeError:  # no writable folder at all
+        compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    return cast(Function, compiled)
+
+
+def inner(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that only kernels call. It cannot allocate, and so counts no references.
+
+    Callers pass `np.int64(0)` rather than `0`, since Numba compiles it again for each literal.
+    """
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return numba.njit(error_model="numpy", **options)(function)
+
+
+class _Announcer(event.Listener):
+    """Says why the first run is slow. Numba sends this event only when the cache has missed."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        function: types.FunctionType = started.data["dispatcher"].py_func
+        if not self.said and function.__qualname__.endswith(_DIGEST):
+            self.said = True
+            print("biosym: compiling its kernels for this machine; later runs reuse them.", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

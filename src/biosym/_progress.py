@@ -1,0 +1,41 @@
+"""A progress bar for long searches."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+Report = Callable[[float, int], None]
+
+_QUIET_SECONDS = 1.0
+
+
+@contextmanager
+def reporting(progress: bool | Callable[[float], None] | None) -> Iterator[Report | None]:
+    """What a budget reports to: the user's function, a bar, or by default a bar if a run on a terminal is long."""
+    if callable(progress):
+        yield lambda share, shapes: progress(share)
+    elif progress or (progress is None and sys.stderr is not None and sys.stderr.isatty()):
+        with ExitStack() as stack:
+            yield _Bar(stack, time.perf_counter() + (0 if progress else _QUIET_SECONDS))
+    else:
+        yield None
+
+
+class _Bar:
+    def __init__(self, stack: ExitStack, due: float) -> None:
+        self._stack, self._due = stack, due
+        self._update: Report | None = None
+
+    def __call__(self, share: float, shapes: int) -> None:
+        if self._update is None and time.perf_counter() >= self._due:
+            from rich.console import Console
+            from rich.progress import Progress
+
+            bar = self._stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+            task = bar.add_task("", total=1.0)
+            self._update = lambda share, shapes: bar.update(
+                task, completed=share, description=f"{shapes:,} formulas (Ctrl-C keeps the best so far)"
+            )
+        if self._update:
+            self._update(share, shapes)

@@ -1,0 +1,6 @@
+"""What users get back: thin fronts over plain records."""
+
+from biosym._results.front import Front
+from biosym._results.model import Model, Parameter
+
+__all__ = ["Front", "Model", "Parameter"]

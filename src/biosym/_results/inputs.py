@@ -1,0 +1,46 @@
+"""New inputs for a fitted model, matched to its symbols by name or by position."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from biosym._errors import InputError
+
+
+def bind(
+    X: Any, columns: Sequence[str], symbols: Sequence[str], used: Sequence[str]
+) -> tuple[dict[str, Any], int]:
+    """The values of the `used` symbols, and the number of rows."""
+    is_series = hasattr(X, "keys") and getattr(X, "ndim", 2) == 1
+    if (
+        hasattr(X, "keys")
+        and not (is_series and len(columns) == 1)
+        and not all(isinstance(k, int) for k in X.keys())
+    ):
+        return _by_name(X, {s: c for s, c in zip(symbols, columns, strict=True) if s in used})
+    try:
+        array = np.asarray(X, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"X must hold numbers, the same count in each row: {error}.") from None
+    if array.ndim < 2:
+        array = array.reshape(-1, 1) if len(columns) == 1 else array.reshape(1, -1)
+    if array.shape[1:] != (len(columns),):
+        raise InputError(f"X has shape {np.shape(X)}, but needs a column for each of: {', '.join(columns)}.")
+    return dict(zip(symbols, array.T, strict=True)), len(array)
+
+
+def _by_name(X: Any, wanted: dict[str, str]) -> tuple[dict[str, Any], int]:
+    import pandas as pd
+
+    from biosym._tables import find_column, numeric_column
+
+    if not isinstance(X, pd.DataFrame):
+        try:
+            X = pd.DataFrame(
+                dict(zip(X.keys(), np.broadcast_arrays(*(np.ravel(X[k]) for k in X.keys())), strict=True))
+            )
+        except ValueError:
+            raise InputError("The inputs differ in length. Give each one value, or one per row.") from None
+    labels = {s: s if s in X.columns and c not in X.columns else find_column(X, c) for s, c in wanted.items()}
+    return {symbol: numeric_column(X, label)[0] for symbol, label in labels.items()}, len(X)

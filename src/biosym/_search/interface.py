@@ -1,0 +1,51 @@
+"""What a search strategy is given, and what it returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from biosym._expressions import Expr
+from biosym._fitting.objective import Objective
+from biosym._search.budget import Budget
+
+WORK_PER_SECOND = 4e9  # node evaluations, roughly, on one current core
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A fitted formula. `score` is its description length, which includes the cost of its `structure`.
+
+    `state` is the strategy's own form of it, as nested tuples of plain values, to resume from.
+    """
+
+    expr: Expr
+    values: dict[str, float]
+    loss: float
+    structure: float
+    score: float
+    state: Any = None
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """`inputs` name the objective's columns. `seeds` are earlier candidates, from any objective on them.
+
+    `surprises` adds nats to the cost of each named operator.
+    """
+
+    objective: Objective
+    inputs: Sequence[str]
+    operators: Sequence[str]
+    budget: Budget
+    seed: int = 0
+    workers: int = 1
+    seeds: Sequence[Candidate] = ()
+    surprises: Mapping[str, float] | None = None
+
+
+class Strategy(Protocol):
+    def default_work(self, rows: int, inputs: int) -> float:
+        """The budget at effort 1, in node evaluations."""
+
+    def search(self, task: Task) -> list[Candidate]:
+        """The leading candidates, best first. On Ctrl-C it marks the budget and returns those found so far."""

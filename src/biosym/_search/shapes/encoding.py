@@ -1,0 +1,113 @@
+"""Shapes as programs for the kernels. Each token carries the cost of the part that it stands for."""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from biosym._fitting.formulas import power_tokens
+from biosym._kernels import tokens
+from biosym._kernels.tokens import CONSTANT, GUARD, OPCODE, PARAMETER, TERM, token
+from biosym._search.shapes.costs import Costs
+from biosym._search.shapes.shape import HOLE, INPUT, SUM, Factor, Shape, Term, with_values
+
+_GAP = token(-100, math.inf)
+_TIMES, _LOG, _EXP, _MINUS = (token(OPCODE[name]) for name in ("*", "log", "exp", "-"))
+_power_tokens = lru_cache(maxsize=256)(power_tokens)
+
+
+def origins(X: np.ndarray) -> list[float]:
+    """Where each input is measured from in an exponential: 0, unless that would overflow, as years do."""
+    result = []
+    for low, high in zip(X.min(axis=0).tolist(), X.max(axis=0).tolist(), strict=True):
+        far = high > low and min(abs(low), abs(high)) > 10 * (high - low)
+        result.append(round(low, -math.floor(math.log10(high - low))) if far else 0.0)
+    return result
+
+
+def origin_of(term: Term, op: str, input_origins: list[float]) -> float:
+    """The origin that applies to a term inside `op`."""
+    if op != "exp" or not term.free or len(term.factors) != 1:
+        return 0.0
+    factor = term.factors[0]
+    return input_origins[factor.column] if factor.op == INPUT and factor[2:4] == (1, False) else 0.0
+
+
+def decode(shape: Shape, program: np.ndarray) -> Shape:
+    """The shape with the values that a fit left in its program."""
+    ops = program["op"]
+    return with_values(shape, iter(program["value"][(ops == PARAMETER) | (ops == TERM)].tolist()))
+
+
+class Encoder:
+    def __init__(self, costs: Costs, X: np.ndarray) -> None:
+        self.costs = costs
+        self.origins = origins(X)
+        self._plus = token(OPCODE["+"], cost=costs.term)
+        self._product = token(OPCODE["*"], cost=costs.product)
+        # A parent's factors recur in most of its children.
+        self._factor = lru_cache(maxsize=4096)(self._encode_factor)
+
+    def program(self, shape: Shape) -> bytes:
+        code, cost = b"", 0.0
+        for term in shape:
+            code += self.product(term.factors, 0) or token(CONSTANT, 1.0)
+            code += token(TERM, term.value, cost=cost)
+            cost = self.costs.term
+        return code
+
+    def cost(self, shape: Shape) -> float:
+        return float(np.frombuffer(self.program(shape), tokens.TOKEN)["cost"].sum())
+
+    def around_hole(self, template: Shape) -> tuple[bytes, bytes]:
+        """The tokens before and after the template's hole."""
+        before, after = self.program(template).split(_GAP)
+        return before, after
+
+    def product(self, factors: tuple[Factor, ...], depth: int) -> bytes:
+        code = b""
+        for factor in factors:
+            code = code + self._factor(factor, depth) + self._product if code else self._factor(factor, depth)
+        return code
+
+    def _encode_factor(self, factor: Factor, depth: int) -> bytes:
+        if factor.op == HOLE.op:
+            return _GAP
+        cost = self.costs.factor(factor, depth)
+        if factor.op == INPUT:
+            code = token(tokens.INPUT, arg=factor.column, cost=cost)
+        elif factor.op == SUM:
+            code = self._sum(factor, depth + 1, cost)
+        else:
+            code = self._sum(factor, depth + 1, 0.0) + token(OPCODE[factor.op], cost=cost)
+        if factor.free:
+            if factor.op == INPUT:
+                code += token(CONSTANT, 1 / factor.scale) + _TIMES
+            return code + _LOG + token(PARAMETER, factor.power, factor.tie, tokens.EXPONENT) + _TIMES + _EXP
+        if factor.power < 0 and factor.op in (SUM, "log"):
+            code += token(GUARD)
+        return code + _power_tokens(factor.power)
+
+    def _sum(self, factor: Factor, depth: int, cost: float) -> bytes:
+        """The factor's inner sum. A bare bracket has no token of its own, so its `cost` rides on the sum's."""
+        op, code, gauge = factor.op, b"", None
+        if op in ("sin", "cos"):
+            role, constant_role = tokens.FREQUENCY, tokens.PHASE
+        elif op == "relu" or (op == SUM and factor.power == 2):
+            role, constant_role = tokens.SHIFT, tokens.OFFSET
+        else:
+            role = tokens.BALANCE if op in (SUM, "log", "log1p") else tokens.RATE
+            constant_role = tokens.OFFSET
+        for term in factor.inner:
+            part = self.product(term.factors, depth)
+            if origin := origin_of(term, op, self.origins):
+                part += token(CONSTANT, origin) + _MINUS
+            if term.free:
+                tie = self.costs.tie if term.tie else 0.0
+                value = token(PARAMETER, term.value, term.tie, role if part else constant_role, cost + tie)
+            else:
+                value = token(CONSTANT, term.value, cost=cost + self.costs.fixed(term, op, gauge))
+                gauge = gauge or term
+            part = part + value + _TIMES if part else value
+            code, cost = code + part + self._plus if code else part, 0.0
+        return code

@@ -1,0 +1,202 @@
+"""A fitted shape as a person would write it: `a*x/(b + x)`, not `a/(1 + b*x**-1)`."""
+
+import math
+from collections.abc import Collection, Sequence
+from functools import reduce
+from itertools import count
+from operator import mul
+from string import ascii_lowercase
+
+from biosym._expressions import Expr, call, number, symbol
+from biosym._search.shapes.encoding import origin_of
+from biosym._search.shapes.shape import (
+    INPUT,
+    SUM,
+    Factor,
+    Shape,
+    Term,
+    normalise,
+    raised,
+    rebuild,
+    with_gauge,
+)
+
+Signed = tuple[float, Expr]  # a sign, kept apart so that parameters come out positive
+
+
+def to_expression(
+    shape: Shape, inputs: Sequence[str], origins: list[float], operators: Collection[str]
+) -> tuple[Expr, dict[str, float]]:
+    """The formula, with parameters named a, b, c ... in reading order, and their values."""
+    writer = _Writer(inputs, origins, operators)
+    tidy = rebuild(normalise(rebuild(shape, on_term=_without_fractions)), on_term=_usual_gauge)
+    expr = _signed(writer.sum(tidy, ""))
+    letters = (letter + str(n or "") for n in count() for letter in ascii_lowercase if letter not in "eijlo")
+    unused = (name for name in letters if name not in inputs)
+    names = {key: next(unused) for key in expr.symbols() if key in writer.values}
+    renamed = expr.substitute({key: symbol(name) for key, name in names.items()})
+    return renamed, {name: writer.values[key] for key, name in names.items()}
+
+
+def _without_fractions(term: Term) -> Term:
+    """Multiplies out the inputs that a bracket divides by, which also makes it defined at a zero dose."""
+    factors: list[Factor] = []
+    for factor in term.factors:
+        if factor.op == SUM and not factor.free and factor.power < 0 and factor.power.is_integer():
+            lowest: dict[int, float] = {}
+            for each in (f for t in factor.inner for f in t.factors if f.op == INPUT and not f.free):
+                lowest[each.column] = min(lowest.get(each.column, 0.0), each.power)
+            cleared = tuple(
+                Factor(INPUT, (), -power, column=column) for column, power in lowest.items() if power
+            )
+            factor = factor._replace(
+                inner=tuple(t._replace(factors=t.factors + cleared) for t in factor.inner)
+            )
+            factors += [each._replace(power=-each.power * factor.power) for each in cleared]
+        factors.append(factor)
+    return term._replace(factors=tuple(factors))
+
+
+def _usual_gauge(term: Term) -> Term:
+    """Prefers `x/(b + x)` to `x/(1 + b*x)`, and `(x - b)**2` to `(1 - b*x)**2`."""
+    factors, value = list(term.factors), term.value
+    above = [(f.column, f.power > 0) for f in factors if f.op == INPUT]
+    for place, factor in enumerate(factors):
+        if factor.op != SUM or factor.free or not term.free or term.tie:
+            continue
+        if sum(not each.free for each in factor.inner) != 1 or any(each.tie for each in factor.inner):
+            continue
+        plain = [
+            i
+            for i, t in enumerate(factor.inner)
+            if t.factors and all(f.op == INPUT and not f.free for f in t.factors)
+        ]
+        if factor.power < 0:
+            plain = [i for i in plain if all((f.column, True) in above for f in factor.inner[i].factors)]
+        elif factor.power != 2:
+            continue
+        if plain:
+            index = min(
+                plain, key=lambda i: (-len(factor.inner[i].factors), factor.inner[i].factors[0].power)
+            )
+            changed, multiplier = with_gauge(factor, index)
+            if math.isfinite(multiplier):
+                factors[place], value = changed, value * multiplier
+    return term._replace(factors=tuple(factors), value=value)
+
+
+def _signed(part: Signed) -> Expr:
+    """The expression with its sign, written on its first factor."""
+    sign, expr = part
+    if sign > 0:
+        return expr
+    if expr.op in ("*", "/"):
+        return call(expr.op, _signed((sign, expr.args[0])), expr.args[1])
+    return -expr
+
+
+def _power(base: Expr, power: float) -> Expr:
+    return base if power == 1 else call("sqrt", base) if power == 0.5 else base**power
+
+
+class _Writer:
+    def __init__(self, inputs: Sequence[str], origins: list[float], operators: Collection[str]) -> None:
+        self.inputs, self.origins, self.operators = inputs, origins, operators
+        self.values: dict[str, float] = {}
+
+    def parameter(self, value: float, tie: int = 0) -> Expr:
+        """A symbol for a positive value. A tied one is the earlier symbol, times their ratio."""
+        key = f"tie {tie}" if tie else f"free {len(self.values)}"
+        first = self.values.setdefault(key, value)
+        ratio = round(value / first, 9) if first else 1.0
+        return symbol(key) if ratio == 1 else ratio * symbol(key)
+
+    def sum(self, terms: Shape, op: str) -> Signed:
+        """Positive terms come first. If there are none, the sign is taken out."""
+        ordered = sorted(
+            terms, key=lambda t: (bool(t.factors) == (op in ("sin", "cos")), -len(t.factors)), reverse=True
+        )
+        parts = sorted((self.term(term, op) for term in ordered), key=lambda part: -part[0])
+        lead, total = parts[0]
+        for sign, expr in parts[1:]:
+            total = total + expr if sign == lead else total - expr
+        return lead, total
+
+    def term(self, term: Term, op: str) -> Signed:
+        sign, size = math.copysign(1, term.value), abs(term.value)
+        if op and (relative := self.relative_power(term)):
+            return sign, relative
+        above, below = list[Expr](), list[Expr]()
+        for factor in term.factors:
+            if factor.op == INPUT and factor.free and term.free and not term.tie:
+                size, factor = size * raised(factor.scale, -factor.power), factor._replace(scale=1.0)
+            sign *= self.factor(factor, above, below)
+        if origin := origin_of(term, op, self.origins):
+            above = [above[0] - origin if origin > 0 else above[0] + -origin]
+        if term.free:
+            above.insert(0, self.parameter(size, term.tie))
+        elif size < 1 and (1 / size).is_integer():
+            below.insert(0, number(1 / size))
+        elif size != 1:
+            above.insert(0, number(size))
+        expr = reduce(mul, above) if above else number(1)
+        return sign, expr / reduce(mul, below) if below else expr
+
+    def half_point(self, term: Term) -> tuple[Expr, Expr, Expr] | None:
+        """x, K and n, if the term is a coefficient times a fitted power of an input: (x/K)**n."""
+        if len(term.factors) != 1 or not term.free or term.tie:
+            return None
+        factor = term.factors[0]
+        if factor.op != INPUT or not factor.free or not factor.power:
+            return None
+        half = factor.scale * raised(abs(term.value), -1 / factor.power)
+        if not 1e-6 < half / factor.scale < 1e6:
+            return None
+        return (
+            symbol(self.inputs[factor.column]),
+            self.parameter(half),
+            self.parameter(abs(factor.power), factor.tie),
+        )
+
+    def relative_power(self, term: Term) -> Expr | None:
+        if not (found := self.half_point(term)):
+            return None
+        x, half, n = found
+        return (x / half if term.factors[0].power > 0 else half / x) ** n
+
+    def factor(self, factor: Factor, above: list[Expr], below: list[Expr]) -> float:
+        """Adds the factor to a numerator or a denominator, and returns the sign taken out of it."""
+        inner = factor.inner
+        if factor[:4] == (SUM, inner, -1, False) and len(inner) == 2 and inner[1] == Term((), 1.0, False):
+            rising = inner[0].value > 0 and inner[0].factors[0].power < 0
+            if rising and (found := self.half_point(inner[0])):
+                x, half, n = found
+                above.append(x**n)
+                below.append(half**n + x**n)
+                return 1.0
+        sign, base = self.base(factor)
+        if factor.free or not factor.power.is_integer():
+            sign, base = 1.0, _signed((sign, base))
+        if factor.free:
+            base = base if factor.scale == 1 else base / factor.scale
+            power = base ** self.parameter(abs(factor.power), factor.tie)
+        else:
+            power, sign = _power(base, abs(factor.power)), sign ** abs(factor.power)
+        (above if factor.power > 0 else below).append(power)
+        return sign
+
+    def base(self, factor: Factor) -> Signed:
+        if factor.op == INPUT:
+            return 1.0, symbol(self.inputs[factor.column])
+        if factor.op in ("sin", "cos") and factor.inner[-1].free and not factor.inner[-1].factors:
+            phase = factor.inner[-1]._replace(value=math.remainder(factor.inner[-1].value, math.tau))
+            factor = factor._replace(inner=(*factor.inner[:-1], phase))
+        sign, inner = self.sum(factor.inner, factor.op)
+        if factor.op == SUM:
+            return sign, inner
+        if factor.op in ("sin", "tanh", "cos"):
+            return 1.0 if factor.op == "cos" else sign, call(factor.op, inner)
+        if factor.op == "expm1" and "expm1" not in self.operators:
+            growth = call("exp", _signed((sign, inner)))
+            return (1.0, growth - 1) if sign > 0 else (-1.0, 1 - growth)
+        return 1.0, call(factor.op, _signed((sign, inner)))

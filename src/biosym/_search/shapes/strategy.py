@@ -1,0 +1,96 @@
+"""The shape search as a strategy: on growing samples of the rows, ending with formulas fitted to all."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from biosym._fitting.formulas import Formula
+from biosym._fitting.objective import Effort, Objective
+from biosym._search.budget import Budget
+from biosym._search.interface import WORK_PER_SECOND, Candidate, Task
+from biosym._search.shapes.costs import Costs
+from biosym._search.shapes.encoding import Encoder
+from biosym._search.shapes.forms import to_expression
+from biosym._search.shapes.library import Library
+from biosym._search.shapes.search import ShapeSearch
+from biosym._search.shapes.shape import Factor, Shape, Term
+from biosym._search.workers import Workers
+
+_SAMPLES = (256, 1024, 4096, 32768)
+_GROWING_UP_TO = 6000  # rows; on more, the leaders are only refitted and simplified
+_ROUND_UNITS_FROM = 500  # rows; with fewer, a constant is too often near 1 by chance
+_FINISH = Effort(starts=1, probes=1, steps=60, tolerance=1e-10)
+_RUN = 16  # neighbouring rows sampled together, which a row transform needs
+
+
+class Shapes:
+    """Best-first search over shapes."""
+
+    def default_work(self, rows: int, inputs: int) -> float:
+        seconds = 0.6 * min(inputs, 12) ** 1.2 * (max(min(rows, 10_000), 100) / 100) ** 0.35
+        return seconds * WORK_PER_SECOND
+
+    def search(self, task: Task) -> list[Candidate]:
+        objective, rows = task.objective, len(task.objective.y)
+        costs = Costs(task.operators, len(task.inputs), rows >= _ROUND_UNITS_FROM, task.surprises)
+        encoder = Encoder(costs, objective.X)
+        library = Library(encoder, objective.X)
+        shapes = [_shape(seed.state) for seed in task.seeds if seed.state] + [(Term(),)]
+        budget = task.budget.part(0.96 if rows <= _SAMPLES[-1] else 0.75)
+        for sample in _samples(objective, task.seed):
+            search = ShapeSearch(sample, encoder, library, task.seed)
+            last = sample is objective or len(sample.y) >= _SAMPLES[-1]
+            _run(search, shapes, budget.part(1.0 if last else 0.55), task.workers)
+            finalists = search.finalists(*((40, 2) if len(sample.y) <= _GROWING_UP_TO else (6, 1)))
+            shapes = [entry.shape for entry in finalists]
+        candidates = [_candidate(shape, task, encoder) for shape in shapes]
+        return sorted((each for each in candidates if each.score < math.inf), key=lambda each: each.score)
+
+
+def _run(search: ShapeSearch, shapes: list[Shape], budget: Budget, workers: int) -> None:
+    def settled() -> bool:
+        """A simple leader has few rivals to try, so it needs to stand for less long."""
+        patience = budget.work * min(0.6, 0.03 * (search.best.level + 1))
+        return budget.seconds is None and search.work > 1.5 * search.work_at_best + patience
+
+    search.add(shapes)
+    try:
+        with Workers(workers, budget) as pool:
+            search.run(budget, pool, settled, grow=len(search.objective.y) <= _GROWING_UP_TO)
+    except KeyboardInterrupt:
+        budget.interrupt()
+
+
+def _samples(objective: Objective, seed: int) -> Iterator[Objective]:
+    """Nested samples of the rows, and then all of them unless they are too many to search on."""
+    rows = len(objective.y)
+    sizes = [size for size in _SAMPLES if 1.6 * size * len(objective.parts) < rows]
+    if sizes:
+        run = 1 if objective.transform is None else _RUN
+        runs = np.random.default_rng(seed).permutation(rows // run)
+        for size in sizes:
+            chosen = np.sort(runs[: size * len(objective.parts) // run])
+            yield objective.subset((run * chosen[:, None] + np.arange(run)).ravel())
+    if len(sizes) < len(_SAMPLES):
+        yield objective
+
+
+def _candidate(shape: Shape, task: Task, encoder: Encoder) -> Candidate:
+    """The shape as a formula, refitted in that form so that its values and its loss belong together."""
+    expr, values = to_expression(shape, task.inputs, encoder.origins, task.operators)
+    formula = Formula(expr, task.inputs)
+    fits = formula.fit(task.objective, np.array([values[name] for name in formula.names]), _FINISH)
+    loss, structure = float(fits.losses[0]), encoder.cost(shape)
+    score = task.objective.description_length(loss, len(values) * len(task.objective.parts), structure)
+    fitted = dict(zip(formula.names, fits.values[0].tolist(), strict=True))
+    return Candidate(expr, fitted, loss, structure, float(score), shape)
+
+
+def _shape(state: Any) -> Shape:
+    """A shape from its nested tuples, or from the lists that they were saved as."""
+    return tuple(
+        Term(tuple(Factor(op, _shape(inner), *rest) for op, inner, *rest in factors), *numbers)
+        for factors, *numbers in state
+    )
