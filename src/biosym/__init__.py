@@ -20,7 +20,7 @@ _HOMES = {
     "discover": "_discover",
     "read_table": "_tables",
 }
-_MODULES = ["datasets", "operators", "symbolic"]
+_MODULES = ["benchmark", "datasets", "operators", "symbolic"]
 
 __all__ = [*_HOMES, *_MODULES]
 

@@ -1,6 +1,31 @@
-"""The yardstick: run methods on the same problems, judge their formulas, and compare them."""
+"""The yardstick: run methods on the same problems, judge their formulas, and compare them.
 
+runs = benchmark.run(benchmark.laws("benchmarks/laws.json"), ["biosym", "operon"], time_limit=2)
+print(benchmark.report(runs))
+"""
+
+from biosym.benchmark._methods import METHODS
 from biosym.benchmark._problem import Problem
-from biosym.benchmark._suites import builtin, feynman, laws, strogatz, tables
+from biosym.benchmark._report import compare, describe, plot_recovery, report, summary
+from biosym.benchmark._runner import load, run
+from biosym.benchmark._scoring import judge
+from biosym.benchmark._suites import builtin, feynman, laws, strogatz, suite, tables
 
-__all__ = ["Problem", "builtin", "feynman", "laws", "strogatz", "tables"]
+__all__ = [
+    "METHODS",
+    "Problem",
+    "builtin",
+    "compare",
+    "describe",
+    "feynman",
+    "judge",
+    "laws",
+    "load",
+    "plot_recovery",
+    "report",
+    "run",
+    "strogatz",
+    "suite",
+    "summary",
+    "tables",
+]

@@ -5,15 +5,18 @@ Each takes (X, y, seed, seconds) and returns a formula in x0, x1, ... on the sca
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import wraps
 from importlib.metadata import version
+from itertools import count
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from biosym._expressions import parse, symbol, to_text
+from biosym._expressions import Expr, call, number, parse, symbol, to_text
 from biosym.benchmark._clock import restart_clock
+from biosym.benchmark._problem import predict
 
 Method = Callable[[np.ndarray, np.ndarray, int, float], str]
 
@@ -38,11 +41,12 @@ def operon(X: np.ndarray, y: np.ndarray, seed: int, seconds: float) -> str:
     from pyoperon.sklearn import SymbolicRegressor
 
     model = SymbolicRegressor(
-        allowed_symbols="add,sub,mul,div,pow,square,sqrt,exp,log,sin,cos,tanh,constant,variable",
+        # Given pow and tanh, Operon builds imitations from them and recovers fewer laws.
+        allowed_symbols="add,sub,mul,div,square,exp,log,sin,constant,variable",
         objectives=["r2", "length"],
-        optimizer_iterations=10,
+        optimizer_iterations=5,
         population_size=int(np.clip(250 * seconds, 100, 1000)),
-        max_length=30,
+        max_length=20,
         generations=10**6,
         max_evaluations=10**12,
         max_time=int(np.ceil(seconds)),
@@ -104,6 +108,73 @@ def pysr(X: np.ndarray, y: np.ndarray, seed: int, seconds: float) -> str:
         progress=False,
         verbosity=0,
         **serial,
-        **({"update": False} if before_1_0 else {}),
+        update=False,
     )
     return str(model.fit(X, y).get_best()["equation"])
+
+
+@_on_scaled_data
+def gplearn(X: np.ndarray, y: np.ndarray, seed: int, seconds: float) -> str:
+    from gplearn.functions import make_function
+    from gplearn.genetic import SymbolicRegressor
+
+    exp = make_function(function=lambda x: np.exp(np.minimum(x, 50.0)), name="exp", arity=1, wrap=False)
+    model = SymbolicRegressor(
+        function_set=("add", "sub", "mul", "div", "sqrt", "log", "sin", exp),
+        metric="pearson",  # it cannot tune constants, so the scale and offset are fitted for it
+        stopping_criteria=1.0,
+        parsimony_coefficient=3e-4,
+        const_range=(-3.0, 3.0),
+        population_size=500,
+        low_memory=True,
+        warm_start=True,
+        random_state=seed,
+    )
+    deadline = time.monotonic() + seconds
+    for generations in count(1):
+        model.set_params(generations=generations).fit(X, y)
+        if time.monotonic() > deadline:
+            break
+    slope, intercept = np.polyfit(model.predict(X), y, 1)
+    return to_text(float(slope) * _from_prefix(iter(model._program.program)) + float(intercept))
+
+
+def _from_prefix(nodes: Iterator[Any]) -> Expr:
+    node = next(nodes)
+    if isinstance(node, Integral):
+        return symbol(f"x{node}")
+    if isinstance(node, float):
+        return number(node)
+    args = [_from_prefix(nodes) for _ in range(node.arity)]
+    if node.name in ("sqrt", "log"):
+        args = [call("abs", *args)]
+    if node.name == "div" and to_text(args[0]) == to_text(args[1]):
+        return number(1)  # also gplearn's value for 0/0
+    return call({"add": "+", "sub": "-", "mul": "*", "div": "/"}.get(node.name, node.name), *args)
+
+
+def sisso(X: np.ndarray, y: np.ndarray, seed: int, seconds: float) -> str:
+    """SISSO has no inner constants, so two scalings are tried. Time only sets its depth."""
+    formulas = [each(X, y, seed, seconds) for each in (_sisso, _on_scaled_data(_sisso))]
+    return min(formulas, key=lambda formula: _bic(formula, X, y))
+
+
+def _sisso(X: np.ndarray, y: np.ndarray, seed: int, seconds: float) -> str:
+    import pandas as pd
+    from TorchSisso import SissoModel
+
+    table = pd.DataFrame({"y": y} | {f"x{i}": column for i, column in enumerate(X.T)})
+    operators = ["+", "-", "*", "/", "exp", "exp(-1)", "ln", "sin", "pow(2)", "pow(1/2)", "^-1", "+1"]
+    # n_expansion counts the inputs as a level, and each level squares the number of features.
+    levels = 4 if X.shape[1] == 1 and seconds >= 5 else 3 if X.shape[1] <= 10 else 2
+    equations = SissoModel(table, operators, n_expansion=levels, n_term=3, k=20).fit()[-1]
+    # It writes a square root as x**1/2.
+    equations = [equation.replace("**1/2", "**0.5") for equation in equations]
+    return min(equations, key=lambda formula: _bic(formula, X, y))
+
+
+def _bic(formula: str, X: np.ndarray, y: np.ndarray) -> float:
+    constants = sum(node.is_number and not (2 * node.value).is_integer() for node in parse(formula).walk())
+    with np.errstate(all="ignore"):
+        misfit = len(y) * np.log(np.mean((predict(formula, X) - y) ** 2))
+    return float(np.nan_to_num(misfit, nan=np.inf) + constants * np.log(len(y)))

@@ -3,8 +3,9 @@
 import csv
 import json
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from biosym import datasets
-from biosym._errors import InputError
+from biosym._errors import InputError, unknown_name
 from biosym._expressions import parse, symbol, to_text
 from biosym.benchmark._problem import TRAINING_SHARE, Problem, generator, predict, rows_with_test
 from biosym.benchmark._strogatz import trajectories
@@ -23,6 +24,48 @@ FRESH_ROWS = 400
 MIN_POINTS = 4
 
 
+def suite(
+    source: str | Path,
+    *,
+    points: int | None = None,
+    noise: float | None = None,
+    seeds: Iterable[int] = (0,),
+    first: int | None = None,
+    only: Collection[str] = (),
+) -> Iterator[Problem]:
+    """The problems of "builtin", a laws file, the Feynman or Strogatz table, or a folder of real tables.
+
+    `first` keeps that many from the top of the suite, and `only` keeps those with these names.
+    """
+    given: dict[str, Any] = {
+        name: value for name, value in {"points": points, "noise": noise}.items() if value is not None
+    }
+    problems: Callable[..., Iterator[Problem]]
+    if source == "builtin":
+        problems, fixed = builtin, {"noise"}
+    elif Path(source).is_dir():
+        problems, fixed = partial(tables, source), {"points", "noise"}
+    elif Path(source).suffix.lower() == ".json":
+        problems, fixed = partial(laws, source), set()
+    else:
+        with _reading(
+            source, "a suite (builtin, a .json file of laws, the Feynman or Strogatz table, or a folder)"
+        ):
+            is_strogatz = "system" in _rows(source)[0]
+        problems, fixed = partial(strogatz if is_strogatz else feynman, source), set()
+    for name in sorted(fixed & set(given)):
+        raise InputError(f"{source} has its own {name}. Leave that setting out.")
+    if only:
+        names = [problem.name for problem in problems(**given)]
+        for name in sorted(set(only) - set(names)):
+            raise unknown_name("problem", name, names)
+    places: dict[str, int] = {}
+    for problem in problems(seeds=seeds, **given):
+        place = places.setdefault(problem.name, len(places))
+        if (first is None or place < first) and (not only or problem.name in only):
+            yield problem
+
+
 def laws(
     path: str | Path, *, points: int = 150, noise: float = 0.02, seeds: Iterable[int] = (0,)
 ) -> Iterator[Problem]:
@@ -31,7 +74,7 @@ def laws(
     `points` rows are fitted. `noise` is a share of the noise-free response's standard deviation.
     """
     _check(points, noise)
-    suite = f"{Path(path).stem}, {points} points, noise {noise:g}"
+    label = f"{Path(path).stem}, {points} points, noise {noise:g}"
     with _reading(path, "a list of laws, each with a name, formula, parameters and inputs"):
         entries = json.loads(Path(path).read_bytes())
         for seed, law in product(seeds, entries):
@@ -47,7 +90,7 @@ def laws(
             sd = noise * float(np.std(clean[:points]))
             y = clean + sd * rng.standard_normal(len(X))
             split = X[:points], y[:points], X[points:], y[points:]
-            yield Problem(suite, law["name"], seed, *split, law["formula"], parameters, sd, X_fresh)
+            yield Problem(label, law["name"], seed, *split, law["formula"], parameters, sd, X_fresh)
 
 
 def builtin(*, points: int = 60, seeds: Iterable[int] = (0,)) -> Iterator[Problem]:
@@ -58,8 +101,8 @@ def builtin(*, points: int = 60, seeds: Iterable[int] = (0,)) -> Iterator[Proble
         X, y = source(rows_with_test(points), seed=int(rng.integers(2**32)))
         X_fresh, _ = source(FRESH_ROWS, seed=int(rng.integers(2**32)))
         split = _split(X, y, points, rng)
-        suite = f"builtin, {points} points"
-        yield Problem(suite, name, seed, *split, source.law, source.parameters, source.noise, X_fresh)
+        label = f"builtin, {points} points"
+        yield Problem(label, name, seed, *split, source.law, source.parameters, source.noise, X_fresh)
 
 
 def feynman(
@@ -67,7 +110,7 @@ def feynman(
 ) -> Iterator[Problem]:
     """The equations in AI Feynman's table. As in SRBench, `noise` is a share of the response's RMS."""
     _check(points, noise)
-    suite = f"feynman, {points} points, noise {noise:g}"
+    label = f"feynman, {points} points, noise {noise:g}"
     with _reading(path, "AI Feynman's table of equations"):
         for seed, row in product(seeds, _rows(path)):
             # The table's own count of variables is wrong in places.
@@ -77,7 +120,7 @@ def feynman(
             rng = generator(row["Filename"], seed)
             X_fresh, X = (_draw(inputs, rows, rng) for rows in (FRESH_ROWS, rows_with_test(points)))
             split, sd = _srbench_split(truth, X, points, noise, rng)
-            yield Problem(suite, row["Filename"], seed, *split, truth, {}, sd, X_fresh)
+            yield Problem(label, row["Filename"], seed, *split, truth, {}, sd, X_fresh)
 
 
 def strogatz(
@@ -88,7 +131,7 @@ def strogatz(
     As in SRBench, `noise` is a share of the response's RMS.
     """
     _check(points, noise)
-    suite = f"strogatz, {points} points, noise {noise:g}"
+    label = f"strogatz, {points} points, noise {noise:g}"
     with _reading(path, "the table of Strogatz systems"):
         systems: dict[str, dict[str, str]] = {}
         for row in sorted(_rows(path), key=lambda row: (row["system"], row["target"])):
@@ -98,41 +141,52 @@ def strogatz(
             X, X_fresh = trajectories(system, list(equations.values()), rows_with_test(points), rng)
             for name, truth in equations.items():
                 split, sd = _srbench_split(truth, X, points, noise, rng)
-                yield Problem(suite, name, seed, *split, truth, {}, sd, X_fresh, dynamic=True)
+                yield Problem(label, name, seed, *split, truth, {}, sd, X_fresh, dynamic=True)
 
 
 def tables(folder: str | Path, *, seeds: Iterable[int] = (0,)) -> Iterator[Problem]:
     """Each CSV file in a folder, with the response in its last column and no known law.
 
-    Columns of text are no inputs. A warning names whatever is left out.
+    Columns of text are no inputs, and a file named *_scores.csv is no data. Warnings name what is left out.
     """
-    files = sorted(Path(folder).glob("*.csv"))
+    files = sorted(path for path in Path(folder).glob("*") if path.suffix.lower() == ".csv")
     if not files:
         raise InputError(f"There is no .csv file in {folder}. Give a folder of tables, the response last.")
-    loaded = {path.stem: values for path in files if (values := _table(path)) is not None}
+    loaded = {}
+    for path in files:
+        if path.stem.endswith("_scores"):
+            warnings.warn(f"{path.name}: left out, as a table of scores.", stacklevel=2)
+            continue
+        try:
+            loaded[path.stem], left_out = _table(path)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        if left_out:
+            warnings.warn(f"{path.name}: left out {', '.join(left_out)}.", stacklevel=2)
     for seed, (name, values) in product(seeds, loaded.items()):
         points = int(TRAINING_SHARE * len(values))
         split = _split(values[:, :-1], values[:, -1], points, generator(name, seed))
         yield Problem(Path(folder).resolve().name, name, seed, *split)
 
 
-def _table(path: Path) -> np.ndarray | None:
-    import pandas as pd
+def _table(path: Path) -> tuple[np.ndarray, list[str]]:
+    """The complete rows of the numeric columns, and what that leaves out."""
+    from biosym._tables import is_numeric, numeric_column, read_table
 
-    with _reading(path, "a comma-separated table in UTF-8"):
-        table = pd.read_csv(path).dropna(how="all").dropna(how="all", axis="columns")
-    numbers = table.select_dtypes("number")
-    complete = numbers[np.isfinite(numbers).all(axis="columns")]
-    if numbers.shape[1] < 2 or table.columns[-1] not in numbers or len(complete) < 2 * MIN_POINTS:
-        needs = f"{2 * MIN_POINTS} rows, commas between columns, a numeric input and a numeric last column"
-        warnings.warn(f"{path.name} is left out: a table needs {needs}.", stacklevel=3)
-        return None
-    left_out = [f"the text column {name!r}" for name in table if name not in numbers]
-    if len(complete) < len(table):
-        left_out.append(f"{len(table) - len(complete)} incomplete row(s)")
-    if left_out:
-        warnings.warn(f"{path.name}: left out {', '.join(left_out)}.", stacklevel=3)
-    return complete.to_numpy(dtype=float)
+    table = read_table(path)
+    numeric = [name for name in table if is_numeric(table, name)]
+    if len(numeric) < 2 or numeric[-1] != table.columns[-1]:
+        raise InputError("A table needs a numeric input, and a numeric response in its last column.")
+    values, censoring = (
+        np.column_stack(part) for part in zip(*(numeric_column(table, name) for name in numeric), strict=True)
+    )
+    complete = values[(np.isfinite(values) & (censoring == 0)).all(axis=1)]
+    if len(complete) < 2 * MIN_POINTS:
+        raise InputError(f"A table needs {2 * MIN_POINTS} complete rows, and this has {len(complete)}.")
+    left_out = [f"the text column {name!r}" for name in table if name not in numeric]
+    if len(complete) < len(values):
+        left_out.append(f"{len(values) - len(complete)} row(s) with a missing or censored value")
+    return complete, left_out
 
 
 def _check(points: int, noise: float) -> None:
@@ -148,7 +202,7 @@ def _reading(path: str | Path, expected: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, csv.Error) as error:
         cause = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise InputError(f"Cannot read {path} as {expected}: {cause}") from None
 
