@@ -16,7 +16,23 @@ Cell = str | float
 
 _MISSING = frozenset(
     {"na", "n/a", "n.a", "nan", "-nan", "null", "none", "nil", "nd", "n.d", "n/d", "nt", "missing", "<na>"}
-    | {"", "-", "--", "---", "?", "*", "invalid", "masked", "error", "err", "excluded", "no data", "k.a"}
+    | {
+        "",
+        "-",
+        "--",
+        "---",
+        "?",
+        "*",
+        "invalid",
+        "masked",
+        "error",
+        "err",
+        "excluded",
+        "missed",
+        "path?",
+        "no data",
+        "k.a",
+    }
     | {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#wert!", "#num!", "#ref!", "#name?", "#null!", "#zahl!"}
 )
 _OFF_SCALE = {
@@ -30,7 +46,7 @@ _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\u200b\u200e\u200f\u2
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _READING = re.compile(
     r"(?P<bound>[<>]=?|[≤≥])? ?(?P<sign>[-+]?) ?(?P<digits>\d+(?:[.,' ’]\d+)*\.?|[.,]\d+)"
-    r"(?:(?:[eE]| ?[x×*] ?10\^?(?=[-+]?\d))(?P<exponent>[-+]?\d{1,4}))?(?P<minus>-?) ?(?P<unit>\D.{0,20})?"
+    r"(?:(?:[eE]| ?[x×*] ?10\^?(?=[-+]?\d))(?P<exponent>[-+]?\d{1,4}))?(?P<minus>-?) ?(?P<unit>[^\d\s]\S{0,20})?"
 )
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+") for mark in (".", ",", " '’")}
 _PLAIN = re.compile(r"-?\d+(?:[.,]\d+)?")
@@ -111,7 +127,7 @@ def parse_reading(text: str) -> Reading | None:
     if match is None or (match["unit"] and not is_unit(match["unit"])) or (match["sign"] and match["minus"]):
         return None
     number = _unseparated(match["digits"])
-    if number is None:
+    if number is None or times.is_duration(text):
         return None
     plain, mark, doubtful = number
     if match["exponent"] and doubtful:

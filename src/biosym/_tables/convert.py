@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,7 +26,6 @@ from biosym._tables.units import HOURS_PER, conversion, is_unit, split_unit, tim
 
 _SAMPLE = 300
 _INTEGER = re.compile(r"[-+]?\d{1,18}")
-_NO_DOUBT = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 Objects = NDArray[np.object_]
 
 
@@ -96,7 +96,7 @@ def _is_word(text: str) -> bool:
         return not (times.is_duration(text) or times.is_date(text))
     # `over` and `sat` are ordinary labels too, and `5A` is a name more often than a current.
     return (np.isnan(reading.value) and text.isalpha() and text.islower()) or (
-        reading.unit in ("A", "d", "g", "l", "m", "L", "J", "K", "V", "W") and " " not in text
+        reading.unit in tuple("ADHJKLSVW") and " " not in text
     )
 
 
@@ -136,26 +136,37 @@ def _decimal_mark(sample: list[object], options: Options, marks: set[str], separ
     """The column's decimal mark, or "" where `1,234` and `1.234` cannot be told."""
     if options.decimal:
         return options.decimal
-    proven = decimal_marks(sample) or marks
-    if proven:
-        return (
-            next(iter(proven))
-            if len(proven) == 1
-            else "."
-            if not decimal_marks(sample) and _share(sample, _NO_DOUBT.fullmatch)
-            else ""
-        )
+    own = decimal_marks(sample)
+    if len(own or marks) == 1:
+        return min(own or marks)
     # Where fields end in semicolons, `500; 1.000; 2.000` is as likely to count thousands.
-    if separator == ";" and _share(sample, _INTEGER.fullmatch):
-        return ""
-    return "." if not _share(sample, lambda text: "," in text) else ""
+    may_group = (separator == ";" or bool(marks)) and _share(sample, _INTEGER.fullmatch)
+    return "" if own or may_group or _share(sample, lambda text: "," in text) else "."
+
+
+def are_plain_numbers(
+    cells: Objects, decimal: str, options: Options, marks: set[str], separator: str
+) -> bool:
+    """Whether pandas, given this decimal mark, would read most of such cells as `convert` does."""
+    sample = _sample(cells)
+    plain = re.compile(rf"[-+]?[\d{decimal}]+(?:[eE][-+]?\d+)?")
+    return (
+        _share(sample, plain.fullmatch) > 0.5 and _decimal_mark(sample, options, marks, separator) == decimal
+    )
 
 
 def numbers(cells: Objects, name: str, options: Options, marks: set[str], separator: str = "") -> Column:
     """Read cells that are meant as numbers or durations."""
     sample = _sample(cells)
     decimal = _decimal_mark(sample, options, marks, separator)
-    values = _plain_numbers(cells, decimal)
+    if len(cells) > 10_000 and (
+        decimal != "." or _share(sample, times.is_duration) or _share(sample, _has_unit)
+    ):
+        # Such columns take a step in Python for each text, so each distinct one is taken once.
+        codes, distinct = pd.factorize(cells)
+        values = np.append(_plain_numbers(distinct, decimal), np.nan)[codes]
+    else:
+        values = _plain_numbers(cells, decimal)
     column = Column(values, np.zeros(len(cells), np.int8))
     rows = np.flatnonzero(np.isnan(values))
     codes, distinct = pd.factorize(cells[rows])
@@ -172,6 +183,10 @@ def numbers(cells: Objects, name: str, options: Options, marks: set[str], separa
     return column
 
 
+def _has_unit(text: str) -> bool:
+    return text[-1].isalpha()
+
+
 def _is_integer(cell: object, decimal: str) -> bool:
     return not isinstance(cell, str) or (decimal or ".") not in cell
 
@@ -179,25 +194,16 @@ def _is_integer(cell: object, decimal: str) -> bool:
 def _plain_numbers(cells: Objects, decimal: str) -> NDArray[np.float64]:
     """The cells that need no interpreting, all at once, and NaN for the rest."""
     if decimal != ".":
+        swap = str.maketrans(".,", "?." if decimal else "??")
         cells = np.array(
-            [
-                cell
-                if not isinstance(cell, str)
-                else ""
-                if "." in cell
-                else cell.replace(",", decimal and "." or ",")
-                for cell in cells
-            ],
-            dtype=object,
+            [cell.translate(swap) if isinstance(cell, str) else cell for cell in cells], dtype=object
         )
     values = np.array(pd.to_numeric(cells, errors="coerce"), dtype=np.float64)
     if len(cells) <= 100_000:
         # pandas may be off in the last bit, which is worth mending where it costs little.
         known = np.isfinite(values)
-        try:
+        with suppress(ValueError):
             values[known] = cells[known].astype(np.float64)
-        except ValueError:
-            values[[isinstance(cell, str) for cell in cells]] = np.nan
     return values
 
 
@@ -225,7 +231,7 @@ def _read_spelled(
             column.notes.append(f"In {name!r}, read {texts[code]} as {reading.under(decimal):.0f}.")
         values[code], censoring[code] = reading.under(decimal), reading.censoring
     clocks = [code for code, text in enumerate(texts) if code not in readings and times.is_duration(text)]
-    bare = np.count_nonzero(np.nan_to_num(column.numbers))
+    bare = int(np.count_nonzero(np.nan_to_num(column.numbers)))
     if clocks and np.isin(codes, clocks).sum() > bare:
         column.is_duration, column.unit = True, time_unit_in(name) or "h"
         hours = times.parse_durations([texts[code] for code in clocks], name, options.time_unit)
@@ -279,9 +285,7 @@ def _bound_off_scale(column: Column, name: str, spellings: list[str]) -> None:
     if not spellings:
         return
     measured = column.numbers[(column.censoring == 0) & np.isfinite(column.numbers)]
-    sentence = (
-        f"In {name!r}, {count(np.count_nonzero(column.censoring), 'reading')} censored: {some(spellings)}"
-    )
+    sentence = f"In {name!r}, {count(int(np.count_nonzero(column.censoring)), 'reading')} censored: {some(spellings)}"
     for side, known in ((1, measured), (-1, measured[measured > 0])):
         unbounded = (column.censoring == side) & np.isnan(column.numbers)
         if unbounded.any() and len(known):

@@ -133,13 +133,7 @@ def _footer_start(rows: _Rows, body: list[int]) -> int:
         is_remark = (words and (filled < len(rows.used) or sheet.follows_gap(row))) or first.endswith(":")
         if is_total or (is_remark and values <= 1) or (not values and sheet.follows_gap(row)):
             end = position
-        elif (
-            rows.is_data(row)
-            and len(body) - position > 1
-            and rows.tally(row)[0] > 1
-            or row in rows.run
-            and rows.is_data(row)
-        ):
+        elif rows.is_data(row) and (values > 1 or row in rows.run):
             break
     return end
 
@@ -164,14 +158,15 @@ def find_extent(sheet: Sheet) -> Extent:
     if asked is None:
         header = _find_header(rows)
     start = header + 1 if header is not None else 0 if asked == 0 else _first_data_row(rows)
-    body, headings, comments, repeats, end = [], [], [], [], len(sheet.rows)
-    lone = [row for row in range(start, end) if rows.is_heading(row) and not rows.is_comment(row)]
+    body: list[int] = []
+    headings, comments, repeats = [], [], []
+    lone = [row for row in range(start, len(sheet.rows)) if rows.is_heading(row) and not rows.is_comment(row)]
     is_lone = set(lone)
     heading = sheet.texts(header - 1)[0] if header and len(sheet.texts(header - 1)) == 1 else ""
     for row in range(start, len(sheet.rows)):
         if rows.is_data(row):
             pass
-        elif rows.is_comment(row) and not rows.tally(row)[0]:
+        elif rows.is_comment(row):
             comments.append(row)
             continue
         elif row in is_lone:
@@ -181,13 +176,10 @@ def find_extent(sheet: Sheet) -> Extent:
             repeats.append(row)
             continue
         elif body and row > rows.run.start and _opens_table(rows, row, is_lone):
-            end = row
             break
         body.append(row)
         headings.append(heading)
     footer = _footer_start(rows, body)
-    if footer < len(body):
-        end = body[footer]
     del body[footer:], headings[footer:]
     last = body[-1] if body else start - 1
     sheet.note_skipped([row for row in comments if row < last], "as comments")

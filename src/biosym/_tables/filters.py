@@ -8,17 +8,20 @@ import pandas as pd
 from biosym._errors import InputError, unknown_name
 from biosym._tables import times
 from biosym._tables.cells import fold, parse_reading, text_of, tidy_text
-from biosym._tables.columns import find_column
+from biosym._tables.columns import find_column, unit_of
+from biosym._tables.units import conversion
 from biosym._tables.wells import well_name
 
 
-def _matching(distinct: list[object], wanted: str) -> list[object]:
+def _matching(distinct: list[object], wanted: str, unit: str) -> list[object]:
     """The values that `wanted` spells: exactly, or else as a number, a date, a well or in another case."""
-    exact = [value for value in distinct if value == tidy_text(wanted)]
+    exact: list[object] = [value for value in distinct if value == tidy_text(wanted)]
     if exact:
         return exact
     reading = parse_reading(tidy_text(wanted))
-    number = reading.value if reading and not reading.censoring and not reading.unit else np.nan
+    number = np.nan
+    if reading and not reading.censoring:
+        number = reading.value * (conversion(reading.unit or unit, unit) or np.nan)
     moment = times.parse_dates([wanted], False)[0] if times.is_date(wanted) else None
     spellings = {fold(wanted), fold(well_name(wanted) or wanted)}
     return [
@@ -40,7 +43,7 @@ def select_rows(table: pd.DataFrame, conditions: Iterable[str]) -> pd.DataFrame:
             raise InputError(f"Write the condition {condition!r} as COLUMN=VALUE, such as state=treated.")
         label = find_column(table, name)
         distinct = table[label].dropna().drop_duplicates().tolist()
-        matches = _matching(distinct, wanted)
+        matches = _matching(distinct, wanted, unit_of(table, label))
         if not matches:
             known = [text_of(value) if isinstance(value, float) else value for value in distinct[:1000]]
             raise unknown_name(str(label), wanted, known)

@@ -68,14 +68,14 @@ def _tell_columns_apart(levels: list[list[str]], columns: list[int]) -> bool:
     return len(set(names)) == len(names) and all(any(name) for name in names)
 
 
-def _needs_groups(names: list[str], columns: list[int]) -> bool:
+def _needs_groups(levels: list[list[str]], columns: list[int]) -> bool:
     """Whether names make sense only with the row above them."""
-    numbered = [names[column] for column in columns[1:]]
-    if len(numbered) > 1 and all(
-        kind_of(name) == Kind.VALUE or REPLICATE.fullmatch(name) for name in numbered
+    names = [levels[0][column] for column in columns[1:]]
+    if len(names) > 1 and all(
+        not name or kind_of(name) == Kind.VALUE or REPLICATE.fullmatch(name) for name in names
     ):
         return True
-    return not _tell_columns_apart([names], columns)
+    return not _tell_columns_apart([*map(spread, levels[:-1]), levels[-1]], columns)
 
 
 def _continues_header(sheet: Sheet, row: int, extent: Extent, levels: list[list[str]], key: int) -> bool:
@@ -95,64 +95,57 @@ def _continues_header(sheet: Sheet, row: int, extent: Extent, levels: list[list[
     repeats = len(set(cells)) < len(cells) and all(cells)
     if len(levels) > 1:
         return repeats or not _tell_columns_apart(levels, beside)
-    return counts or len(set(named)) < len(named)
+    has_second = counts and sheet.cell(row + 1, key) == ""
+    return has_second or len(set(named)) < len(named) or (counts and not all(named))
 
 
 def read_header(sheet: Sheet, extent: Extent) -> Header:
     """Read the header, and take from the body the rows that belong to it."""
-    width = max(
-        len(sheet.rows[row])
-        for row in [*extent.body, extent.header or 0]
-        if row in extent.body[:1] or row == extent.header or row > (extent.header or 0)
-    )
-    top = extent.header
-    if top is None:
+    rows = extent.body if extent.header is None else [extent.header, *extent.body]
+    width = max(len(sheet.rows[row]) for row in rows)
+    if extent.header is None:
         return _header_in_body(sheet, extent, width)
-    header = Header([_texts(sheet, top, width)], [""] * width, [top])
-
-    def is_attached(row: int) -> bool:
-        return row >= 0 and not sheet.follows_gap(row + 1) and not sheet.text(row, 0).startswith("#")
-
-    units = _units(sheet, top, extent, width)
-    if units and sheet.options.header is None and is_attached(top - 1):
-        above = _texts(sheet, top - 1, width)
-        if sum(kind_of(above[column]) == Kind.WORD for column in extent.numeric) >= min(
-            2, len(extent.numeric)
-        ):
-            header = Header([above], units, [top - 1, top])
-            top -= 1
-    while len(header.levels) < 4 and is_attached(top - 1) and _needs_groups(header.levels[0], extent.numeric):
-        above = _texts(sheet, top - 1, width)
-        if not any(above[column] for column in extent.numeric[1:]):
-            break
-        top -= 1
-        header.levels.insert(0, above)
-        header.rows.insert(0, top)
-        if _tell_columns_apart([spread(level) for level in header.levels], extent.numeric):
-            break
+    header = Header([_texts(sheet, extent.header, width)], [""] * width, [extent.header])
+    if sheet.options.header is None:
+        _extend_upwards(sheet, extent, header)
     _extend_downwards(sheet, extent, header)
-    if not sheet.options.header or top:
-        sheet.note_skipped(range(top), "above the table")
-    if len(header.levels) > 1:
-        key = min(
-            column
-            for column in range(width)
-            if any(sheet.cell(row, column) != "" for row in extent.body[:50]) or column == width - 1
-        )
-        first = max(key + 1, min(extent.numeric))
-        header.levels = [
-            level[:first] + (spread(level[first:]) if depth < len(header.levels) - 1 else level[first:])
-            for depth, level in enumerate(header.levels)
-        ]
+    sheet.note_skipped(range(header.rows[0]), "above the table")
+    # A name over several columns is written once. The first column's name is its own.
+    first = _key_column(sheet, extent) + 1
+    for level in header.levels[:-1]:
+        level[first:] = spread(level[first:])
     header.levels[0][0] = header.levels[0][0].removeprefix("# ")
     return header
+
+
+def _key_column(sheet: Sheet, extent: Extent) -> int:
+    """The first column that holds anything."""
+    firsts = (next(c for c, cell in enumerate(sheet.rows[row]) if cell != "") for row in extent.body[-20:])
+    return min(firsts, default=0)
+
+
+def _extend_upwards(sheet: Sheet, extent: Extent, header: Header) -> None:
+    width, numeric = len(header.units), extent.numeric
+    while len(header.levels) < 4 and (top := header.rows[0]) and not sheet.follows_gap(top):
+        above = _texts(sheet, top - 1, width)
+        words = sum(kind_of(above[column]) == Kind.WORD for column in numeric)
+        units = _units(sheet, top, extent, width) if len(header.rows) == 1 else None
+        if above[0].startswith("#") or above[0].endswith(":"):
+            break
+        if units and words >= min(2, len(numeric)):
+            header.levels, header.units = [above], units
+        elif any(above[column] for column in numeric[1:]) and _needs_groups(header.levels, numeric):
+            header.levels.insert(0, above)
+        else:
+            break
+        header.rows.insert(0, top - 1)
 
 
 def _extend_downwards(sheet: Sheet, extent: Extent, header: Header) -> None:
     width = len(header.units)
     while len(extent.body) > 1 and len(header.levels) < 5 and extent.numeric:
         row = extent.body[0]
-        key = next(column for column, cell in enumerate(sheet.rows[extent.body[-1]]) if cell != "")
+        key = _key_column(sheet, extent)
         units = None if any(header.units) else _units(sheet, row, extent, width)
         is_labelled = (
             any(units[column] for column in range(width) if column not in extent.numeric) if units else False
@@ -175,7 +168,7 @@ def _header_in_body(sheet: Sheet, extent: Extent, width: int) -> Header:
     first = extent.body[0]
     sheet.note_skipped(range(first), "above the table")
     names = _texts(sheet, first, width)
-    key = next((column for column, cell in enumerate(sheet.rows[extent.body[-1]]) if cell != ""), 0)
+    key = _key_column(sheet, extent)
     below = {split_unit(sheet.text(row, key))[0] for row in extent.body[1:]}
     is_named = kind_of(names[key]) in (Kind.WORD, Kind.EMPTY) and names[key] not in below
     if sheet.options.header != 0 and is_named and len(extent.numeric) > 2 and below:

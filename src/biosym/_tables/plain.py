@@ -1,6 +1,7 @@
 """Build the table of a file that is not a plate."""
 
 from collections.abc import Callable
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -60,15 +61,22 @@ def body_cells(sheet: Sheet, rows: list[int], width: int) -> Objects:
     return cells
 
 
-def first_places(texts: dict[int, str], place: Callable[[int], str]) -> dict[str, str]:
-    """Where the first few bad texts stand, so that a later error can name the line."""
+def first_places(column: Column, place: Callable[[int], str]) -> dict[str, str]:
+    """Where the first few bad cells stand, so that a later error can name the line."""
+    infinite = np.flatnonzero(np.isinf(column.numbers))[:20]
     places: dict[str, str] = {}
-    for position, text in texts.items():
+    for position, text in chain(((row, str(column.numbers[row])) for row in infinite), column.strays.items()):
         if text not in places:
             places[text] = place(position)
             if len(places) == 20:
                 break
     return places
+
+
+def note_strays(sheet: Sheet, column: Column, name: str, place: Callable[[int], str]) -> None:
+    for position, text in islice(column.strays.items(), 1):
+        cells = count(len(column.strays), "cell")
+        sheet.note(f"In {name!r}, {cells} cannot be read, from {text!r} on {place(position)}.")
 
 
 def position_of(cells: Objects, text: str) -> int:
@@ -84,59 +92,54 @@ def _follow_clock(column: Column, name: str) -> None:
         column.notes.append(f"In {name!r}, added a day each time the clock passes midnight.")
 
 
+def _read_column(sheet: Sheet, cells: Any, name: str, unit: str) -> Column:
+    if cells.dtype != object:
+        return Column(cells, np.empty(0, np.int8))
+    titled = f"{name} ({unit})" if unit and not split_unit(name)[1] else name
+    column = convert(cells, titled, sheet.options, sheet.marks, sheet.separator)
+    if column.is_duration:
+        _follow_clock(column, name)
+        column.notes.append(f"Read the times in {name!r} as numbers, in {column.unit}.")
+    return column
+
+
+def _settle_doubts(sheet: Sheet, table: pd.DataFrame, doubts: dict[str, str]) -> None:
+    """Refuse an ambiguous time axis. A date that only records the day of the experiment stops nothing."""
+    measured = sum(dtype.kind in "iuf" for dtype in table.dtypes)
+    timed = [name for name in table if times.names_time(name)]
+    for name, message in doubts.items():
+        if measured < 2 or timed == [name]:
+            raise InputError(message)
+        sheet.note(f"Left {name!r} as text. {message}")
+
+
 def build(sheet: Sheet, header: Header, raw: list[Any], line_of: LineOf) -> tuple[pd.DataFrame, list[int]]:
     """The table, and the sheet's column for each of its own. `raw` has cells, or numbers already parsed."""
-    stored, kept, empty, doubts = {}, [], [], []
+    stored, kept, empty, doubts = {}, [], [], {}
     attrs: dict[str, dict[str, Any]] = {"units": {}, "places": {}, "origins": {}}
 
     def place(position: int) -> str:
         return f"{sheet.line_word} {line_of(position)}"
 
     for index, (name, unit, cells) in enumerate(zip(header.names(), header.units, raw, strict=True)):
-        strays: dict[int, str] = {}
-        if cells.dtype == object:
-            titled = f"{name} ({unit})" if unit and not split_unit(name)[1] else name
-            try:
-                column = convert(cells, titled, sheet.options, sheet.marks, sheet.separator)
-            except times.Ambiguous as doubt:
-                position = position_of(cells, doubt.text)
-                message = f"Column {name!r}, {place(position)}: {doubt.text!r} {doubt}."
-                if not (times.is_date(doubt.text) or times.is_duration(doubt.text)):
-                    raise InputError(message) from None
-                doubts.append((name, message))
-                attrs["places"][name] = {doubt.text: place(position)}
-                column = labels(cells)
-            if column.is_duration:
-                _follow_clock(column, name)
-                column.notes.append(f"Read the times in {name!r} as numbers, in {column.unit}.")
-            sheet.notes.extend(column.notes)
-            values, numbers, strays, unit = (
-                column.stored(),
-                column.numbers,
-                column.strays,
-                column.unit or unit,
-            )
-        else:
-            values = numbers = cells
-        if (
-            numbers.dtype.kind == "f"
-            and not strays
-            and len(numbers)
-            and np.isnan(numbers[0])
-            and pd.isna(values).all()
-        ):
-            if not any(level[index] for level in header.levels):
+        try:
+            column = _read_column(sheet, cells, name, unit)
+        except times.Ambiguous as doubt:
+            where = place(position_of(cells, doubt.text))
+            doubts[name] = f"Column {name!r}, {where}: {doubt.text!r} {doubt}."
+            if not (times.is_date(doubt.text) or times.is_duration(doubt.text)):
+                raise InputError(doubts[name]) from None
+            attrs["places"][name] = {doubt.text: where}
+            column = labels(cells)
+        values, unit = column.stored(), column.unit or unit
+        if values.dtype.kind == "f" and np.isnan(values[0]) and np.isnan(values).all():
+            if not header.levels[-1][index]:
                 continue
             empty.append(name)
-        if strays:
-            position, text = next(iter(strays.items()))
-            sheet.note(
-                f"In {name!r}, {count(len(strays), 'cell')} cannot be read, from {text!r} on {place(position)}."
-            )
-        if numbers.dtype.kind == "f":
-            strays = strays | {int(row): str(numbers[row]) for row in np.flatnonzero(np.isinf(numbers))[:20]}
-        if strays:
-            attrs["places"][name] = first_places(strays, place)
+        sheet.notes.extend(column.notes)
+        note_strays(sheet, column, name, place)
+        if places := first_places(column, place):
+            attrs["places"][name] = places
         if values.dtype.kind == "M":
             origin, unit = attrs["origins"][name] = list(elapsed_scale(pd.Series(values), name))
             sheet.note(
@@ -147,12 +150,7 @@ def build(sheet: Sheet, header: Header, raw: list[Any], line_of: LineOf) -> tupl
         stored[name] = values
         kept.append(index)
     table = pd.DataFrame(stored, copy=False)
-    measured = sum(dtype.kind in "iuf" for dtype in table.dtypes)
-    for name, message in doubts:
-        # A date that only records the day of the experiment must not stop the analysis.
-        if measured < 2 or (times.names_time(name) and not any(map(times.names_time, set(table) - {name}))):
-            raise InputError(message)
-        sheet.note(f"Left {name!r} as text. {message}")
+    _settle_doubts(sheet, table, doubts)
     if empty:
         sheet.note(f"No values in {some(map(repr, empty))}.")
     table.attrs.update(attrs)

@@ -2,16 +2,25 @@
 
 import os
 import sys
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain, islice
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError
-from biosym._tables import limits, plain, text
+from biosym._tables import large, limits, plain, text
+from biosym._tables.cells import Kind, fold, kind_of
+from biosym._tables.controls import correct
 from biosym._tables.extent import find_extent
 from biosym._tables.headers import read_header
-from biosym._tables.sheet import Options, Sheet
+from biosym._tables.layout import join_layout, map_from_grids
+from biosym._tables.plates import find_blocks, plate_table
+from biosym._tables.sheet import Options, Sheet, count, some
+from biosym._tables.wide import make_tidy
 from biosym._tables.workbook import Workbook, is_workbook
 
 Source = str | os.PathLike[str] | IO[Any]
@@ -21,25 +30,189 @@ def read_table(
     path: Source,
     sheet: str | int | None = None,
     *,
-    layout: Any = None,
-    blank: Any = None,
-    control: Any = None,
-    **options: Any,
+    layout: Source | pd.DataFrame | None = None,
+    blank: str | None = None,
+    control: str | None = None,
+    decimal: str | None = None,
+    day_first: bool | None = None,
+    time_unit: str | None = None,
+    header: int | None = None,
+    wide: bool | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV, text or Excel file."""
-    data = sys.stdin.buffer.read() if path == "-" else Path(str(path)).read_bytes()
+    """Read a CSV, text or Excel file, as a laboratory or an instrument saved it, into a tidy table.
+
+    Plates come back as `well`, `time` (hours), `value` and `channel`. Censored readings stay text, such
+    as `"<0.4"`. `table.attrs["notes"]` lists what was skipped or reinterpreted.
+
+    Parameters
+    ----------
+    path
+        A path, an open file, or `"-"` for standard input.
+    sheet
+        A workbook's sheet, by name or by position from 1. By default, the first that holds data.
+    layout
+        A plate map: a file, a table with a `well` column, or the name of a sheet in the same workbook.
+    blank, control
+        The map's label for the wells to subtract, and for those that are 100%. `"none"` turns either off.
+    decimal
+        `"."` or `","`, for files in which `1,234` could mean either.
+    day_first
+        Whether `01/02/2024` is in February.
+    time_unit
+        `"s"`, `"min"`, `"h"` or `"d"`: the unit of a plate's bare times, and of the 2 in `2:30`.
+    header
+        The line of the column names, from 1, or 0 where there is none.
+    wide
+        True stacks the columns beside the first. False keeps the columns as they are.
+    encoding
+        For text that is neither Unicode nor Windows-1252.
+    """
+    options = Options(decimal, day_first, time_unit, header, wide, encoding)
+    if layout is None and (blank or control):
+        raise InputError("Blanks and controls are labels in a plate map. Give one with --layout.")
+    with _naming(path):
+        data = _load(path)
+        book = Workbook(data, options) if is_workbook(data) else None
+        map_sheet = _map_sheet(layout, book)
+        if book is not None:
+            table = _read_sheet(_choose_sheet(book, sheet, map_sheet))
+        elif sheet is not None:
+            raise InputError(f"The file is text, so it has no sheet {sheet!r}. Leave out --sheet.")
+        else:
+            content, found = text.decode(data, encoding)
+            del data
+            table = _read_text(content, found, options)
+    if layout is None:
+        return table
+    if not isinstance(layout, pd.DataFrame):
+        with _naming(layout):
+            layout = _read_map(
+                [book.sheet(map_sheet)] if book and map_sheet else _all_sheets(layout, options)
+            )
+    return correct(*join_layout(table, layout), blank, control)
+
+
+@contextmanager
+def _naming(source: Source) -> Iterator[None]:
+    """Say in errors which file they are about."""
+    try:
+        yield
+    except InputError as error:
+        name = os.fspath(source) if isinstance(source, str | os.PathLike) else "-"
+        raise InputError(str(error) if name == "-" else f"{name}: {error}") from None
+
+
+def _load(source: Source) -> bytes:
+    if isinstance(source, str | os.PathLike) and source != "-":
+        try:
+            with open(os.path.expanduser(source), "rb") as file:
+                limits.check(os.fstat(file.fileno()).st_size, limits.MAX_BYTES, "bytes")
+                return _load(file)
+        except OSError as error:
+            raise InputError(f"{error.strerror}. Check the path of the file.") from None
+    stream: Any = sys.stdin.buffer if source == "-" else source
+    if not hasattr(stream, "read"):
+        raise InputError(f"Expected a path or an open file, not {type(source).__name__}.")
+    data = stream.read(limits.MAX_BYTES + 1)
+    limits.check(len(data), limits.MAX_BYTES, "bytes")
+    return data.encode() if isinstance(data, str) else data
+
+
+def _choose_sheet(book: Workbook, wanted: str | int | None, map_sheet: str | None) -> Sheet:
+    if wanted is not None:
+        return book.sheet(book.find(wanted))
+    sheets = [sheet for name in book.visible if name != map_sheet and (sheet := book.sheet(name)).rows]
+    if not sheets:
+        raise InputError("The workbook is empty.")
+    # Notes and settings hold a few numbers too, but far fewer than the data.
+    sizes = [sum(kind_of(c) == Kind.VALUE for c in islice(chain(*sheet.rows), 20_000)) for sheet in sheets]
+    chosen = next(
+        sheet for sheet, size in zip(sheets, sizes, strict=True) if size >= min(max(sizes) / 4, 400)
+    )
+    others = [repr(sheet.name) for sheet in sheets if sheet is not chosen]
+    if others:
+        chosen.note(f"Read the sheet {chosen.name!r}, and not {some(others)}; --sheet chooses another.")
+    return chosen
+
+
+def _map_sheet(layout: object, book: Workbook | None) -> str | None:
+    if book is None or not isinstance(layout, str) or os.path.isfile(layout):
+        return None
+    return next((name for name in book.names if fold(name) == fold(layout)), None)
+
+
+def _all_sheets(source: Source, options: Options) -> list[Sheet]:
+    data = _load(source)
     if is_workbook(data):
-        book = Workbook(data, Options(**options))
-        cells = book.sheet(book.find(sheet or 1))
+        book = Workbook(data, options)
+        return [book.sheet(name) for name in book.visible]
+    content, _ = text.decode(data, options.encoding)
+    return [text.text_sheet(content, text.find_separator(content), options)]
+
+
+def _read_map(sheets: list[Sheet]) -> pd.DataFrame:
+    sheets = [replace(sheet, options=replace(sheet.options, header=None, wide=False)) for sheet in sheets]
+    layout = map_from_grids(sheets)
+    if layout is not None:
+        return layout
+    for sheet in sheets:
+        # A map is mostly words, so its header is found by name, not by the numbers under it.
+        for row in range(min(len(sheet.rows), 50)):
+            texts = sheet.texts(row)
+            if len(texts) > 1 and any(fold(each).startswith(("well", "row", "position")) for each in texts):
+                return _read_sheet(replace(sheet, options=replace(sheet.options, header=sheet.lines[row])))
+    return _read_sheet(sheets[0])
+
+
+def _read_text(content: str, encoding: str, options: Options) -> pd.DataFrame:
+    separator = text.find_separator(content)
+    ends = large.excerpt(content, separator, options)
+    table = (
+        _plain_table(ends.sheet, ends) if ends and ends.sheet.rows and not find_blocks(ends.sheet) else None
+    )
+    if table is None:
+        table = _read_sheet(text.text_sheet(content, separator, options))
+    table.attrs["shape"].insert(0, text.describe(separator, encoding))
+    return table
+
+
+def _read_sheet(sheet: Sheet) -> pd.DataFrame:
+    if not sheet.rows:
+        raise InputError(
+            "The file is empty." if sheet.name is None else f"The sheet {sheet.name!r} is empty."
+        )
+    blocks = find_blocks(sheet)
+    table = plate_table(sheet, blocks) if blocks else _plain_table(sheet)
+    assert table is not None
+    if sheet.name is not None:
+        table.attrs["shape"].insert(0, f"workbook, sheet {sheet.name!r}")
+    table.attrs["notes"] = sheet.notes
+    return table
+
+
+def _plain_table(sheet: Sheet, ends: large.Excerpt | None = None) -> pd.DataFrame | None:
+    """None only where the ends of a long text do not tell how to read the rest."""
+    extent = find_extent(sheet)
+    header = read_header(sheet, extent)
+    if not extent.body:
+        raise InputError(f"There are no rows of data under the header on {sheet.place(header.rows)}.")
+    plain.check_widths(sheet, extent, header)
+    if ends is None:
+        raw = list(plain.body_cells(sheet, extent.body, len(header.units)).T)
+        line_of: plain.LineOf = [sheet.lines[row] for row in extent.body].__getitem__
+    elif body := large.read_body(ends, extent, header):
+        raw, line_of = body
     else:
-        content, _ = text.decode(data, None)
-        cells = text.text_sheet(content, text.find_separator(content), Options(**options))
-    if not cells.rows:
-        raise InputError("The file is empty.")
-    extent = find_extent(cells)
-    header = read_header(cells, extent)
-    plain.check_widths(cells, extent, header)
-    raw = list(plain.body_cells(cells, extent.body, len(header.units)).T)
-    table, _ = plain.build(cells, header, raw, lambda position: cells.lines[extent.body[position]])
-    table.attrs["notes"] = cells.notes
+        return None
+    table, kept = plain.build(sheet, header, raw, line_of)
+    lines = f"{sheet.line_word}s {line_of(0)}-{line_of(len(table) - 1)}"
+    shape = f"{count(len(table), 'row')} of data ({lines})"
+    shape += f" under the header on {sheet.place(header.rows)}" if header.rows else ""
+    levels = [[level[column] for column in kept] for level in header.levels]
+    if extent.headings:
+        table["block 2" if "block" in table else "block"] = np.array(extent.headings, dtype=object)
+        levels = [[*level, "block"] for level in levels]
+    table = make_tidy(table, levels, sheet)
+    table.attrs.update(shape=[shape], notes=sheet.notes)
     return table

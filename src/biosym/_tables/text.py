@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
 
 from biosym._errors import InputError
 from biosym._tables import limits
@@ -48,20 +47,26 @@ def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
         ) from None
 
 
+def _sample_lines(text: str) -> list[str]:
+    """The starts of lines from the whole length of the text."""
+    ends = {text.find("\n", position) for position in range(0, len(text), 1 + len(text) // 60)}
+    return [text[end + 1 : end + 300].partition("\n")[0] for end in sorted({-1, *ends})]
+
+
 def find_separator(text: str) -> str:
     """The separator under which the most of the text is numbers.
 
     Sniffers that count fields are misled by titles, and split `0,5;0,1` at its decimal commas.
     """
-    lines = text[:200_000].split("\n")[:1000]
-    sample = [line[:300] for line in lines[:: 1 + len(lines) // 60]]
+    sample = _sample_lines(text)
 
     def merit(separator: str) -> tuple[int, int]:
-        rows = [row for row in csv.reader(sample, delimiter=separator, skipinitialspace=True) if len(row) > 1]
-        values = (cell for row in rows for cell in map(tidy_text, row) if kind_of(cell) == Kind.VALUE)
+        rows = (next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in sample)
+        split = [row for row in rows if len(row) > 1]
+        values = (cell for row in split for cell in map(tidy_text, row) if kind_of(cell) == Kind.VALUE)
+        size = sum(len(cell.replace(" ", "")) for cell in values)
         # Spaces also stand inside labels, so they must explain clearly more.
-        weight = 2 if separator == " " else 3
-        return weight * sum(len(cell.replace(" ", "")) for cell in values), len(rows) * (separator != " ")
+        return (size // 2, 0) if separator == " " else (size, len(split))
 
     return max(_SEPARATORS, key=merit)
 
@@ -70,9 +75,9 @@ def describe(separator: str, encoding: str) -> str:
     return f"text in {encoding.replace('_', '-').upper()}, separated by {_SEPARATORS[separator]}"
 
 
-def add_rows(sheet: Sheet, text: str, first_line: int = 1, most: int | None = None) -> None:
+def add_rows(sheet: Sheet, text: str, first_line: int = 1) -> None:
     cells = 0
-    for before, record in islice(_records(text, sheet.separator), most):
+    for before, record in _records(text, sheet.separator):
         joined = "".join(record)
         if (
             joined.count("\n") > 1

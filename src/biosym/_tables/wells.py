@@ -1,6 +1,7 @@
 """The names of a plate's wells."""
 
 import re
+from functools import lru_cache
 
 # Rows run to AF and columns to 48 on the largest plates, of 1,536 wells.
 ROW_LETTERS = [*"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB", "AC", "AD", "AE", "AF"]
@@ -17,6 +18,7 @@ def row_number(cell: object) -> int | None:
     return _ROW_NUMBERS.get(cell.upper().rstrip(":")) if isinstance(cell, str) else None
 
 
+@lru_cache(maxsize=4096)
 def well_name(cell: object) -> str | None:
     """`A1` for any of `A1`, `a01`, `Well A1` and `Sample 3 (A01)`, or None."""
     if not isinstance(cell, str) or not cell[:1].isalpha():

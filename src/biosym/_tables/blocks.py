@@ -1,0 +1,128 @@
+"""One block of a plate's readings, and the time axis and title that go with it."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from biosym._errors import InputError
+from biosym._tables import times
+from biosym._tables.cells import Cell, Kind, kind_of, parse_reading, text_of
+from biosym._tables.convert import Objects, convert, numbers
+from biosym._tables.sheet import Sheet
+from biosym._tables.units import HOURS_PER, time_unit_in
+
+# The degree sign often arrives as another character.
+TEMPERATURE = re.compile(
+    r"T\w?[^\w\s(\[]{1,3} ?(?P<channel>.*)|T ?[(\[].{0,2}C[)\]]|(?i:temp(?!s\b|o\b|late).*)"
+)
+CYCLE = re.compile(
+    r"(kinetic )?(cycle|reading|read|zyklus|repeat)s?( ?(nr|no|number|#))?\.?:?", re.IGNORECASE
+)
+_TITLE_KEY = re.compile(r"(?:label|name|plate|channel|measurement name)(?:: ?(?P<title>.*))?", re.IGNORECASE)
+# Ten days. Times without a unit that run on longer are not hours.
+_MOST_HOURS = 240
+
+
+class Axis(IntEnum):
+    """What a row or column beside the wells says about time, from least to most."""
+
+    NONE = 0
+    CYCLE = 1
+    BARE = 2
+    DATES = 3
+    DURATIONS = 4
+    NAMED = 5
+
+
+@dataclass
+class Block:
+    wells: list[str]
+    # One row for each well, and one column for each time.
+    cells: Objects
+    # The sheet's row for a well and a time, and all the rows that the block uses.
+    row_of: Callable[[int, int], int]
+    rows: list[int]
+    title: str = ""
+    # Values for each time: `time` in hours or `cycle`, and `temperature`.
+    series: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    # Values for each well, such as the sample's name.
+    labels: dict[str, list[Cell]] = field(default_factory=dict)
+    has_time_unit: bool = True
+
+
+def _has_time_unit(text: str) -> bool:
+    reading = parse_reading(text)
+    return times.is_duration(text) or bool(reading and reading.unit.lower() in HOURS_PER)
+
+
+def axis_kind(name: str, cells: Sequence[Cell]) -> Axis:
+    texts = [text_of(cell) for cell in cells[:40] if kind_of(cell) == Kind.VALUE]
+    if not texts:
+        return Axis.NONE
+    named = times.names_time(name) or (time_unit_in(name) is not None and len(name) <= 5)
+    if 2 * sum(map(times.is_date, texts)) > len(texts):
+        return Axis.DATES
+    if 2 * sum(map(_has_time_unit, texts)) >= len(texts):
+        return Axis.NAMED if named and "clock" not in name.lower() else Axis.DURATIONS
+    if named:
+        return Axis.NAMED if time_unit_in(name) else Axis.BARE
+    return Axis.CYCLE if CYCLE.fullmatch(name) else Axis.NONE
+
+
+def measurements(sheet: Sheet, name: str, cells: Sequence[Cell]) -> NDArray[np.float64]:
+    """The numbers in a series beside the wells, with NaN for all else."""
+    return numbers(np.array(cells, dtype=object), name, sheet.options, sheet.marks).numbers
+
+
+def set_axis(sheet: Sheet, block: Block, name: str, cells: Sequence[Cell], kind: Axis) -> None:
+    """Give the block its times, in hours."""
+    if kind == Axis.CYCLE:
+        block.series["cycle"] = measurements(sheet, name, cells)
+        sheet.note("The file gives no times, so the readings are numbered in 'cycle'.")
+        return
+    where = f"The times {'in ' + repr(name) if name else 'of the plate'} ({sheet.place(block.rows)})"
+    try:
+        read = convert if kind == Axis.DATES else numbers
+        column = read(np.array(cells, dtype=object), name, sheet.options, sheet.marks, sheet.separator)
+    except times.Ambiguous as doubt:
+        raise InputError(f"{where}: {doubt.text!r} {doubt}.") from None
+    for text in column.strays.values():
+        raise InputError(f"{where}: {text!r} is not a time like the others. Correct it.")
+    if column.other is not None:
+        block.series["time"] = (column.other - column.other[0]) / np.timedelta64(1, "h")
+        sheet.note(f"Counted the hours from {text_of(cells[0])}.")
+        return
+    unit = column.unit.lower() or time_unit_in(name) or sheet.options.time_unit
+    if unit not in HOURS_PER and np.nanmax(column.numbers) > _MOST_HOURS:
+        raise InputError(
+            f"{where} run to {np.nanmax(column.numbers):g} and state no unit. "
+            "Pass --time-unit s, min, h or d (time_unit= in Python)."
+        )
+    if unit not in HOURS_PER:
+        block.has_time_unit = False
+        sheet.note("The times state no unit, so they stay as written; --time-unit turns them into hours.")
+    per_unit = HOURS_PER.get(unit or "", 1.0)
+    hours = column.numbers * per_unit if per_unit >= 1 else column.numbers / round(1 / per_unit)
+    unwrapped = times.past_midnight(hours) if column.is_duration and block.wells else None
+    if unwrapped is not None:
+        sheet.note("Added a day to the times wherever the clock passes 24 hours and starts again.")
+    block.series["time"] = hours if unwrapped is None else unwrapped
+
+
+def title_above(sheet: Sheet, top: int, floor: int) -> tuple[str, list[int]]:
+    """The name that stands above a block, no higher than the row `floor`, and the row that has it."""
+    for row in range(top - 1, max(floor, top - 25) - 1, -1):
+        texts = sheet.texts(row)
+        key = _TITLE_KEY.fullmatch(texts[0])
+        if key and key["title"]:
+            return key["title"], []
+        if key and len(texts) > 1 and texts[0].lower() != "plate":
+            return texts[1], []
+        is_aside = TEMPERATURE.fullmatch(texts[0]) or texts[0].startswith(("#", "~", "`", "sep="))
+        if row == top - 1 and len(texts) == 1 and not is_aside and len(texts[0]) <= 60:
+            return texts[0].removesuffix(":"), [row]
+    return "", []
