@@ -1,0 +1,1 @@
+"""What the data say about a fitted law: its name, intervals, rivals and verdict."""

@@ -1,0 +1,92 @@
+"""Profile-likelihood intervals with F-based limits (Bates and Watts, 1988), for any least-squares fit."""
+
+import math
+from collections.abc import Callable
+from functools import lru_cache
+
+LEVEL = 0.95
+_MOST_STEPS = 40
+_TOLERANCE = 2e-3  # of the limit's t value
+_FURTHEST_LOG = 45.0
+_FURTHEST_STEPS = 1e7
+
+
+@lru_cache(maxsize=4096)
+def t_limit(dof: float, level: float = LEVEL) -> float:
+    """How many standard errors a two-sided interval reaches."""
+    from scipy.special import stdtrit
+
+    return float(-stdtrit(dof, (1 - level) / 2)) if dof > 0 else math.inf
+
+
+def profile_interval(
+    refit: Callable[[float], float],
+    value: float,
+    stderr: float,
+    loss: float,
+    dof: float,
+    limits: tuple[float, float] = (-math.inf, math.inf),
+    positive: bool = False,
+) -> tuple[float, float]:
+    """The 95% interval of one parameter. An end that the data do not bound is its limit, or infinite.
+
+    `refit` gives the least sum of squares with the parameter held at a value. It is called at points
+    that move outwards from `value`, so it can start from its nearest earlier fit. `loss` is the sum at
+    `value`, on `dof` degrees of freedom. A `positive` parameter is followed by factors, down to 0.
+    """
+    low, high = (max(limits[0], 0.0), limits[1]) if positive else limits
+    if dof <= 0:
+        return low, high
+    if stderr == 0 or loss <= 0:
+        return value, value
+    goal = t_limit(dof)
+    if positive:
+        step, furthest = min(goal * stderr / value, 1.0), _FURTHEST_LOG
+    else:
+        step = min(goal * stderr, 1e3 * abs(value) or math.inf)
+        step = step if step < math.inf else 1.0
+        furthest = _FURTHEST_STEPS * step
+
+    def end(side: float, limit: float) -> float:
+        def at(distance: float) -> float:
+            return value * math.exp(side * distance) if positive else value + side * distance
+
+        def excess(distance: float) -> float:
+            rise = refit(at(distance)) / loss - 1
+            return math.inf if math.isnan(rise) else math.sqrt(dof * max(rise, 0.0)) / goal - 1
+
+        room = abs(limit - value) if not positive else abs(math.log(limit / value)) if limit else math.inf
+        distance = _crossing(excess, step, min(room, furthest))
+        return limit if distance is None else at(distance)
+
+    return end(-1.0, low), end(1.0, high)
+
+
+def _crossing(excess: Callable[[float], float], step: float, furthest: float) -> float | None:
+    """Where a function that is -1 at 0, and roughly linear, reaches 0. None if not by `furthest`."""
+    near, below, far, above = 0.0, -1.0, math.inf, math.inf
+    last, before, distance = 0.0, -1.0, min(step, furthest)
+    for _ in range(_MOST_STEPS):
+        found = excess(distance)
+        slope = (found - before) / (distance - last) if distance != last else 0.0
+        secant = distance - found / slope if 0 < slope < math.inf else math.inf
+        if abs(found) < _TOLERANCE:
+            return secant if abs(secant - distance) < 0.02 * distance else distance
+        if found < 0:
+            near, below = distance, found
+        else:
+            far, above = distance, found
+        if near >= furthest:
+            return None
+        slow = abs(found) > 0.5 * abs(before)
+        last, before = distance, found
+        if far == math.inf:
+            distance = min(secant, 3 * distance, furthest)
+        elif far - near < 1e-7 * far:
+            break
+        elif near < secant < far and not slow:
+            distance = secant
+        else:
+            share = below / (below - above) if above < math.inf else 0.5
+            distance = near + (far - near) * min(max(share, 0.25), 0.75)
+    return None if far == math.inf else (near + far) / 2

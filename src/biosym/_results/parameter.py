@@ -1,0 +1,66 @@
+"""A fitted number with its uncertainty."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+Interval = tuple[float, float]
+
+
+class Parameter:
+    """A value, its standard error and its 95% interval, which is computed when first read.
+
+    `extrapolated` marks a derived quantity that lies outside the tested range of the input.
+    """
+
+    def __init__(
+        self,
+        value: float,
+        stderr: float = math.nan,
+        interval: Interval | Callable[[], Interval] = (-math.inf, math.inf),
+        meaning: str = "",
+        extrapolated: bool = False,
+    ) -> None:
+        self.value = float(value)
+        self.stderr = float(stderr)
+        self._interval = interval
+        self.meaning = meaning
+        self.extrapolated = extrapolated
+
+    @property
+    def interval(self) -> Interval:
+        if callable(self._interval):
+            self._interval = self._interval()
+        return float(self._interval[0]), float(self._interval[1])
+
+    def __float__(self) -> float:
+        return self.value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Parameter) and (self.value, self.interval) == (other.value, other.interval)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parameter, (self.value, self.stderr, self.interval, self.meaning, self.extrapolated)
+
+    def __repr__(self) -> str:
+        low, high = self.interval
+        if low == high:
+            return f"{self.value:.6g}"
+        # Enough digits to tell the ends from the value.
+        gap = min(abs(end - self.value) or math.inf for end in (low, high))
+        digits = min(max(3, math.ceil(math.log10(max(abs(self.value) / gap, 1))) + 1), 12)
+        if math.isinf(high):
+            reach = (
+                "not bounded by the data"
+                if math.isinf(low)
+                else f"above {_text(low, digits)}, no upper bound"
+            )
+        elif math.isinf(low):
+            reach = f"below {_text(high, digits)}, no lower bound"
+        else:
+            reach = f"{_text(low, digits)} to {_text(high, digits)}"
+        return f"{_text(self.value, digits + 1)} ({reach}){', outside the tested range' * self.extrapolated}"
+
+
+def _text(value: float, digits: int) -> str:
+    return f"{float(f'{value:.{digits}g}'):.{max(digits, 6)}g}"
