@@ -65,6 +65,7 @@ def test_a_round_constant_may_stand_for_a_fitted_one(expression, law):
     [
         ("1.28*x0**1.001/(1.5 + x0**1.001)", MENTEN),
         ("1.28*x0/(1.5 + x0) + 0.00001*x0", MENTEN),
+        ("1.28*x0/(1.5 + x0) + 1e-17*x0", MENTEN),
         ("1.28*x0/(1.5 + x0) + 0.001*exp(-0.0013*x0)", MENTEN),
         ("1.37*x0**2.002/(3.34 + x0**2.002)", HOLLING),
         ("7*(1 + 0.00031*x0)**-1001.3", DECAY),
@@ -174,6 +175,7 @@ def test_bad_input_is_named(arguments, message):
         ("1/(exp(0.15916*h*w/T) - 1)", "1/(exp(h/(2*pi)*w/T) - 1)"),
         ("10*y - 3.3333*x**3 + 3.3333*x", "10*(y - 1/3*(x**3 - x))"),
         ("m*(1 - 1.0002*v**2/c**2)**-0.5", "m/sqrt(1 - v**2/c**2)"),
+        ("x/(1 - 0.33333*x)", "x/(1 - x/3)"),
         ("gamma*I*E", "2*E*I*gamma"),
     ],
 )

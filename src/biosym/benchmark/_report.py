@@ -74,6 +74,8 @@ def report(runs: Iterable[Run], *, by_problem: bool = False) -> str:
     suites: dict[str, list[Run]] = {}
     for each in runs:
         suites.setdefault(each["suite"], []).append(each)
+    if not suites:
+        raise InputError("There are no runs to report.")
     parts = []
     for suite, its_runs in suites.items():
         methods = sorted({each["method"] for each in its_runs}, key=lambda name: (not is_ours(name), name))

@@ -73,7 +73,7 @@ class Curve:
         for group in groups:
             # Dividing by the parts, not by their sum, leaves a constant that cancels itself at zero.
             parts = np.linalg.norm(slopes[:, group], axis=0).sum()
-            if parts * (abs(sizes[group[0]]) or 1.0) > 1e-13 * np.linalg.norm(values):
+            if 0 < parts < np.inf:
                 columns.append(slopes[:, group].sum(axis=1) / parts)
         return int(np.sum(np.linalg.svd(np.column_stack(columns), compute_uv=False) > _RANK_TOLERANCE))
 

@@ -66,7 +66,9 @@ def _rounded(expr: Any) -> Any:
         short = float(f"{round(value, 3):.4g}")
         return sympy.Integer(int(short)) if short.is_integer() and abs(short) < 1e3 else sympy.Float(short)
 
-    return expr.xreplace({each: rounded(float(each)) for each in expr.atoms(sympy.Float)})
+    # A third is rounded too, so that it equals 0.3333.
+    recurring = {each for each in expr.atoms(sympy.Rational) if 1000 % each.q}
+    return expr.xreplace({each: rounded(float(each)) for each in expr.atoms(sympy.Float) | recurring})
 
 
 def _screen(found: Any, law: Any) -> tuple[bool, bool]:
