@@ -24,7 +24,7 @@ TOYS = """
 import os, time
 
 def moody(X, y, seed, seconds):
-    print("chatter")
+    print("chatter", os.read(0, 100))
     if seed == 1:
         os._exit(7)
     if seed == 2:
@@ -209,6 +209,14 @@ def test_paired_tests_have_the_textbook_values():
     )
     assert row["wilcoxon_p"] == pytest.approx(2 / 2**12)
     assert row["fisher_p"] == pytest.approx(2 / 2704156)  # 24 choose 12
+
+
+def test_the_report_names_a_method_that_was_short_of_cpu():
+    runs = [run | {"seconds": 2.0, "cpu_seconds": 1.9} for run in made_up("biosym", 9, 0.1)]
+    runs += [run | {"seconds": 2.0, "cpu_seconds": 1.0} for run in made_up("peer", 3, 0.1)]
+    text = benchmark.report(runs)
+    assert "peer at 2 s had only 50% of a core" in text
+    assert text.count("of a core") == 1
 
 
 def test_the_summary_and_the_plot(tmp_path):

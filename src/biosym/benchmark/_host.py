@@ -132,8 +132,10 @@ def _forward(process: "subprocess.Popen[str]", lines: "queue.SimpleQueue[str]") 
 
 def serve(name: str) -> None:
     """The hosted end: warm the method up, then answer requests until the runner goes away."""
-    replies = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # whatever the method prints, from any language, stays out of the replies
+    # The method gets other standard streams: peers print from any language, and PySR reads the keyboard.
+    requests, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
     method = find_method(name)
     X, version = np.linspace(0.5, 5, 30)[:, None], ""
     try:
@@ -145,7 +147,7 @@ def serve(name: str) -> None:
     except Exception:  # the runs themselves will report it
         pass
     print(json.dumps({"version": version}), file=replies, flush=True)
-    for line in sys.stdin:
+    for line in requests:
         request = json.loads(line)
         X, y = np.array(request["X"]), np.array(request["y"])
         restart_clock()

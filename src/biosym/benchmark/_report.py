@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 _VERDICTS = ["exact", "form", "spare", "srbench", "among_rivals"]
 _NUMBERS = ["time_limit", "train_rmse", "test_rmse", "test_r2", "size", "seconds", "cpu_seconds"]
+_FAIR_SHARE_OF_A_CORE = 0.8
 _ENTRY = ["suite", "method", "time_limit"]
 _CASE = ["problem", "seed", "data"]
 
@@ -86,6 +87,7 @@ def report(runs: Iterable[Run], *, by_problem: bool = False) -> str:
             parts.append(_by_problem(_table(its_runs)))
         errors = {each["method"]: each["error"] for each in its_runs if each["error"]}
         notes = [f"Last failure of {method}: {error}" for method, error in errors.items()]
+        notes += _starved(_table(its_runs))
         versions = sorted({each["version"] for each in its_runs} - {""})
         parts.append("\n".join([*notes, *([f"Versions: {', '.join(versions)}"] if versions else [])]))
     return "\n\n".join(filter(None, parts))
@@ -155,6 +157,17 @@ def _table(runs: Iterable[Run]) -> "pd.DataFrame":
 def _headline(table: "pd.DataFrame") -> str | None:
     """The verdict by which a suite is usually quoted, if its laws are known."""
     return next((name for name in ("srbench", "form") if name in table and table[name].notna().any()), None)
+
+
+def _starved(table: "pd.DataFrame") -> list[str]:
+    """A warning for each method whose time limit was worth much less than a whole core."""
+    limited = table[table["time_limit"].notna() & (table["seconds"] > 0.1)]
+    totals = limited.groupby(["method", "time_limit"])[["cpu_seconds", "seconds"]].sum()
+    return [
+        f"{method} at {limit:g} s had only {share:.0%} of a core. Repeat it on an idle machine."
+        for (method, limit), share in (totals["cpu_seconds"] / totals["seconds"]).items()
+        if share < _FAIR_SHARE_OF_A_CORE
+    ]
 
 
 def _by_problem(table: "pd.DataFrame") -> str:
