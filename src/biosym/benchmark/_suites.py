@@ -160,7 +160,7 @@ def tables(folder: str | Path, *, seeds: Iterable[int] = (0,)) -> Iterator[Probl
         try:
             loaded[path.stem], left_out = _table(path)
         except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+            raise InputError(f"{path}: {str(error).removeprefix(f'{path}: ')}") from None
         if left_out:
             warnings.warn(f"{path.name}: left out {', '.join(left_out)}.", stacklevel=2)
     for seed, (name, values) in product(seeds, loaded.items()):
