@@ -12,7 +12,7 @@ from biosym._kernels.tokens import CONSTANT, LANES, TERM, Programs, token
 
 _NONE = np.empty(0)
 # Few parameters of a curve are known as well as its height, so each pays only part of that precision.
-_PRECISION_SHARE = 0.4
+_PRECISION_SHARE = 0.5
 
 
 class Effort(NamedTuple):
@@ -101,7 +101,7 @@ class Objective:
         n, k = self.size, np.asarray(parameters, dtype=float)
         loss = np.maximum(loss, self.floor)
         misfit = 0.5 * n * np.log(loss / n)
-        digits = np.log(max(n, 8)) + _PRECISION_SHARE * np.log(np.clip(self.spread / loss, 1.0, 1e6))
+        digits = 1 + np.log(max(n, 8)) + _PRECISION_SHARE * np.log(np.clip(self.spread / loss, 1.0, 1e6))
         small_sample = k * (k + 1) / np.maximum(n - k - 1, 0.25)
         return misfit + 0.5 * digits * k + small_sample + structure
 

@@ -52,7 +52,8 @@ class Encoder:
         code, cost = b"", 0.0
         for term in shape:
             code += self.product(term.factors, 0) or token(CONSTANT, 1.0)
-            code += token(TERM, term.value, cost=cost)
+            # A baseline is common enough to cost only its parameter.
+            code += token(TERM, term.value, cost=cost if term.factors or cost == math.inf else 0.0)
             cost = self.costs.term
         return code
 

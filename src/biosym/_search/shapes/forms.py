@@ -10,15 +10,17 @@ from string import ascii_lowercase
 from biosym._expressions import Expr, call, number, symbol
 from biosym._search.shapes.encoding import origin_of
 from biosym._search.shapes.shape import (
+    DECADE,
     INPUT,
     SUM,
     Factor,
     Shape,
     Term,
+    is_scalable,
     normalise,
     raised,
     rebuild,
-    with_gauge,
+    regauged,
 )
 
 Signed = tuple[float, Expr]  # a sign, kept apart so that parameters come out positive
@@ -59,30 +61,27 @@ def _without_fractions(term: Term) -> Term:
 
 def _usual_gauge(term: Term) -> Term:
     """Prefers `x/(b + x)` to `x/(1 + b*x)`, and `(x - b)**2` to `(1 - b*x)**2`."""
-    factors, value = list(term.factors), term.value
-    above = [(f.column, f.power > 0) for f in factors if f.op == INPUT]
-    for place, factor in enumerate(factors):
-        if factor.op != SUM or factor.free or not term.free or term.tie:
+    above = [f.column for f in term.factors if f.op == INPUT and f.power > 0]
+    for place, factor in enumerate(term.factors):
+        if factor.op != SUM or factor.free or not term.free or term.tie or not is_scalable(factor):
             continue
-        if sum(not each.free for each in factor.inner) != 1 or any(each.tie for each in factor.inner):
-            continue
-        plain = [
-            i
-            for i, t in enumerate(factor.inner)
-            if t.factors and all(f.op == INPUT and not f.free for f in t.factors)
-        ]
+        monomials = {
+            index: each.factors
+            for index, each in enumerate(factor.inner)
+            if each.factors and all(f.op == INPUT and not f.free for f in each.factors)
+        }
         if factor.power < 0:
-            plain = [i for i in plain if all((f.column, True) in above for f in factor.inner[i].factors)]
-        elif factor.power != 2:
+            monomials = {i: each for i, each in monomials.items() if all(f.column in above for f in each)}
+        elif factor.power != 2 and not (
+            factor.power == 1 and factor.inner[0].value < 0 and len(factor.inner) == 2
+        ):
             continue
-        if plain:
-            index = min(
-                plain, key=lambda i: (-len(factor.inner[i].factors), factor.inner[i].factors[0].power)
+        if monomials:
+            changed = regauged(
+                term, place, min(monomials, key=lambda i: (-len(monomials[i]), monomials[i][0].power))
             )
-            changed, multiplier = with_gauge(factor, index)
-            if math.isfinite(multiplier):
-                factors[place], value = changed, value * multiplier
-    return term._replace(factors=tuple(factors), value=value)
+            term = changed if math.isfinite(changed.value) else term
+    return term
 
 
 def _signed(part: Signed) -> Expr:
@@ -105,11 +104,10 @@ class _Writer:
         self.values: dict[str, float] = {}
 
     def parameter(self, value: float, tie: int = 0) -> Expr:
-        """A symbol for a positive value. A tied one is the earlier symbol, times their ratio."""
+        """A symbol for a positive value. A tied one is the same symbol each time."""
         key = f"tie {tie}" if tie else f"free {len(self.values)}"
-        first = self.values.setdefault(key, value)
-        ratio = round(value / first, 9) if first else 1.0
-        return symbol(key) if ratio == 1 else ratio * symbol(key)
+        self.values.setdefault(key, value)
+        return symbol(key)
 
     def sum(self, terms: Shape, op: str) -> Signed:
         """Positive terms come first. If there are none, the sign is taken out."""
@@ -178,7 +176,7 @@ class _Writer:
         if factor.free or not factor.power.is_integer():
             sign, base = 1.0, _signed((sign, base))
         if factor.free:
-            base = base if factor.scale == 1 else base / factor.scale
+            base = base if factor.scale == 1 else base / factor.scale  # only under a tied coefficient
             power = base ** self.parameter(abs(factor.power), factor.tie)
         else:
             power, sign = _power(base, abs(factor.power)), sign ** abs(factor.power)
@@ -191,6 +189,9 @@ class _Writer:
         if factor.op in ("sin", "cos") and factor.inner[-1].free and not factor.inner[-1].factors:
             phase = factor.inner[-1]._replace(value=math.remainder(factor.inner[-1].value, math.tau))
             factor = factor._replace(inner=(*factor.inner[:-1], phase))
+        if factor.op == "exp" and all(abs(term.value) == DECADE for term in factor.inner):
+            exponent = tuple(term._replace(value=term.value / DECADE) for term in factor.inner)
+            return 1.0, call("**", 10, _signed(self.sum(exponent, "exp")))
         sign, inner = self.sum(factor.inner, factor.op)
         if factor.op == SUM:
             return sign, inner

@@ -14,9 +14,9 @@ from biosym._search.shapes.growing import filled
 from biosym._search.shapes.library import Filler
 from biosym._search.shapes.shape import Shape, normalise
 
-LEVEL_WIDTH = 1.5  # nats
+LEVEL_WIDTH = 2.5  # nats
 SHRINK, NEAR, WIDE = range(3)
-_LEVELS_PAST_THE_BEST = 4
+_LEVELS_PAST_THE_BEST = 3
 
 
 @dataclass(slots=True, eq=False)

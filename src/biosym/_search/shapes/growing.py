@@ -8,6 +8,7 @@ import numpy as np
 
 from biosym._search.shapes.library import (
     BASIC,
+    DEEP,
     PAIRS,
     POWERS,
     WIDE,
@@ -46,12 +47,13 @@ def families(
         else:
             shelves = [[WIDE, PAIRS], [BASIC, PAIRS], [BASIC], []][site.depth]
         fillers = library.fillers(shelves, inputs, site.depth)
+        if wide and not site.depth and not any(factor.inner for term in shape for factor in term.factors):
+            fillers += library.fillers([DEEP], inputs[:3], 0)
         if wide and not site.depth:
             fillers += [
                 each for column in frequencies for each in library.waves(column, frequencies[column], 0)
             ]
-        if site.terms != (Term((), site.terms[0].value),):
-            yield Family(site.rebuild((Term((HOLE,)), *site.terms)), fillers)
+        yield Family(site.rebuild((Term((HOLE,)), *site.terms)), fillers)
         for index, term in enumerate(site.terms):
             if not term.factors and (len(site.terms) > 1 and term.free):
                 continue
@@ -199,6 +201,7 @@ def relaxations(
             m = monomial(0.6)
             outer = [one_plus(m), one_plus(m, -1.0), one_plus(m, -0.5, free=True), applied("exp", m)]
             outer += [
+                applied("expm1", m),
                 Factor("expm1", (Term(m),), -1.0),
                 applied("sin", m),
                 applied("cos", m),

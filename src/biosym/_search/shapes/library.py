@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import combinations, permutations
+from itertools import combinations, combinations_with_replacement, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -15,9 +15,10 @@ from biosym._search.shapes.shape import INPUT, ONE, SUM, Factor, Term
 Product = tuple[Factor, ...]
 
 # Shelves, from the commonest parts to the rarest.
-POWERS, BASIC, WIDE, PAIRS = "powers", "basic", "wide", "pairs"
+POWERS, BASIC, WIDE, PAIRS, DEEP = "powers", "basic", "wide", "pairs", "deep"
 
 _WAVES = ("sin", "cos")
+_FIRST_TAG = 100  # clear of any tie in a template
 _MINUS_ONE = Term((), -1.0, False)
 
 
@@ -89,6 +90,8 @@ class Library:
     def _stock(self, shelf: str, chosen: tuple[int, ...], depth: int) -> list[Filler]:
         if shelf == PAIRS:
             return self._priced(list(self._pairs(*chosen)), depth)
+        if shelf == DEEP:
+            return self._priced(list(self._deep(*chosen)), depth)
         make = {POWERS: self._powers, BASIC: self._basic, WIDE: self._wide}[shelf]
         return self._priced([(factor,) for factor in make(*chosen)], depth)
 
@@ -124,12 +127,37 @@ class Library:
         yield applied("exp", (one_plus(x, 2.0),))
         yield Factor(SUM, (Term(x), Term((self.input(column, 2.0),)), ONE), -1.0)
 
+    def _deep(self, column: int) -> Iterator[Product]:
+        """Two steps at once, since a curve's halfway shape often fits too badly to be followed."""
+        x, *others = self._powers(column)
+        exp = applied("exp", (x,))
+        for inside in (*others, exp, applied("expm1", (x,)), one_plus((x,), 2.0), applied("log", (x,))):
+            yield from ((f,) for f in self.wrappings((inside,), wide=True) if f.op not in _WAVES)
+        for power in (2.0, 3.0, 4.0):
+            yield (applied("expm1", (x,))._replace(power=power),)
+            yield from ((one_plus((inside,), -power),) for inside in (x, others[0], exp))
+        yield (Factor(SUM, (Term((exp,), -1.0, False), ONE), math.nan, free=True),)
+        yield (applied("exp", (applied("log", (x,))._replace(power=2.0),)),)
+        yield (Factor(SUM, (Term((exp,)), Term((exp,)), ONE), -1.0),)
+        yield (Factor(SUM, (Term((x,)), Term((others[1],)), ONE), 0.5),)
+        simple = [x, others[-1], *self.wrappings((x,), wide=False), one_plus((others[0],), -1.0)]
+        yield from (
+            pair
+            for pair in combinations_with_replacement(simple, 2)
+            if pair[0].op == SUM or pair[0].op != pair[1].op
+        )
+        # One argument, used twice.
+        rate, shift = Term((x,), tie=_FIRST_TAG), Term(tie=_FIRST_TAG + 1)
+        yield (Factor(SUM, (rate, shift)), Factor("expm1", (rate, shift), -1.0))
+        yield (Factor(SUM, (rate, ONE)), Factor("exp", (rate,), -1.0))
+
     def _pairs(self, first: int, second: int) -> Iterator[Product]:
         x, y = self.input(first), self.input(second)
         difference = (Term((x,), 1.0, False), Term((y,), -1.0, False))
         yield (x, y)
         yield from ((Factor(SUM, difference, power),) for power in (1.0, 2.0, -1.0))
-        yield from ((Factor(op, difference),) for op in _WAVES)
+        for angle in (difference, (Term((x, y), 1.0, False),), (Term((x, y), 2.0, False),)):
+            yield from ((Factor(op, angle),) for op in _WAVES)
         yield (Factor(SUM, (Term((x,), 1.0, False), Term((y,))), -1.0),)
         ratios = [(self.input(a), self.input(b, -1.0)) for a, b in permutations((first, second))]
         yield from ratios

@@ -21,12 +21,13 @@ from biosym._search.shapes.library import Filler, Library
 from biosym._search.shapes.shape import Shape, Term, columns, normalise
 from biosym._search.workers import Workers
 
-SCREEN = Effort(starts=1, probes=4, steps=8, tolerance=1e-3)
+SCREEN = Effort(starts=1, probes=6, steps=12, tolerance=1e-3)
+FIRST = Effort(starts=2, probes=8, steps=20, tolerance=1e-3)  # there is no parent to start from
 CAREFUL = Effort(starts=1, probes=8, steps=30, tolerance=1e-5)
 RELAXED = Effort(starts=1, probes=4, steps=25, tolerance=1e-3)
 POLISH = Effort(starts=3, probes=6, steps=40, tolerance=1e-7)
 
-_KEPT_PER_LEVEL = 6  # from each batch
+_KEPT_PER_LEVEL = 3  # from each batch
 _COST_PAST_THE_BEST = 14.0
 _MOST_COST = 110.0
 _IN_FLIGHT = 3  # batches; fixed, so that the result does not depend on the number of workers
@@ -75,7 +76,7 @@ class ShapeSearch:
 
     def add(self, shapes: Iterable[Shape]) -> None:
         """Fits shapes to start from, whatever is left of the budget."""
-        self._submit(self._singles(shapes, CAREFUL), Workers(1, Budget(math.inf)))
+        self._submit(self._singles(map(normalise, shapes), CAREFUL), Workers(1, Budget(math.inf)))
         self._collect(0)
 
     def run(self, budget: Budget, workers: Workers, done: Callable[[], bool], grow: bool) -> None:
@@ -85,7 +86,7 @@ class ShapeSearch:
             before, fitted = self.work, self.fitted
             stage, greedy = _SCHEDULE[self._round % len(_SCHEDULE)]
             self._round += 1
-            busy = self.shrink(workers, [True, True, False])
+            busy = self.shrink(workers, [self._round % 4 > 0])
             if grow and not self.exact:
                 busy |= self._grow(stage, greedy, workers)
             self._collect(_IN_FLIGHT if busy else 0)
@@ -114,7 +115,7 @@ class ShapeSearch:
         parents = [entry for each in greedy if (entry := self._next(SHRINK, each))]
         if parents:
             children = (child for parent in parents for child in shrinking.shrink(parent.shape))
-            self._submit(self._singles(children, CAREFUL), workers)
+            self._submit(self._singles(map(normalise, children), CAREFUL), workers)
         return bool(parents)
 
     def _grow(self, stage: int, greedy: bool, workers: Workers) -> bool:
@@ -128,7 +129,9 @@ class ShapeSearch:
             residuals *= self.objective.weights
         inputs = self.clues.inputs(columns(shape), fitted, residuals)
         frequencies = {column: self.clues.frequency(column, residuals) for column in inputs} if wide else {}
-        batch = self._singles(growing.variations(shape, self.library, inputs, wide), SCREEN)
+        batch = self._singles(
+            growing.variations(shape, self.library, inputs, wide), SCREEN if columns(shape) else FIRST
+        )
         batch.parent_loss = parent.loss
         for template, fillers in growing.families(shape, self.library, inputs, wide, frequencies):
             if fillers:
@@ -176,8 +179,7 @@ class ShapeSearch:
     def _singles(self, shapes: Iterable[Shape], effort: Effort) -> _Batch:
         batch = _Batch(effort)
         for shape in shapes:
-            if shape := normalise(shape):
-                batch.add(shape, [self.encoder.program(shape)])
+            batch.add(shape, [self.encoder.program(shape)])
         return batch
 
     def _submit(self, batch: _Batch, workers: Workers) -> None:
@@ -220,7 +222,7 @@ class ShapeSearch:
             if self.seen[key]:
                 self.seen[key] = loss
         scores = self.objective.description_length(fits.losses, fits.sizes, costs)
-        levels = ((costs + 2.5 * fits.sizes / len(self.objective.parts)) / LEVEL_WIDTH).astype(int)
+        levels = ((costs + 4 * fits.sizes / len(self.objective.parts)) / LEVEL_WIDTH).astype(int)
         order = np.lexsort((scores, levels))
         ranks = np.arange(len(order)) - np.searchsorted(levels[order], levels[order])
         usable = np.isfinite(scores) & ((fits.sizes < self.objective.size - 1) | (fits.sizes == 1))
@@ -243,7 +245,7 @@ class ShapeSearch:
                 self.frontier.push(entry, stage, handicap)
 
     def _relax(self, shapes: list[Shape], workers: Workers) -> None:
-        batch = self._singles(shapes, RELAXED)
+        batch = self._singles(map(normalise, shapes), RELAXED)
         programs = Programs.join(batch.codes)
         allowed = np.flatnonzero(np.isfinite(summary(programs)[1]))
         if not len(allowed):
@@ -263,7 +265,7 @@ class ShapeSearch:
             rounded = (
                 shrinking.with_round_powers(shape, within) for shape in fitted for within in (0.1, 0.5)
             )
-            self._submit(self._singles(rounded, CAREFUL), workers)
+            self._submit(self._singles(map(normalise, rounded), CAREFUL), workers)
 
         self._pending.append(round_the_best)
 

@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 INPUT = "x"
 SUM = "+"  # a sum in brackets, with no function applied
+
+# The values that a coefficient may be fixed at, and how many nats more surprising than 1 each is.
+ROUND = {1.0: 0.0, 2.0: 1.0, 0.5: 1.0, 3.0: 1.8, 1 / 3: 1.8, 4.0: 1.8, 0.25: 1.8, 0.1: 2.2, 10.0: 2.2}
+ROUND |= {math.pi: 2.0, 2 * math.pi: 2.0, 1 / (2 * math.pi): 2.0, math.pi**2: 2.5, 1 / (4 * math.pi): 2.5}
+DECADE = math.log(10)  # the rate that makes exp a power of ten, for pH and log doses
 
 
 class Factor(NamedTuple):
@@ -59,7 +65,21 @@ def columns(shape: Shape) -> set[int]:
 
 def ties(shape: Shape) -> list[int]:
     """The tag of each tied value or power."""
-    return [tie for term in all_terms(shape) for tie in (term.tie, *(f.tie for f in term.factors)) if tie]
+    found = []
+    for term in shape:
+        if term.tie:
+            found.append(term.tie)
+        for factor in term.factors:
+            if factor.tie:
+                found.append(factor.tie)
+            if factor.inner:
+                found += ties(factor.inner)
+    return found
+
+
+def degrees(term: Term) -> dict[int, float]:
+    """The power of each input in a term, which gives the unit of its coefficient."""
+    return {factor.column: factor.power for factor in term.factors if factor.op == INPUT}
 
 
 def is_rigid(factor: Factor) -> bool:
@@ -88,8 +108,8 @@ def with_values(shape: Shape, values: Iterator[float]) -> Shape:
     """The shape with its free numbers taken from `values`."""
     return rebuild(
         shape,
-        lambda factor: (factor._replace(power=next(values)) if factor.free else factor,),
-        lambda term: term._replace(value=next(values)) if term.free else term,
+        lambda f: (Factor(f.op, f.inner, next(values), *f[3:]) if f.free else f,),
+        lambda term: Term(term.factors, next(values), True, term.tie) if term.free else term,
     )
 
 
@@ -104,10 +124,22 @@ def raised(base: float, power: float) -> float:
 def normalise(shape: Shape) -> Shape:
     """The same function in normal form: merged, flattened, sorted, and with no redundant constant."""
     shape = _sum(shape, outermost=True)
-    uses = Counter(ties(shape))
-    if not uses:
+    if not ties(shape):
         return shape
-    tags = {tie: tag for tag, tie in enumerate((tie for tie, count in uses.items() if count > 1), 1)}
+    # A tie lasts only while it has two members of equal size.
+    members = defaultdict(list)
+    for term in all_terms(shape):
+        members[term.tie].append(
+            term.value if term.free and not any(f.free for f in term.factors) else math.nan
+        )
+        for factor in term.factors:
+            members[factor.tie].append(factor.power if factor.free else math.nan)
+    intact = [
+        tie
+        for tie, (first, *rest) in members.items()
+        if tie and first and rest and all(math.isclose(abs(each), abs(first)) for each in rest)
+    ]
+    tags = {tie: tag for tag, tie in enumerate(intact, 1)}
     return rebuild(
         shape,
         lambda factor: (factor._replace(tie=tags.get(factor.tie, 0)),),
@@ -115,6 +147,7 @@ def normalise(shape: Shape) -> Shape:
     )
 
 
+@lru_cache(maxsize=4096)
 def _order(factor: Factor) -> tuple[Any, ...]:
     inner = tuple(tuple(map(_order, term.factors)) for term in factor.inner)
     return (factor.op != INPUT, factor.op, factor.column, inner, math.inf if factor.free else factor.power)
@@ -122,15 +155,18 @@ def _order(factor: Factor) -> tuple[Any, ...]:
 
 def _sum(shape: Shape, outermost: bool = False) -> Shape:
     terms: list[Term] = []
-    for term in (each for whole in shape for each in _unbracketed(_product(whole), outermost)):
-        rigid = all(map(is_rigid, term.factors))
-        twin = next((i for i, other in enumerate(terms) if rigid and other.factors == term.factors), None)
-        if twin is None:
-            terms.append(term._replace(free=True, tie=0) if outermost else term)
-        else:
-            terms[twin] = Term(term.factors, terms[twin].value + term.value, terms[twin].free or term.free)
-    # The constant comes last, since its start is drawn from the sum of the others.
-    return tuple(sorted(terms, key=lambda term: (not term.factors, tuple(map(_order, term.factors)))))
+    for whole in shape:
+        for term in _unbracketed(_product(whole), outermost):
+            for i, other in enumerate(terms):
+                if other.factors == term.factors and all(map(is_rigid, term.factors)):
+                    terms[i] = Term(term.factors, other.value + term.value)
+                    break
+            else:
+                terms.append(Term(term.factors, term.value) if outermost else term)
+    if len(terms) > 1:
+        # The constant comes last, since its start is drawn from the sum of the others.
+        terms.sort(key=lambda term: (not term.factors, tuple(map(_order, term.factors))))
+    return tuple(terms)
 
 
 def _unbracketed(term: Term, outermost: bool) -> Shape:
@@ -144,10 +180,12 @@ def _unbracketed(term: Term, outermost: bool) -> Shape:
         return (term,)
     free = term.free or outermost
     return tuple(
-        each._replace(value=each.value * term.value, free=each.free or free) for each in factor.inner
+        _product(each._replace(value=each.value * term.value, free=each.free or free))
+        for each in factor.inner
     )
 
 
+@lru_cache(maxsize=4096)
 def _product(term: Term) -> Term:
     value, free = term.value, term.free
     pending, factors = list(term.factors), list[Factor]()
@@ -156,7 +194,7 @@ def _product(term: Term) -> Term:
         if factor.power == 0 and not factor.free:
             continue
         if factor.op != INPUT:
-            factor = factor._replace(inner=_sum(factor.inner))
+            factor = Factor(factor.op, _sum(factor.inner), *factor[2:])
             inner, power = factor.inner, factor.power
             if not any(each.factors for each in inner):
                 continue
@@ -168,10 +206,10 @@ def _product(term: Term) -> Term:
                     for each in inner[0].factors
                 ]
                 continue
-            if factor.op == SUM and free and all(each.free for each in inner):
+            if factor.op == SUM and free and inner[-1].free and is_scalable(factor):
                 factor, multiplier = with_gauge(factor, len(inner) - 1)
                 value *= multiplier
-            if factor.op == "exp":
+            if factor.op == "exp" and (power != 1 or factor.free or not inner[-1].factors):
                 value *= raised(math.e, power * sum(each.value for each in inner if not each.factors))
                 inner = tuple(
                     each._replace(value=each.value * power, free=each.free or factor.free)
@@ -195,6 +233,7 @@ def _product(term: Term) -> Term:
             factors.append(factor)
     if not free and value != value:
         value = 1.0
+    free = free or (abs(value) not in ROUND and abs(value) != DECADE) or any(f.scale != 1 for f in factors)
     return Term(tuple(sorted(factors, key=_order)), value, free, term.tie)
 
 
@@ -202,18 +241,26 @@ def _same_base(a: Factor, b: Factor) -> bool:
     return (a.op, a.column, a.inner) == (b.op, b.column, b.inner) and is_rigid(a._replace(free=False))
 
 
-def with_gauge(factor: Factor, index: int) -> tuple[Factor, float]:
+def is_scalable(bracket: Factor) -> bool:
+    """Whether any of the bracket's terms could be the one that goes without a coefficient."""
+    return sum(not term.free for term in bracket.inner) <= 1 and not any(term.tie for term in bracket.inner)
+
+
+def with_gauge(bracket: Factor, index: int) -> tuple[Factor, float]:
     """A bracketed sum, rescaled so that term `index` has no coefficient; and what that takes out of it."""
-    pivot = factor.inner[index].value
-    whole_power = not factor.free and factor.power.is_integer()
+    chosen = bracket.inner[index]
+    pivot = chosen.value * math.prod(raised(f.scale, -f.power) for f in chosen.factors if f.scale != 1)
     if not 0 < abs(pivot) < math.inf:
         pivot = 1.0
-    divisor = pivot if whole_power else abs(pivot)
-    release = factor.inner[index].free
-    inner = tuple(
-        Term(term.factors, math.copysign(1, pivot / divisor), False)
-        if i == index
-        else term._replace(value=term.value / divisor, free=term.free or release)
-        for i, term in enumerate(factor.inner)
+    divisor = pivot if not bracket.free and bracket.power.is_integer() else abs(pivot)
+    inner = [Term(term.factors, term.value / divisor) for term in bracket.inner]
+    inner[index] = Term(
+        tuple(f._replace(scale=1.0) for f in chosen.factors), math.copysign(1, pivot / divisor), False
     )
-    return factor._replace(inner=inner), raised(divisor, factor.power)
+    return bracket._replace(inner=tuple(inner)), raised(divisor, bracket.power)
+
+
+def regauged(term: Term, place: int, index: int) -> Term:
+    """The same free term, with the gauge of the bracket at `place` moved to its term `index`."""
+    bracket, multiplier = with_gauge(term.factors[place], index)
+    return Term((*term.factors[:place], bracket, *term.factors[place + 1 :]), term.value * multiplier)

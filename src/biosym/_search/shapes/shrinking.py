@@ -1,25 +1,33 @@
 """Moves that keep the curve and shorten its description: drop, round, tie, factor, and rewrite."""
 
 import math
+from bisect import bisect
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, pairwise
+from typing import Any
 
-from biosym._search.shapes.costs import ROUND
 from biosym._search.shapes.shape import (
+    DECADE,
     INPUT,
+    ROUND,
     SUM,
     Factor,
     Shape,
     Term,
+    all_factors,
     all_terms,
     columns,
-    is_rigid,
+    degrees,
+    is_scalable,
     raised,
     rebuild,
+    regauged,
     ties,
-    with_gauge,
 )
 from biosym._search.shapes.sites import OUTERMOST, Site, sites
+
+_ROUND_VALUES = sorted(ROUND)
+_ROUND_EDGES = [math.sqrt(low * high) for low, high in pairwise(_ROUND_VALUES)]
 
 
 def shrink(shape: Shape) -> Iterator[Shape]:
@@ -29,8 +37,8 @@ def shrink(shape: Shape) -> Iterator[Shape]:
         yield from _gatherings(site)
         yield from _rewritings(site)
     yield from _ties(shape)
-    yield rebuild(shape, on_term=lambda term: _with_round_value(term, 0.06))
-    yield with_round_powers(shape, 0.06)
+    if sum(factor.free for factor in all_factors(shape)) > 1:
+        yield with_round_powers(shape, 0.06)
 
 
 def _drops(site: Site) -> Iterator[Shape]:
@@ -43,9 +51,9 @@ def _drops(site: Site) -> Iterator[Shape]:
 
 
 def _nearest_round(value: float, within: float) -> float | None:
-    if not 0 < abs(value) < math.inf:
+    if not 0.05 < abs(value) < 20:
         return None
-    nearest = min(ROUND, key=lambda each: abs(math.log(abs(value) / each)) + 0.02 * ROUND[each])
+    nearest = _ROUND_VALUES[bisect(_ROUND_EDGES, abs(value))]
     return math.copysign(nearest, value) if abs(math.log(abs(value) / nearest)) < within else None
 
 
@@ -90,17 +98,16 @@ def _roundings(site: Site) -> Iterator[Shape]:
         for index, term in enumerate(site.terms):
             if (rounded := _with_round_value(term, 0.25)) is not term:
                 yield site.with_term(index, rounded)
+            if site.op == "exp" and site.depth > 1 and term.free and abs(abs(term.value) / DECADE - 1) < 0.2:
+                yield site.with_term(index, Term(term.factors, math.copysign(DECADE, term.value), False))
 
 
 def _gauges(term: Term) -> Iterator[Term]:
-    """The term as it is, and with each other choice of which coefficient a bracket goes without."""
+    """The term as it is, and with each other choice of which coefficient a root goes without."""
     yield term
     for place, factor in enumerate(term.factors):
-        if factor.op == SUM and term.free and sum(not each.free for each in factor.inner) == 1:
-            for index in (i for i, each in enumerate(factor.inner) if each.free):
-                changed, multiplier = with_gauge(factor, index)
-                factors = (*term.factors[:place], changed, *term.factors[place + 1 :])
-                yield Term(factors, term.value * multiplier)
+        if factor.op == SUM and term.free and abs(factor.power) == 0.5 and is_scalable(factor):
+            yield from (regauged(term, place, i) for i, each in enumerate(factor.inner) if each.free)
 
 
 def _alike(a: Factor, b: Factor) -> bool:
@@ -138,10 +145,9 @@ def _gatherings(site: Site) -> Iterator[Shape]:
                 yield site.rebuild((Term((*shared, Factor(SUM, (first, each))), a.value), *others))
 
 
-def divided_through(term: Term, place: int, index: int) -> Term:
-    """The same term, with the bracket at `place` divided by the powers of inputs in its term `index`."""
+def _divided_through(term: Term, place: int, monomial: tuple[Factor, ...]) -> Term:
+    """The same term, with a product of inputs taken out of the bracket at `place`."""
     bracket = term.factors[place]
-    monomial = [f for f in bracket.inner[index].factors if f.op == INPUT and is_rigid(f)]
     inverse = tuple(f._replace(power=-f.power) for f in monomial)
     inner = tuple(each._replace(factors=each.factors + inverse) for each in bracket.inner)
     outside = tuple(f._replace(power=f.power * bracket.power) for f in monomial)
@@ -150,35 +156,32 @@ def divided_through(term: Term, place: int, index: int) -> Term:
 
 
 def _rewritings(site: Site) -> Iterator[Shape]:
+    """The same function with its inputs placed otherwise, which may be shorter or have better neighbours."""
     for index, place, factor in site.factors():
-        if factor.op != SUM or factor.free:
-            continue
-        for i, each in enumerate(factor.inner):
-            if any(f.op == INPUT and not f.free for f in each.factors):
-                term = site.terms[index]
-                if each.free and term.free and sum(not t.free for t in factor.inner) == 1:
-                    changed, multiplier = with_gauge(factor, i)
-                    factors = (*term.factors[:place], changed, *term.factors[place + 1 :])
-                    term = Term(factors, term.value * multiplier)
-                yield site.with_term(index, divided_through(term, place, i))
+        if factor.op == SUM and not factor.free:
+            monomials = [tuple(f for f in t.factors if f.op == INPUT and not f.free) for t in factor.inner]
+            for monomial in dict.fromkeys([*monomials, *((f,) for each in monomials for f in each)]):
+                if monomial:
+                    yield site.with_term(index, _divided_through(site.terms[index], place, monomial))
 
 
 def _ties(shape: Shape) -> Iterator[Shape]:
-    """Two inner coefficients, or two powers, on the same inputs and nearly in a simple ratio, as one."""
-    inner = [term for term in all_terms(shape) if term.free and not any(term is each for each in shape)]
-    powers = [factor for term in all_terms(shape) for factor in term.factors if factor.free]
+    """Two inner coefficients with like units, or two powers of one input, as one if they are nearly equal."""
+    inner = [term for term in all_terms(shape) if term.free and term not in shape]
     tag = 1 + max(ties(shape), default=0)
     for a, b in combinations(inner, 2):
-        ratio = _nearest_round(b.value / a.value, 0.2) if a.value else None
-        if ratio and abs(ratio) in (1, 2, 0.5) and not b.tie and columns((a,)) == columns((b,)):
-            terms = {a: a._replace(tie=a.tie or tag), b: b._replace(value=ratio * a.value, tie=a.tie or tag)}
-            yield rebuild(shape, on_term=lambda term: terms.get(term, term))  # noqa: B023
-    for f, g in combinations(powers, 2):
-        ratio = _nearest_round(g.power / f.power, 0.2) if f.power else None
-        if ratio and abs(ratio) == 1 and not g.tie:
-            factors = {
-                f: f._replace(tie=f.tie or tag),
-                g: g._replace(power=ratio * f.power, tie=f.tie or tag),
-            }
-            if columns((Term((f,)),)) == columns((Term((g,)),)):
-                yield rebuild(shape, on_factor=lambda factor: (factors.get(factor, factor),))  # noqa: B023
+        if _close(a.value, b.value) and not b.tie and sum(degrees(a).values()) == sum(degrees(b).values()):
+            tied = b._replace(value=math.copysign(a.value, b.value), tie=a.tie or tag)
+            yield _swapped(shape, {a: a._replace(tie=tied.tie), b: tied})
+    for f, g in combinations([factor for factor in all_factors(shape) if factor.free], 2):
+        if _close(f.power, g.power) and not g.tie and columns((Term((f,)),)) == columns((Term((g,)),)):
+            twin = g._replace(power=math.copysign(f.power, g.power), tie=f.tie or tag)
+            yield _swapped(shape, {f: f._replace(tie=twin.tie), g: twin})
+
+
+def _close(a: float, b: float) -> bool:
+    return math.isclose(abs(a), abs(b), rel_tol=0.3)
+
+
+def _swapped(shape: Shape, parts: dict[Any, Any]) -> Shape:
+    return rebuild(shape, lambda factor: (parts.get(factor, factor),), lambda term: parts.get(term, term))

@@ -1,7 +1,9 @@
 """The shape search as a strategy: on growing samples of the rows, ending with formulas fitted to all."""
 
+import gc
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -52,15 +54,27 @@ class Shapes:
 def _run(search: ShapeSearch, shapes: list[Shape], budget: Budget, workers: int) -> None:
     def settled() -> bool:
         """A simple leader has few rivals to try, so it needs to stand for less long."""
-        patience = budget.work * min(0.6, 0.03 * (search.best.level + 1))
+        patience = budget.work * min(0.6, 0.04 * (search.best.level + 1))
         return budget.seconds is None and search.work > 1.5 * search.work_at_best + patience
 
     search.add(shapes)
     try:
-        with Workers(workers, budget) as pool:
+        with _collector_paused(), Workers(workers, budget) as pool:
             search.run(budget, pool, settled, grow=len(search.objective.y) <= _GROWING_UP_TO)
     except KeyboardInterrupt:
         budget.interrupt()
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The search makes no reference cycles, but its many tuples set off full collections of 0.1 s each."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _samples(objective: Objective, seed: int) -> Iterator[Objective]:
