@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from biosym._discover import discover as discover
     from biosym._errors import InputError as InputError
+    from biosym._fit import fit as fit
     from biosym._results import Front as Front
     from biosym._results import Model as Model
     from biosym._results import Parameter as Parameter
@@ -18,9 +19,10 @@ _HOMES = {
     "Model": "_results",
     "Parameter": "_results",
     "discover": "_discover",
+    "fit": "_fit",
     "read_table": "_tables",
 }
-_MODULES = ["benchmark", "datasets", "operators", "symbolic"]
+_MODULES = ["benchmark", "datasets", "laws", "operators", "symbolic"]
 
 __all__ = [*_HOMES, *_MODULES]
 

@@ -6,19 +6,37 @@ from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Any
 
-from biosym._errors import InputError
-from biosym._records import Settings
+from biosym._errors import InputError, unknown_name
+from biosym._records import Options, Settings
 from biosym.operators import resolve
 
 # Past this many threads, the Python that feeds them is the limit.
 _USEFUL_WORKERS = 8
+NOISES = ("auto", "constant", "proportional", "combined", "poisson")
 
 
 def search_settings(
-    operators: str | Iterable[str], seed: int, effort: float, time_limit: float | None
+    operators: str | Iterable[str],
+    seed: int,
+    effort: float,
+    time_limit: float | None,
+    known_laws: bool = True,
 ) -> Settings:
     limit = None if time_limit is None else _positive("time_limit", time_limit)
-    return Settings(resolve(operators), _whole("seed", seed, 0), _positive("effort", effort), limit)
+    return Settings(
+        resolve(operators), _whole("seed", seed, 0), _positive("effort", effort), limit, bool(known_laws)
+    )
+
+
+def fit_options(
+    noise: str, robust: bool, group: Any = None, shared: str | Iterable[str] | None = None
+) -> Options:
+    if not isinstance(noise, str) or noise not in NOISES:
+        raise unknown_name("noise model", noise, NOISES)
+    if shared is not None and group is None:
+        raise InputError("shared names the parameters that groups have in common. Give group as well.")
+    names = None if shared is None else (shared,) if isinstance(shared, str) else tuple(shared)
+    return Options(noise, bool(robust), names)
 
 
 def worker_count(workers: int | None) -> int:

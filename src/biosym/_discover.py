@@ -1,17 +1,29 @@
 """The main job: from measurements to the front of laws."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
-from biosym._checks import search_settings, worker_count
-from biosym._finishing import choose_front, to_fit
+from biosym._checks import fit_options, search_settings, worker_count
+from biosym._errors import InputError
+from biosym._expressions import Expr
+from biosym._finishing import Finisher
 from biosym._fitting.objective import Objective, load_kernels
-from biosym._intake import read_data
+from biosym._formulas import columns_in, hypothesis, read_formula
+from biosym._inference.groups import check_shared
+from biosym._inference.hypotheses import Hypothesis
+from biosym._intake import as_table, read_data
+from biosym._noise.choosing import check_noise
 from biosym._progress import reporting
-from biosym._results import Front, Model
+from biosym._records import Data
+from biosym._results import Front
 from biosym._search.budget import Budget
-from biosym._search.interface import Task
+from biosym._search.interface import Candidate, Strategy, Task
 from biosym._search.shapes.strategy import Shapes
+
+_PILOT_SHARE = 0.15
+_KEPT_CANDIDATES = 40
 
 
 def discover(
@@ -26,6 +38,12 @@ def discover(
     workers: int | None = None,
     weights: Any = None,
     progress: bool | Callable[[float], None] | None = None,
+    known_laws: bool = True,
+    compare: str | Iterable[str] = (),
+    noise: str = "auto",
+    robust: bool = True,
+    group: Any = None,
+    shared: str | Iterable[str] | None = None,
 ) -> Front:
     """Find the laws that best trade accuracy for simplicity. Ctrl-C returns those found so far.
 
@@ -40,17 +58,78 @@ def discover(
     weights: each row's 1/variance, up to a common factor: values, or a column's name.
     progress: True or False for a bar, or a function to call with the share done. By default a bar
         appears when a run on a terminal takes over a second.
+    known_laws: whether the laws in `biosym.laws` compete with the discovered shapes. They name them either way.
+    compare: formulas or law names of your own, to rank with the rest in `front.compared`.
+    noise: "constant", "proportional", "combined", "poisson", or "auto" to choose among them.
+    robust: whether to allow for gross outliers, and for correlated residuals along a dense curve.
+    group: a column's name, or a label for each row, to find one law for all the groups.
+    shared: the parameters that the groups have in common; by default the data choose.
     """
-    settings, threads = search_settings(operators, seed, effort, time_limit), worker_count(workers)
-    data = read_data(X, y, x, weights)
-    objective, strategy = Objective(data.X, data.y, data.weights), Shapes()
+    settings = search_settings(operators, seed, effort, time_limit, known_laws)
+    options, threads = fit_options(noise, robust, group, shared), worker_count(workers)
+    stated = [compare] if isinstance(compare, str) else list(compare or ())
+    table, named = as_table(X) if stated else (None, False)
+    data = read_data(table if named else X, y, x, weights, group)
+    check_noise(data, options)
+    compared = [_stated(formula, data, table.columns if named else ()) for formula in stated]  # type: ignore[union-attr]
+    strategy = Shapes()
     load_kernels()
     with reporting(progress) as report:
         budget = Budget(settings.effort * strategy.default_work(*data.X.shape), settings.time_limit, report)
-        candidates = strategy.search(
-            Task(objective, data.inputs, settings.operators, budget, settings.seed, threads)
+        finisher = Finisher(data, options, settings, compared)
+        run = _Run(
+            strategy, Task(finisher.steering, data.inputs, settings.operators, budget, settings.seed, threads)
         )
-    steps, best = choose_front(candidates, data)
-    models = [Model(to_fit(step, objective, data), data) for step in steps]
-    notes = [*data.notes, *["The search was interrupted; this is the front so far."] * budget.interrupted]
-    return Front(models, models[steps.index(best)], data, settings, notes)
+        try:
+            run.search_and_weigh(finisher)
+            ranking = finisher.rank(run.candidates, run.searched, hurry=budget.interrupted)
+        except KeyboardInterrupt:
+            budget.interrupt()
+            ranking = finisher.rank(run.candidates, run.searched, hurry=True)
+    check_shared(ranking.fits[0], options.shared)
+    notes = ["The search was interrupted; this is the front so far."] * budget.interrupted
+    return Front(ranking, settings, options, run.candidates[:_KEPT_CANDIDATES], notes)
+
+
+def _stated(text: str, data: Data, columns: Sequence[Any]) -> Hypothesis:
+    formula = read_formula(text, columns)
+    for column in columns_in(formula, columns).values() if isinstance(formula, Expr) else ():
+        if str(column) not in (*data.columns, data.response):
+            raise InputError(
+                f"The formula {text!r} uses the column {column!r}, which is no input. Add it to x."
+            )
+    return hypothesis(formula, data)
+
+
+class _Run:
+    """A pilot search shows how the readings scatter, and that steers the rest."""
+
+    def __init__(self, strategy: Strategy, task: Task) -> None:
+        self._strategy, self._task = strategy, task
+        self.candidates: list[Candidate] = []
+        self.searched = task.objective
+
+    def search_and_weigh(self, finisher: Finisher) -> None:
+        budget = self._task.budget
+        self._search(finisher.plain.steering, _PILOT_SHARE)
+        began = time.perf_counter()
+        unusual = not budget.interrupted and finisher.weigh_noise(self.candidates, self.searched)
+        if budget.seconds is not None:
+            # Finishing takes about as long as that did, and as long again for each of the fits to a large table.
+            reserve = (time.perf_counter() - began) * (1 if finisher.whole is finisher.local else 2)
+            budget.seconds -= min(reserve, budget.seconds / 2)
+        # The pilot's misfit can pass for unusual noise, so some budget is kept in case the choice changes.
+        for share in (0.6, 1.0) if unusual else (1.0,):
+            if budget.used >= 1:
+                break
+            self._search(finisher.steering, share)
+            if budget.interrupted or not finisher.weigh_noise(self.candidates, self.searched):
+                if budget.seconds is None or share == 1:
+                    break
+
+    def _search(self, objective: Objective, share: float) -> None:
+        task = replace(
+            self._task, objective=objective, budget=self._task.budget.part(share), seeds=self.candidates
+        )
+        if found := self._strategy.search(task):
+            self.candidates, self.searched = found, objective

@@ -1,61 +1,235 @@
-"""From a search's candidates to the fits on the front."""
+"""From a search's candidates to named, ranked and distinct fits, under the noise model that they call for."""
 
-from collections.abc import Callable, Iterable
-from functools import cache
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, cached_property
 
 import numpy as np
 
-from biosym._expressions.derivatives import jacobian
+from biosym._expressions import Expr, symbol
 from biosym._expressions.numbers import rounded_values
+from biosym._fitting.forms import solve_apart
 from biosym._fitting.objective import Objective
 from biosym._fitting.poles import has_pole
-from biosym._records import Data, Fit
+from biosym._inference.catalogue import Variant, applicable
+from biosym._inference.groups import share
+from biosym._inference.hypotheses import Hypothesis, fit_laws
+from biosym._inference.ranking import Ranking, staircase
+from biosym._inference.recognition import Probes, as_rounded
+from biosym._inference.sampling import extend, sample_of
+from biosym._noise.choosing import carry_over, choose_noise
+from biosym._noise.likelihood import Likelihood
+from biosym._records import Data, Fit, Form, Noise, Options, Settings
 from biosym._search.interface import Candidate
 
-# Past the best, a model stays on the front only while the data leave room for it.
-_NATS_PAST_THE_BEST = 5.0
-_MODELS_PAST_THE_BEST = 2
+_NATS_IN_REACH = 10.0
+_LEADING_LAWS = 8
+_LEADERS, _LEADERS_WHEN_COSTLY = 20, 4
 
 
-def choose_front(candidates: list[Candidate], data: Data) -> tuple[list[Candidate], Candidate]:
-    """The front, simplest first, and the best on it. The candidates come best first."""
+class Finisher:
+    """Holds the noise model as it stands: `local` on a sample of the rows, and `whole` on all of them."""
 
-    @cache
-    def sound(candidate: Candidate) -> bool:
-        return not has_pole(candidate.expr, candidate.values, data.inputs, data.X)
+    def __init__(
+        self, data: Data, options: Options, settings: Settings, compared: Sequence[Hypothesis]
+    ) -> None:
+        self._data, self._options, self._compared = data, options, compared
+        self._known_laws, self._operators = settings.known_laws, settings.operators
+        self.plain = self.local = Likelihood(sample_of(data), Noise())
+        self._whole_plain = self.whole = self.plain if self.plain.data is data else Likelihood(data, Noise())
+        self._leader: Fit | None = None
+        self._form = cache(self._new_form)
+        self._sound = cache(self._has_no_pole)
+        self._catalogue: dict[object, tuple[Objective, list[tuple[Variant, Fit]]]] = {}
 
-    best = next(filter(sound, candidates))
-    size = best.expr.size()
-    simpler = [c for c in candidates if c.expr.size() < size and c.loss > best.loss * (1 + 1e-6)]
-    larger = [
-        c for c in candidates if c.expr.size() > size and 0 <= c.score - best.score < _NATS_PAST_THE_BEST
-    ]
-    before = _staircase(simpler, np.inf, sound)
-    return [*before, best, *_staircase(larger, best.loss, sound)[:_MODELS_PAST_THE_BEST]], best
+    @property
+    def steering(self) -> Objective:
+        """What to search on. A few groups are enough to find their common form."""
+        return (self.whole if len(self.local.data.slices) == len(self._data.slices) else self.local).steering
+
+    @cached_property
+    def _probes(self) -> Probes:
+        return Probes(self.plain.data)
+
+    def _new_form(self, expr: Expr) -> Form:
+        return Form(expr, self._data.inputs)
+
+    def _has_no_pole(self, fit: Fit) -> bool:
+        data, form = self.plain.data, fit.form
+        return fit.loss < math.inf and not any(
+            has_pole(form.expr, dict(zip(form.names, values, strict=True)), data.inputs, data.X[rows])
+            for values, rows in zip(fit.table, data.slices, strict=True)
+        )
+
+    def _shapes(self, candidates: Sequence[Candidate], searched: Objective) -> list[Fit]:
+        """The candidates as fits to the sample. `searched` is the objective that they were fitted to."""
+        local, fits = self.local, []
+        for each in candidates:
+            form = self._form(each.expr)
+            table = np.array([[each.values[name] for name in form.names]])
+            fit = Fit(form, table, each.loss, each.structure, each.score + local.offset)
+            if local.data.groups is not None:
+                fit = replace(fit, table=solve_apart(form, local.steering, table))
+            fits.append(
+                fit if searched is local.objective and local.data.groups is None else local.refit(fit)
+            )
+        return fits
+
+    def _laws(self, fit: Fit | None) -> tuple[Objective, list[tuple[Variant, Fit]]]:
+        """The catalogue's fits in the inputs that a fit uses, or in all, and the objective that they are on."""
+        inputs, noise = self._data.inputs, self.local.noise
+        used = inputs if fit is None else fit.form.expr.symbols()
+        columns = tuple(column for column, name in enumerate(inputs) if name in used)
+        key = columns, noise.kind, noise.outliers, noise.correlation > 0
+        if key not in self._catalogue:
+            objective = self.local.steering
+            variants = applicable(self.plain.data, columns, self._operators) if 0 < len(columns) <= 2 else ()
+            found = fit_laws(variants, objective)
+            self._catalogue[key] = objective, [(variant, law) for variant, law, allowed in found if allowed]
+        return self._catalogue[key]
+
+    def _leading_laws(self, shapes: Sequence[Fit]) -> list[Fit]:
+        if not self._known_laws:
+            return []
+        scores = {
+            law: float(objective.description_length(law.loss, law.count, law.structure))
+            for objective, laws in map(self._laws, [None, *sorted(shapes, key=_score)[:3]])
+            for _, law in laws
+            if law.count < max(objective.size - 1, 2)
+        }
+        return [self.local.refit(law) for law in sorted(scores, key=scores.__getitem__)[:_LEADING_LAWS]]
+
+    def weigh_noise(self, candidates: Sequence[Candidate], searched: Objective) -> bool:
+        """Chooses the noise model afresh from the leaders. Returns whether that changes what to search on."""
+        before = self.local.noise
+        shapes = self._shapes(_shortlist(candidates, 3, 1), searched)
+        fits = sorted([*shapes, *self._leading_laws(shapes)], key=_score)
+        leaders: list[Fit] = []
+        for fit in fits:
+            # A flexible leader bends to the very things to be found, so simpler ones get a hearing too.
+            if len(leaders) < 4 and (not leaders or fit.count < leaders[-1].count) and self._sound(fit):
+                leaders.append(fit)
+        if not leaders or (self._leader and leaders[0].score > self._leader.score - 0.1):
+            return False
+        choice = choose_noise(self.plain, leaders, self._options, self.local)
+        if choice is None:
+            return False
+        whole = choice[0]
+        if self._whole_plain is not self.plain:
+            whole = carry_over(
+                choice, self._whole_plain, extend(choice[1], self._whole_plain), self._options
+            )[0]
+        (self.local, self._leader), self.whole, after = choice, whole, choice[0].noise
+        return (before.kind, before.outliers, before.correlation > 0) != (
+            after.kind,
+            after.outliers,
+            after.correlation > 0,
+        )
+
+    def rank(self, candidates: Sequence[Candidate], searched: Objective, hurry: bool = False) -> Ranking:
+        """`candidates` come best first. In a `hurry`, only the few best are finished."""
+        local, large = self.local, self.local is not self.whole
+        count = _LEADERS_WHEN_COSTLY if hurry or large or local.data.groups is not None else _LEADERS
+        shapes = self._shapes(_shortlist(candidates, count + 4, 2), searched)
+        own = [fits[0] for each in self._compared if (fits := each.fits(local))]
+        constant = local.refit(
+            Fit(self._form(symbol(self._spare_name())), np.ones((len(local.data.slices), 1)), 0.0)
+        )
+        constant = next((fit for fit in shapes if not fit.form.expr.args and fit.form.names), constant)
+        pool = sorted([*shapes, *self._leading_laws(shapes)], key=_score)
+        leaders = self._leaders(pool, count)
+        if large:
+            # A small term may show on all the rows, which the search saw, and not on the sample.
+            leaders += [fit for fit in shapes[:3] if self._sound(fit)]
+        steps = (
+            staircase(
+                (f for f in pool if f.form.expr.size() < leaders[0].form.expr.size()), sound=self._sound
+            )
+            if leaders
+            else []
+        )
+        few = dict.fromkeys(
+            [*leaders, *steps[: 3 if hurry and large else None], *filter(self._sound, own), constant]
+        )
+        distinct, homes = self._distinct({fit: self._named(fit) for fit in few})
+        finished = {fit: self._finished(fit) for fit in dict.fromkeys([*distinct, *own])}
+        fits = sorted((finished[fit] for fit in distinct if finished[fit].loss < math.inf), key=_score)
+        compared = [(finished[fit], finished[homes.get(fit, fit)]) for fit in own]
+        return Ranking(self.whole, fits, sorted(compared, key=lambda pair: pair[1].score))
+
+    def _spare_name(self) -> str:
+        return next(
+            name for name in ("a" + "_" * count for count in range(999)) if name not in self._data.inputs
+        )
+
+    def _leaders(self, pool: Sequence[Fit], count: int) -> list[Fit]:
+        """The best sound fits that are within reach of the best, with a second writing of a form not counted."""
+        leaders: list[Fit] = []
+        # Sharing parameters between groups saves most for the forms that have most.
+        reach = _NATS_IN_REACH * len(self.local.data.slices) ** 1.5
+        for fit in pool:
+            if len(leaders) == count or (leaders and fit.score > leaders[0].score + reach):
+                break
+            if not any(self._probes.same(fit, each) for each in leaders) and self._sound(fit):
+                leaders.append(fit)
+        return leaders
+
+    def _named(self, fit: Fit) -> Fit:
+        """The fit in a law's own terms, if it is one. Naming never changes its score for the worse."""
+        if fit.naming:
+            return fit
+        objective, laws = self._laws(fit)
+        misses = objective.whiten(objective.y - fit.form.means(self.local.data, fit.table))
+        if not laws or not (match := self._probes.recognise(replace(fit, loss=misses @ misses), laws)):
+            return fit
+        variant, values = match
+        table = values[None] if len(fit.table) == 1 else dict(laws)[variant].table
+        if self._known_laws or len(values) <= len(fit.form.free):
+            named = self.local.refit(replace(fit, form=variant.form, table=table, naming=variant.naming))
+        elif rounded := as_rounded(fit, variant, values, table):
+            named = self.local.refit(rounded)
+        else:
+            return fit
+        if named.loss > max(fit.loss * 1.001, 1e3 * self.local.exact.floor) or not self._sound(named):
+            return fit
+        score = (
+            min(fit.score, named.score - named.structure + variant.cost) if self._known_laws else fit.score
+        )
+        return replace(named, score=score, structure=named.structure + score - named.score)
+
+    def _distinct(self, named: dict[Fit, Fit]) -> tuple[list[Fit], dict[Fit, Fit]]:
+        """One fit for each form, and the one that stands for each of the originals."""
+        distinct: list[Fit] = []
+        homes = {}
+        for original, fit in sorted(named.items(), key=lambda pair: pair[1].score):
+            homes[original] = next((each for each in distinct if self._probes.same(fit, each)), fit)
+            distinct += [fit] * (homes[original] is fit)
+        return distinct, homes
+
+    def _finished(self, fit: Fit) -> Fit:
+        """On all the rows, with the groups' common parameters shared."""
+        whole, form = self.whole, fit.form
+        fit = share(whole, fit if whole is self.local else extend(fit, whole), self._options.shared)
+        if fit.loss > whole.exact.floor or len(fit.table) > 1 or form.held:
+            return fit
+        values = dict(zip(form.names, fit.table[0].tolist(), strict=True))
+        values = rounded_values(form.expr, values, whole.data.bindings(), 1e-10 * np.abs(whole.data.y).max())
+        return replace(fit, table=np.array([list(values.values())]))
 
 
-def _staircase(
-    candidates: Iterable[Candidate], loss: float, sound: Callable[[Candidate], bool]
-) -> list[Candidate]:
-    steps: list[Candidate] = []
-    for candidate in sorted(candidates, key=lambda c: (c.expr.size(), c.loss)):
-        longer = not steps or candidate.expr.size() > steps[-1].expr.size()
-        if longer and candidate.loss < loss * (1 - 1e-6) and sound(candidate):
-            steps.append(candidate)
-            loss = candidate.loss
-    return steps
+def _score(fit: Fit) -> float:
+    return fit.score
 
 
-def to_fit(candidate: Candidate, objective: Objective, data: Data) -> Fit:
-    values = candidate.values
-    if candidate.loss <= objective.floor:
-        values = rounded_values(candidate.expr, values, data.bindings(), 1e-10 * np.abs(data.y).max())
-    fitted, slopes = jacobian(candidate.expr, data.bindings() | values, list(values))
-    slopes = objective.whiten(slopes)
-    norms = np.linalg.norm(slopes, axis=0)
-    norms[norms == 0] = 1.0
-    slopes /= norms
-    variance = candidate.loss / max(objective.size - len(values), 1)
-    covariance = variance * np.linalg.pinv(slopes.T @ slopes, hermitian=True) / np.outer(norms, norms)
-    rmse = float(np.sqrt(np.mean((data.y - fitted) ** 2)))
-    return Fit(candidate.expr, values, covariance, candidate.loss, rmse, candidate.score)
+def _shortlist(candidates: Sequence[Candidate], best: int, each_size: int) -> list[Candidate]:
+    """The best few, and the best few with each smaller count of parameters or of nodes."""
+    chosen = list(candidates[:best])
+    for size in (lambda each: len(each.values), lambda each: each.expr.size())[:each_size]:
+        by_size: dict[int, list[Candidate]] = {}
+        for candidate in candidates:
+            by_size.setdefault(size(candidate), []).append(candidate)
+        for count, alike in by_size.items():
+            if count < size(candidates[0]):
+                chosen += [alike[0], min(alike, key=lambda each: each.loss)][:each_size]
+    return list(dict.fromkeys(chosen))

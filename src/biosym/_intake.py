@@ -46,8 +46,10 @@ _IDENTIFIER_WORDS |= {
 _QUANTITY = re.compile(r"^(t|x\d*)$|time|day|hour|week|month|year|min|age|dose|conc|temp|cycle|generation")
 
 
-def read_data(X: Any, y: Any, x: Any = None, weights: Any = None) -> Data:
-    """`X` is an array, a table, a mapping or a path. `y` and `weights` are column names or values."""
+def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = None) -> Data:
+    """`X` is an array, a table, a mapping or a path. `y`, `weights` and `group` are column names or values."""
+    if x is None and weights is None and group is None and (data := _clean_curve(X, y)):
+        return data
     table, named = as_table(X)
     notes = list(table.attrs.get("notes", ()))
     if not len(table):
@@ -60,6 +62,10 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None) -> Data:
         _, weight_label, (weight_values, _) = _vector(table, weights, "weights")
         taken.append(weight_label)
         _refuse_any(table, weight_values < 0, "is negative in weights. Use 1/variance, or 0 to leave it out")
+    group_name, codes, group_labels = "", None, []
+    if group is not None:
+        group_name, group_label, codes, group_labels = _groups(table, group)
+        taken.append(group_label)
     labels = _named_inputs(table, x, y_label) if x is not None else _other_columns(table, taken, named, notes)
     if len(table) > MAX_ROWS or len(labels) > MAX_INPUTS or len(table) * len(labels) > MAX_CELLS:
         raise InputError(
@@ -69,7 +75,10 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None) -> Data:
     columns = [_exact(table, label) for label in labels]
 
     checked = dict(zip(map(str, labels), columns, strict=True)) | {response: target}
-    usable = _complete_rows(checked if weight_values is None else checked | {"weights": weight_values}, notes)
+    beside = {"weights": weight_values, group_name: codes}
+    usable = _complete_rows(
+        {name: each for name, each in beside.items() if each is not None} | checked, notes
+    )
     if weight_values is not None and (ignored := usable & (weight_values == 0)).any():
         notes.append(f"Left out {_rows(ignored.sum())} with weight 0.")
         usable &= ~ignored
@@ -88,7 +97,13 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None) -> Data:
         notes.append(f"Not used: {', '.join(hidden)}. If these label groups, their rows are pooled here.")
 
     order = np.flatnonzero(usable)
-    order = order[_canonical_order([each[order] for each in (*columns, target)])]
+    if censoring[order].all():
+        raise InputError(f"Every value of {response!r} is only a limit. A law needs some exact readings.")
+    if limits := np.count_nonzero(censoring[order]):
+        notes.append(f"Censored: {_rows(limits)} with only a limit for {response!r}, fitted as such.")
+    keys = [*columns, target] if codes is None else [codes, *columns, target]
+    order = order[_canonical_order([each[order] for each in (*keys, censoring)])]
+    present, groups = (None, None) if codes is None else np.unique(codes[order], return_inverse=True)
     return Data(
         X=np.column_stack([each[order] for each in columns]),
         y=target[order],
@@ -99,7 +114,41 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None) -> Data:
         censoring=censoring[order],
         weights=None if weight_values is None else weight_values[order] / weight_values[order].mean(),
         notes=tuple(notes),
+        group=group_name,
+        groups=groups,
+        labels=() if present is None else tuple(group_labels[int(code)] for code in present),
     )
+
+
+def _clean_curve(X: Any, y: Any) -> Data | None:
+    """Two plain vectors with nothing to report need no table, which would cost more than their fit."""
+    if type(X) is not np.ndarray or type(y) is not np.ndarray or X.dtype != float or y.dtype != float:
+        return None
+    if y.ndim != 1 or X.shape not in (y.shape, (len(y), 1)) or not 1 < len(y) <= MAX_ROWS:
+        return None
+    both = np.array([y, X.ravel()])
+    low, high = both.min(axis=1), both.max(axis=1)
+    size = np.maximum(-low, high)
+    if not ((low < high) & (size <= LARGEST) & (size >= 1 / LARGEST)).all():
+        return None
+    order = np.lexsort(both)
+    return Data(both[1, order, None], y[order], ("x0",), ("x0",), "y", order, np.zeros(len(y), np.int8))
+
+
+def _groups(table: pd.DataFrame, group: Any) -> tuple[str, Hashable, np.ndarray, list[Any]]:
+    """The name, the column's label, each row's group number (NaN where missing) and the groups' labels."""
+    if isinstance(group, str | int):
+        label = find_column(table, group)
+        name, values = str(label), table[label].to_numpy(dtype=object)
+    else:
+        label, name, values = None, "group", np.asarray(group, dtype=object)
+    if values.shape != (len(table),):
+        raise InputError(f"group must be one column's name, or a label for each of the {len(table)} rows.")
+    codes, labels = pd.factorize(np.where(pd.isna(values), None, values), sort=True)
+    codes = np.where(np.isin(codes, [-1, *np.flatnonzero(labels == "")]), np.nan, codes)
+    if len(labels) == len(table) > 1:
+        raise InputError(f"Every row has its own {name!r}. Group by a column whose labels repeat.")
+    return name, label, codes, labels.tolist()
 
 
 def as_table(X: Any) -> tuple[pd.DataFrame, bool]:

@@ -5,6 +5,7 @@ import sys
 import typer
 
 from biosym._cli.discover import discover
+from biosym._cli.fit import fit, laws
 from biosym._cli.sharing import printable
 from biosym._errors import InputError
 
@@ -14,6 +15,8 @@ app = typer.Typer(
 
 _COMMANDS = [
     discover,
+    fit,
+    laws,
 ]
 for _command in _COMMANDS:
     app.command(no_args_is_help=True)(_command)

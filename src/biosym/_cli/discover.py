@@ -1,9 +1,16 @@
 """`biosym discover`."""
 
-from typing import Any
+from typing import Annotated, Any
+
+import typer
 
 import biosym
 from biosym._cli import sharing
+
+Compare = Annotated[
+    list[str] | None,
+    typer.Option(metavar="FORMULA", help="A formula or law of yours to rank with the rest. May be repeated."),
+]
 
 
 @sharing.reads_table
@@ -11,6 +18,12 @@ def discover(
     table: Any,
     y: sharing.Response,
     x: sharing.Inputs = None,
+    group: sharing.Group = None,
+    shared: sharing.Shared = None,
+    compare: Compare = None,
+    known_laws: sharing.KnownLaws = True,
+    noise: sharing.Noise = "auto",
+    robust: sharing.Robust = True,
     weights: sharing.Weights = None,
     operators: sharing.Operators = "plain",
     seed: sharing.Seed = 0,
@@ -30,20 +43,19 @@ def discover(
         time_limit=time_limit,
         workers=workers,
         weights=weights,
+        known_laws=known_laws,
+        compare=compare or (),
+        noise=noise,
+        robust=robust,
+        group=group,
+        shared=None if shared is None else sharing.split_names(shared),
     )
-    if as_json:
-        models = [_described(model) for model in front]
-        sharing.show_json({"best": _described(front.best), "front": models, "notes": front.notes})
-    else:
+    if not as_json:
         sharing.show(front)
-
-
-def _described(model: "biosym.Model") -> dict[str, Any]:
-    return {
-        "formula": model.formula,
-        "expression": model.expression,
-        "inputs": model.inputs,
-        "parameters": {name: {"value": each.value} for name, each in model.parameters.items()},
-        "rmse": model.rmse,
-        "complexity": model.complexity,
-    }
+        return
+    lists = {"front": front, "rivals": front.rivals, "compared": front.compared}
+    sharing.show_json(
+        {"best": sharing.described(front.best, fully=True)}
+        | {name: [sharing.described(model) for model in models] for name, models in lists.items()}
+        | sharing.findings(front.best, front.verdict, front.notes)
+    )

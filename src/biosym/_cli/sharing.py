@@ -6,12 +6,16 @@ import json
 import math
 import re
 import sys
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from biosym._cli import reading
+
+if TYPE_CHECKING:
+    from biosym._inference.verdicts import Verdict
+    from biosym._results import Model, Parameter
 
 Inputs = Annotated[
     list[str] | None,
@@ -26,6 +30,17 @@ Seed = Annotated[int, typer.Option(help="One seed gives one result.")]
 Effort = Annotated[float, typer.Option(help="Multiplies the amount of search.")]
 TimeLimit = Annotated[float | None, typer.Option(metavar="SECONDS", help="Search for this long instead.")]
 Workers = Annotated[int | None, typer.Option(help="Cores to use; by default all, up to 8.")]
+KnownLaws = Annotated[bool, typer.Option(help="Whether the named laws compete with the discovered shapes.")]
+Noise = Annotated[
+    str, typer.Option(metavar="MODEL", help="auto, constant, proportional, combined or poisson.")
+]
+Robust = Annotated[bool, typer.Option(help="Whether to allow for gross outliers and correlated residuals.")]
+Group = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Fit one law to all the groups in this column.")
+]
+Shared = Annotated[
+    str | None, typer.Option(metavar="NAMES", help="Parameters common to the groups, between commas.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
 
@@ -72,4 +87,42 @@ def show_json(result: Any) -> None:
             return [strict(value) for value in item]
         return None if isinstance(item, float) and not math.isfinite(item) else item
 
-    print(json.dumps(strict(result), indent=2))
+    print(json.dumps(strict(result), indent=2, default=str))
+
+
+def described(model: "Model", fully: bool = False) -> dict[str, Any]:
+    """A model for `--json`: `fully` with its intervals, derived quantities and groups."""
+
+    def quantity(each: "Parameter") -> dict[str, Any]:
+        more = ("stderr", "interval", "meaning", "extrapolated") if fully else ()
+        return {name: getattr(each, name) for name in ("value", *more)}
+
+    def quantities(of: "Model") -> dict[str, Any]:
+        kinds = ("parameters", "derived") if fully else ("parameters",)
+        return {kind: {name: quantity(each) for name, each in getattr(of, kind).items()} for kind in kinds}
+
+    plain = (
+        "name",
+        "law",
+        "other_names",
+        "formula",
+        "expression",
+        "inputs",
+        "rmse",
+        "complexity",
+        "weight",
+        "rank",
+    )
+    found = {name: getattr(model, name) for name in plain} | quantities(model)
+    if fully and model.groups:
+        found |= {
+            "shared": model.shared,
+            "groups": {str(k): quantities(each) for k, each in model.groups.items()},
+        }
+    return found
+
+
+def findings(model: "Model", verdict: "Verdict", notes: Sequence[str]) -> dict[str, Any]:
+    """What `--json` says about the data."""
+    about_noise = {name: getattr(model, name) for name in ("noise", "correlation", "outliers", "censored")}
+    return {"verdict": verdict.kind, "verdict_text": verdict.sentence, **about_noise, "notes": notes}

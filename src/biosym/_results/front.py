@@ -1,26 +1,83 @@
-"""The accuracy-versus-simplicity front."""
+"""The accuracy-versus-simplicity front, with the rivals of its best model and the verdict."""
 
+import math
 from collections.abc import Sequence
-from typing import overload
+from functools import cached_property
+from typing import TYPE_CHECKING, overload
 
-from biosym._records import Data, Settings
+from biosym._inference import adequacy
+from biosym._inference.ranking import Ranking
+from biosym._inference.verdicts import Verdict, among_rivals, rival_weights, still_standing
+from biosym._records import Fit, Options, Settings
+from biosym._results import wording
 from biosym._results.model import Model
+
+if TYPE_CHECKING:
+    from biosym._search.interface import Candidate
+
+_LISTED = 6
 
 
 class Front(Sequence[Model]):
     """Models from the simplest on, each fitting better than the last. `best` is the one to believe.
 
-    `notes` say what was assumed about the data, and which rows were left out.
+    `rivals` are the distinct forms that the data cannot rule out, the best first. `compared` are the
+    user's own formulas, the best first. `notes` say what was assumed, and which rows were left out.
     """
 
     def __init__(
-        self, models: Sequence[Model], best: Model, data: Data, settings: Settings, notes: Sequence[str]
+        self,
+        ranking: Ranking,
+        settings: Settings,
+        options: Options,
+        candidates: Sequence["Candidate"],
+        notes: Sequence[str],
     ) -> None:
-        self._models = tuple(models)
-        self._data = data
-        self._settings = settings
-        self.best = best
-        self.notes = tuple(notes)
+        self._ranking, self._settings, self._options, self._candidates = (
+            ranking,
+            settings,
+            options,
+            candidates,
+        )
+        self._data = ranking.likelihood.all_rows
+        fits = ranking.fits
+        scores = [fit.score for fit in fits]
+        top_weight = float(rival_weights(scores)[0])
+
+        def model(fit: Fit, score: float) -> Model:
+            weight, rank = (
+                top_weight * math.exp(min(scores[0] - score, 0)),
+                1 + sum(s < score for s in scores),
+            )
+            return Model(fit, ranking.likelihood, weight=weight, rank=rank)
+
+        models = {fit: model(fit, fit.score) for fit in fits}
+        standing = still_standing(scores, [max(fit.structure, 0.0) for fit in fits])
+        self._models = tuple(models[fit] for fit in ranking.front())
+        self.best = models[fits[0]]
+        self.rivals = [models[fit] for fit, stands in zip(fits, standing, strict=True) if stands]
+        self.compared = [model(fit, home.score) for fit, home in ranking.compared]
+        self.notes = (*self.best.notes, *notes)
+
+    @property
+    def noise(self) -> str:
+        """The noise model under which all the models were fitted and ranked."""
+        return self.best.noise
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """`decisive`, `ambiguous`, `poor_fit`, `no_effect` or `too_few_points`. It prints as a sentence."""
+        likelihood, fit = self._ranking.likelihood, self._ranking.fits[0]
+        called = [model.name or model.expression for model in self.rivals]
+        called = [
+            f"{name} ({model.formula})" if called.count(name) > 1 else name
+            for name, model in zip(called, self.rivals, strict=True)
+        ]
+        return (
+            adequacy.too_few(likelihood, fit)
+            or adequacy.poor_fit(likelihood, fit, f"Even the best law found, {called[0]},")
+            or (among_rivals(called[0], called[1:]) if self.best.inputs else adequacy.no_effect(likelihood))
+        )
 
     @overload
     def __getitem__(self, index: int) -> Model: ...
@@ -33,8 +90,23 @@ class Front(Sequence[Model]):
         return len(self._models)
 
     def __repr__(self) -> str:
-        lines = [f"  complexity  {'rmse':>10}  {self._data.response} ="]
+        lines = [*wording.summary(self.best, self._data), "", str(self.verdict)]
+        for title, models in (
+            ("Rivals", self.rivals[:_LISTED] * (len(self.rivals) > 1)),
+            ("Compared", self.compared),
+        ):
+            lines += [f"{title}:\n  rank  weight"] * bool(models)
+            lines += [
+                f"  {each.rank:>4}  {each.weight:>6.2f}  {_written(each, each.formula)}" for each in models
+            ]
+        lines += ["", f"  complexity  {'rmse':>10}  {self._data.response} ="]
         for model in self:
             mark = "*" if model is self.best else " "
-            lines.append(f"{mark} {model.complexity:>10}  {model.rmse:>10.4g}  {model.expression}")
+            lines.append(
+                f"{mark} {model.complexity:>10}  {model.rmse:>10.4g}  {_written(model, model.expression)}"
+            )
         return "\n".join([*lines, f"* recommended, from {len(self._data.y):,} rows", *self.notes])
+
+
+def _written(model: Model, text: str) -> str:
+    return f"{text}    {model.name}" if model.name else text

@@ -1,6 +1,6 @@
 """New inputs for a fitted model, matched to its symbols by name or by position."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,3 +44,9 @@ def _by_name(X: Any, wanted: dict[str, str]) -> tuple[dict[str, Any], int]:
             raise InputError("The inputs differ in length. Give each one value, or one per row.") from None
     labels = {s: s if s in X.columns and c not in X.columns else find_column(X, c) for s, c in wanted.items()}
     return {symbol: numeric_column(X, label)[0] for symbol, label in labels.items()}, len(X)
+
+
+def group_numbers(wanted: Iterable[Any], labels: Sequence[Any]) -> list[int]:
+    """The place of each label among a model's, whether given as it is or as text; -1 for an unknown one."""
+    places = {key: place for place, label in enumerate(labels) for key in (str(label), label)}
+    return [places.get(label, -1) for label in wanted]

@@ -8,7 +8,7 @@ Interval = tuple[float, float]
 
 
 class Parameter:
-    """A value, its standard error and its 95% interval, which is computed when first read.
+    """A value, its standard error and its 95% interval, which are computed when first read.
 
     `extrapolated` marks a derived quantity that lies outside the tested range of the input.
     """
@@ -16,16 +16,22 @@ class Parameter:
     def __init__(
         self,
         value: float,
-        stderr: float = math.nan,
+        stderr: float | Callable[[], float] = math.nan,
         interval: Interval | Callable[[], Interval] = (-math.inf, math.inf),
         meaning: str = "",
         extrapolated: bool = False,
     ) -> None:
         self.value = float(value)
-        self.stderr = float(stderr)
+        self._stderr = stderr
         self._interval = interval
         self.meaning = meaning
         self.extrapolated = extrapolated
+
+    @property
+    def stderr(self) -> float:
+        if callable(self._stderr):
+            self._stderr = self._stderr()
+        return float(self._stderr)
 
     @property
     def interval(self) -> Interval:

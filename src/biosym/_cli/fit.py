@@ -1,0 +1,98 @@
+"""`biosym fit` and `biosym laws`."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+import biosym
+from biosym._cli import sharing
+from biosym._errors import InputError
+
+Formula = Annotated[
+    str,
+    typer.Option(
+        "--formula", "--law", metavar="TEXT", help="Such as 'Vmax*S/(Km + S)', or a key from `biosym laws`."
+    ),
+]
+Start = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="A starting value. May be repeated.")
+]
+Fixed = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="A value to hold. May be repeated.")
+]
+Bounds = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=LOW:HIGH", help="Either end may be left out. May be repeated."),
+]
+
+
+@sharing.reads_table
+def fit(
+    table: Any,
+    formula: Formula,
+    y: sharing.Response,
+    x: sharing.Inputs = None,
+    start: Start = None,
+    fixed: Fixed = None,
+    bounds: Bounds = None,
+    group: sharing.Group = None,
+    shared: sharing.Shared = None,
+    noise: sharing.Noise = "auto",
+    robust: sharing.Robust = True,
+    weights: sharing.Weights = None,
+    as_json: sharing.Json = False,
+) -> None:
+    """Fit a formula or a named law, with intervals. No starting values are needed."""
+    model = biosym.fit(
+        formula,
+        table,
+        y,
+        x=x or None,
+        start=_assignments(start, float, "--start Km=0.5"),
+        fixed=_assignments(fixed, float, "--fixed n=1"),
+        bounds=_assignments(bounds, _ends, "--bounds Km=0:10"),
+        weights=weights,
+        noise=noise,
+        robust=robust,
+        group=group,
+        shared=None if shared is None else sharing.split_names(shared),
+    )
+    if as_json:
+        sharing.show_json(
+            sharing.described(model, fully=True) | sharing.findings(model, model.verdict, model.notes)
+        )
+    else:
+        sharing.show(model)
+
+
+def laws(law: Annotated[str, typer.Argument(help="A law's key, or all.")]) -> None:
+    """Show a named law, or with `all` the whole catalogue."""
+    from biosym.laws import CATALOGUE, get
+
+    if law == "all":
+        sharing.show("\n".join(f"{key:<26} {each.formula}" for key, each in CATALOGUE.items()))
+        return
+    found = get(law)
+    lines = [
+        repr(found),
+        *(f"  {name}{' > 0' * bool(role.sign)}: {role.meaning}" for name, role in found.parameters.items()),
+    ]
+    lines += [f"  {name} = {each.formula}: {each.definition}" for name, each in found.derived.items()]
+    sharing.show("\n".join(lines))
+
+
+def _ends(text: str) -> tuple[float | None, ...]:
+    low, high = text.split(":")
+    return tuple(float(end) if end.strip() else None for end in (low, high))
+
+
+def _assignments(items: list[str] | None, read: Callable[[str], Any], example: str) -> dict[str, Any]:
+    found = {}
+    for item in items or ():
+        try:
+            name, text = item.split("=")
+            found[name.strip()] = read(text)
+        except ValueError:
+            raise InputError(f"Cannot read {item!r}. Write it as in {example}, one to an option.") from None
+    return found

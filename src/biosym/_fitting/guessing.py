@@ -1,0 +1,115 @@
+"""Fitting a formula with no starting values: they are drawn at the sizes that its units imply."""
+
+from collections.abc import Mapping
+from functools import cache, lru_cache
+
+import numpy as np
+
+from biosym._expressions import Expr
+from biosym._fitting.forms import CLOSE, best_of, linear_names, solve
+from biosym._fitting.objective import Effort, Objective
+from biosym._records import Form
+
+_SHORT = Effort(starts=1, probes=1, steps=12, tolerance=1e-4)
+_KEEP_UNITS = {"neg": 1.0, "abs": 1.0, "relu": 1.0, "inv": -1.0, "sqrt": 0.5, "squared": 2.0, "cubed": 3.0}
+_ALIKE = ("+", "-", "max", "min", "<", "<=", ">", ">=")
+_AGREEING = 1e-3
+_MOST_ROUNDS = 14
+
+
+def fit_unaided(form: Form, objective: Objective, given: Mapping[str, float]) -> np.ndarray:
+    """The best values found. `given` holds starts or fixed values for some of the parameters.
+
+    Rounds of starts alternate between fresh draws and changes to the best so far, until many agree.
+    """
+    known = np.array([given.get(name, np.nan) for name in form.names])
+    linear = linear_names(form)
+    unknown = np.array([name not in given and name not in linear for name in form.names], dtype=bool)
+    if not unknown.any():
+        return np.nan_to_num(known, nan=1.0)
+    moved = int(unknown.sum())
+    count = min(16 * moved**2, 256)
+    waves = any(node.op in ("sin", "cos", "tan") for node in form.expr.walk())
+    best, least, found = np.nan_to_num(known, nan=1.0), np.inf, 0
+    for turn in range(_MOST_ROUNDS):
+        starts = _draw(form, objective, count * (8 if waves and moved < 3 else 1), turn)
+        if turn % 2 and moved > 1:
+            starts = np.where(_uniforms(turn, *starts.shape)[3] < 0.6, best, starts)
+        fits = solve(form, objective, np.where(np.isnan(known), starts, known), _SHORT)
+        values, loss = best_of(
+            solve(form, objective, fits.values[np.argsort(fits.losses)[: 2 * moved - 1]], CLOSE)
+        )
+        found *= loss > least * (1 - _AGREEING)
+        if loss < least:
+            best, least = values, loss
+        if turn % 2 == 0 or moved == 1:
+            found += np.count_nonzero(fits.losses < least * (1 + _AGREEING))
+        if least <= objective.floor or (found >= 4 and turn >= min(moved - 2, 3) + 3 * waves):
+            break
+    return best
+
+
+@cache
+def _uniforms(turn: int, count: int, width: int) -> np.ndarray:
+    return np.random.default_rng(turn).random((5, count, width))
+
+
+def _draw(form: Form, objective: Objective, count: int, turn: int) -> np.ndarray:
+    powers, logarithms = _units(form)
+    row, spread, kind, _, sign = _uniforms(turn, count, len(form.names))
+    columns = np.column_stack([objective.X, objective.y])
+    extents = np.ptp(columns, axis=0)
+    extents = np.where(extents > 0, extents, np.abs(columns[0]))
+    picked = columns[(row * len(columns)).astype(np.intp)]
+    # A size is that of a value in the data, or of a share of their extent, as suits a place or a width.
+    sizes = np.where((picked != 0) & (kind[..., None] < 0.6), np.abs(picked), 0.3 * extents + (extents == 0))
+    width = np.where(kind < 0.25, 0.3, np.where(kind < 0.85, 4.0, 14.0))
+    logs = (np.log(sizes) * powers).sum(axis=-1) + width * (spread - 0.5)
+    values = np.where(logarithms, logs, np.exp(logs.clip(-200, 200)) * np.where(sign < 0.75, 1, -1))
+    for place, name in enumerate(form.names):
+        low, high = form.bounds.get(name, (-np.inf, np.inf))
+        if high - low < np.inf:
+            outside = (values[:, place] < low) | (values[:, place] > high)
+            values[outside, place] = low + (high - low) * spread[outside, place]
+    return values
+
+
+@lru_cache(maxsize=256)
+def _units(form: Form) -> tuple[np.ndarray, np.ndarray]:
+    """Each parameter's unit, as powers of the inputs' and the response's; and which stand for logarithms.
+
+    Terms of a sum share a unit, and the argument of a function has none. Least squares settles the rest.
+    """
+    names = [*form.names, *form.inputs]
+    basis, none = np.eye(len(names) + 1), np.zeros(len(names) + 1)
+    equations: list[np.ndarray] = []
+    logarithms: set[str] = set()
+
+    def unit(node: Expr) -> np.ndarray:
+        if not node.args:
+            return basis[names.index(node.name)] if node.is_symbol else none
+        if node.op == "exp" and all(
+            each.op in ("+", "-") or each.name in form.names for each in node.args[0].walk()
+        ):
+            logarithms.update(node.symbols())
+            return sum((basis[names.index(name)] for name in node.symbols()), none)
+        first, *rest = map(unit, node.args)
+        if node.op in ("*", "/"):
+            return first + rest[0] if node.op == "*" else first - rest[0]
+        if node.op in _ALIKE:
+            # A number other than 1, such as 273.15, has whatever unit it needs.
+            loose = [arg.is_number and abs(arg.value) != 1 for arg in node.args]
+            equations.append(none if any(loose) else first - rest[0])
+            return none if node.op[0] in "<>" else rest[0] if loose[0] else first
+        if node.op == "**":
+            equations.append(rest[0])
+            return first * (node.args[1].value if node.args[1].is_number else 1.0)
+        if node.op not in _KEEP_UNITS and not node.op.startswith("log"):
+            equations.append(first)
+        return first * _KEEP_UNITS.get(node.op, 0.0)
+
+    whole = unit(form.expr) - basis[-1]
+    # The response's unit counts for little, since a linear parameter usually absorbs it.
+    matrix, count = np.array([*equations, 0.1 * whole]), len(form.names)
+    powers = np.linalg.lstsq(matrix[:, :count], -matrix[:, count:])[0]
+    return powers, np.array([name in logarithms for name in form.names])

@@ -1,0 +1,176 @@
+"""From what a user types, a formula or a law's name, to a checked `Hypothesis`."""
+
+import math
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
+from numbers import Real
+from typing import Any
+
+from biosym import laws
+from biosym._errors import InputError, unknown_name
+from biosym._expressions import Expr, identifiers, parse, symbol
+from biosym._inference import catalogue
+from biosym._inference.hypotheses import Hypothesis
+from biosym._records import Data, Form
+from biosym._tables.units import split_unit
+
+MAX_PARAMETERS = 40
+
+Limits = Mapping[str, tuple[float, float]]
+
+
+def read_formula(text: Any, columns: Sequence[Hashable]) -> laws.Law | Expr:
+    """The law that the text names, or else its tree. It may start with `response =`."""
+    if isinstance(text, laws.Law):
+        return text
+    if not isinstance(text, str):
+        raise InputError(f"A formula is text, such as 'a*x/(b + x)' or 'hill', not {type(text).__name__}.")
+    return _read(text, tuple(map(str, columns)))
+
+
+@lru_cache(maxsize=256)
+def _read(text: str, columns: tuple[str, ...]) -> laws.Law | Expr:
+    if law := laws.find(text):
+        return law
+    if re.fullmatch(r"\s*[^\W\d]{2}[\w\s]*", text) and text.strip() not in columns:
+        return laws.get(text.strip())
+    # Blanked rather than cut, so that an error still points at the place in what was typed.
+    return parse(re.sub(r"^\s*(\w+|`[^`]+`)\s*=(?!=)", lambda left: " " * len(left[0]), text), columns)
+
+
+def columns_in(expr: Expr, columns: Sequence[Hashable]) -> dict[str, Hashable]:
+    """The column that each symbol names: as it stands, as an identifier, or without its unit."""
+    texts, spellings = [str(column) for column in columns], {}
+    for names in ([split_unit(text)[0] for text in texts], identifiers(texts), texts):
+        spellings |= dict(zip(names, columns, strict=True))
+    return {name: spellings[name] for name in expr.symbols() if name in spellings}
+
+
+def hypothesis(
+    formula: laws.Law | Expr,
+    data: Data,
+    start: Mapping[str, float] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    bounds: Mapping[str, Sequence[float | None]] | None = None,
+) -> Hypothesis:
+    given = _numbers("start", start) | (held := _numbers("fixed", fixed))
+    limits = {name: _limits(name, pair) for name, pair in _mapping("bounds", bounds).items()}
+    for name, (low, high) in limits.items():
+        if not low <= given.get(name, low) <= high:
+            raise InputError(f"{name} = {given[name]:g} is outside its bounds, {low:g} to {high:g}.")
+    named = [*given, *limits]
+    if isinstance(formula, laws.Law):
+        variants = [
+            catalogue.restricted(each, frozenset(held), limits) for each in _variants(formula, data, named)
+        ]
+        _check_size(variants[0].form, data)
+        rows = len(data.y) / len(data.slices)
+        return Hypothesis(
+            None,
+            [v for v in variants if len(v.form.free) <= max(rows - 1, len(variants[0].form.free))],
+            given,
+        )
+    form = _form(formula, data.columns, data.inputs, data.response, frozenset(held), tuple(limits.items()))
+    _check_names(named, form.names)
+    _check_size(form, data)
+    return Hypothesis(form, (), given)
+
+
+@lru_cache(maxsize=256)
+def _form(
+    expr: Expr,
+    columns: tuple[str, ...],
+    inputs: tuple[str, ...],
+    response: str,
+    held: frozenset[str],
+    limits: tuple[tuple[str, tuple[float, float]], ...],
+) -> Form:
+    """Kept, since a form is compiled once and a batch fits one to every curve."""
+    matched = {name: inputs[columns.index(str(column))] for name, column in columns_in(expr, columns).items()}
+    if not matched and len(inputs) == 1 and "x" in expr.symbols():
+        matched = {"x": inputs[0]}
+    if not matched:
+        raise InputError(
+            f"The formula uses no input: none of {', '.join(expr.symbols()) or 'its terms'} names a column. "
+            f"Write it in: {', '.join(inputs[:40])}."
+        )
+    if response in expr.symbols() and response not in matched:
+        raise InputError(
+            f"The formula uses the response, {response!r}. Give only the right-hand side, in the inputs."
+        )
+    for name in expr.symbols():
+        if name not in matched and not name.isidentifier():
+            raise unknown_name("column", name, columns)
+    return Form(
+        expr.substitute({old: symbol(new) for old, new in matched.items()}),
+        inputs,
+        frozenset(),
+        dict(limits),
+        held,
+    )
+
+
+def _variants(law: laws.Law, data: Data, named: Sequence[str]) -> list[catalogue.Variant]:
+    """The law's forms that have all the named parameters: rising or falling, with a baseline or without."""
+    count = catalogue.input_count(law)
+    if count != len(data.inputs):
+        raise InputError(
+            f"{law.name} takes {count} input{'s' * (count > 1)}, as in {law.formula}, but the data have "
+            f"{len(data.inputs)}: {', '.join(data.columns[:40])}. Name {'them in order' if count > 1 else 'it'} with x."
+        )
+    base = catalogue.log_base(data, 0) if law.on_log_doses or "base" in law.formula else None
+    if law.on_log_doses and (base or data.X.min() < 0):
+        law = laws.get(law.on_log_doses)
+    variants = [
+        variant
+        for each in (law, *map(laws.get, law.also))
+        for variant in catalogue.variants(each, data.inputs, tuple(range(count)), base or 10.0)
+    ]
+    _check_names(named, list(dict.fromkeys(name for each in variants for name in each.form.names)))
+    if suitable := [each for each in variants if set(named) <= set(each.form.names)]:
+        return suitable
+    raise InputError(f"No one form of {law.name} has all of {', '.join(named)}. Leave one out.")
+
+
+def _check_names(named: Sequence[str], parameters: Sequence[str]) -> None:
+    for name in named:
+        if name not in parameters:
+            raise unknown_name("parameter", name, parameters)
+
+
+def _check_size(form: Form, data: Data) -> None:
+    count, rows = len(form.free), int((data.censoring == 0).sum())
+    if count > MAX_PARAMETERS:
+        raise InputError(f"The formula has {count} parameters; the limit is {MAX_PARAMETERS}.")
+    if count > rows:
+        raise InputError(
+            f"The formula has {count} parameters ({', '.join(form.free)}) but the data have only {rows} "
+            f"point{'s' * (rows > 1)}. Fix some of the parameters, or add points."
+        )
+
+
+def _mapping(role: str, given: Any) -> Mapping[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f"{role} must map parameter names to values, not be {given!r}.")
+    return given or {}
+
+
+def _numbers(role: str, given: Any) -> dict[str, float]:
+    for name, value in _mapping(role, given).items():
+        if not isinstance(value, Real) or not math.isfinite(value):
+            raise InputError(f"{role} gives {name} as {value!r}. It must be a finite number.")
+    return {name: float(value) for name, value in (given or {}).items()}
+
+
+def _limits(name: str, pair: Any) -> tuple[float, float]:
+    try:
+        low, high = (
+            default if end is None else float(end)
+            for end, default in zip(pair, (-math.inf, math.inf), strict=True)
+        )
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not low < high:
+        raise InputError(f"The bounds of {name} are {pair!r}. Give (low, high), with None for an open end.")
+    return low, high

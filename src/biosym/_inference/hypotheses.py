@@ -1,0 +1,62 @@
+"""What is to be fitted, a formula or a named law, and its best fits to each group on its own."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from biosym._fitting.forms import CLOSE, solve_apart
+from biosym._fitting.guessing import fit_unaided
+from biosym._fitting.objective import CONVERGE, Objective
+from biosym._inference.catalogue import Draws, Variant
+from biosym._noise.likelihood import Likelihood
+from biosym._records import Fit, Form
+
+STATED_COST = 2.0  # a user's formula has a reason behind it, so it costs what a common law does
+
+
+@dataclass(frozen=True, eq=False)
+class Hypothesis:
+    """A user's `form`, or else the `variants` of a named law. `given` holds starts and fixed values."""
+
+    form: Form | None = None
+    variants: Sequence[Variant] = ()
+    given: Mapping[str, float] = field(default_factory=dict)
+
+    def fits(self, likelihood: Likelihood) -> list[Fit]:
+        """Best first. A law takes signs that its textbook does not give it only if no variant fits otherwise."""
+        objective = likelihood.steering
+        if self.form:
+            pooled = objective if objective.groups is None else replace(objective, groups=None)
+            starts = [
+                fit_unaided(self.form, each, self.given)
+                for each in dict.fromkeys([pooled, *objective.parts[:3]])
+            ]
+            table = (
+                np.array(starts)
+                if pooled is objective
+                else solve_apart(self.form, objective, np.array(starts))
+            )
+            fits = [likelihood.refit(Fit(self.form, table, math.inf, STATED_COST), CONVERGE)]
+        else:
+            found = fit_laws(self.variants, objective, self.given)
+            allowed = [fit for _, fit, is_allowed in found if is_allowed]
+            fits = [likelihood.refit(fit, CLOSE) for fit in allowed or [fit for _, fit, _ in found]]
+        return sorted((fit for fit in fits if fit.loss < math.inf), key=lambda fit: fit.score)
+
+
+def fit_laws(
+    variants: Iterable[Variant], objective: Objective, given: Mapping[str, float] | None = None
+) -> list[tuple[Variant, Fit, bool]]:
+    """Each variant with its fit, and whether the law allows the values in most groups."""
+    draws, found = [Draws(part) for part in objective.parts], []
+    for variant in variants:
+        own = {name: value for name, value in (given or {}).items() if name in variant.form.names}
+        rows, losses, allowed = zip(
+            *(variant.fit(part, each, own) for part, each in zip(objective.parts, draws, strict=True)),
+            strict=True,
+        )
+        fit = Fit(variant.form, np.array(rows), sum(losses), variant.cost, naming=variant.naming)
+        found.append((variant, fit, fit.loss < math.inf and 2 * sum(allowed) > len(allowed)))
+    return found

@@ -1,0 +1,92 @@
+"""Telling by numbers alone whether two fits are one curve, and whether a curve is a named law."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from biosym._expressions import evaluate
+from biosym._expressions.derivatives import jacobian
+from biosym._fitting.forms import solve
+from biosym._fitting.objective import Effort, Objective
+from biosym._inference.catalogue import Variant
+from biosym._records import Data, Fit, Form
+
+_PROBES = 48
+_MATCH = Effort(starts=1, probes=1, steps=25, tolerance=1e-4)
+_TO_ROUNDING = 1e-20  # of the curve's sum of squares
+_MOST_FREED = 2
+
+
+class Probes:
+    """Points between the data's own, on which forms that merely tie on the data come apart."""
+
+    def __init__(self, data: Data) -> None:
+        random, columns = np.random.default_rng(0), []
+        for x in map(np.unique, data.X.T):
+            columns.append(
+                random.permutation(np.interp(np.linspace(0, len(x) - 1, _PROBES), range(len(x)), x))
+            )
+        self._X = np.column_stack(columns)
+        self._inputs = dict(zip(data.inputs, columns, strict=True))
+
+    def _bindings(self, form: Form, values: np.ndarray) -> dict[str, np.ndarray]:
+        return self._inputs | dict(zip(form.names, values, strict=True))
+
+    def curve(self, fit: Fit) -> np.ndarray:
+        """The first group's."""
+        return np.broadcast_to(evaluate(fit.form.expr, self._bindings(fit.form, fit.table[0])), _PROBES)
+
+    def same(self, one: Fit, other: Fit) -> bool:
+        """Whether two fits to the same rows are one form, written in two ways."""
+        if one.count != other.count:
+            return False
+        if one.form.expr == other.form.expr:
+            return True
+        if abs(one.score - one.structure - other.score + other.structure) > 0.01:
+            return False
+        curve = self.curve(one)
+        gaps = np.abs(curve - self.curve(other))
+        return bool(np.nanmax(gaps, initial=0.0) <= 2e-5 * np.nanmax(np.abs(curve), initial=0.0))
+
+    def recognise(self, fit: Fit, laws: Sequence[tuple[Variant, Fit]]) -> tuple[Variant, np.ndarray] | None:
+        """The simplest law that reproduces the fit's curve to rounding, and the values at which it does.
+
+        `laws` were fitted to the same rows, so one that fits them worse cannot contain the curve.
+        """
+        used, size = set(fit.form.expr.symbols()) & set(fit.form.inputs), len(fit.form.free)
+        curve = self.curve(fit)
+        if not np.isfinite(curve).all():
+            return None
+        target = Objective(self._X, curve)
+        for variant, law in sorted(laws, key=lambda each: (len(each[0].form.names), each[0].cost)):
+            form = variant.form
+            if len(form.names) > size + _MOST_FREED or used != {
+                form.inputs[each] for each in variant.columns
+            }:
+                continue
+            if law.loss > fit.loss * 1.001 and law.loss > 1e3 * target.floor * len(law.table):
+                continue
+            match = solve(form, target, law.table[0], _MATCH)
+            values = variant.usual(match.values)
+            if not (match.losses[0] <= _TO_ROUNDING * (curve @ curve) and variant.allows(values)[0]):
+                continue
+            if len(form.names) <= size or self._all_matter(form, values[0]):
+                return variant, values[0]
+        return None
+
+    def _all_matter(self, form: Form, values: np.ndarray) -> bool:
+        """False where the law matches only because one of its terms has vanished."""
+        curve, slopes = jacobian(form.expr, self._bindings(form, values), form.names)
+        return bool(np.linalg.svd(slopes * values, compute_uv=False)[-1] > 1e-5 * np.linalg.norm(curve))
+
+
+def as_rounded(fit: Fit, variant: Variant, values: np.ndarray, table: np.ndarray) -> Fit | None:
+    """The fit in the law's terms, to be refitted from `table`, with the values that the search rounded held."""
+    twelfths = np.round(12 * values) / 12
+    rounded = (twelfths != 0) & (np.abs(values - twelfths) < 1e-7)
+    if np.count_nonzero(rounded) != len(values) - len(fit.form.free):
+        return None
+    names = frozenset(name for name, is_round in zip(variant.form.names, rounded, strict=True) if is_round)
+    form, table = replace(variant.form, held=names), np.where(rounded, twelfths, table)
+    return replace(fit, form=form, table=table, naming=variant.naming, rounded=names)

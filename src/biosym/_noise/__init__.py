@@ -1,0 +1,1 @@
+"""How readings scatter: the likelihood under each noise model, and the choice among them."""

@@ -1,0 +1,201 @@
+"""Which noise model the residuals of a law call for."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from biosym._errors import InputError
+from biosym._fitting.forms import slopes_and_residuals
+from biosym._noise.likelihood import Likelihood
+from biosym._noise.outliers import without_outliers
+from biosym._records import Data, Fit, Noise, Options
+
+# The preference for plain least squares, in nats.
+_COSTS = {"constant": 0.0, "poisson": 2.5, "proportional": 3.0, "combined": 4.5}
+_CORRELATION_COST = 3.5
+_OUTLIER_COST = 3.0
+
+_LEAST_DOF = 5
+_DENSE_FROM = 16  # readings in a series
+_FLOORS = np.geomspace(1e-3, 1, 13)  # of the largest response
+_CORRELATIONS = 1 - np.geomspace(0.9, 0.01, 40)
+_REWEIGHTINGS = 8
+
+Choice = tuple[Likelihood, Fit]
+
+
+def check_noise(data: Data, options: Options) -> None:
+    faulty = {"proportional": data.y <= 0, "poisson": data.y < 0}.get(options.noise)
+    if faulty is not None and faulty.any():
+        row = int(faulty.argmax())
+        raise InputError(
+            f"Row {data.rows[row]} has {data.response} = {data.y[row]:g}, which {options.noise} noise "
+            "cannot give. Use noise='combined', or leave the choice to 'auto'."
+        )
+
+
+def choose_noise(
+    plain: Likelihood, leaders: Sequence[Fit], options: Options, under: Likelihood | None = None
+) -> Choice | None:
+    """The likeliest pair of a noise model and one of the leaders, which were fitted `under` some model, or plainly.
+
+    None if the options name a noise model under which no leader is defined.
+    """
+    earlier = under.noise.kind if under else "constant"
+    trials = [] if earlier == "constant" else [(fit, earlier) for fit in leaders]
+    for fit in leaders if under in (None, plain) else map(plain.refit, leaders):
+        trials += [
+            (fit, kind) for kind in _kinds(plain, fit, options) if kind == "constant" or kind != earlier
+        ]
+    choices = [choice for fit, kind in trials if (choice := settle(plain, fit, kind, options.robust))]
+    return min(choices, key=_nats) if len(choices) > 1 else next(iter(choices), None)
+
+
+def carry_over(choice: Choice, plain: Likelihood, fit: Fit, options: Options) -> Choice:
+    """A choice that was made on a sample, applied to all the rows, to which `fit` is the plain fit."""
+    noise = choice[0].noise
+    return settle(plain, fit, noise.kind, options.robust) or (plain, fit)
+
+
+def _kinds(plain: Likelihood, fit: Fit, options: Options) -> Iterator[str]:
+    """Those worth a refit. A user's weights already say how the noise varies."""
+    yield "constant" if options.noise == "auto" else options.noise
+    data = plain.data
+    if options.noise != "auto" or data.weights is not None or not _has_scatter(plain, fit, _LEAST_DOF):
+        return
+    means = fit.form.means(data, fit.table)
+    sizes = np.abs(means)
+    if not sizes.max() > 1.5 * sizes.min():
+        return
+    gain, lowest = _floor(data, means)[1], data.y.min()
+    # A plain fit all but passes through a few large readings, and so hides how noisy they are.
+    if lowest > 0 and (gain > 0.5 or (plain.size - fit.count < 16 and data.y.max() > 8 * lowest)):
+        yield "proportional"
+    if gain > 1.5:
+        yield "combined"
+        if lowest >= 0 and not (data.y % 1).any():
+            yield "poisson"
+
+
+def _has_scatter(likelihood: Likelihood, fit: Fit, dof: int) -> bool:
+    return likelihood.size - fit.count >= dof and 1e3 * likelihood.exact.floor < fit.loss < math.inf
+
+
+def _floor(data: Data, means: np.ndarray, outliers: tuple[int, ...] = ()) -> tuple[float, float]:
+    """The likeliest floor of combined noise about these means, and its gain in nats over constant noise."""
+    usable = (data.censoring == 0) & ((means != 0) | (data.y != 0))
+    usable[list(outliers)] = False
+    rows = np.flatnonzero(usable)[:: 1 + len(means) // 5000]
+    largest = float(np.abs(means).max()) or 1.0
+    squares, variances = (
+        ((data.y - means)[rows] / largest) ** 2,
+        (means[rows] / largest) ** 2 + _FLOORS[:, None] ** 2,
+    )
+    if not squares.any():
+        return largest, 0.0
+    gains = len(rows) * np.log(squares.sum() / (squares / variances).sum(axis=1)) - np.log(variances).sum(
+        axis=1
+    )
+    return largest * float(_FLOORS[gains.argmax()]), 0.5 * float(gains.max())
+
+
+def settle(plain: Likelihood, fit: Fit, kind: str, robust: bool) -> Choice | None:
+    """The fit under one kind of noise, with its outliers and its correlation if `robust`."""
+    likelihood = plain
+    if kind == "proportional":
+        likelihood, fit = _log_normal(plain.data, fit)
+    elif kind != "constant":
+        likelihood, fit = _reweighted(plain.data, Noise(kind), fit)
+    elif len(plain.censored):
+        likelihood = Likelihood(plain.data, Noise(means=fit.form.means(plain.data, fit.table)))
+    if not fit.loss < math.inf:
+        return None
+    if robust and _has_scatter(likelihood, fit, 1):
+        likelihood, fit = without_outliers(likelihood, fit)
+        if likelihood.noise.outliers and kind in ("combined", "poisson"):
+            likelihood, fit = _reweighted(plain.data, likelihood.noise, fit)
+        if _is_series(likelihood.data) and _has_scatter(likelihood, fit, _LEAST_DOF):
+            return _with_correlation(likelihood, fit)
+    return likelihood, fit
+
+
+def _log_normal(data: Data, fit: Fit) -> Choice:
+    likelihood = Likelihood(data, Noise("proportional"))
+    refit = likelihood.refit(fit)
+    if refit.loss == math.inf:
+        # The plain fit dips below zero. One that minds the small readings will not.
+        relative = Likelihood(data, Noise("combined", data.y))
+        refit = likelihood.refit(relative.refit(fit))
+    if refit.loss < math.inf:
+        means = fit.form.means(data, refit.table)
+        likelihood.noise = Noise("proportional", means, 1e-2 * float(data.y.min()))
+    return likelihood, refit
+
+
+def _reweighted(data: Data, noise: Noise, fit: Fit) -> Choice:
+    """Weights from the fitted means, and means from the weighted fit, until they agree."""
+    for _ in range(_REWEIGHTINGS):
+        means = fit.form.means(data, fit.table)
+        floor = _floor(data, means, noise.outliers)[0] if noise.kind == "combined" else 0.0
+        likelihood = Likelihood(data, replace(noise, means=means, floor=floor))
+        before, fit = fit.loss, likelihood.refit(fit)
+        if not abs(fit.loss - before) > 1e-3 * before or fit.loss == math.inf:
+            break
+    return likelihood, fit
+
+
+def _is_series(data: Data) -> bool:
+    """One input, sampled densely and without replicates, so that each row has one row before it."""
+    rows = len(data.y)
+    if rows < _DENSE_FROM * len(data.slices) or data.settings[-1] + 1 < 0.9 * rows:
+        return False
+    return data.X.shape[1] == 1
+
+
+def _with_correlation(likelihood: Likelihood, fit: Fit) -> Choice:
+    """Allows for AR(1) residuals where that pays. The restricted likelihood gives the correlation, since a fit
+    absorbs the slowest part of the noise and so leaves residuals that understate it.
+    """
+    before, after = likelihood.neighbours
+    residuals = likelihood.residuals(fit.form, fit.table)
+    if residuals[before] @ residuals[after] < 1.5 * fit.loss / math.sqrt(likelihood.size):
+        return likelihood, fit
+    data, objective = likelihood.data, likelihood.objective
+    columns = objective.whiten(
+        slopes_and_residuals(fit.form, objective.y, data, fit.table, likelihood.logged)
+    )
+    columns[likelihood.censored] = 0.0
+    previous, chained = np.zeros_like(columns), np.zeros((len(columns), 1))
+    previous[after], chained[after] = columns[before], 1.0
+    rho = _CORRELATIONS[:, None, None]
+    squares, volumes = np.zeros(len(rho)), np.zeros(len(rho))
+    for rows in data.slices:
+        scales = np.linalg.norm(columns[rows], axis=0) + 1e-150
+        now, past = columns[rows] / scales, previous[rows] / scales
+        later, cross = (now * chained[rows]).T @ now, now.T @ past
+        moments = (
+            now.T @ now - later + (later - rho * (cross + cross.T) + rho**2 * (past.T @ past)) / (1 - rho**2)
+        )
+        pivots = np.linalg.cholesky(moments + 1e-9 * np.eye(len(scales))).diagonal(axis1=1, axis2=2)
+        squares += (pivots[:, -1] * scales[-1]) ** 2
+        volumes += np.log(pivots[:, :-1]).sum(axis=1)
+    nats = 0.5 * (likelihood.size - fit.count) * np.log(squares) + 0.5 * len(after) * np.log(
+        1 - _CORRELATIONS**2
+    )
+    correlation = float(_CORRELATIONS[np.argmin(nats + volumes)])
+    correlated = Likelihood(likelihood.all_rows, replace(likelihood.noise, correlation=correlation))
+    return min([(likelihood, fit), (correlated, correlated.refit(fit))], key=_nats)
+
+
+def _nats(choice: Choice) -> float:
+    """The description length of all the readings, in terms that compare across noise models."""
+    likelihood, fit = choice
+    noise, y, size = likelihood.noise, likelihood.all_rows.y, likelihood.size
+    misfit = 0.5 * size * math.log(2 * math.pi * math.e * max(fit.loss, likelihood.exact.floor) / size)
+    nats = misfit + likelihood.offset + _COSTS[noise.kind] + _CORRELATION_COST * bool(noise.correlation)
+    if noise.outliers:
+        nats += len(noise.outliers) * (math.log(len(y) * np.ptp(y)) + _OUTLIER_COST)
+    small_sample = fit.count * (fit.count + 1) / max(len(y) - fit.count - 1, 0.25)
+    return nats + fit.count * (0.5 * math.log(len(y)) + 1.5) + small_sample + fit.structure
