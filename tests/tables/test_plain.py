@@ -266,3 +266,26 @@ def test_sheets(workbook):
     assert list(read_table(path, "Second")) == list(read_table(path, 3)) == ["u", "v"]
     with pytest.raises(InputError, match="Did you mean 'second'"):
         read_table(path, "secnd")
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("name,y\na,oops\nb,1\nc,2\n", {"name": ["a", "b", "c"], "y": ["oops", 1, 2]}),
+        ("name,y\na,1\nb,oops\nc,2\nd,3\n", {"name": [*"abcd"], "y": [1, "oops", 2, 3]}),
+        ("g,x,y\na,lost,lost\nb,3,4\nb,5,6\n", {"g": [*"abb"], "x": ["lost", 3, 5], "y": ["lost", 4, 6]}),
+        ("x,y\n1,2\n2,3\ncontrol,5\n", {"x": [1, 2, "control"], "y": [2, 3, 5]}),
+        ("x,y\n1,2\n2,3\nsee notebook\n3,4\n", {"x": [1, 2, 3], "y": [2, 3, 4]}),
+        ("x,y\n1,2\n2,3\nMean,2.5\n1,4\n", {"x": [1, 2, 1], "y": [2, 3, 4]}),
+        ("g,y\na,2\na,3\nTotal,5\nb,4\nb,5\nTotal,9\n", {"g": [*"aabb"], "y": [2, 3, 4, 5]}),
+        ("g,y\nA,2\n,3\nB,5\n,6\n", {"g": [*"AABB"], "y": [2, 3, 5, 6]}),
+        ("x,y\n1,5 ± 1\n2,6 ± 2\n", {"x": [1, 2], "y": ["5 ± 1", "6 ± 2"]}),
+        ("# x y\n0 0.5\n1 1.5\n", {"x": [0, 1], "y": [0.5, 1.5]}),
+        ("t (h)  y\n0  0.5\n1  1.5\n", {"t (h)": [0, 1], "y": [0.5, 1.5]}),
+        ("| x | y |\n|---|---|\n| 1 | 2 |\n| 2 | 3 |\n", {"x": [1, 2], "y": [2, 3]}),
+        ("id,y\n12345678901234567891,2\n", {"id": ["12345678901234567891"], "y": [2]}),
+        ("date,y\n45293,2\n", {"date": [pd.Timestamp("2024-01-02")], "y": [2]}),
+    ],
+)
+def test_rows_that_could_pass_for_something_else(read, content, expected):
+    assert read(content).to_dict("list") == expected

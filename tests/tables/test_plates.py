@@ -273,3 +273,23 @@ def test_numbered_wells(read):
     table = read(by_column(["Time"], CLOCK, wells=range(101, 197)))
     assert list(table["well"][::4]) == [str(number) for number in range(101, 197)]
     assert list(table["value"]) == list(VALUES.ravel())
+
+
+@pytest.mark.parametrize("name", ["Plate", "Filter"])
+def test_a_column_that_divides_the_rows(read, name):
+    table = read(by_column([name, "Time"], [1] * 4 + [2] * 4, CLOCK * 2, values=BOTH))
+    second = table[table["Plate"] == 2] if name == "Plate" else table[table["channel"] == "2"]
+    assert list(second["value"]) == list(VALUES.ravel() + 100)
+    assert list(second["time"]) == HOURS * 96
+
+
+def test_a_grid_that_lacks_columns(read):
+    table = read([row[:2] + row[3:] for row in grid(END)])
+    assert list(table["well"]) == [well for well in WELLS if well[1:] != "2"]
+    table = read([["", "x", *NUMBERS[1:]], *grid(END)[1:]])
+    assert "Left out numbers beside the grid" in table.attrs["notes"][0]
+
+
+def test_an_export_without_readings(read):
+    with pytest.raises(InputError, match="no rows of data"):
+        read([*PREAMBLE, COLUMNS[0]])

@@ -125,3 +125,18 @@ def test_stacking_keeps_censoring_and_lines(read):
     assert list(numeric_column(table.head(3), "value")[1]) == [-1, 0, 0]
     with pytest.raises(InputError, match="line 3: 'bad'"):
         numeric_column(table, "value")
+
+
+@pytest.mark.parametrize("label", ["vehicle", ""])
+def test_an_undosed_first_row_is_no_header(read, label):
+    assert list(read(f"dose,v,v,v\n{label},98.2,97.1,99\n{BODY}")["v"][::4]) == [98.2, 97.1, 99]
+
+
+def test_individuals_are_not_called_replicates(read):
+    assert list(read("time,Mouse 1,Mouse 2,Mouse 3\n" + BODY)) == ["time", "Mouse", "value"]
+
+
+def test_tables_on_their_side(read):
+    table = read("dose,0,1,2,4\nresponse,5,6,7,9\n")
+    assert table[["dose", "response"]].to_dict("list") == {"dose": [0, 1, 2, 4], "response": [5, 6, 7, 9]}
+    assert list(read("mouse,Day 1,Day 3,Day 7\nm,5,6,7\n")["time"]) == [1, 3, 7]

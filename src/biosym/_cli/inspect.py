@@ -5,79 +5,36 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from biosym._cli import reading
+from biosym._cli.sharing import Json, reads_table, show, show_json
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
+@reads_table
 def inspect(
-    file: reading.File,
+    table: "pd.DataFrame",
     rows: Annotated[int, typer.Option(min=0, help="How many rows to show.")] = 5,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
-    sheet: reading.Sheet = None,
-    layout: reading.Layout = None,
-    blank: reading.Blank = None,
-    control: reading.Control = None,
-    where: reading.Where = None,
-    decimal: reading.Decimal = None,
-    day_first: reading.DayFirst = None,
-    time_unit: reading.TimeUnit = None,
-    header: reading.Header = None,
-    wide: reading.Wide = None,
-    encoding: reading.Encoding = None,
+    as_json: Json = False,
 ) -> None:
     """Show what is understood of a file, and what is skipped."""
     from biosym._tables.summary import describe_column
 
-    table = reading.load_table(
-        file,
-        sheet=sheet,
-        layout=layout,
-        blank=blank,
-        control=control,
-        where=where,
-        decimal=decimal,
-        day_first=day_first,
-        time_unit=time_unit,
-        header=header,
-        wide=wide,
-        encoding=encoding,
-    )
     columns = [describe_column(table, label) for label in table]
+    notes = table.attrs["notes"]
     if as_json:
         first = json.loads(table.head(rows).to_json(orient="records", date_format="iso", double_precision=15))
-        report = {"read": table.attrs["shape"], "rows": len(table), "columns": columns, "first_rows": first}
-        print(json.dumps(report | {"notes": table.attrs["notes"]}, indent=2))
-    else:
-        _show(table, columns, rows)
-
-
-def _show(table: "pd.DataFrame", columns: list[dict[str, object]], rows: int) -> None:
-    from rich.console import Console
-    from rich.table import Table
-
-    # Names and cells are the user's text, so brackets in them are not markup.
-    console = Console(markup=False, highlight=False, emoji=False)
-
-    def say(line: str) -> None:
-        console.print(line.encode(console.encoding, "replace").decode(console.encoding), soft_wrap=True)
-
-    say("Read as " + "\n  ".join(table.attrs["shape"]))
-    say(f"\nA table of {len(table):,} rows:")
-    listing = Table(box=None, padding=(0, 0, 0, 2))
-    for key in columns[0]:
-        listing.add_column(
-            key, justify="right" if key in ("missing", "censored") else "left", overflow="fold"
-        )
-    for column in columns:
-        listing.add_row(*(str(value or "") for value in column.values()))
-    with console.capture() as captured:
-        console.print(listing)
-    typer.echo(captured.get().encode(console.encoding, "replace").decode(console.encoding), nl=False)
+        read = table.attrs["shape"]
+        show_json({"read": read, "rows": len(table), "columns": columns, "first_rows": first, "notes": notes})
+        return
+    show("Read as " + "\n  ".join(table.attrs["shape"]))
+    show(f"\nRows: {len(table):,}\n" + _aligned(columns))
     if rows:
-        say("\n" + table.head(rows).to_string(index=False, na_rep="", max_cols=12))
-    say(
-        "\n"
-        + ("\n- ".join(["Notes:", *table.attrs["notes"]]) if table.attrs["notes"] else "Nothing was skipped.")
-    )
+        show("\n" + table.head(rows).to_string(index=False, na_rep="", max_cols=12))
+    show("\n" + ("\n- ".join(["Notes:", *notes]) if notes else "Nothing was skipped."))
+
+
+def _aligned(records: list[dict[str, object]]) -> str:
+    lines = [list(records[0]), *([str(value or "") for value in record.values()] for record in records)]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in lines)

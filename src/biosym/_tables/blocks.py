@@ -12,7 +12,7 @@ from biosym._errors import InputError
 from biosym._tables import times
 from biosym._tables.cells import Cell, Kind, kind_of, parse_reading, text_of
 from biosym._tables.convert import Objects, convert, numbers
-from biosym._tables.sheet import Sheet
+from biosym._tables.sheet import Sheet, some
 from biosym._tables.units import HOURS_PER, time_unit_in
 
 # The degree sign often arrives as another character.
@@ -66,16 +66,26 @@ def axis_kind(name: str, cells: Sequence[Cell]) -> Axis:
     named = times.names_time(name) or (time_unit_in(name) is not None and len(name) <= 5)
     if 2 * sum(map(times.is_date, texts)) > len(texts):
         return Axis.DATES
-    if 2 * sum(map(_has_time_unit, texts)) >= len(texts):
+    if sum(map(_has_time_unit, texts)) > 0.75 * sum(text != "0" for text in texts):
         return Axis.NAMED if named and "clock" not in name.lower() else Axis.DURATIONS
     if named:
         return Axis.NAMED if time_unit_in(name) else Axis.BARE
     return Axis.CYCLE if CYCLE.fullmatch(name) else Axis.NONE
 
 
+def channel_of_temperature(name: str) -> str:
+    """The channel in a name like `T° 600`."""
+    match = TEMPERATURE.fullmatch(name)
+    channel = (match and match["channel"]) or ""
+    return "" if re.fullmatch(r"\W*[CF]\W*", channel) else channel
+
+
 def measurements(sheet: Sheet, name: str, cells: Sequence[Cell]) -> NDArray[np.float64]:
     """The numbers in a series beside the wells, with NaN for all else."""
-    return numbers(np.array(cells, dtype=object), name, sheet.options, sheet.marks).numbers
+    column = numbers(np.array(cells, dtype=object), name, sheet.options, sheet.marks)
+    if column.strays:
+        sheet.note(f"In {name!r}, read as missing: {some(map(repr, column.strays.values()))}.")
+    return np.where(np.isfinite(column.numbers), column.numbers, np.nan)
 
 
 def set_axis(sheet: Sheet, block: Block, name: str, cells: Sequence[Cell], kind: Axis) -> None:
@@ -89,7 +99,7 @@ def set_axis(sheet: Sheet, block: Block, name: str, cells: Sequence[Cell], kind:
         read = convert if kind == Axis.DATES else numbers
         column = read(np.array(cells, dtype=object), name, sheet.options, sheet.marks, sheet.separator)
     except times.Ambiguous as doubt:
-        raise InputError(f"{where}: {doubt.text!r} {doubt}.") from None
+        raise InputError(f"{where}: {doubt}") from None
     for text in column.strays.values():
         raise InputError(f"{where}: {text!r} is not a time like the others. Correct it.")
     if column.other is not None:

@@ -83,7 +83,8 @@ def is_numeric(table: pd.DataFrame, label: Hashable) -> bool:
         return False
     if series.dtype.kind in "biufmM":
         return bool(series.notna().any())
-    return holds_values(_cells(series.dropna().iloc[:: 1 + len(series) // 5000]))
+    sample = series.iloc[:: 1 + len(series) // 5000].dropna()
+    return holds_values(_cells(sample if len(sample) > 100 else series.dropna()))
 
 
 def _refusal(table: pd.DataFrame, label: Hashable, position: int, text: str, problem: str) -> InputError:
@@ -140,7 +141,7 @@ def _from_cells(
         column = (convert if holds_values(cells) else numbers)(cells, str(label), Options(), marks)
     except Ambiguous as doubt:
         position = next((row for row, cell in enumerate(cells) if tidy_text(str(cell)) == doubt.text), 0)
-        raise _refusal(table, label, position, doubt.text, str(doubt)) from None
+        raise _refusal(table, label, position, doubt.text, doubt.reason) from None
     for position, text in column.strays.items():
         meant = "a number" if column.other is None else "a date"
         raise _refusal(table, label, position, text, f"is not {meant}. Correct it, or leave the cell empty")

@@ -78,7 +78,9 @@ def _means(
         )
         if len(theirs) > 1 and theirs <= ours:
             matched.append(label)
-    values = pd.Series(np.where(chosen & (readings.censoring == 0), readings.numbers, np.nan))
+    values = pd.Series(
+        np.where(chosen & (readings.censoring == 0) & np.isfinite(readings.numbers), readings.numbers, np.nan)
+    )
     means = pd.Series(np.nan, index=values.index)
     usable = table[matched].notna().all(axis=1).to_numpy()
     for keys, rows in (([*settings, *matched], usable), (settings, ~usable)):

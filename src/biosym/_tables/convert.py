@@ -25,6 +25,9 @@ from biosym._tables.times import Ambiguous
 from biosym._tables.units import HOURS_PER, conversion, is_unit, split_unit, time_unit_in
 
 _SAMPLE = 300
+_DATE_NAME = re.compile(r"(.*[ _])?(date|datum|date ?time|timestamp)", re.IGNORECASE)
+_CHUNK = 4096
+_FLOAT = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
 _INTEGER = re.compile(r"[-+]?\d{1,18}")
 Objects = NDArray[np.object_]
 
@@ -65,9 +68,23 @@ def _other(values: Any, notes: list[str] | None = None) -> Column:
 
 
 def labels(cells: Objects) -> Column:
-    codes, distinct = pd.factorize(cells)
-    texts = [tidy_text(cell if isinstance(cell, str) else _written(cell)) or None for cell in distinct]
-    return _other(pd.Series([*texts, None]).array.take(codes))
+    # Labels mostly come in runs, and are mostly tidy as they are.
+    starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
+    heads = cells[starts] if len(starts) < len(cells) else cells
+    if not _are_tidy(heads):
+        codes, distinct = pd.factorize(heads)
+        texts = np.array([*(tidy_text(_written(cell)) or None for cell in distinct), None], dtype=object)
+        cells = np.repeat(texts[codes], np.diff(starts, append=len(cells)))
+    return _other(pd.Series(cells, copy=False).array)
+
+
+def _are_tidy(cells: Objects) -> bool:
+    try:
+        joined = "|".join(["", *cells, ""])
+    except TypeError:
+        return False
+    flaws = ("||", "  ", " |", "| ") if " " in joined else ("||",)
+    return joined.isascii() and joined.isprintable() and not any(flaw in joined for flaw in flaws)
 
 
 def _written(cell: object) -> str:
@@ -91,6 +108,9 @@ def _share(sample: list[object], test: Callable[[str], object]) -> float:
 
 
 def _is_word(text: str) -> bool:
+    if len(text) > 15 and text.isdecimal() and not text.endswith("000"):
+        # A barcode, whose last digits a number would lose.
+        return True
     reading = parse_reading(text)
     if reading is None:
         return not (times.is_duration(text) or times.is_date(text))
@@ -115,7 +135,19 @@ def convert(cells: Objects, name: str, options: Options, marks: set[str], separa
         return labels(cells)
     if _share(sample, times.is_date) >= 0.5:
         return _dates(cells, name, options)
-    return numbers(cells, name, options, marks, separator)
+    column = numbers(cells, name, options, marks, separator)
+    return _serial_dates(column, name) or column
+
+
+def _serial_dates(column: Column, name: str) -> Column | None:
+    """Dates that have lost their format in a spreadsheet, and show as days since 1900."""
+    if not _DATE_NAME.fullmatch(name) or column.strays:
+        return None
+    days = column.numbers
+    if np.isnan(days).all() or np.any((days < 30_000) | (days > 70_000)):
+        return None
+    moments = np.datetime64("1899-12-30", "us") + np.round(days * 86_400).astype("timedelta64[s]")
+    return _other(moments, [f"Read {name!r} as a spreadsheet's day numbers."])
 
 
 def _dates(cells: Objects, name: str, options: Options) -> Column:
@@ -159,18 +191,19 @@ def numbers(cells: Objects, name: str, options: Options, marks: set[str], separa
     """Read cells that are meant as numbers or durations."""
     sample = _sample(cells)
     decimal = _decimal_mark(sample, options, marks, separator)
-    if len(cells) > 10_000 and (
-        decimal != "." or _share(sample, times.is_duration) or _share(sample, _has_unit)
-    ):
+    if len(cells) > 10_000 and (decimal != "." or _share(sample, _is_spelled) > 0.5):
         # Such columns take a step in Python for each text, so each distinct one is taken once.
         codes, distinct = pd.factorize(cells)
-        values = np.append(_plain_numbers(distinct, decimal), np.nan)[codes]
+        plain = np.append(_plain_numbers(distinct, decimal, sample), np.nan)
+        values, is_spelled = plain[codes], np.append(np.isnan(plain[:-1]), False)
+        rows = np.flatnonzero(is_spelled[codes])
+        codes, distinct = (np.cumsum(is_spelled) - 1)[codes[rows]], distinct[is_spelled[:-1]]
     else:
-        values = _plain_numbers(cells, decimal)
+        values = _plain_numbers(cells, decimal, sample)
+        rows = np.flatnonzero(np.isnan(values))
+        codes, distinct = pd.factorize(cells[rows])
+        rows, codes = rows[codes >= 0], codes[codes >= 0]
     column = Column(values, np.zeros(len(cells), np.int8))
-    rows = np.flatnonzero(np.isnan(values))
-    codes, distinct = pd.factorize(cells[rows])
-    rows, codes = rows[codes >= 0], codes[codes >= 0]
     if len(rows):
         texts = [tidy_text(_written(cell)) for cell in distinct]
         proven = options.decimal or marks or decimal_marks(sample)
@@ -183,27 +216,33 @@ def numbers(cells: Objects, name: str, options: Options, marks: set[str], separa
     return column
 
 
-def _has_unit(text: str) -> bool:
-    return text[-1].isalpha()
+def _is_spelled(text: str) -> bool:
+    return not _FLOAT.fullmatch(text)
 
 
 def _is_integer(cell: object, decimal: str) -> bool:
     return not isinstance(cell, str) or (decimal or ".") not in cell
 
 
-def _plain_numbers(cells: Objects, decimal: str) -> NDArray[np.float64]:
+def _plain_numbers(cells: Objects, decimal: str, sample: list[object]) -> NDArray[np.float64]:
     """The cells that need no interpreting, all at once, and NaN for the rest."""
     if decimal != ".":
         swap = str.maketrans(".,", "?." if decimal else "??")
         cells = np.array(
             [cell.translate(swap) if isinstance(cell, str) else cell for cell in cells], dtype=object
         )
-    values = np.array(pd.to_numeric(cells, errors="coerce"), dtype=np.float64)
-    if len(cells) <= 100_000:
-        # pandas may be off in the last bit, which is worth mending where it costs little.
-        known = np.isfinite(values)
-        with suppress(ValueError):
-            values[known] = cells[known].astype(np.float64)
+    # Python's float is exact and twice as quick as pandas, but stops at the first text that is no number.
+    spelled = {"", *(cell for cell in sample if isinstance(cell, str) and _is_spelled(cell))}
+    is_plain = ~np.fromiter(map(spelled.__contains__, cells), bool, len(cells))
+    values = np.full(len(cells), np.nan)
+    for start in range(0, len(cells), _CHUNK):
+        rows = start + np.flatnonzero(is_plain[start : start + _CHUNK])
+        try:
+            values[rows] = cells[rows].astype(np.float64)
+        except ValueError:
+            rows = rows[pd.notna(pd.to_numeric(cells[rows], errors="coerce"))]
+            with suppress(ValueError):
+                values[rows] = cells[rows].astype(np.float64)
     return values
 
 
@@ -231,8 +270,10 @@ def _read_spelled(
             column.notes.append(f"In {name!r}, read {texts[code]} as {reading.under(decimal):.0f}.")
         values[code], censoring[code] = reading.under(decimal), reading.censoring
     clocks = [code for code, text in enumerate(texts) if code not in readings and times.is_duration(text)]
-    bare = int(np.count_nonzero(np.nan_to_num(column.numbers)))
-    if clocks and np.isin(codes, clocks).sum() > bare:
+    # Zero is the same in any unit.
+    bare = int(np.count_nonzero(np.abs(column.numbers) > 0))
+    repeats = np.bincount(codes)
+    if clocks and repeats[clocks].sum() > bare:
         column.is_duration, column.unit = True, time_unit_in(name) or "h"
         hours = times.parse_durations([texts[code] for code in clocks], name, options.time_unit)
         values[clocks] = np.array(hours) / HOURS_PER[column.unit]
@@ -249,12 +290,13 @@ def _read_spelled(
     stray = np.ones(len(texts), bool)
     stray[[*understood, *missing]] = False
     values[stray], censoring[stray] = np.nan, 0
-    column.numbers[rows], column.censoring[rows] = values[codes], censoring[codes]
-    column.strays = {
-        int(row): texts[code] for row, code in zip(rows[stray[codes]], codes[stray[codes]], strict=True)
-    }
+    column.numbers[rows] = values[codes]
+    if censoring.any():
+        column.censoring[rows] = censoring[codes]
+    if stray.any():
+        column.strays = {int(rows[at]): texts[codes[at]] for at in np.flatnonzero(stray[codes])}
     if spelled := [code for code in missing if texts[code]]:
-        cells = count(int(np.isin(codes, spelled).sum()), "cell")
+        cells = count(int(repeats[spelled].sum()), "cell")
         column.notes.append(f"In {name!r}, read {cells} as missing: {some(texts[code] for code in spelled)}.")
     _bound_off_scale(column, name, [texts[code] for code in np.flatnonzero(censoring)])
 
@@ -284,11 +326,15 @@ def _bound_off_scale(column: Column, name: str, spellings: list[str]) -> None:
     """Give readings like OVRFLW the one limit that is certain: they lie beyond all that was measured."""
     if not spellings:
         return
-    measured = column.numbers[(column.censoring == 0) & np.isfinite(column.numbers)]
-    sentence = f"In {name!r}, {count(int(np.count_nonzero(column.censoring)), 'reading')} censored: {some(spellings)}"
-    for side, known in ((1, measured), (-1, measured[measured > 0])):
+    readings = count(int(np.count_nonzero(column.censoring)), "reading")
+    sentence = f"In {name!r}, {readings} censored: {some(spellings)}"
+    for side in (1, -1):
         unbounded = (column.censoring == side) & np.isnan(column.numbers)
-        if unbounded.any() and len(known):
+        if not unbounded.any():
+            continue
+        known = column.numbers[(column.censoring == 0) & np.isfinite(column.numbers)]
+        known = known if side > 0 else known[known > 0]
+        if len(known):
             column.numbers[unbounded] = limit = known.max() if side > 0 else known.min()
             sentence += (
                 f"; taken as {censored_text(limit, side)}, the {'highest' if side > 0 else 'lowest'} measured"

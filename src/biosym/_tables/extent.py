@@ -1,12 +1,14 @@
 """Find a plain table among titles, metadata, comments and footers."""
 
+import math
 import re
-from collections import Counter
+from bisect import bisect
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cache
 
 from biosym._errors import InputError
-from biosym._tables.cells import Kind, fold, kind_of
+from biosym._tables.cells import Kind, fold, kind_of, parse_reading
 from biosym._tables.sheet import Sheet
 
 SUMMARY = re.compile(
@@ -14,6 +16,10 @@ SUMMARY = re.compile(
     r"|standard (deviation|error)|cv|%cv|min|max|minimum|maximum|count|n)\.?:?",
     re.IGNORECASE,
 )
+
+
+_HEADING = "as remarks"
+_RULE = re.compile(r"[-=_*:+ ]{3,}")
 
 
 @dataclass
@@ -79,7 +85,8 @@ class _Rows:
         return words > values and words >= min(2, len(self.numeric)) and filled >= min(2, len(self.used))
 
     def is_comment(self, row: int) -> bool:
-        return self.kinds[row][0] == Kind.WORD and self.sheet.text(row, 0).startswith(("#", "//", "```"))
+        is_remark = self.sheet.text(row, 0).startswith(("#", "//", "```")) and self.kinds[row][0] == Kind.WORD
+        return is_remark or all(map(_RULE.fullmatch, self.sheet.texts(row)))
 
     def is_heading(self, row: int) -> bool:
         """Whether the row is a lone text, where a row of data would have a number or be attached."""
@@ -94,21 +101,29 @@ class _Rows:
 
 def _find_header(rows: _Rows) -> int | None:
     """The row of names above the longest run, passing over repeats of it and over rows of stray words."""
-    sheet, header, data_above = rows.sheet, None, False
+    header = None
     for row in range(rows.run.start, -1, -1):
+        values, words, _ = rows.tally(row)
         if rows.is_header(row):
-            if header is not None and not rows.same(row, header):
-                strays = data_above and rows.is_data(header - 1) and not sheet.follows_gap(header)
-                if not strays or len(sheet.rows[row]) <= max(rows.numeric) or rows.tally(header - 1)[0] < 2:
-                    continue
-            header, data_above = row, False
-        elif header is None and rows.tally(row)[1] and rows.tally(row)[0] and _stands_alone(rows, row):
+            if header is None or rows.same(row, header) or _is_row_under(rows, header, row):
+                header = row
+        elif header is None and words and values and _stands_alone(rows, row):
             return row
-        else:
-            data_above |= rows.is_data(row)
-    if header is not None and len(sheet.rows[header]) > min(rows.numeric):
-        return header
-    return None
+    return header if header is not None and len(rows.kinds[header]) > min(rows.numeric) else None
+
+
+def _is_row_under(rows: _Rows, row: int, header: int) -> bool:
+    """Whether a row that looks like names is data with stray words, under the names in `header`."""
+    sheet = rows.sheet
+    if sheet.follows_gap(row) or len(sheet.rows[header]) <= max(rows.numeric):
+        return False
+    if row > header + 1:
+        return rows.is_data(row - 1) and rows.is_data(header + 1)
+    names, texts = sheet.texts(header), sheet.texts(row)
+    if not len(set(names)) == len(texts) == len(rows.used) or len(rows.used) == len(rows.numeric):
+        return False
+    recurs = any(sheet.texts(below)[0] == texts[0] for below in rows.run[:200])
+    return recurs or len(rows.numeric) == 1 or len(set(texts)) < len(texts)
 
 
 def _stands_alone(rows: _Rows, row: int) -> bool:
@@ -126,11 +141,12 @@ def _footer_start(rows: _Rows, body: list[int]) -> int:
     firsts = Counter(fold(sheet.texts(row)[0]) for row in body[-200:])
     for position in range(len(body) - 1, 0, -1):
         row = body[position]
-        values, words, filled = rows.tally(row)
+        values, words, _ = rows.tally(row)
         first = sheet.texts(row)[0]
         # In a column of labels, `max` or `SD` is a label like any other.
         is_total = SUMMARY.fullmatch(first) and firsts[fold(first)] == 1 and (words or len(first) > 3)
-        is_remark = (words and (filled < len(rows.used) or sheet.follows_gap(row))) or first.endswith(":")
+        is_short = len(sheet.rows[row]) <= max(rows.used, default=0)
+        is_remark = (words and (is_short or sheet.follows_gap(row))) or first.endswith(":")
         if is_total or (is_remark and values <= 1) or (not values and sheet.follows_gap(row)):
             end = position
         elif rows.is_data(row) and (values > 1 or row in rows.run):
@@ -151,48 +167,79 @@ def find_extent(sheet: Sheet) -> Extent:
     asked = sheet.options.header
     header = _row_at(sheet, asked) if asked else None
     rows = _Rows(sheet, 0 if header is None else header + 1)
-    if not rows.numeric:
+    # An export that stops after its header must not pass for a table of its metadata.
+    ends_in_header = len(rows.run) < 4 and rows.kinds[-1].count(Kind.WORD) > 2 * len(rows.used) + 1
+    if not rows.numeric or (ends_in_header and asked is None):
         if asked is None:
             header = max(range(len(sheet.rows)), key=lambda row: len(sheet.texts(row)))
         return Extent(header, list(range(0 if header is None else header + 1, len(sheet.rows))), [])
     if asked is None:
         header = _find_header(rows)
     start = header + 1 if header is not None else 0 if asked == 0 else _first_data_row(rows)
-    body: list[int] = []
-    headings, comments, repeats = [], [], []
-    lone = [row for row in range(start, len(sheet.rows)) if rows.is_heading(row) and not rows.is_comment(row)]
-    is_lone = set(lone)
-    heading = sheet.texts(header - 1)[0] if header and len(sheet.texts(header - 1)) == 1 else ""
-    for row in range(start, len(sheet.rows)):
-        if rows.is_data(row):
-            pass
-        elif rows.is_comment(row):
-            comments.append(row)
-            continue
-        elif row in is_lone:
-            heading = sheet.texts(row)[0]
-            continue
-        elif header is not None and rows.same(row, header):
-            repeats.append(row)
-            continue
-        elif body and row > rows.run.start and _opens_table(rows, row, is_lone):
-            break
-        body.append(row)
-        headings.append(heading)
-    footer = _footer_start(rows, body)
-    del body[footer:], headings[footer:]
+    body, skipped = _walk_body(rows, header, start)
+    del body[_footer_start(rows, body) :]
     last = body[-1] if body else start - 1
-    sheet.note_skipped([row for row in comments if row < last], "as comments")
-    sheet.note_skipped([row for row in repeats if row < last], "where the header repeats")
-    if len(set(headings)) > 1:
-        sheet.note(
-            f"Made the headings on {sheet.place(row for row in lone if row < last)} a column, 'block'."
-        )
-    else:
-        sheet.note_skipped([row for row in lone if row < last], "as a heading")
-        headings = []
+    skipped = {why: [row for row in found if row < last] for why, found in skipped.items()}
+    headings = _headings(sheet, header, body, skipped[_HEADING])
+    if headings:
+        sheet.note(f"Made the headings on {sheet.place(skipped.pop(_HEADING))} a column, 'block'.")
+    for why, found in skipped.items():
+        sheet.note_skipped(found, why)
     sheet.note_skipped(range(last + 1, len(sheet.rows)), "below the table")
     return Extent(header, body, rows.numeric, headings)
+
+
+def _walk_body(rows: _Rows, header: int | None, start: int) -> tuple[list[int], dict[str, list[int]]]:
+    """The rows up to the next table, and those among them that are no data, by the reason."""
+    body: list[int] = []
+    skipped: dict[str, list[int]] = defaultdict(list, {_HEADING: []})
+    group = 0
+    for row in range(start, len(rows.kinds)):
+        if rows.kinds[row][0] != Kind.VALUE and _sums_up(rows, row, body, group):
+            why, group = "as totals", len(body)
+        elif rows.is_data(row):
+            why = ""
+        elif rows.is_comment(row):
+            why = "as comments"
+        elif rows.is_heading(row):
+            why = _HEADING
+        elif header is not None and rows.same(row, header):
+            why = "where the header repeats"
+        elif body and row > rows.run.start and rows.is_header(row) and _is_set_off(rows, row):
+            break
+        else:
+            why = ""
+        (skipped[why] if why else body).append(row)
+    return body, skipped
+
+
+def _sums_up(rows: _Rows, row: int, body: list[int], group: int) -> bool:
+    """Whether a row is the total or mean of the body from `group` on. `total` may also be a true label."""
+    sheet = rows.sheet
+    if not body or not SUMMARY.fullmatch(sheet.texts(row)[0]) or not rows.tally(row)[0]:
+        return False
+    if rows.tally(row)[1]:
+        return True
+    label = sheet.texts(row)[0].lower()
+    is_sum = "total" in label or "sum" in label
+    if not 2 <= len(body) - group <= 1000 or not (is_sum or label.startswith(("mean", "av"))):
+        return False
+    for column in (column for column in rows.numeric if sheet.cell(row, column) != ""):
+        readings = [parse_reading(sheet.text(each, column)) for each in [*body[group:], row]]
+        *parts, whole = (reading.value if reading else math.nan for reading in readings)
+        if not math.isclose(whole, sum(parts) / (1 if is_sum else len(parts)), rel_tol=1e-3):
+            return False
+    return True
+
+
+def _headings(sheet: Sheet, header: int | None, body: list[int], found: list[int]) -> list[str]:
+    """The heading over each row of the body, or nothing unless every row has one and they differ."""
+    above = [header - 1] if header and len(sheet.texts(header - 1)) == 1 else []
+    rows = [*above, *found]
+    if not found or rows[0] > body[0]:
+        return []
+    headings = [sheet.texts(rows[bisect(rows, row) - 1])[0] for row in body]
+    return headings if len(set(headings)) > 1 else []
 
 
 def _first_data_row(rows: _Rows) -> int:
@@ -202,6 +249,5 @@ def _first_data_row(rows: _Rows) -> int:
     return row
 
 
-def _opens_table(rows: _Rows, row: int, lone: set[int]) -> bool:
-    """Whether a row names the columns of another table, or starts remarks."""
-    return rows.is_header(row) and (rows.sheet.follows_gap(row) or row - 1 in lone)
+def _is_set_off(rows: _Rows, row: int) -> bool:
+    return rows.sheet.follows_gap(row) or rows.is_heading(row - 1)

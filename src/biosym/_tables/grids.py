@@ -1,6 +1,7 @@
 """Find grids shaped like the plate: numbers across, letters down."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -63,7 +64,20 @@ def _numbered_runs(cells: list[Cell]) -> Iterator[dict[int, int]]:
             if not runs or runs[-1].get(column - 1) != number - step:
                 runs.append({})
             runs[-1][column] = number
+        if step == 1 and max(map(len, runs)) >= 5:
+            runs = _join_rising(runs)
         yield from (run for run in runs if len(run) >= shortest)
+
+
+def _join_rising(runs: list[dict[int, int]]) -> list[dict[int, int]]:
+    """Join the parts of a header from which some of the plate's columns are left out."""
+    joined = runs[:1]
+    for run in runs[1:]:
+        if min(run) - max(joined[-1]) <= 2 and min(run.values()) > max(joined[-1].values()):
+            joined[-1] |= run
+        else:
+            joined.append(run)
+    return joined
 
 
 def _lettered(sheet: Sheet, header: int, columns: dict[int, int], is_map: bool) -> list[Grid]:
@@ -98,6 +112,8 @@ def _lettered(sheet: Sheet, header: int, columns: dict[int, int], is_map: bool) 
         if remark != grid.title:
             grid.title = corner
         grid.add(sheet, row, letter, columns)
+    if not grids:
+        return []
     height = len(grids[0].rows) - 1
     if height < 2 and len(columns) not in _HEIGHTS:
         return []
@@ -225,10 +241,27 @@ def _block(sheet: Sheet, grid: Grid) -> Block:
     return block
 
 
+def _note_cells_beside(sheet: Sheet, grids: list[Grid]) -> None:
+    """Report numbers in a grid's rows that no column number claims."""
+    claimed = Counter(
+        grid.row_of[well]
+        for grid in grids
+        for well, cell in grid.cells.items()
+        if kind_of(cell) == Kind.VALUE
+    )
+    claimed.update(min(grid.row_of.values()) for grid in grids for _ in grid.stamps)
+    rows = [
+        row for row, cells in claimed.items() if [*map(kind_of, sheet.rows[row])].count(Kind.VALUE) > cells
+    ]
+    if rows:
+        sheet.note(f"Left out numbers beside the grid, under no column of the plate ({sheet.place(rows)}).")
+
+
 def grid_blocks(sheet: Sheet) -> list[Block]:
     """The grids of readings: one time each where they are stamped with times, else one channel each."""
     grids = [grid for grid in find_grids(sheet) if grid.holds_readings()]
     blocks = [_block(sheet, grid) for grid in grids]
+    _note_cells_beside(sheet, grids)
     stamps = [[(axis_kind(name, [cell]), name, cell) for name, cell in grid.stamps] for grid in grids]
     best = [max(each, key=itemgetter(0)) for each in stamps if each]
     if len(best) == len(grids) > 1 and all(kind for kind, _, _ in best):

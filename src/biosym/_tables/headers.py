@@ -1,9 +1,10 @@
 """Name the columns of a plain table from its header rows."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
-from biosym._tables.cells import Kind, fold, kind_of
+from biosym._tables.cells import Kind, kind_of, parse_reading
 from biosym._tables.extent import Extent
 from biosym._tables.sheet import Sheet
 from biosym._tables.units import split_unit, unit_in_cell
@@ -12,6 +13,11 @@ REPLICATE = re.compile(
     r"(?:(?P<stem>.*?)[ _.:-]*(?<![a-z]))?(?:(?:bio|tech)?rep(?:l|licate)?|r|y|trial|run|repeat|exp|experiment|#)"
     r"[ _.#-]*(?P<number>\d{1,3}|(?<=[ _.-])[a-h])",
     re.IGNORECASE,
+)
+
+
+_LEVEL_NAME = re.compile(
+    r"rep|conc|dos[ei]|dilution|condition|sample|subject|group|strain|treatment", re.IGNORECASE
 )
 
 
@@ -24,16 +30,15 @@ class Header:
 
     def names(self) -> list[str]:
         """One distinct name for each column."""
-        names, seen = [], set()
+        names: dict[str, None] = {}
+        copies: Counter[str] = Counter()
         for column, parts in enumerate(zip(*self.levels, strict=True)):
-            stem = " ".join(dict.fromkeys(filter(None, parts))) or f"column {column + 1}"
-            name, copy = stem, 1
-            while name in seen:
-                copy += 1
-                name = f"{stem} {copy}"
-            seen.add(name)
-            names.append(name)
-        return names
+            name = stem = " ".join(dict.fromkeys(filter(None, parts))) or f"column {column + 1}"
+            while name in names:
+                copies[stem] += 1
+                name = f"{stem} {copies[stem] + 1}"
+            names[name] = None
+        return list(names)
 
 
 def _texts(sheet: Sheet, row: int, width: int) -> list[str]:
@@ -79,24 +84,30 @@ def _needs_groups(levels: list[list[str]], columns: list[int]) -> bool:
 
 
 def _continues_header(sheet: Sheet, row: int, extent: Extent, levels: list[list[str]], key: int) -> bool:
-    """Whether a row of numbers under the names gives each column's replicate or dose."""
+    """Whether a row under the names gives each column's replicate or dose, and is no row of readings."""
     beside = [column for column in extent.numeric if column != key]
-    if (
-        len(beside) < 2
-        or key not in extent.numeric
-        or kind_of(sheet.cell(row, key)) in (Kind.VALUE, Kind.MISSING)
-    ):
+    label = sheet.text(row, key)
+    if len(beside) < 2 or key not in extent.numeric or kind_of(label) in (Kind.VALUE, Kind.MISSING):
         return False
-    named = [levels[0][column] for column in beside]
-    if sheet.cell(row, key) != "":
-        return not _tell_columns_apart(levels, beside) or fold(sheet.cell(row, key)).startswith("rep")
     cells = [sheet.text(row, column) for column in beside]
+    is_needed = not _tell_columns_apart(levels, beside)
+    if _LEVEL_NAME.match(label) or (is_needed and Kind.VALUE not in map(kind_of, cells)):
+        return True
+    if label:
+        return is_needed and 2 * len(set(cells)) <= len(cells)
     counts = all(cell.isdecimal() and 0 < int(cell) <= len(beside) for cell in cells) and "1" in cells
-    repeats = len(set(cells)) < len(cells) and all(cells)
-    if len(levels) > 1:
-        return repeats or not _tell_columns_apart(levels, beside)
-    has_second = counts and sheet.cell(row + 1, key) == ""
-    return has_second or len(set(named)) < len(named) or (counts and not all(named))
+    repeats = 2 * len(set(cells)) <= len(cells)
+    if is_needed:
+        return counts or repeats or len(levels) > 1 or _look_like_doses(cells)
+    return (counts and sheet.cell(row + 1, key) == "") or (repeats and len(levels) > 1)
+
+
+def _look_like_doses(cells: list[str]) -> bool:
+    """Doses are round and far apart; readings of replicates are neither."""
+    values = [reading.value for cell in cells if (reading := parse_reading(cell))]
+    return max(values, default=0) >= 2 * min(values, default=1) and all(
+        float(f"{v:.3g}") == v for v in values
+    )
 
 
 def read_header(sheet: Sheet, extent: Extent) -> Header:
@@ -111,14 +122,14 @@ def read_header(sheet: Sheet, extent: Extent) -> Header:
     _extend_downwards(sheet, extent, header)
     sheet.note_skipped(range(header.rows[0]), "above the table")
     # A name over several columns is written once. The first column's name is its own.
-    first = _key_column(sheet, extent) + 1
+    first = key_column(sheet, extent) + 1
     for level in header.levels[:-1]:
         level[first:] = spread(level[first:])
     header.levels[0][0] = header.levels[0][0].removeprefix("# ")
     return header
 
 
-def _key_column(sheet: Sheet, extent: Extent) -> int:
+def key_column(sheet: Sheet, extent: Extent) -> int:
     """The first column that holds anything."""
     firsts = (next(c for c, cell in enumerate(sheet.rows[row]) if cell != "") for row in extent.body[-20:])
     return min(firsts, default=0)
@@ -145,7 +156,7 @@ def _extend_downwards(sheet: Sheet, extent: Extent, header: Header) -> None:
     width = len(header.units)
     while len(extent.body) > 1 and len(header.levels) < 5 and extent.numeric:
         row = extent.body[0]
-        key = _key_column(sheet, extent)
+        key = key_column(sheet, extent)
         units = None if any(header.units) else _units(sheet, row, extent, width)
         is_labelled = (
             any(units[column] for column in range(width) if column not in extent.numeric) if units else False
@@ -168,7 +179,7 @@ def _header_in_body(sheet: Sheet, extent: Extent, width: int) -> Header:
     first = extent.body[0]
     sheet.note_skipped(range(first), "above the table")
     names = _texts(sheet, first, width)
-    key = _key_column(sheet, extent)
+    key = key_column(sheet, extent)
     below = {split_unit(sheet.text(row, key))[0] for row in extent.body[1:]}
     is_named = kind_of(names[key]) in (Kind.WORD, Kind.EMPTY) and names[key] not in below
     if sheet.options.header != 0 and is_named and len(extent.numeric) > 2 and below:

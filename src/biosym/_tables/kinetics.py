@@ -2,11 +2,21 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
-from biosym._tables.blocks import TEMPERATURE, Axis, Block, axis_kind, measurements, set_axis, title_above
+from biosym._tables.blocks import (
+    TEMPERATURE,
+    Axis,
+    Block,
+    axis_kind,
+    channel_of_temperature,
+    measurements,
+    set_axis,
+    title_above,
+)
 from biosym._tables.cells import Cell, Kind, kind_of, text_of
 from biosym._tables.headers import spread
 from biosym._tables.sheet import Sheet, count, some
@@ -76,17 +86,9 @@ def _timed_rows(sheet: Sheet, start: int, end: int, axis: int, columns: list[int
     return rows
 
 
-def _cells(sheet: Sheet, rows: list[int], columns: list[int]) -> np.ndarray:
-    padded = np.full((len(rows), max(columns) + 1), "", dtype=object)
-    for position, row in enumerate(rows):
-        cells = sheet.rows[row][: padded.shape[1]]
-        padded[position, : len(cells)] = cells
-    return padded[:, columns]
-
-
-def _column_block(
+def _column_blocks(
     sheet: Sheet, header: int, end: int, wells: dict[int, str], beside: list[int]
-) -> Block | None:
+) -> Iterator[Block]:
     columns = list(wells)
     # The nearest column on the left serves a block that stands beside others.
     beside = sorted(beside, key=lambda column: (column > columns[0], abs(column - columns[0])))
@@ -98,58 +100,76 @@ def _column_block(
     axis = max(kinds, key=kinds.__getitem__, default=-1)
     kind = kinds.get(axis, Axis.NONE)
     if kind:
-        rows = _timed_rows(sheet, header + 1, end, axis, columns)
+        timed = _timed_rows(sheet, header + 1, end, axis, columns)
     else:
-        rows = [
+        timed = [
             row for row in below[:3] if 2 * sum(_is_value(sheet.cell(row, c)) for c in columns) > len(columns)
         ]
-        if len(rows) != 1 or len(columns) < 6:
-            return None
-    cells = _cells(sheet, rows, columns)
-    used, was_read = [header, *rows], (cells != "").any(axis=1)
-    if not was_read.any():
-        return None
-    if not was_read.all():
-        unread = [row for row, read in zip(rows, was_read, strict=True) if not read]
+        if len(timed) != 1 or len(columns) < 6:
+            return
+    unread = {row for row in timed if all(sheet.cell(row, column) == "" for column in columns)}
+    read = [row for row in timed if row not in unread]
+    if unread and read:
         sheet.note(f"Left out {count(len(unread), 'time')} with no readings ({sheet.place(unread)}).")
-        rows, cells = [row for row, read in zip(rows, was_read, strict=True) if read], cells[was_read]
-    block = Block(list(wells.values()), cells.T, lambda well, time: rows[time], used)
-    if kind:
-        set_axis(sheet, block, names[axis], [sheet.cell(row, axis) for row in rows], kind)
-    ignored = []
-    for column in beside:
-        series = [sheet.cell(row, column) for row in rows]
-        match = TEMPERATURE.fullmatch(sheet.text(header, column))
-        if match and "temperature" not in block.series:
-            block.series["temperature"] = measurements(sheet, "temperature", series)
-            block.title = (
-                "" if re.fullmatch(r"\W*[CF]\W*", match["channel"] or "") else match["channel"] or ""
+    temperatures = [column for column in beside if TEMPERATURE.fullmatch(sheet.text(header, column))]
+    others = [c for c in beside if c not in temperatures and (not kind or names[c] != names[axis])]
+    divider = _divider(sheet, read, axis, [column for column in others if not kinds[column]])
+    if ignored := [c for c in others if c != divider and any(sheet.cell(row, c) != "" for row in read)]:
+        sheet.note(
+            f"Left out {some(repr(names[c] or f'column {c + 1}') for c in ignored)}, beside the wells."
+        )
+    groups: dict[Cell, list[int]] = {}
+    for row in read:
+        groups.setdefault(sheet.cell(row, divider), []).append(row)
+    for label, rows in groups.items():
+        block = Block(
+            [*wells.values()],
+            sheet.block(rows, columns).T,
+            partial(_row_by_time, rows),
+            [header, *rows, *unread],
+        )
+        if divider >= 0:
+            block.labels[names[divider] or "channel"] = [label] * len(wells)
+        if kind:
+            set_axis(sheet, block, names[axis], [sheet.cell(row, axis) for row in rows], kind)
+        for column in temperatures[:1]:
+            block.series["temperature"] = measurements(
+                sheet, "temperature", [sheet.cell(row, column) for row in rows]
             )
-        elif not match and (not kind or names[column] != names[axis]) and any(cell != "" for cell in series):
-            ignored.append(names[column] or f"column {column + 1}")
-    if ignored:
-        sheet.note(f"Left out {some(map(repr, ignored))}, beside the wells.")
-    return block
+            block.title = channel_of_temperature(sheet.text(header, column))
+        yield block
+
+
+def _row_by_time(rows: list[int], well: int, time: int) -> int:
+    return rows[time]
+
+
+def _divider(sheet: Sheet, rows: list[int], axis: int, columns: list[int]) -> int:
+    """The column that says which plate or channel a row is, where the same times come several times; or -1."""
+    times = [sheet.cell(row, axis) for row in rows]
+    for column in columns if len(set(times)) < len(times) else []:
+        labels = [sheet.cell(row, column) for row in rows]
+        if len(set(labels)) < len(set(zip(labels, times, strict=True))) == len(rows):
+            return column
+    return -1
 
 
 def wells_as_columns(sheet: Sheet) -> Iterator[Block]:
     headers = {row: wells for row, cells in enumerate(sheet.rows) if (wells := _well_columns(cells))}
     floor = 0
     for header, end in pairwise([*headers, len(sheet.rows)]):
-        ends = [floor]
-        beside = [column for column in range(len(sheet.rows[header])) if column not in headers[header]]
+        width = len(sheet.rows[header])
+        beside = [column for column in range(width) if column not in headers[header]]
         parts = _split_at_repeats(headers[header])
         title, title_rows = title_above(sheet, header, floor)
-        above = spread([sheet.text(header - 1, column) for column in range(len(sheet.rows[header]))])
+        has_titles = len(parts) > 1 and header > floor
+        above = spread([sheet.text(header - 1, column) if has_titles else "" for column in range(width)])
         for wells in parts:
-            block = _column_block(sheet, header, end, wells, beside)
-            if block is not None:
-                own_title = above[min(wells)] if len(parts) > 1 and header > floor else ""
-                block.title = block.title or own_title or title
-                block.rows += [header - 1] if own_title else title_rows if block.title == title else []
+            for block in _column_blocks(sheet, header, end, wells, beside):
+                block.title = block.title or above[min(wells)] or title
+                block.rows += [header - 1] if has_titles else title_rows if block.title == title else []
+                floor = max(floor, max(block.rows) + 1)
                 yield block
-                ends.append(max(block.rows) + 1)
-        floor = max(ends)
 
 
 def _well_runs(sheet: Sheet, named_by: range) -> Iterator[dict[int, str]]:
@@ -211,7 +231,7 @@ def _row_blocks(sheet: Sheet, run: dict[int, str], named_by: range, floor: int) 
     kind = kinds[axis]
     if not kind and name.lower() in ("", "well", "wells") and _counts_from_start(sheet, [*values.values()]):
         kind = Axis.BARE
-    filled = _cells(sheet, rows, list(values))
+    filled = sheet.block(rows, list(values))
     read = [column for column, has_any in zip(values, (filled != "").any(axis=0), strict=True) if has_any]
     if not kind or 2 * len(read) < len(sheet.rows[rows[0]]) - min(values) or len(read) < 2:
         return
@@ -233,7 +253,7 @@ def _row_blocks(sheet: Sheet, run: dict[int, str], named_by: range, floor: int) 
         sheet.note("Left out the cells to the right of the last time.")
     for columns in _split_channels(read, values, titles):
         used = [*head, *rows, *title_rows]
-        block = Block([*run.values()], _cells(sheet, rows, columns), lambda well, time: rows[well], used)
+        block = Block([*run.values()], sheet.block(rows, columns), lambda well, time: rows[well], used)
         block.title, block.labels = titles.get(columns[0]) or title, labels
         set_axis(sheet, block, name, [values[column] for column in columns], kind)
         for row in head:
@@ -292,11 +312,11 @@ def one_block_per_well(sheet: Sheet) -> Iterator[Block]:
             continue
         columns = list(range(1, min(len(sheet.rows[axis]), len(sheet.rows[mean]))))
         well = str(well_name(sheet.rows[start][0]))
-        block = Block([well], _cells(sheet, [mean], columns), lambda *_, row=mean: row, [start, axis, mean])
+        block = Block([well], sheet.block([mean], columns), lambda *_, row=mean: row, [start, axis, mean])
         block.title = title = title_above(sheet, start, floor)[0] or title
         set_axis(sheet, block, sheet.text(axis, 0), sheet.rows[axis][1 : len(columns) + 1], Axis.NAMED)
         for row in (row for name, row in named.items() if TEMPERATURE.fullmatch(name)):
-            block.series["temperature"] = measurements(sheet, "temperature", _cells(sheet, [row], columns)[0])
+            block.series["temperature"] = measurements(sheet, "temperature", sheet.block([row], columns)[0])
             block.rows.append(row)
         sheet.note("Took the mean of each well's several reads.")
         floor = mean + 1

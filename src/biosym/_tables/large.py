@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 
 from biosym._tables import limits
-from biosym._tables.cells import text_of
 from biosym._tables.convert import are_plain_numbers
 from biosym._tables.extent import Extent
 from biosym._tables.headers import Header
-from biosym._tables.plain import LineOf, body_cells
+from biosym._tables.plain import LineOf
 from biosym._tables.sheet import Options, Sheet, count
 from biosym._tables.text import add_rows
 
 _END_LINES = 300
+_SHORT = 100_000
 _COMMON_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "#N/A", "NULL", "null", "-", "ND", "n.d."]
-_COMMENT = re.compile(r"\n#[^\n]*")
+_COMMENT = re.compile(rb"\n#(?!N/A)[^\n]*")
 
 
 @dataclass
@@ -28,39 +28,48 @@ class Excerpt:
     """The first and last lines of a text, as one sheet."""
 
     sheet: Sheet
-    text: str
+    text: bytes
     # The first row of the last lines.
     seam: int
     lines: int
 
 
-def _skip_lines(text: str, lines: int) -> int:
+def _skip_lines(text: bytes, lines: int) -> int:
     position = -1
     for _ in range(lines):
-        position = text.find("\n", position + 1)
+        position = text.find(b"\n", position + 1)
         if position < 0:
             return len(text)
     return position + 1
 
 
-def _last_lines(text: str, lines: int) -> int:
+def _last_lines(text: bytes, lines: int) -> int:
     """Where the last lines start; what follows the final line end counts as one."""
     position = len(text)
     for _ in range(lines):
-        position = text.rfind("\n", 0, max(position, 0))
+        position = text.rfind(b"\n", 0, max(position, 0))
     return position + 1
 
 
-def excerpt(text: str, separator: str, options: Options) -> Excerpt | None:
+def _count_lines(text: bytes) -> int:
+    # Several times quicker than bytes.count.
+    codes = np.frombuffer(text, np.uint8)
+    return 1 + sum(
+        int(np.count_nonzero(codes[at : at + _SHORT] == 10)) for at in range(0, len(codes), _SHORT)
+    )
+
+
+def excerpt(text: bytes, separator: str, options: Options) -> Excerpt | None:
     """None for a short text, and for one whose ends cannot be cut off outside quotes."""
+    if len(text) < _SHORT:
+        return None
     head_end = _skip_lines(text, _END_LINES + (options.header or 0))
-    tail_lines = _END_LINES + text[len(text[-100_000:].rstrip(separator + " \n")) - 100_000 :].count("\n")
+    ending = text[-_SHORT:]
+    tail_lines = _END_LINES + ending.count(b"\n", len(ending.rstrip(separator.encode() + b" \r\n")))
     tail_start = _last_lines(text, tail_lines)
-    if len(text) < 100_000 or tail_start < 3 * head_end:
+    if tail_start < 3 * head_end or text.count(b'"', 0, head_end) % 2 or text.count(b'"', tail_start) % 2:
         return None
-    if text.count('"', 0, head_end) % 2 or text.count('"', tail_start) % 2:
-        return None
-    lines = text.count("\n") + 1
+    lines = _count_lines(text)
     sheet = Sheet([], [], options, separator=separator)
     add_rows(sheet, text[:head_end])
     seam = len(sheet.rows)
@@ -68,46 +77,43 @@ def excerpt(text: str, separator: str, options: Options) -> Excerpt | None:
     return Excerpt(sheet, text, seam, lines)
 
 
-def read_body(ends: Excerpt, extent: Extent, header: Header) -> tuple[list[Any], LineOf] | None:
-    """The table's columns, or None where the text is too irregular and must be read cell by cell."""
-    sheet, text, body = ends.sheet, ends.text, extent.body
-    if extent.headings or not body or not body[0] < ends.seam <= body[-1]:
-        return None
-    width = len(header.units)
-    limits.check(ends.lines * width, limits.MAX_TABLE_CELLS, "cells")
-    first_line = sheet.lines[body[0]]
-    end = (
-        len(text)
-        if body[-1] + 1 == len(sheet.rows)
-        else _last_lines(text, ends.lines - sheet.lines[body[-1] + 1] + 1)
-    )
-    content = text[_skip_lines(text, first_line - 1) : end].rstrip("\n")
-    # Lines are emptied, not removed, so that the others keep their numbers.
-    if header.rows:
-        line = sheet.lines[header.rows[-1]]
-        repeated = "\n" + text[_skip_lines(text, line - 1) : _skip_lines(text, line)]
-        if repeated in content:
-            sheet.note(f"Skipped {count(content.count(repeated), 'line')} where the header repeats.")
-            content = content.replace(repeated, "\n\n")
-    if "#" in content and 0 in extent.numeric and (comments := _COMMENT.subn("\n", content))[1]:
-        content = comments[0]
-        sheet.note(f"Skipped {count(comments[1], 'line')} as comments.")
+def _without_interruptions(ends: Excerpt, text: bytes, start: int, extent: Extent, header: Header) -> bytes:
+    """Empty the lines with comments and repeats of the header, so that the others keep their numbers."""
+    sheet = ends.sheet
+    for line in (sheet.lines[row] for row in header.rows):
+        repeated = b"\n" + text[_skip_lines(text, line - 1) : _skip_lines(text, line)]
+        # Looking for single bytes is far quicker, and one that is absent settles it.
+        if all(text.find(byte, start) >= 0 for byte in set(repeated)) and text.find(repeated, start) >= 0:
+            sheet.note(f"Skipped {count(text.count(repeated, start), 'line')} where the header repeats.")
+            text = text[:start] + text[start:].replace(repeated, b"\n\n")
+    if 0 in extent.numeric and text.find(b"#", start) >= 0:
+        rest, comments = _COMMENT.subn(b"\n", text[start:])
+        if comments:
+            sheet.note(f"Skipped {count(comments, 'line')} as comments.")
+            text = text[:start] + rest
+    return text
+
+
+def _parse(text: bytes, start: int, sheet: Sheet, body: list[int], width: int) -> list[Any] | None:
+    """Columns of numbers where the ends hold plain ones, and otherwise of text."""
     decimal = sheet.options.decimal or ("," if sheet.marks == {","} else ".")
-    sample = body_cells(sheet, body, width).T
-    plain = [
-        are_plain_numbers(cells, decimal, sheet.options, sheet.marks, sheet.separator) for cells in sample
-    ]
-    fields = max(width, *(sheet.widths[row] for row in body))
+    types: dict[int, object] = {}
+    for column, cells in enumerate(sheet.block(body, range(width)).T):
+        if not are_plain_numbers(cells, decimal, sheet.options, sheet.marks, sheet.separator):
+            types[column] = object
+    fields = range(max(width, *(sheet.widths[row] for row in body)))
+    stream = io.BytesIO(text)
+    stream.seek(start)
     try:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             frame = pd.read_csv(
-                io.BytesIO(content.encode()),
+                stream,
                 sep=sheet.separator,
-                names=range(fields),
+                names=fields,
                 decimal=decimal,
-                dtype={column: object for column in range(width) if not plain[column]},
+                dtype=types,
                 keep_default_na=False,
-                na_values={c: _COMMON_MISSING if c < width and plain[c] else [""] for c in range(fields)},
+                na_values={column: [""] if column in types else _COMMON_MISSING for column in fields},
                 skipinitialspace=True,
                 skip_blank_lines=False,
             )
@@ -115,15 +121,42 @@ def read_body(ends: Excerpt, extent: Extent, header: Header) -> tuple[list[Any],
         return None
     if frame.iloc[:, width:].notna().any(axis=None):
         return None
-    columns = [np.require(frame[column], requirements="W") for column in range(width)]
-    # Rows with nothing in the first column are few, and only they can be empty.
-    blank = np.arange(len(frame))
-    for values in sorted(columns, key=lambda values: values.dtype == object):
-        blank = blank[pd.isna(values[blank] if len(blank) < len(values) else values)]
-    if sheet.separator == " " and pd.isna(columns[-1]).sum() > len(blank) and "" in map(text_of, sample[-1]):
+    columns = [np.asarray(frame.pop(column)) for column in range(width)]
+    for values in columns:
+        # The frame that shared them is gone, so the table may have them without a copy.
+        values.flags.writeable = True
+    return columns
+
+
+def read_body(ends: Excerpt, extent: Extent, header: Header) -> tuple[list[Any], LineOf] | None:
+    """The table's columns, or None where the text is too irregular and must be read cell by cell."""
+    sheet, body = ends.sheet, extent.body
+    if extent.headings or not body or not body[0] < ends.seam <= body[-1]:
+        return None
+    limits.check(ends.lines * len(header.units), limits.MAX_TABLE_CELLS, "cells")
+    first_line = sheet.lines[body[0]]
+    lines_after = ends.lines - sheet.lines[body[-1] + 1] + 1 if body[-1] + 1 < len(sheet.rows) else 0
+    text = ends.text[: _last_lines(ends.text, lines_after)] if lines_after else ends.text
+    start = _skip_lines(text, first_line - 1)
+    columns = _parse(
+        _without_interruptions(ends, text, start, extent, header), start, sheet, body, len(header.units)
+    )
+    if columns is None:
+        return None
+    # Each column narrows down the rows that may be empty, numbers quickest.
+    first, *others = sorted(columns, key=lambda values: values.dtype == object)
+    blank = np.flatnonzero(pd.isna(first))
+    for values in others:
+        blank = blank[pd.isna(values[blank])]
+    if sheet.separator == " " and _has_short_lines(text[start:], len(columns[0]) - len(blank), columns):
         return None
     if not len(blank):
         return columns, lambda position: first_line + position
     sheet.note(f"Skipped {count(len(blank), 'line')} with no values.")
-    kept = np.delete(np.arange(len(frame)), blank)
+    kept = np.delete(np.arange(len(first)), blank)
     return [values[kept] for values in columns], lambda position: first_line + int(kept[position])
+
+
+def _has_short_lines(text: bytes, rows: int, columns: list[Any]) -> bool:
+    """Between spaces an empty cell leaves no trace, and those after it move left."""
+    return pd.isna(columns[-1]).sum() > len(columns[0]) - rows and len(text.split()) < rows * len(columns)

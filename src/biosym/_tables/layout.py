@@ -23,7 +23,7 @@ def _typed(cells: list[Cell], name: str, sheet: Sheet, units: dict[str, str]) ->
     try:
         column = convert(np.array(cells, dtype=object), name, sheet.options, sheet.marks)
     except Ambiguous as doubt:
-        raise InputError(f"In the plate map's {name!r}, {doubt.text!r} {doubt}.") from None
+        raise InputError(f"In the plate map's {name!r}, {doubt}") from None
     if column.unit:
         units[name] = column.unit
     return pd.Series(column.stored())

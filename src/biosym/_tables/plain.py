@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError
-from biosym._tables import limits, times
+from biosym._tables import times
 from biosym._tables.cells import Kind, kind_of, tidy_text
 from biosym._tables.columns import elapsed_scale
-from biosym._tables.convert import Column, Objects, convert, labels
+from biosym._tables.convert import Column, Objects, convert, holds_values, labels
 from biosym._tables.extent import Extent
 from biosym._tables.headers import Header
 from biosym._tables.sheet import Sheet, count, some
@@ -52,15 +52,6 @@ def _has_row_names(sheet: Sheet, extent: Extent, width: int) -> bool:
     return (counted or 0 not in extent.numeric) and all(sheet.widths[row] == width + 1 for row in extent.body)
 
 
-def body_cells(sheet: Sheet, rows: list[int], width: int) -> Objects:
-    limits.check(len(rows) * width, limits.MAX_SHEET_CELLS, "cells")
-    cells = np.full((len(rows), width), "", dtype=object)
-    for position, row in enumerate(rows):
-        kept = sheet.rows[row][:width]
-        cells[position, : len(kept)] = kept
-    return cells
-
-
 def first_places(column: Column, place: Callable[[int], str]) -> dict[str, str]:
     """Where the first few bad cells stand, so that a later error can name the line."""
     infinite = np.flatnonzero(np.isinf(column.numbers))[:20]
@@ -90,6 +81,17 @@ def _follow_clock(column: Column, name: str) -> None:
     if unwrapped is not None and hours.min() < hours[0] - 1:
         column.numbers = unwrapped / HOURS_PER[column.unit]
         column.notes.append(f"In {name!r}, added a day each time the clock passes midnight.")
+
+
+def fill_down(sheet: Sheet, cells: Objects, name: str) -> None:
+    """Repeat, in place, a label or dose that is written once for each group of rows."""
+    starts = np.flatnonzero(cells != "")
+    lengths = np.diff(starts, append=len(cells))
+    if len(starts) < 2 or starts[0] or lengths.min() < 2 or len(set(cells[starts])) < len(starts):
+        return
+    if not holds_values(cells) or (len(set(lengths)) == 1 and len(starts) > 2 and not times.names_time(name)):
+        cells[:] = np.repeat(cells[starts], lengths)
+        sheet.note(f"In {name!r}, each entry also stands for the empty cells under it.")
 
 
 def _read_column(sheet: Sheet, cells: Any, name: str, unit: str) -> Column:
@@ -126,7 +128,7 @@ def build(sheet: Sheet, header: Header, raw: list[Any], line_of: LineOf) -> tupl
             column = _read_column(sheet, cells, name, unit)
         except times.Ambiguous as doubt:
             where = place(position_of(cells, doubt.text))
-            doubts[name] = f"Column {name!r}, {where}: {doubt.text!r} {doubt}."
+            doubts[name] = f"Column {name!r}, {where}: {doubt}"
             if not (times.is_date(doubt.text) or times.is_duration(doubt.text)):
                 raise InputError(doubts[name]) from None
             attrs["places"][name] = {doubt.text: where}

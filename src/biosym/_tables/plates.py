@@ -46,12 +46,16 @@ def _some_wells(block: Block, positions: list[int], title: str, without: str | N
     )
 
 
+def _plates_and_wells(block: Block) -> list[tuple[Cell, str]]:
+    plates = next((cells for name, cells in block.labels.items() if "plate" in name.lower()), None)
+    return list(zip(plates or [""] * len(block.wells), block.wells, strict=True))
+
+
 def _split_repeated_wells(block: Block) -> list[Block]:
     """A well on several rows has a channel on each, unless a column says that they are different plates."""
-    plates = next((cells for name, cells in block.labels.items() if "plate" in name.lower()), None)
-    wells = list(zip(plates or [""] * len(block.wells), block.wells, strict=True))
+    wells = _plates_and_wells(block)
     name = next((name for name in block.labels if _CHANNEL.search(name)), None)
-    if len(set(wells)) == len(wells) and (name or "").lower() != "channel":
+    if len(set(wells)) == len(wells) and (name is None or len(set(block.labels[name])) > 1):
         return [block]
     name = name or next(
         (
@@ -73,19 +77,19 @@ def _split_repeated_wells(block: Block) -> list[Block]:
 def _into_channels(blocks: list[Block]) -> dict[str, list[Block]]:
     """Blocks continue a channel with further wells or later times. All else gets a channel of its own."""
     channels: dict[str, list[Block]] = {}
-    latest: dict[str, dict[str, float]] = {}
+    latest: dict[str, dict[tuple[Cell, str], float]] = {}
     copies: Counter[str] = Counter()
     title = "signal"
     for block in blocks:
         axis = block.series.get("time", block.series.get("cycle", np.zeros(1)))
-        title = block.title or title
+        title, wells = block.title or title, _plates_and_wells(block)
         for copy in range(1, copies[title] + 2):
             name = title if copy == 1 else f"{title} {copy}"
             seen = latest.setdefault(name, {})
-            if all(seen.get(well, -np.inf) < axis[0] for well in block.wells):
+            if all(seen.get(well, -np.inf) < axis[0] for well in wells):
                 break
         copies[title] = max(copies[title], copy)
-        seen.update(dict.fromkeys(block.wells, axis[-1]))
+        seen.update(dict.fromkeys(wells, axis[-1]))
         channels.setdefault(name, []).append(block)
     return channels
 
@@ -102,7 +106,7 @@ def _readings(sheet: Sheet, channel: str, blocks: list[Block], places: dict[str,
     try:
         column = numbers(cells, channel, sheet.options, sheet.marks)
     except Ambiguous as doubt:
-        raise InputError(f"On {place(position_of(cells, doubt.text))}: {doubt.text!r} {doubt}.") from None
+        raise InputError(f"On {place(position_of(cells, doubt.text))}: {doubt}") from None
     sheet.notes.extend(column.notes)
     places.update(first_places(column, place))
     note_strays(sheet, column, channel, place)

@@ -16,7 +16,7 @@ from biosym._tables import large, limits, plain, text
 from biosym._tables.cells import Kind, fold, kind_of
 from biosym._tables.controls import correct
 from biosym._tables.extent import find_extent
-from biosym._tables.headers import read_header
+from biosym._tables.headers import key_column, read_header
 from biosym._tables.layout import join_layout, map_from_grids
 from biosym._tables.plates import find_blocks, plate_table
 from biosym._tables.sheet import Options, Sheet, count, some
@@ -80,9 +80,7 @@ def read_table(
         elif sheet is not None:
             raise InputError(f"The file is text, so it has no sheet {sheet!r}. Leave out --sheet.")
         else:
-            content, found = text.decode(data, encoding)
-            del data
-            table = _read_text(content, found, options)
+            table = _read_text(*text.to_utf8(data, encoding), options)
     if layout is None:
         return table
     if not isinstance(layout, pd.DataFrame):
@@ -108,7 +106,7 @@ def _load(source: Source) -> bytes:
         try:
             with open(os.path.expanduser(source), "rb") as file:
                 limits.check(os.fstat(file.fileno()).st_size, limits.MAX_BYTES, "bytes")
-                return _load(file)
+                return file.read() if os.path.isfile(file.name) else _load(file)
         except OSError as error:
             raise InputError(f"{error.strerror}. Check the path of the file.") from None
     stream: Any = sys.stdin.buffer if source == "-" else source
@@ -147,7 +145,7 @@ def _all_sheets(source: Source, options: Options) -> list[Sheet]:
     if is_workbook(data):
         book = Workbook(data, options)
         return [book.sheet(name) for name in book.visible]
-    content, _ = text.decode(data, options.encoding)
+    content, _ = text.to_utf8(data, options.encoding)
     return [text.text_sheet(content, text.find_separator(content), options)]
 
 
@@ -165,12 +163,12 @@ def _read_map(sheets: list[Sheet]) -> pd.DataFrame:
     return _read_sheet(sheets[0])
 
 
-def _read_text(content: str, encoding: str, options: Options) -> pd.DataFrame:
+def _read_text(content: bytes, encoding: str, options: Options) -> pd.DataFrame:
     separator = text.find_separator(content)
     ends = large.excerpt(content, separator, options)
-    table = (
-        _plain_table(ends.sheet, ends) if ends and ends.sheet.rows and not find_blocks(ends.sheet) else None
-    )
+    table = None
+    if ends and ends.seam and not find_blocks(replace(ends.sheet, notes=[])):
+        table = _plain_table(ends.sheet, ends)
     if table is None:
         table = _read_sheet(text.text_sheet(content, separator, options))
     table.attrs["shape"].insert(0, text.describe(separator, encoding))
@@ -199,7 +197,9 @@ def _plain_table(sheet: Sheet, ends: large.Excerpt | None = None) -> pd.DataFram
         raise InputError(f"There are no rows of data under the header on {sheet.place(header.rows)}.")
     plain.check_widths(sheet, extent, header)
     if ends is None:
-        raw = list(plain.body_cells(sheet, extent.body, len(header.units)).T)
+        raw = list(sheet.block(extent.body, range(len(header.units))).T)
+        key = key_column(sheet, extent)
+        plain.fill_down(sheet, raw[key], header.names()[key])
         line_of: plain.LineOf = [sheet.lines[row] for row in extent.body].__getitem__
     elif body := large.read_body(ends, extent, header):
         raw, line_of = body

@@ -5,7 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 
+import numpy as np
+from numpy.typing import NDArray
+
 from biosym._errors import InputError
+from biosym._tables import limits
 from biosym._tables.cells import Cell, decimal_marks, text_of
 from biosym._tables.units import HOURS_PER
 
@@ -53,6 +57,15 @@ class Sheet:
     def texts(self, row: int) -> list[str]:
         """The cells of a row that are not empty."""
         return [text_of(cell) for cell in self.rows[row] if cell != ""]
+
+    def block(self, rows: Sequence[int], columns: Sequence[int]) -> NDArray[np.object_]:
+        width = max(columns, default=-1) + 1
+        limits.check(len(rows) * width, limits.MAX_SHEET_CELLS, "cells")
+        padded = np.full((len(rows), width), "", dtype=object)
+        for position, row in enumerate(rows):
+            cells = self.rows[row][:width]
+            padded[position, : len(cells)] = cells
+        return padded[:, columns]
 
     def follows_gap(self, row: int) -> bool:
         return row == 0 or self.lines[row] - self.lines[row - 1] > self._line_step

@@ -1,5 +1,6 @@
 """Split a text file into cells."""
 
+import codecs
 import csv
 import io
 import re
@@ -13,29 +14,35 @@ from biosym._tables.sheet import Options, Sheet
 # Short files have too few letters to tell the other code pages from these, so those must be asked for.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+_LONE_RETURN = re.compile(rb"\r[^\n]")
 _UNTIDY = re.compile(r"[^!-~]")
 
 
-def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
-    """The text, with plain line ends, and the name of its encoding."""
-    from charset_normalizer import from_bytes
+def to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
+    """The text in UTF-8 with a line feed at each line's end, and the name of the encoding that it had."""
+    found = "utf_8"
+    if encoding or not data.isascii():
+        from charset_normalizer import from_bytes
 
-    matches = from_bytes(data, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=10)
-    match = min(matches, key=lambda each: each.encoding != "utf_8", default=None)
-    if match is None:
-        raise InputError(
-            f"The file is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}, nor an Excel workbook. "
-            "Save it as CSV or xlsx, or name its encoding with --encoding (encoding= in Python)."
-        )
-    text = str(match).removeprefix("\ufeff")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return text.replace("\0", ""), match.encoding
+        matches = from_bytes(data, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=10)
+        match = min(matches, key=lambda each: each.encoding != "utf_8", default=None)
+        if match is None:
+            raise InputError(
+                f"The file is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}, nor an Excel workbook. "
+                "Save it as CSV or xlsx, or name its encoding with --encoding (encoding= in Python)."
+            )
+        found = match.encoding
+        data = (data if found == "utf_8" else str(match).encode()).removeprefix(codecs.BOM_UTF8)
+    if _LONE_RETURN.search(data, 0, 1_000_000):
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return data.replace(b"\0", b"") if b"\0" in data else data, found
 
 
-def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _records(text: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each record, with the number of lines before it."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(
+        io.TextIOWrapper(io.BytesIO(text), "utf-8"), delimiter=separator, skipinitialspace=True
+    )
     before = 0
     try:
         for record in reader:
@@ -47,13 +54,14 @@ def _records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
         ) from None
 
 
-def _sample_lines(text: str) -> list[str]:
+def _sample_lines(text: bytes) -> list[str]:
     """The starts of lines from the whole length of the text."""
-    ends = {text.find("\n", position) for position in range(0, len(text), 1 + len(text) // 60)}
-    return [text[end + 1 : end + 300].partition("\n")[0] for end in sorted({-1, *ends})]
+    ends = {text.find(b"\n", position) for position in range(0, len(text), 1 + len(text) // 60)}
+    starts = (text[end + 1 : end + 300].splitlines()[:1] for end in sorted({-1, *ends}))
+    return [line.decode(errors="ignore") for lines in starts for line in lines]
 
 
-def find_separator(text: str) -> str:
+def find_separator(text: bytes) -> str:
     """The separator under which the most of the text is numbers.
 
     Sniffers that count fields are misled by titles, and split `0,5;0,1` at its decimal commas.
@@ -68,25 +76,44 @@ def find_separator(text: str) -> str:
         # Spaces also stand inside labels, so they must explain clearly more.
         return (size // 2, 0) if separator == " " else (size, len(split))
 
-    return max(_SEPARATORS, key=merit)
+    filled = [line for line in sample if line.strip()]
+    has_other = any(all(separator in line for line in filled) for separator in "\t;,")
+    return max((separator for separator in _SEPARATORS if separator != " " or not has_other), key=merit)
 
 
 def describe(separator: str, encoding: str) -> str:
     return f"text in {encoding.replace('_', '-').upper()}, separated by {_SEPARATORS[separator]}"
 
 
-def add_rows(sheet: Sheet, text: str, first_line: int = 1) -> None:
+def _swallows_rows(record: list[str], separator: str) -> bool:
+    """Whether a quoted cell runs on over lines that have separators and numbers, as rows do."""
+    later = (line.split(separator) for cell in record for line in cell.split("\n")[1:])
+    return separator != " " and any(
+        len(fields) >= max(len(record), 2) and Kind.VALUE in map(kind_of, fields) for fields in later
+    )
+
+
+def _rejoin_names(words: list[str]) -> list[str]:
+    """Between spaces, `Time (h)` and `# time` are one name each."""
+    names = words[:1]
+    for word in words[1:]:
+        if names[-1] == "#" or (word.startswith(("(", "[")) and not names[-1].endswith((")", "]"))):
+            names[-1] += f" {word}"
+        else:
+            names.append(word)
+    return names
+
+
+def add_rows(sheet: Sheet, text: bytes, first_line: int = 1) -> None:
     cells = 0
     for before, record in _records(text, sheet.separator):
         joined = "".join(record)
-        if (
-            joined.count("\n") > 1
-            and joined.count(sheet.separator) > joined.count("\n") - 2
-            and text.count('"') % 2
-        ):
+        if "\n" in joined and _swallows_rows(record, sheet.separator):
             raise InputError(
                 f"Line {first_line + before} opens a quote that is not closed. Close or delete it."
             )
+        if sheet.separator == " " and ("#" in joined or "(" in joined or "[" in joined):
+            record = _rejoin_names(record)
         row: list[Cell] = [*map(tidy_text, record)] if _UNTIDY.search(joined) else [*record]
         while row and row[-1] == "":
             row.pop()
@@ -99,7 +126,7 @@ def add_rows(sheet: Sheet, text: str, first_line: int = 1) -> None:
             sheet.widths.append(len(record))
 
 
-def text_sheet(text: str, separator: str, options: Options) -> Sheet:
+def text_sheet(text: bytes, separator: str, options: Options) -> Sheet:
     sheet = Sheet([], [], options, separator=separator)
     add_rows(sheet, text)
     return sheet

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 import numpy as np
 from numpy.typing import NDArray
 
+from biosym._errors import InputError
 from biosym._tables.units import HOURS_PER, split_unit, time_unit_in
 
 _CLOCK = re.compile(
@@ -26,12 +27,15 @@ _DATE = re.compile(
 _TIME_NAME = re.compile(r"(?<![a-z])(time|zeit|temps|tiempo|tempo|tijd|elapsed|duration)|^t(?![\w°])|^t_")
 
 
-class Ambiguous(Exception):
+class Ambiguous(InputError):
     """A text has two readings. The message says which, and what settles it."""
 
     def __init__(self, text: str, reason: str) -> None:
-        super().__init__(reason)
-        self.text = text
+        super().__init__(f"{text!r} {reason}.")
+        self.text, self.reason = text, reason
+
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return type(self), (self.text, self.reason)
 
 
 def names_time(name: str) -> bool:

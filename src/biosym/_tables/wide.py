@@ -22,6 +22,12 @@ _NUMBERED = re.compile(
     r"(?P<stem>.*?\D)(?:[ _.#-]*(?P<number>\d\d?)|[ _.-](?P<letter>[a-hA-H])| ?\((?P<boxed>\d\d?)\))"
 )
 _NUMBERED_WELL = re.compile(r"well[ _]?(\d+)", re.IGNORECASE)
+_DAY = re.compile(r"^(day|week) ?(\d+)$", re.IGNORECASE)
+_DOSE = re.compile(r"dose|conc|log|\[|substrate", re.IGNORECASE)
+_INDIVIDUAL = re.compile(
+    r"sample|subject|patient|donor|animal|mouse|rat|plant|cell|strain|clone|compound|drug|culture|flask|tube|curve",
+    re.IGNORECASE,
+)
 _SURELY_REPLICATE = re.compile(r"rep|trial|run|exp|#", re.IGNORECASE)
 
 
@@ -117,6 +123,8 @@ def _replicates(
 
     def is_sure(members: dict[str, str]) -> bool:
         text = filled[next(iter(members))]
+        if _INDIVIDUAL.fullmatch((_stem_and_number(text) or [""])[0]):
+            return True
         return bool(REPLICATE.fullmatch(text) and _SURELY_REPLICATE.search(text)) or repeats[text] > 2
 
     families = {
@@ -143,12 +151,15 @@ def _replicates(
         groups = [stem for stem, members in families.items() for _ in members]
         return Plan(columns, {"group": groups} | levels, ["value"] * len(columns))
     stem = next(iter(families))
+    if _INDIVIDUAL.fullmatch(stem):
+        return Plan(columns, {stem: levels["replicate"]}, ["value"] * len(columns))
     return Plan(columns, levels, [f"value{stem}" if stem[:2] in ("", " (") else stem] * len(columns))
 
 
 def _one_row_plan(
     table: pd.DataFrame, written: dict[str, str], numeric: list[str], sheet: Sheet
 ) -> Plan | None:
+    written = {name: _DAY.sub(r"\2 \1", text) for name, text in written.items()}
     by_value = [name for name in numeric if kind_of(written[name]) == Kind.VALUE]
     by_well = [
         name for name in numeric if well_name(written[name]) or _NUMBERED_WELL.fullmatch(written[name])
@@ -167,6 +178,12 @@ def _one_row_plan(
     level = _level_name(texts, [name for name in table if name not in columns])
     if len(columns) >= 48 and all(map(str.isdecimal, texts)) and times.names_time(table.columns[0]):
         level = "well"
+    corner = table.columns[0]
+    is_axis = times.names_time(corner) or _DOSE.match(corner)
+    if columns is by_value and is_axis and corner not in numeric and len(columns) == len(table.columns) - 1:
+        # A table on its side: the corner names the values in the header, not the labels under it.
+        target = str(table[corner][0]) if len(table) == 1 else "value"
+        return Plan(columns, {corner: texts}, [target] * len(columns), {corner: "group"})
     return Plan(columns, {level: texts}, ["value"] * len(columns)) if columns else None
 
 
@@ -195,6 +212,7 @@ def _several_rows_plan(
     corner = list(parts[table.columns[0]])
     named = [text for text in corner if text and not fold(text).startswith("rep")]
     own = next(filter(times.names_time, named), named[-1] if named else table.columns[0])
+    own = table.columns[0] if own in table else own
     plan = Plan(columns, {}, ["value"] * len(columns), {table.columns[0]: own})
     staying = [own, *(name for name in table.columns[1:] if name not in columns)]
     for depth, label in enumerate(corner):
@@ -222,7 +240,7 @@ def _level_column(texts: list[str], name: str, sheet: Sheet, units: dict[str, st
     try:
         column = convert(np.array(texts, dtype=object), name, sheet.options, sheet.marks)
     except times.Ambiguous as doubt:
-        raise InputError(f"In the header, {doubt.text!r} {doubt}.") from None
+        raise InputError(f"In the header, {doubt}") from None
     if column.unit:
         units[name] = column.unit
     return pd.Series(column.stored())
@@ -250,7 +268,7 @@ def _stack(table: pd.DataFrame, plan: Plan, sheet: Sheet) -> pd.DataFrame:
         kept.update({new: kept[old] for old, new in plan.renamed.items() if old in kept})
 
     def free(name: str) -> str:
-        return f"{name} 2" if name in stacked else name
+        return free(f"{name} 2") if name in stacked else name
 
     for depth, name in enumerate(names):
         level = _level_column([key[depth] for key in distinct], name, sheet, attrs["units"])
