@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from biosym._search.shapes.library import (
     BASIC,
     DEEP,
@@ -14,7 +12,6 @@ from biosym._search.shapes.library import (
     WIDE,
     Filler,
     Library,
-    applied,
     one_plus,
     overlap_of,
 )
@@ -172,40 +169,3 @@ def _wide_changes(factor: Factor, site: Site, library: Library, inputs: Sequence
         yield from library.wrappings((factor,), wide=False)
         if factor.op != "exp" and not factor.free:
             yield from (factor._replace(power=math.copysign(p, factor.power)) for p in (3.0, 4.0, 1.5))
-
-
-def relaxations(
-    shape: Shape, library: Library, inputs: Sequence[int], random: np.random.Generator
-) -> Iterator[Shape]:
-    """Shapes in which a term has a fitted power of every input, to be rounded once they are fitted.
-
-    One fit then finds a product of many inputs that single steps would reach only through poor shapes.
-    """
-    usable = [column for column in inputs if library.positive[column]]
-    if len(usable) < 2:
-        return
-
-    def monomial(spread: float) -> tuple[Factor, ...]:
-        return tuple(library.input(c, float(random.normal(0, spread)), free=True) for c in usable)
-
-    for site in sites(shape)[:4]:
-        for index, term in enumerate(site.terms):
-            if term.factors or len(site.terms) == 1:
-                yield site.with_term(index, Term(term.factors + monomial(0.01), term.value))
-        for _ in range(2):
-            yield site.rebuild((Term(monomial(0.7)), *site.terms))
-    for index, term in enumerate(shape[:2]):
-        if len(term.factors) - sum(factor.op == INPUT for factor in term.factors) > 1:
-            continue
-        for _ in range(2):
-            m = monomial(0.6)
-            outer = [one_plus(m), one_plus(m, -1.0), one_plus(m, -0.5, free=True), applied("exp", m)]
-            outer += [
-                applied("expm1", m),
-                Factor("expm1", (Term(m),), -1.0),
-                applied("sin", m),
-                applied("cos", m),
-                applied("tanh", m),
-            ]
-            for factor in outer:
-                yield (*shape[:index], Term((*term.factors, *monomial(0.01), factor)), *shape[index + 1 :])

@@ -18,7 +18,6 @@ Product = tuple[Factor, ...]
 POWERS, BASIC, WIDE, PAIRS, DEEP = "powers", "basic", "wide", "pairs", "deep"
 
 _WAVES = ("sin", "cos")
-_FIRST_TAG = 100  # clear of any tie in a template
 _MINUS_ONE = Term((), -1.0, False)
 
 
@@ -138,18 +137,16 @@ class Library:
             yield from ((one_plus((inside,), -power),) for inside in (x, others[0], exp))
         yield (Factor(SUM, (Term((exp,), -1.0, False), ONE), math.nan, free=True),)
         yield (applied("exp", (applied("log", (x,))._replace(power=2.0),)),)
-        yield (Factor(SUM, (Term((exp,)), Term((exp,)), ONE), -1.0),)
-        yield (Factor(SUM, (Term((x,)), Term((others[1],)), ONE), 0.5),)
+        for first, second in ((x, others[0]), (x, others[1]), (exp, exp)):
+            both = (Term((first,)), Term((second,)))
+            yield from ((Factor(SUM, (*both, ONE), power),) for power in (-1.0, 0.5))
+            yield (Factor("exp", both),)
         simple = [x, others[-1], *self.wrappings((x,), wide=False), one_plus((others[0],), -1.0)]
         yield from (
             pair
             for pair in combinations_with_replacement(simple, 2)
             if pair[0].op == SUM or pair[0].op != pair[1].op
         )
-        # One argument, used twice.
-        rate, shift = Term((x,), tie=_FIRST_TAG), Term(tie=_FIRST_TAG + 1)
-        yield (Factor(SUM, (rate, shift)), Factor("expm1", (rate, shift), -1.0))
-        yield (Factor(SUM, (rate, ONE)), Factor("exp", (rate,), -1.0))
 
     def _pairs(self, first: int, second: int) -> Iterator[Product]:
         x, y = self.input(first), self.input(second)

@@ -2,7 +2,7 @@
 
 import gc
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,6 +12,7 @@ from biosym._fitting.formulas import Formula
 from biosym._fitting.objective import Effort, Objective
 from biosym._search.budget import Budget
 from biosym._search.interface import WORK_PER_SECOND, Candidate, Task
+from biosym._search.rounding import allows_round_constants, with_round_constants
 from biosym._search.shapes.costs import Costs
 from biosym._search.shapes.encoding import Encoder
 from biosym._search.shapes.forms import to_expression
@@ -22,7 +23,6 @@ from biosym._search.workers import Workers
 
 _SAMPLES = (256, 1024, 4096, 32768)
 _GROWING_UP_TO = 6000  # rows; on more, the leaders are only refitted and simplified
-_ROUND_UNITS_FROM = 500  # rows; with fewer, a constant is too often near 1 by chance
 _FINISH = Effort(starts=1, probes=1, steps=60, tolerance=1e-10)
 _RUN = 16  # neighbouring rows sampled together, which a row transform needs
 
@@ -36,7 +36,8 @@ class Shapes:
 
     def search(self, task: Task) -> list[Candidate]:
         objective, rows = task.objective, len(task.objective.y)
-        costs = Costs(task.operators, len(task.inputs), rows >= _ROUND_UNITS_FROM, task.surprises)
+        rounds = allows_round_constants(objective.size, len(task.inputs)) and objective.groups is None
+        costs = Costs(task.operators, len(task.inputs), rounds, task.surprises)
         encoder = Encoder(costs, objective.X)
         library = Library(encoder, objective.X)
         shapes = [_shape(seed.state) for seed in task.seeds if seed.state] + [(Term(),)]
@@ -44,23 +45,32 @@ class Shapes:
         for sample in _samples(objective, task.seed):
             search = ShapeSearch(sample, encoder, library, task.seed)
             last = sample is objective or len(sample.y) >= _SAMPLES[-1]
-            _run(search, shapes, budget.part(1.0 if last else 0.55), task.workers)
-            finalists = search.finalists(*((40, 2) if len(sample.y) <= _GROWING_UP_TO else (6, 1)))
+            search.add(shapes)
+            _run(search, budget.part(1.0 if last else 0.55), task.workers, len(sample.y) <= _GROWING_UP_TO)
+            finalists = search.leaders.finalists(*((24, 2) if len(sample.y) <= _GROWING_UP_TO else (6, 1)))
             shapes = [entry.shape for entry in finalists]
-        candidates = [_candidate(shape, task, encoder) for shape in shapes]
-        return sorted((each for each in candidates if each.score < math.inf), key=lambda each: each.score)
+        candidates = _ranked(_candidate(shape, task, encoder) for shape in shapes)
+        if rounds and not task.budget.interrupted:
+            leading = candidates[: 3 if rows <= _SAMPLES[-1] else 1]
+            candidates = _ranked([*candidates, *(with_round_constants(each, task) for each in leading)])
+        return candidates
 
 
-def _run(search: ShapeSearch, shapes: list[Shape], budget: Budget, workers: int) -> None:
+def _ranked(candidates: Iterable[Candidate | None]) -> list[Candidate]:
+    return sorted(
+        (each for each in candidates if each and each.score < math.inf), key=lambda each: each.score
+    )
+
+
+def _run(search: ShapeSearch, budget: Budget, workers: int, grow: bool) -> None:
     def settled() -> bool:
         """A simple leader has few rivals to try, so it needs to stand for less long."""
-        patience = budget.work * min(0.6, 0.04 * (search.best.level + 1))
-        return budget.seconds is None and search.work > 1.5 * search.work_at_best + patience
+        patience = budget.work * min(0.6, 0.04 * (search.leaders.best.level + 1))
+        return budget.seconds is None and search.screen.work > 1.5 * search.work_at_best + patience
 
-    search.add(shapes)
     try:
         with _collector_paused(), Workers(workers, budget) as pool:
-            search.run(budget, pool, settled, grow=len(search.objective.y) <= _GROWING_UP_TO)
+            search.run(budget, pool, settled, grow)
     except KeyboardInterrupt:
         budget.interrupt()
 

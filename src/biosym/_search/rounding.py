@@ -1,0 +1,76 @@
+"""Stating a law's constants exactly, where the data show that nearly all of them are round numbers."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from biosym._expressions import Expr, call, number
+from biosym._fitting.formulas import Formula
+from biosym._fitting.objective import Effort
+from biosym._search.interface import Candidate, Task
+
+_REFIT = Effort(starts=1, probes=1, steps=30, tolerance=1e-9)
+_ONE = number(1)
+_WITHIN = 0.12
+
+
+def allows_round_constants(rows: int, inputs: int) -> bool:
+    """With few rows, or on a single curve, a constant is too often near a round number by chance."""
+    return rows >= (250 if inputs > 1 else 2000)
+
+
+def with_round_constants(candidate: Candidate, task: Task) -> Candidate | None:
+    """The candidate with its parameters written as numbers, if that shortens its description.
+
+    One may stay free, as the overall scale. Any more, and the round ones are taken for coincidence.
+    """
+    objective, exact, best = task.objective, dict[str, Expr](), candidate
+    while True:
+        trials = [
+            (name, *found) for name in best.values if name not in exact for found in _near(best.values[name])
+        ]
+        for name, written, value, cost in sorted(
+            trials, key=lambda t: abs(t[2] / best.values[t[0]] - 1) * t[3] ** 2
+        ):
+            formula = Formula(candidate.expr, task.inputs, held=[*exact, name])
+            start = best.values | {name: value}
+            fits = formula.fit(objective, np.array([start[each] for each in formula.names]), _REFIT)
+            loss, structure = float(fits.losses[0]), best.structure + cost
+            score = float(objective.description_length(loss, len(start) - len(exact) - 1, structure))
+            if score < best.score:
+                exact[name] = written
+                values = dict(zip(formula.names, fits.values[0].tolist(), strict=True))
+                best = replace(best, values=values, loss=loss, structure=structure, score=score)
+                break
+        else:
+            break
+    free = {name: value for name, value in best.values.items() if name not in exact}
+    if len(exact) < 2 or len(free) > 1:
+        return None
+    return replace(best, expr=_without_ones(candidate.expr.substitute(exact)), values=free)
+
+
+def _near(value: float) -> list[tuple[Expr, float, float]]:
+    """The round numbers close to a value: as written, as a float, and with their cost in nats."""
+    size, sign = abs(value), math.copysign(1, value)
+    if not 0.005 < size < 200:
+        return []
+    digit, decade = float(f"{size:.0e}"), 10.0 ** math.floor(math.log10(size))
+    halfway = round((math.floor(size / decade) + 0.5) * decade, 6)
+    found = [(number(sign * digit), sign * digit, 1.0 if digit == 1 else 2.5)]
+    found.append((number(sign * halfway), sign * halfway, 4.0))
+    if (thirds := round(3 * size)) % 3 and thirds <= 10:
+        found.append((number(sign * thirds) / 3, sign * thirds / 3, 3.5))
+    return [each for each in found if abs(each[1] / value - 1) < _WITHIN]
+
+
+def _without_ones(expr: Expr) -> Expr:
+    args = [_without_ones(arg) for arg in expr.args]
+    if expr.op == "*" and args[0] in (_ONE, -_ONE):
+        return args[1] if args[0] == _ONE else -args[1]
+    if expr.op == "neg" and args[0].is_number:
+        return -args[0]
+    if expr.op in ("*", "/", "**") and args[1] == _ONE:
+        return args[0]
+    return call(expr.op, *args) if args else expr

@@ -1,0 +1,113 @@
+"""The hall of fame: the best shapes of each complexity level, and the order in which to expand them."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from bisect import insort
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from itertools import count
+from operator import attrgetter
+
+import numpy as np
+
+from biosym._search.shapes.encoding import decode
+from biosym._search.shapes.growing import filled
+from biosym._search.shapes.library import Filler
+from biosym._search.shapes.shape import Shape, Term, normalise
+
+LEVEL_WIDTH = 2.5  # nats
+STAGES = SHRINK, NEAR, WIDE = range(3)  # the kinds of move, each with queues of its own
+
+_NATS_PER_PARAMETER = 4.0  # roughly
+_LEVELS_PAST_THE_BEST = 3
+_KEPT_PER_LEVEL = 200
+_BY_SCORE = attrgetter("score")
+
+
+def level_of(costs: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+    return ((costs + _NATS_PER_PARAMETER * parameters) / LEVEL_WIDTH).astype(int)
+
+
+@dataclass(slots=True, eq=False)
+class Entry:
+    """A fitted shape. Most are never looked at again, so it is put together only on demand."""
+
+    score: float
+    loss: float
+    size: int
+    level: int
+    template: Shape
+    filler: Filler | None = None
+    program: np.ndarray | None = None
+
+    @property
+    def shape(self) -> Shape:
+        if self.program is not None:
+            whole = filled(self.template, self.filler) if self.filler else self.template
+            self.template, self.program = normalise(decode(whole, self.program)), None
+        return self.template
+
+
+class Leaders:
+    def __init__(self, rows: int) -> None:
+        self.best = Entry(math.inf, math.inf, 1, 0, (Term(),))
+        self._levels: dict[int, list[Entry]] = defaultdict(list)
+        self._queues: list[dict[int, list[tuple[float, int, Entry]]]] = [defaultdict(list) for _ in STAGES]
+        self._turns: list[Counter[int]] = [Counter() for _ in STAGES]
+        self._curves: Counter[tuple[int, int]] = Counter()
+        self._tickets = count()
+        self._repeat_handicap = 0.02 * rows
+
+    def admits(self, score: float, level: int) -> bool:
+        entries = self._levels[level]
+        return len(entries) < _KEPT_PER_LEVEL or score < entries[-1].score
+
+    def add(self, entry: Entry, queue: bool = True) -> None:
+        insort(self._levels[entry.level], entry, key=_BY_SCORE)
+        del self._levels[entry.level][_KEPT_PER_LEVEL:]
+        self.best = min(self.best, entry, key=_BY_SCORE)
+        if queue:
+            # The same curve written another way has other neighbours, but is less likely to bring news.
+            curve = (round(3e3 * math.log(entry.loss + 1e-300)), entry.size)
+            item = (entry.score + self._repeat_handicap * self._curves[curve], next(self._tickets), entry)
+            self._curves[curve] += 1
+            for queues in self._queues:
+                heapq.heappush(queues[entry.level], item)
+
+    def pop(self, stage: int, greedy: bool) -> Entry | None:
+        """The next parent: the best of all levels if `greedy`, else of the level whose turn it is."""
+        queues, turns = self._queues[stage], self._turns[stage]
+        ready = [level for level, queue in queues.items() if queue]
+        if not ready:
+            return None
+        if greedy:
+            level = min(ready, key=lambda level: queues[level][0][0])
+        else:
+            near = [level for level in ready if level <= self.best.level + _LEVELS_PAST_THE_BEST] or [
+                min(ready)
+            ]
+            level = min(near, key=lambda level: (turns[level], level))
+            # A level that opens late joins the round, and does not catch up on the turns it missed.
+            turns[level] = max(turns[level] + 1, max(turns[each] for each in near))
+        return heapq.heappop(queues[level])[2]
+
+    def finalists(self, overall: int, per_level: int) -> list[Entry]:
+        """The best few of all and of each level, best first, and only one way of writing each curve."""
+        chosen: list[Entry] = []
+        taken: Counter[int] = Counter()
+        losses: dict[int, list[float]] = defaultdict(list)
+        for entry in sorted(
+            (each for level in self._levels.values() for each in level[:overall]), key=_BY_SCORE
+        ):
+            wanted = len(chosen) < overall or (
+                taken[entry.level] < per_level and entry.level < self.best.level + 5
+            )
+            if wanted and not any(
+                math.isclose(entry.loss, loss, rel_tol=1e-6) for loss in losses[entry.size]
+            ):
+                chosen.append(entry)
+                taken[entry.level] += 1
+                losses[entry.size].append(entry.loss)
+        return chosen

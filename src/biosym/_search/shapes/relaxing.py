@@ -1,0 +1,62 @@
+"""Moves that bring in every input at once, and leave it to the fit to say which belong."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from biosym._search.shapes.library import Library, applied, one_plus
+from biosym._search.shapes.shape import INPUT, ONE, SUM, Factor, Shape, Term
+from biosym._search.shapes.sites import sites
+
+
+def relaxations(
+    shape: Shape, library: Library, inputs: Sequence[int], random: np.random.Generator
+) -> Iterator[Shape]:
+    """Shapes in which a term has a fitted power of every input, to be rounded once they are fitted.
+
+    One fit then finds a product of many inputs that single steps would reach only through poor shapes.
+    """
+    usable = [column for column in inputs if library.positive[column]]
+    if len(usable) < 2:
+        return
+
+    def monomial(spread: float) -> tuple[Factor, ...]:
+        return tuple(library.input(column, float(random.normal(0, spread)), free=True) for column in usable)
+
+    for site in sites(shape)[:4]:
+        for index, term in enumerate(site.terms):
+            if term.factors or len(site.terms) == 1:
+                yield site.with_term(index, Term(term.factors + monomial(0.01), term.value))
+        for _ in range(2):
+            yield site.rebuild((Term(monomial(0.7)), *site.terms))
+    for index, term in enumerate(shape[:2]):
+        if sum(factor.op != INPUT for factor in term.factors) > 1:
+            continue
+        for _ in range(2):
+            m = monomial(0.6)
+            functions = [one_plus(m), one_plus(m, -1.0), one_plus(m, -0.5, free=True)]
+            functions += [applied(op, m) for op in ("exp", "expm1", "sin", "cos", "tanh")]
+            for factor in (*functions, applied("expm1", m)._replace(power=-1.0)):
+                yield (*shape[:index], Term((*term.factors, *monomial(0.01), factor)), *shape[index + 1 :])
+
+
+def spreads(shape: Shape, library: Library, inputs: Sequence[int]) -> Iterator[Shape]:
+    """Shapes with a term for every input in one sum. Dropping terms does the rest."""
+    if len(inputs) < 3:
+        return
+
+    def terms(power: float, start: float = math.nan) -> Shape:
+        return tuple(Term((library.input(c, power),), start / library.scales[c] ** power) for c in inputs)
+
+    yield (*shape, *terms(1.0), Term())
+    if len(shape) == 1:
+        factors = shape[0].factors
+        yield (Term((*factors, Factor("exp", terms(1.0, 1e-3)))),)
+        yield (Term((*factors, Factor(SUM, (*terms(1.0, 1e-3), ONE)))),)
+        for power in (1.0, -1.0):
+            yield (Term((*factors, Factor(SUM, (*terms(power, 0.1), ONE), -1.0))),)
+        # The inputs that belong under a root or in a denominator often stand in for it as odd powers.
+        whole = tuple(factor for factor in factors if factor.op == INPUT and factor[2:4] == (1, False))
+        for power in (0.5, -1.0):
+            yield (Term((*whole, Factor(SUM, (*terms(2.0, 0.3), ONE), power))),)

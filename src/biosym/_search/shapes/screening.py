@@ -1,0 +1,127 @@
+"""Fitting shapes in batches, each shape once, while the next batches are being made."""
+
+import math
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from biosym._fitting.objective import Effort, Objective, summary
+from biosym._kernels.tokens import Programs
+from biosym._search.shapes.encoding import Encoder
+from biosym._search.shapes.growing import Family
+from biosym._search.shapes.leaders import Entry, level_of
+from biosym._search.shapes.library import Filler
+from biosym._search.shapes.shape import Shape
+from biosym._search.workers import Workers
+
+_WORK_PER_TEMPLATE = 50_000  # Python's time on one, in node evaluations
+_MOST_REMEMBERED = 2_000_000  # shapes; about 200 MB
+_IN_FLIGHT, _RETRIED = -1.0, 0.0
+
+
+class Batch:
+    """Shapes, and families of them, as programs."""
+
+    def __init__(self, encoder: Encoder, shapes: Iterable[Shape], families: Iterable[Family] = ()) -> None:
+        self._sources = [Family(shape, []) for shape in shapes]
+        codes = [encoder.program(source.template) for source in self._sources]
+        self._firsts = list(range(len(codes)))
+        for family in families:
+            if family.fillers:
+                before, after = encoder.around_hole(family.template)
+                self._sources.append(family)
+                self._firsts.append(len(codes))
+                codes += [before + filler.code + after for filler in family.fillers]
+        self.programs = Programs.join(codes)
+        self.keys, self.costs = summary(self.programs)
+        self.work = _WORK_PER_TEMPLATE * len(self._sources)
+
+    def source(self, child: int) -> tuple[Shape, Filler | None]:
+        place = bisect_right(self._firsts, child) - 1
+        template, fillers = self._sources[place]
+        return template, fillers[child - self._firsts[place]] if fillers else None
+
+
+class Results(NamedTuple):
+    """The fits of the batch's `children`."""
+
+    batch: Batch
+    children: np.ndarray
+    losses: np.ndarray
+    sizes: np.ndarray
+    scores: np.ndarray
+    levels: np.ndarray
+
+    def entry(self, i: int) -> Entry:
+        child = int(self.children[i])
+        numbers = float(self.scores[i]), float(self.losses[i]), int(self.sizes[i]), int(self.levels[i])
+        return Entry(*numbers, *self.batch.source(child), self.batch.programs.program(child).copy())
+
+    def best_of_each_level(self, count: int) -> list[int]:
+        order = np.lexsort((self.scores, self.levels))
+        ranks = np.arange(len(order)) - np.searchsorted(self.levels[order], self.levels[order])
+        return order[(ranks < count) & np.isfinite(self.scores[order])].tolist()
+
+
+class Screen:
+    """Results are handed on in the order of submission, so they do not depend on the workers' timing."""
+
+    def __init__(self, objective: Objective, random: np.random.Generator) -> None:
+        self._objective, self._random = objective, random
+        self._seen: dict[int, float] = {}  # a shape's loss, by its fingerprint
+        self._pending: deque[Callable[[], None]] = deque()
+        self.work = self.shapes = 0
+
+    def unseen(self, batch: Batch, most_cost: float, parent_loss: float = math.inf) -> np.ndarray:
+        """The children worth a fit. One that once fitted worse than this parent gets a second start."""
+        if len(self._seen) > _MOST_REMEMBERED:
+            self._seen.clear()
+        seen, chosen, bar = self._seen, [], 1.001 * parent_loss
+        known_before, affordable = len(seen), np.flatnonzero(batch.costs < most_cost)
+        for child, key in zip(affordable.tolist(), batch.keys[affordable].tolist(), strict=True):
+            loss = seen.get(key)
+            if loss is None or loss > bar:
+                chosen.append(child)
+                seen[key] = _IN_FLIGHT if loss is None else _RETRIED
+        self.shapes += len(seen) - known_before
+        return np.array(chosen, dtype=np.int64)
+
+    def submit(
+        self,
+        batch: Batch,
+        children: np.ndarray,
+        effort: Effort,
+        workers: Workers,
+        then: Callable[[Results], None],
+        goal: float = math.inf,
+    ) -> None:
+        self.work += batch.work
+        if not len(children):
+            return
+        objective, keys, costs = self._objective, batch.keys[children], batch.costs[children]
+        seeds = self._random.integers(2**63, size=len(children), dtype=np.uint64)
+        result = workers.fit(objective, batch.programs.select(children), effort, seeds, goal)
+
+        def finish() -> None:
+            losses, sizes, work = result()
+            self.work += work
+            seen = self._seen
+            for key, loss in zip(keys.tolist(), losses.tolist(), strict=True):
+                if seen.get(key):
+                    seen[key] = loss
+            scores = objective.description_length(losses, sizes, costs)
+            # With no degrees of freedom to spare, any shape fits.
+            scores[(sizes >= objective.size - 1) & (sizes > len(objective.parts))] = math.inf
+            then(
+                Results(batch, children, losses, sizes, scores, level_of(costs, sizes / len(objective.parts)))
+            )
+
+        self._pending.append(finish)
+
+    def collect(self, leave: int = 0) -> None:
+        """Waits for the oldest batches, until only `leave` are under way."""
+        while len(self._pending) > leave:
+            self._pending.popleft()()
