@@ -4,8 +4,10 @@ import sys
 
 import typer
 
+from biosym._cli.benchmark import benchmark
 from biosym._cli.discover import discover
 from biosym._cli.fit import fit, laws
+from biosym._cli.inspect import inspect
 from biosym._cli.sharing import printable
 from biosym._errors import InputError
 
@@ -17,6 +19,8 @@ _COMMANDS = [
     discover,
     fit,
     laws,
+    inspect,
+    benchmark,
 ]
 for _command in _COMMANDS:
     app.command(no_args_is_help=True)(_command)

@@ -44,6 +44,9 @@ def benchmark(
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw recovery against time.")] = None,
     by_problem: Annotated[bool, typer.Option("--by-problem", help="Add a row for each problem.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Print each formula as it is found.")] = False,
+    diagnose: Annotated[
+        bool, typer.Option("--diagnose", help="Say at which stage our search lost each missed law.")
+    ] = False,
     as_json: sharing.Json = False,
 ) -> None:
     """Compare methods on problems with and without a known law."""
@@ -61,6 +64,10 @@ def benchmark(
             status.update(f"Seed {problem.seed}: {run['method']} is running")
             if verbose:
                 _note(yardstick.describe(run))
+            if diagnose and run["method"] == "biosym" and run.get("form") is False:
+                _note(
+                    f"{problem.name}, seed {problem.seed}: {yardstick.diagnose(problem, run['time_limit'])}"
+                )
 
         for source in sources or ["builtin"]:
             if source.endswith(".jsonl"):

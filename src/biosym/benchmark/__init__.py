@@ -4,6 +4,7 @@ runs = benchmark.run(benchmark.laws("benchmarks/laws.json"), ["biosym", "operon"
 print(benchmark.report(runs))
 """
 
+from biosym.benchmark._diagnosis import diagnose
 from biosym.benchmark._methods import METHODS
 from biosym.benchmark._problem import Problem
 from biosym.benchmark._report import compare, describe, plot_recovery, report, summary
@@ -17,6 +18,7 @@ __all__ = [
     "builtin",
     "compare",
     "describe",
+    "diagnose",
     "feynman",
     "judge",
     "laws",

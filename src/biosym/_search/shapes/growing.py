@@ -108,19 +108,26 @@ def variations(shape: Shape, library: Library, inputs: Sequence[int], wide: bool
             for other in _wide_changes(factor, site, library, inputs) if wide else _changes(factor, library):
                 yield site.with_factor(index, place, other, value=math.nan)
             term = site.terms[index]
-            if wide and factor.op == SUM and factor[2:4] == (1, False):
-                rest = term.factors[:place] + term.factors[place + 1 :]
-                yield site.with_term(
-                    index, *(Term(rest + t.factors, term.value * t.value) for t in factor.inner)
-                )
             if not wide and not factor.free and factor.op != "exp":
                 scale = library.scales[factor.column] if factor.op == INPUT else 1.0
                 freed = _with_positive_base(factor)._replace(free=True, scale=scale)
                 yield site.with_factor(index, place, freed, value=term.value * raised(scale, factor.power))
+    if wide:
+        yield from distributions(shape)
     if wide and len(shape) > 1:
         bracket = Factor(SUM, _without_scale(shape))
         yield from ((Term((bracket._replace(power=power),)),) for power in (0.5, 2.0, -1.0))
         yield (Term((Factor("exp", tuple(Term(term.factors) for term in shape if term.factors)),)),)
+
+
+def distributions(shape: Shape) -> Iterator[Shape]:
+    """The shape with one of its outer brackets multiplied out."""
+    site = sites(shape)[0]
+    for index, place, factor in site.factors():
+        if factor.op == SUM and factor[2:4] == (1, False):
+            term = shape[index]
+            rest = term.factors[:place] + term.factors[place + 1 :]
+            yield site.with_term(index, *(Term(rest + t.factors, term.value * t.value) for t in factor.inner))
 
 
 def _with_positive_base(factor: Factor) -> Factor:

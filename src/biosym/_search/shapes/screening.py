@@ -121,6 +121,9 @@ class Screen:
 
         self._pending.append(finish)
 
+    def abandon(self) -> None:
+        self._pending.clear()
+
     def collect(self, leave: int = 0) -> None:
         """Waits for the oldest batches, until only `leave` are under way."""
         while len(self._pending) > leave:

@@ -35,12 +35,20 @@ _RELAXED_INPUTS = 10
 class ShapeSearch:
     """One search on one objective."""
 
-    def __init__(self, objective: Objective, encoder: Encoder, library: Library, seed: int) -> None:
+    def __init__(
+        self,
+        objective: Objective,
+        encoder: Encoder,
+        library: Library,
+        seed: int,
+        watch: Callable[[Results], None] | None,
+    ) -> None:
         self._objective, self._encoder, self._library = objective, encoder, library
         self._random = np.random.default_rng(seed)
         self._clues = Clues(objective.X)
         self._expanded: set[tuple[int, int]] = set()
         self._here = Workers(1, Budget(math.inf))
+        self._watch = watch
         self._round = self._round_at_best = 0
         self.screen = Screen(objective, self._random)
         self.leaders = Leaders(objective.size)
@@ -55,7 +63,7 @@ class ShapeSearch:
 
     def run(self, budget: Budget, workers: Workers, done: Callable[[], bool], grow: bool) -> None:
         """Searches until the budget is spent, `done` says so, the fit is exact, or no shape is left."""
-        idle, work, shapes = 0, 0, 0
+        idle, work, shapes = 0, self.screen.work, self.screen.shapes
         while idle < 2 * len(_SCHEDULE) and not done() and budget.used < 1:
             grow = grow and self.leaders.best.loss > self._objective.floor
             if not grow and self._round > self._round_at_best + _QUIET_ROUNDS:
@@ -70,8 +78,11 @@ class ShapeSearch:
             budget.spend(self.screen.work - work, self.screen.shapes - shapes)
             work, shapes = self.screen.work, self.screen.shapes
         self.screen.collect()
+        budget.spend(self.screen.work - work, self.screen.shapes - shapes)
 
     def _keep(self, results: Results, per_level: int = _KEPT_PER_LEVEL) -> None:
+        if self._watch:
+            self._watch(results)
         to_beat = self.leaders.best.score - 0.5
         for i in results.best_of_each_level(per_level):
             if self.leaders.admits(results.scores[i], results.levels[i]):

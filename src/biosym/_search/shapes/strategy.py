@@ -2,8 +2,9 @@
 
 import gc
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,11 @@ from biosym._search.rounding import allows_round_constants, with_round_constants
 from biosym._search.shapes.costs import Costs
 from biosym._search.shapes.encoding import Encoder
 from biosym._search.shapes.forms import to_expression
+from biosym._search.shapes.growing import distributions
 from biosym._search.shapes.library import Library
+from biosym._search.shapes.screening import Results
 from biosym._search.shapes.search import ShapeSearch
-from biosym._search.shapes.shape import Factor, Shape, Term
+from biosym._search.shapes.shape import Factor, Shape, Term, normalise
 from biosym._search.workers import Workers
 
 _SAMPLES = (256, 1024, 4096, 32768)
@@ -28,7 +31,11 @@ _RUN = 16  # neighbouring rows sampled together, which a row transform needs
 
 
 class Shapes:
-    """Best-first search over shapes."""
+    """Best-first search over shapes. `watch` sees every batch of fits, for diagnosis."""
+
+    def __init__(self, watch: Callable[[Results], None] | None = None) -> None:
+        self._watch = watch
+        self._last: tuple[tuple[object, ...], ShapeSearch] | None = None
 
     def default_work(self, rows: int, inputs: int) -> float:
         seconds = 0.6 * min(inputs, 12) ** 1.2 * (max(min(rows, 10_000), 100) / 100) ** 0.35
@@ -37,23 +44,35 @@ class Shapes:
     def search(self, task: Task) -> list[Candidate]:
         objective, rows = task.objective, len(task.objective.y)
         rounds = allows_round_constants(objective.size, len(task.inputs)) and objective.groups is None
-        costs = Costs(task.operators, len(task.inputs), rounds, task.surprises)
-        encoder = Encoder(costs, objective.X)
-        library = Library(encoder, objective.X)
-        shapes = [_shape(seed.state) for seed in task.seeds if seed.state] + [(Term(),)]
-        budget = task.budget.part(0.96 if rows <= _SAMPLES[-1] else 0.75)
-        for sample in _samples(objective, task.seed):
-            search = ShapeSearch(sample, encoder, library, task.seed)
-            last = sample is objective or len(sample.y) >= _SAMPLES[-1]
-            search.add(shapes)
-            _run(search, budget.part(1.0 if last else 0.55), task.workers, len(sample.y) <= _GROWING_UP_TO)
-            finalists = search.leaders.finalists(*((24, 2) if len(sample.y) <= _GROWING_UP_TO else (6, 1)))
-            shapes = [entry.shape for entry in finalists]
+        encoder = Encoder(Costs(task.operators, len(task.inputs), rounds, task.surprises), objective.X)
+        budget = task.budget.part(0.97 if rows <= _SAMPLES[-1] else 0.7)
+        shapes = self._finalists(task, encoder, budget)
         candidates = _ranked(_candidate(shape, task, encoder) for shape in shapes)
         if rounds and not task.budget.interrupted:
             leading = candidates[: 3 if rows <= _SAMPLES[-1] else 1]
+            leading += [each for each in (_multiplied_out(c, task, encoder) for c in leading) if each]
             candidates = _ranked([*candidates, *(with_round_constants(each, task) for each in leading)])
         return candidates
+
+    def _finalists(self, task: Task, encoder: Encoder, budget: Budget) -> list[Shape]:
+        library = Library(encoder, task.objective.X)
+        shapes = [_shape(seed.state) for seed in task.seeds if seed.state] + [(Term(),)]
+        for stage, sample in enumerate(_samples(task.objective, task.seed)):
+            # Asked again about the same rows, the first stage goes on from where it stopped.
+            question = (task.objective, tuple(task.operators), task.surprises)
+            if stage == 0 and self._last and self._last[0] == question:
+                search = self._last[1]
+            else:
+                search = ShapeSearch(sample, encoder, library, task.seed, self._watch)
+            if stage == 0:
+                self._last = (question, search)
+            grow = stage == 0 or len(sample.y) <= _GROWING_UP_TO
+            last = sample is task.objective or stage == len(_SAMPLES) - 1
+            search.add(shapes)
+            _run(search, budget.part(1.0 if last else 0.55), task.workers, grow)
+            best = search.leaders.finalists(*((24, 2) if grow and not task.budget.interrupted else (6, 1)))
+            shapes = [entry.shape for entry in best]
+        return shapes
 
 
 def _ranked(candidates: Iterable[Candidate | None]) -> list[Candidate]:
@@ -73,6 +92,7 @@ def _run(search: ShapeSearch, budget: Budget, workers: int, grow: bool) -> None:
             search.run(budget, pool, settled, grow)
     except KeyboardInterrupt:
         budget.interrupt()
+        search.screen.abandon()
 
 
 @contextmanager
@@ -110,6 +130,19 @@ def _candidate(shape: Shape, task: Task, encoder: Encoder) -> Candidate:
     score = task.objective.description_length(loss, len(values) * len(task.objective.parts), structure)
     fitted = dict(zip(formula.names, fits.values[0].tolist(), strict=True))
     return Candidate(expr, fitted, loss, structure, float(score), shape)
+
+
+def _multiplied_out(candidate: Candidate, task: Task, encoder: Encoder) -> Candidate | None:
+    """The same curve without its outer brackets, whose factoring can hide round coefficients."""
+    terms = candidate.state
+    while (opened := next(distributions(terms), None)) and len(opened) <= 6:
+        terms = opened
+    if terms is candidate.state:
+        return None
+    other = _candidate(normalise(terms), task, encoder)
+    # Round coefficients that were in the brackets are about to be paid for again.
+    structure = candidate.structure - 3.5 * (len(other.values) - len(candidate.values))
+    return replace(other, structure=structure, score=other.score - other.structure + structure)
 
 
 def _shape(state: Any) -> Shape:
