@@ -8,6 +8,7 @@ from biosym._cli.benchmark import benchmark
 from biosym._cli.discover import discover
 from biosym._cli.fit import fit, laws
 from biosym._cli.inspect import inspect
+from biosym._cli.sample import sample
 from biosym._cli.sharing import printable
 from biosym._errors import InputError
 
@@ -24,6 +25,7 @@ _COMMANDS = [
 ]
 for _command in _COMMANDS:
     app.command(no_args_is_help=True)(_command)
+app.command()(sample)  # it needs no arguments
 
 
 def _show_version(wanted: bool) -> None:
