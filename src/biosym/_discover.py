@@ -123,9 +123,9 @@ class _Run:
             if budget.used >= 1:
                 break
             self._search(finisher.steering, share)
-            if budget.interrupted or not finisher.weigh_noise(self.candidates, self.searched):
-                if budget.seconds is None or share == 1:
-                    break
+            changed = not budget.interrupted and finisher.weigh_noise(self.candidates, self.searched)
+            if not changed and budget.seconds is None:
+                break
 
     def _search(self, objective: Objective, share: float) -> None:
         task = replace(

@@ -12,9 +12,9 @@ from biosym._expressions.numbers import rounded_values
 from biosym._fitting.forms import solve_apart
 from biosym._fitting.objective import Objective
 from biosym._fitting.poles import has_pole
-from biosym._inference.catalogue import Variant, applicable
+from biosym._inference.catalogue import Variant, applicable, input_kind, suits
 from biosym._inference.groups import share
-from biosym._inference.hypotheses import Hypothesis, fit_laws
+from biosym._inference.hypotheses import Hypothesis, fit_laws, settle_baselines
 from biosym._inference.ranking import Ranking, staircase
 from biosym._inference.recognition import Probes, as_rounded
 from biosym._inference.sampling import extend, sample_of
@@ -25,6 +25,7 @@ from biosym._search.interface import Candidate
 
 _NATS_IN_REACH = 10.0
 _LEADING_LAWS = 8
+_OUT_OF_PLACE = 3.0  # nats, for all but the usual laws where the input is plainly a time or a dose
 _LEADERS, _LEADERS_WHEN_COSTLY = 20, 4
 
 
@@ -38,6 +39,7 @@ class Finisher:
         self._known_laws, self._operators = settings.known_laws, settings.operators
         self.plain = self.local = Likelihood(sample_of(data), Noise())
         self._whole_plain = self.whole = self.plain if self.plain.data is data else Likelihood(data, Noise())
+        self._kind = input_kind(self.plain.data) if settings.known_laws else None
         self._leader: Fit | None = None
         self._form = cache(self._new_form)
         self._sound = cache(self._has_no_pole)
@@ -68,7 +70,8 @@ class Finisher:
         for each in candidates:
             form = self._form(each.expr)
             table = np.array([[each.values[name] for name in form.names]])
-            fit = Fit(form, table, each.loss, each.structure, each.score + local.offset)
+            extra = _OUT_OF_PLACE if self._kind and each.expr.args else 0.0
+            fit = Fit(form, table, each.loss, each.structure + extra, each.score + extra + local.offset)
             if local.data.groups is not None:
                 fit = replace(fit, table=solve_apart(form, local.steering, table))
             fits.append(
@@ -85,7 +88,8 @@ class Finisher:
         if key not in self._catalogue:
             objective = self.local.steering
             variants = applicable(self.plain.data, columns, self._operators) if 0 < len(columns) <= 2 else ()
-            found = fit_laws(variants, objective)
+            costs = {each: _OUT_OF_PLACE * (not suits(each.naming.key, self._kind)) for each in variants}
+            found = fit_laws((replace(v, cost=v.cost + c) if c else v for v, c in costs.items()), objective)
             self._catalogue[key] = objective, [(variant, law) for variant, law, allowed in found if allowed]
         return self._catalogue[key]
 
@@ -93,7 +97,7 @@ class Finisher:
         if not self._known_laws:
             return []
         scores = {
-            law: float(objective.description_length(law.loss, law.count, law.structure))
+            law: self.local.score(law, law.loss)
             for objective, laws in map(self._laws, [None, *sorted(shapes, key=_score)[:3]])
             for _, law in laws
             if law.count < max(objective.size - 1, 2)
@@ -112,7 +116,7 @@ class Finisher:
                 leaders.append(fit)
         if not leaders or (self._leader and leaders[0].score > self._leader.score - 0.1):
             return False
-        choice = choose_noise(self.plain, leaders, self._options, self.local)
+        choice = choose_noise(self.plain, leaders, self._options, self.local, fits[: _LEADERS // 2])
         if choice is None:
             return False
         whole = choice[0]
@@ -130,7 +134,7 @@ class Finisher:
     def rank(self, candidates: Sequence[Candidate], searched: Objective, hurry: bool = False) -> Ranking:
         """`candidates` come best first. In a `hurry`, only the few best are finished."""
         local, large = self.local, self.local is not self.whole
-        count = _LEADERS_WHEN_COSTLY if hurry or large or local.data.groups is not None else _LEADERS
+        count = _LEADERS_WHEN_COSTLY if hurry or large else _LEADERS // (1 + (local.data.groups is not None))
         shapes = self._shapes(_shortlist(candidates, count + 4, 2), searched)
         own = [fits[0] for each in self._compared if (fits := each.fits(local))]
         constant = local.refit(
@@ -155,7 +159,9 @@ class Finisher:
         distinct, homes = self._distinct({fit: self._named(fit) for fit in few})
         finished = {fit: self._finished(fit) for fit in dict.fromkeys([*distinct, *own])}
         fits = sorted((finished[fit] for fit in distinct if finished[fit].loss < math.inf), key=_score)
-        compared = [(finished[fit], finished[homes.get(fit, fit)]) for fit in own]
+        if self._known_laws:
+            fits = sorted(settle_baselines(self.whole, fits), key=_score)
+        compared = [(finished[fit], _standing_for(finished[homes.get(fit, fit)], fits)) for fit in own]
         return Ranking(self.whole, fits, sorted(compared, key=lambda pair: pair[1].score))
 
     def _spare_name(self) -> str:
@@ -193,10 +199,11 @@ class Finisher:
             return fit
         if named.loss > max(fit.loss * 1.001, 1e3 * self.local.exact.floor) or not self._sound(named):
             return fit
-        score = (
-            min(fit.score, named.score - named.structure + variant.cost) if self._known_laws else fit.score
-        )
-        return replace(named, score=score, structure=named.structure + score - named.score)
+        own = named.score - named.structure
+        # A rounded value keeps the credit that it earned, except across groups, which may yet share it.
+        structure = fit.score - own if len(fit.table) == 1 or named.count <= fit.count else math.inf
+        structure = min(structure, variant.cost) if self._known_laws else structure
+        return replace(named, score=own + structure, structure=structure)
 
     def _distinct(self, named: dict[Fit, Fit]) -> tuple[list[Fit], dict[Fit, Fit]]:
         """One fit for each form, and the one that stands for each of the originals."""
@@ -216,6 +223,13 @@ class Finisher:
         values = dict(zip(form.names, fit.table[0].tolist(), strict=True))
         values = rounded_values(form.expr, values, whole.data.bindings(), 1e-10 * np.abs(whole.data.y).max())
         return replace(fit, table=np.array([list(values.values())]))
+
+
+def _standing_for(fit: Fit, fits: Sequence[Fit]) -> Fit:
+    """The fit itself, or what it became when its law's baseline was settled."""
+    if fit in fits or not fit.naming:
+        return fit
+    return next((each for each in fits if each.naming and each.naming.key == fit.naming.key), fit)
 
 
 def _score(fit: Fit) -> float:

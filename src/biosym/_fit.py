@@ -71,12 +71,12 @@ def fit_data(wanted: Hypothesis, data: Data, options: Options) -> Model:
     check_noise(data, options)
     plain = Likelihood(sample_of(data), Noise())
     fits = wanted.fits(plain)
-    choice = choose_noise(plain, fits[:1], options)
+    choice = choose_noise(plain, fits[:1], options, others=fits[1:])
     if choice and choice[0] is not plain:
         # Other weights may favour another valley, or another variant.
         again = wanted.fits(choice[0])
-        if again and again[0].score < choice[1].score - 0.01:
-            choice = choose_noise(plain, [again[0], choice[1]], options, choice[0])
+        if again and (again[0].form is not choice[1].form or again[0].loss < 0.999 * choice[1].loss):
+            choice = choose_noise(plain, again[:1], options, choice[0])
     if not choice:
         raise _undefined(wanted, data, bool(fits))
     if plain.data is not data:
@@ -107,5 +107,5 @@ def _undefined(wanted: Hypothesis, data: Data, only_in_logs: bool) -> InputError
     )
     place = f"row {data.rows[faulty[0]]} ({where})" if len(faulty) else "some rows"
     return InputError(
-        f"{to_text(form.expr)} is undefined on {place} for all the values tried. Check the formula, or give a start."
+        f"{to_text(form.expr)} is undefined on {place} for all values tried. Check it, or give a start."
     )

@@ -99,13 +99,17 @@ class Noise:
 
 @dataclass(frozen=True, eq=False)
 class Form:
-    """A formula in the data's `inputs`, and what is known of its parameters beforehand."""
+    """A formula in the data's `inputs`, and what is known of its parameters beforehand.
+
+    Each of the `mirrors` is a condition, and the change of parameters that undoes it without changing the curve.
+    """
 
     expr: Expr
     inputs: tuple[str, ...]
     positive: frozenset[str] = frozenset()
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     held: frozenset[str] = frozenset()
+    mirrors: tuple[tuple[Expr, Mapping[str, Expr]], ...] = ()
 
     @cached_property
     def names(self) -> list[str]:
@@ -119,6 +123,14 @@ class Form:
     def count(self, groups: int = 1, shared: tuple[str, ...] = ()) -> int:
         """How many numbers are fitted."""
         return groups * len(self.free) - (groups - 1) * len(shared)
+
+    def usual(self, values: np.ndarray) -> np.ndarray:
+        """Rows of values, each turned into the textbook one among those that give the same curve."""
+        for condition, swaps in () if self.held or self.bounds else self.mirrors:
+            named = dict(zip(self.names, values.T, strict=True))
+            turned = np.column_stack([evaluate(swaps[n], named) if n in swaps else named[n] for n in named])
+            values = np.where(np.reshape(evaluate(condition, named) > 0, (-1, 1)), turned, values)
+        return values
 
     def bindings(self, data: Data, table: np.ndarray) -> dict[str, Any]:
         """Every symbol's value on the rows. `table` has a row of parameter values for each group."""
@@ -167,10 +179,12 @@ class Fit:
 class Spread:
     """A covariance for each group's parameters; between groups a and b it is `links[a] @ links[b].T`.
 
-    `variance` is that of a whitened residual, on `dof` degrees of freedom.
+    `variance` is that of a whitened residual, on `dof` degrees of freedom. Intervals use `t_dof`, which is
+    fewer when the residuals are correlated.
     """
 
     covariances: np.ndarray
     links: np.ndarray
     variance: float
     dof: int
+    t_dof: float

@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from functools import cache, lru_cache
+from itertools import combinations
 
 import numpy as np
 
 from biosym._expressions import Expr
-from biosym._fitting.forms import CLOSE, best_of, linear_names, solve
-from biosym._fitting.objective import Effort, Objective
+from biosym._expressions.derivatives import jacobian
+from biosym._fitting.forms import CLOSE, best_of, inverse, linear_names, solve
+from biosym._fitting.objective import CONVERGE, Effort, Objective
 from biosym._records import Form
 
 _SHORT = Effort(starts=1, probes=1, steps=12, tolerance=1e-4)
+_AS_IT_STANDS = Effort(starts=1, probes=1, steps=0, tolerance=0.0)
 _KEEP_UNITS = {"neg": 1.0, "abs": 1.0, "relu": 1.0, "inv": -1.0, "sqrt": 0.5, "squared": 2.0, "cubed": 3.0}
 _ALIKE = ("+", "-", "max", "min", "<", "<=", ">", ">=")
 _AGREEING = 1e-3
@@ -18,16 +21,58 @@ _MOST_ROUNDS = 14
 
 
 def fit_unaided(form: Form, objective: Objective, given: Mapping[str, float]) -> np.ndarray:
-    """The best values found. `given` holds starts or fixed values for some of the parameters.
-
-    Rounds of starts alternate between fresh draws and changes to the best so far, until many agree.
-    """
+    """The best values found. `given` holds starts or fixed values for some of the parameters."""
     known = np.array([given.get(name, np.nan) for name in form.names])
     linear = linear_names(form)
-    unknown = np.array([name not in given and name not in linear for name in form.names], dtype=bool)
-    if not unknown.any():
+    moving = np.array([name in form.free and name not in linear for name in form.names], dtype=bool)
+    if not moving.any():
         return np.nan_to_num(known, nan=1.0)
-    moved = int(unknown.sum())
+    found = _from_draws(form, objective, known, int(np.isnan(known[moving]).sum()))
+    if not np.isnan(known[moving]).all() and _is_stranded(form, objective, *found):
+        fixed = np.where([name in form.held for name in form.names], known, np.nan)
+        found = min(found, _from_draws(form, objective, fixed, int(moving.sum())), key=lambda each: each[1])
+    return _as_expected(form, objective, *found, known, np.flatnonzero(moving).tolist())
+
+
+def _is_stranded(form: Form, objective: Objective, values: np.ndarray, loss: float) -> bool:
+    """Whether a fit has failed, or has run off to where the parameters can barely be told apart."""
+    bindings = dict(zip((*form.inputs, *form.names), (*objective.X.T, *values), strict=True))
+    sizes = values[[name in form.free for name in form.names]]
+    effects = objective.whiten(jacobian(form.expr, bindings, form.free)[1] * sizes).clip(-1e150, 1e150)
+    moments = effects.T @ effects
+    idle = moments.diagonal() < 1e-12 * loss
+    return bool(idle.any() or (inverse(moments).diagonal() * moments.diagonal()).max() > 1e8)
+
+
+def _as_expected(
+    form: Form, objective: Objective, values: np.ndarray, loss: float, known: np.ndarray, moving: list[int]
+) -> np.ndarray:
+    """Of values that give one curve, those with the signs and the order of the user's starts.
+
+    With no start a parameter is positive if it can be, and the first by name is the larger: k1 > k2, ka > ke.
+    """
+    for _ in moving:
+        trials = [
+            values * np.where(np.arange(len(values)) == i, -1, 1)
+            for i in moving
+            if (values[i] < 0) != (known[i] < 0)
+        ]
+        for i, j in combinations(moving, 2):
+            larger = form.names[i] < form.names[j] if np.isnan(known[i] - known[j]) else known[i] > known[j]
+            if (values[i] > values[j]) != larger:
+                trials.append(values.copy())
+                trials[-1][[i, j]] = values[[j, i]]
+        fits = solve(form, objective, np.array(trials), _AS_IT_STANDS) if trials else None
+        if fits is None or not (alike := fits.losses <= loss * (1 + 1e-7) + objective.floor).any():
+            break
+        values = fits.values[alike.argmax()]
+    return values
+
+
+def _from_draws(form: Form, objective: Objective, known: np.ndarray, moved: int) -> tuple[np.ndarray, float]:
+    """Rounds of starts for `moved` unknown values, by turns fresh and changed from the best, until many agree."""
+    if not moved:
+        return best_of(solve(form, objective, np.nan_to_num(known, nan=1.0), CONVERGE))
     count = min(16 * moved**2, 256)
     waves = any(node.op in ("sin", "cos", "tan") for node in form.expr.walk())
     best, least, found = np.nan_to_num(known, nan=1.0), np.inf, 0
@@ -46,7 +91,7 @@ def fit_unaided(form: Form, objective: Objective, given: Mapping[str, float]) ->
             found += np.count_nonzero(fits.losses < least * (1 + _AGREEING))
         if least <= objective.floor or (found >= 4 and turn >= min(moved - 2, 3) + 3 * waves):
             break
-    return best
+    return best, least
 
 
 @cache

@@ -20,6 +20,11 @@ _HINT_CREDIT = 0.01  # enough to choose among the names of one family
 _STARTS = 10
 _MOST_PARAMETERS = 8
 _MOST_CYCLES = 64
+_INPUT_NAMES = {
+    "time": r"^\s*t\s*$|time|\b(hour|day|week|min|minute|age)s?\b",
+    "dose": r"dose|conc|substrate|^\W*s\W*$",
+}
+_FIELD_INPUTS = {"enzymology": "dose", "pharmacology": "dose", "pharmacokinetics": "time", "growth": "time"}
 _STANDS_IN = {"-": "neg", "*": "neg", "+": "-", "log": "log10"}
 
 
@@ -33,7 +38,6 @@ class Variant:
     naming: Naming
     starts: tuple[Expr, ...]
     requires: Expr
-    mirrors: tuple[tuple[Expr, Mapping[str, Expr]], ...]
 
     @cached_property
     def needs(self) -> frozenset[str]:
@@ -42,14 +46,6 @@ class Variant:
     @cached_property
     def operators(self) -> frozenset[str]:
         return frozenset(node.op for node in self.form.expr.walk() if node.args)
-
-    def usual(self, values: np.ndarray) -> np.ndarray:
-        """Rows of values, each turned into the textbook one among those that give the same curve."""
-        for condition, swaps in self.mirrors:
-            named = dict(zip(self.form.names, values.T, strict=True))
-            turned = np.column_stack([evaluate(swaps[n], named) if n in swaps else named[n] for n in named])
-            values = np.where(np.reshape(evaluate(condition, named) > 0, (-1, 1)), turned, values)
-        return values
 
     def allows(self, values: np.ndarray) -> np.ndarray:
         """Which rows of values have the signs and the order that the law requires."""
@@ -69,7 +65,7 @@ class Variant:
             rough = solve(self.form, objective, starts, ROUGH)
             starts = rough.values[np.argsort(rough.losses)[:2]]
         fits = solve(self.form, objective, starts[:2])
-        values = fits.values if self.form.held or self.form.bounds else self.usual(fits.values)
+        values = self.form.usual(fits.values)
         allowed = self.allows(values) & (fits.losses < math.inf)
         best = np.lexsort((fits.losses, ~allowed))[0]
         return values[best], float(fits.losses[best]), bool(allowed[best])
@@ -131,13 +127,12 @@ def variants(
         )
         found.append(
             Variant(
-                Form(formula.substitute(swaps), inputs, positive),
+                Form(formula.substitute(swaps), inputs, positive, mirrors=mirrors),
                 columns,
                 law.cost + _BASELINE_COST * place - _HINT_CREDIT * bool(law.family),
                 naming,
                 tuple(_parsed(role[2]) for role in roles.values()),
                 _parsed(law.requires).substitute(swaps),
-                mirrors,
             )
         )
     return tuple(found)
@@ -149,6 +144,35 @@ def log_base(data: Data, column: int) -> float | None:
         r"(?<![a-z])(ln(?![a-z])|log_?2(?!\d)|log(?!ger|ged|istic))", data.columns[column].lower()
     )
     return found and {"n": math.e, "2": 2.0}.get(found[0][-1], 10.0)
+
+
+def input_kind(data: Data) -> str | None:
+    """Which of "time" and "dose" the only input is, if its name or its spacing says so.
+
+    Doses come as a serial dilution, and a logger reads at many equal steps of whole units or twelfths.
+    """
+    if len(data.columns) > 1:
+        return None
+    name = re.sub(r"[(\[].+[)\]]$", "", data.columns[0]).lower().replace("_", " ")
+    for kind, pattern in _INPUT_NAMES.items():
+        if re.search(pattern, name):
+            return kind
+    ticks = 12 * np.diff(np.unique(data.X))
+    if (
+        len(ticks) >= 24
+        and np.ptp(ticks) < 0.01
+        and ticks[0] > 0.5
+        and abs(ticks[0] - round(ticks[0])) < 0.005
+    ):
+        return "time"
+    steps = np.diff(np.log(np.unique(data.X[data.X > 0])))
+    serial = len(steps) > 3 and steps.min() > 0.4 and steps.max() < 1.4 * steps.min() and steps.sum() > 4
+    return "dose" if serial else None
+
+
+def suits(key: str, kind: str | None) -> bool:
+    """Whether a law is a usual one for this kind of input."""
+    return kind is None or _FIELD_INPUTS.get(CATALOGUE[key].field, kind) == kind
 
 
 def applicable(data: Data, columns: Sequence[int], operators: Collection[str]) -> Iterator[Variant]:

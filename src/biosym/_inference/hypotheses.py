@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import permutations
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from biosym._inference.catalogue import Draws, Variant
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Fit, Form
 
+_CLOSE_NATS = 8.0
+_BASELINE_BELOW = 0.02  # p-value
 STATED_COST = 2.0  # a user's formula has a reason behind it, so it costs what a common law does
 
 
@@ -43,7 +46,35 @@ class Hypothesis:
             found = fit_laws(self.variants, objective, self.given)
             allowed = [fit for _, fit, is_allowed in found if is_allowed]
             fits = [likelihood.refit(fit, CLOSE) for fit in allowed or [fit for _, fit, _ in found]]
-        return sorted((fit for fit in fits if fit.loss < math.inf), key=lambda fit: fit.score)
+        fits = [fit for fit in fits if fit.loss < math.inf]
+        settled = sorted(settle_baselines(likelihood, fits), key=lambda fit: fit.score)
+        return settled + [fit for fit in fits if all(fit.form is not each.form for each in settled)]
+
+
+def settle_baselines(likelihood: Likelihood, fits: Sequence[Fit]) -> list[Fit]:
+    """A law with and without a baseline is one law. Where the score barely separates the two, an F-test chooses,
+    and the chosen one takes the better score.
+    """
+    kept = list(fits)
+    for plain, raised in permutations([fit for fit in fits if fit.naming], 2):
+        assert plain.naming and raised.naming
+        same_law = plain.naming.key == raised.naming.key and len(raised.form.names) > len(plain.form.names)
+        extra, dof = raised.count - plain.count, likelihood.size - raised.count
+        if (
+            not same_law
+            or abs(plain.score - raised.score) > _CLOSE_NATS
+            or plain not in kept
+            or raised not in kept
+        ):
+            continue
+        from scipy.special import fdtrc
+
+        gain = max(plain.loss, likelihood.exact.floor) / max(raised.loss, likelihood.exact.floor) - 1
+        shown = min(extra, dof) > 0 and fdtrc(extra, dof, max(gain, 0.0) * dof / extra) < _BASELINE_BELOW
+        chosen, score = raised if shown else plain, min(plain.score, raised.score)
+        kept = [fit for fit in kept if fit not in (plain, raised)]
+        kept.append(replace(chosen, score=score, structure=chosen.structure + score - chosen.score))
+    return kept
 
 
 def fit_laws(

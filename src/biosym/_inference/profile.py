@@ -27,19 +27,21 @@ def profile_interval(
     dof: float,
     limits: tuple[float, float] = (-math.inf, math.inf),
     positive: bool = False,
+    t_dof: float | None = None,
 ) -> tuple[float, float]:
     """The 95% interval of one parameter. An end that the data do not bound is its limit, or infinite.
 
     `refit` gives the least sum of squares with the parameter held at a value. It is called at points
     that move outwards from `value`, so it can start from its nearest earlier fit. `loss` is the sum at
     `value`, on `dof` degrees of freedom. A `positive` parameter is followed by factors, down to 0.
+    `t_dof` is for noise whose size is less well known than `dof` suggests.
     """
     low, high = (max(limits[0], 0.0), limits[1]) if positive else limits
     if dof <= 0:
         return low, high
     if stderr == 0 or loss <= 0:
         return value, value
-    goal = t_limit(dof)
+    goal = t_limit(t_dof or dof)
     if positive:
         step, furthest = min(goal * stderr / value, 1.0), _FURTHEST_LOG
     else:

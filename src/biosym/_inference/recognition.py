@@ -68,7 +68,7 @@ class Probes:
             if law.loss > fit.loss * 1.001 and law.loss > 1e3 * target.floor * len(law.table):
                 continue
             match = solve(form, target, law.table[0], _MATCH)
-            values = variant.usual(match.values)
+            values = form.usual(match.values)
             if not (match.losses[0] <= _TO_ROUNDING * (curve @ curve) and variant.allows(values)[0]):
                 continue
             if len(form.names) <= size or self._all_matter(form, values[0]):

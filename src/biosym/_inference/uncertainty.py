@@ -16,6 +16,7 @@ from biosym._noise.likelihood import Likelihood
 from biosym._records import Fit, Form, Spread
 
 _REFIT = Effort(starts=1, probes=1, steps=100, tolerance=1e-6)
+_FEWEST_EFFECTIVE_DOF = 5.0
 _UNBOUNDED = (-math.inf, math.inf)
 
 
@@ -46,7 +47,9 @@ class Uncertainty:
             sizes, directions = np.linalg.eigh(common / np.outer(units, units))
             links = links @ (units[:, None] * directions * np.sqrt(sizes.clip(0)))
         scale = variance if dof > 0 else 1.0
-        return Spread(scale * (within + links @ links.mT), math.sqrt(scale) * links, variance, dof)
+        rho = likelihood.noise.correlation
+        t_dof = min(dof, max(dof * (1 - rho) / (1 + rho), _FEWEST_EFFECTIVE_DOF))
+        return Spread(scale * (within + links @ links.mT), math.sqrt(scale) * links, variance, dof, t_dof)
 
     def linearised(self, quantity: Expr) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each group: the quantity, its derivatives in the parameters, and its standard error."""
@@ -88,7 +91,7 @@ class Uncertainty:
                 return self._profile(
                     changed, table, pivot, group, error, np.array([along[n] for n in changed.names])
                 )
-        return around(value, error / value if value > 0 else error, self.spread.dof, value > 0)
+        return around(value, error / value if value > 0 else error, self.spread.t_dof, value > 0)
 
     def _parameter_interval(self, name: str, group: int) -> tuple[float, float]:
         form, group = self.fit.form, 0 if name in self.fit.shared else group
@@ -143,7 +146,9 @@ class Uncertainty:
         if fit.loss <= self.likelihood.exact.floor and self.spread.dof > 0:
             return around(value, error, self.spread.dof, False)
         limits = form.bounds.get(name, _UNBOUNDED)
-        return profile_interval(refit, value, error, fit.loss, self.spread.dof, limits, positive)
+        return profile_interval(
+            refit, value, error, fit.loss, self.spread.dof, limits, positive, self.spread.t_dof
+        )
 
 
 def _in_terms_of(form: Form, quantity: Expr, pivot: str, named: dict[str, float]) -> Form | None:
@@ -166,5 +171,10 @@ def _solutions(form: Form, quantity: Expr, pivot: str) -> list[tuple[Expr, Form]
         (call("log", given / zero) / call("log", one / zero), True),
     ):
         signs = form.positive | {pivot} if positive else form.positive - {pivot}
-        found.append((solution, replace(form, expr=form.expr.substitute({pivot: solution}), positive=signs)))
+        found.append(
+            (
+                solution,
+                replace(form, expr=form.expr.substitute({pivot: solution}), positive=signs, mirrors=()),
+            )
+        )
     return found

@@ -22,6 +22,8 @@ _DENSE_FROM = 16  # readings in a series
 _FLOORS = np.geomspace(1e-3, 1, 13)  # of the largest response
 _CORRELATIONS = 1 - np.geomspace(0.9, 0.01, 40)
 _REWEIGHTINGS = 8
+_WIDE_RANGE = 8
+_FEW_ROWS = 40
 
 Choice = tuple[Likelihood, Fit]
 
@@ -37,18 +39,33 @@ def check_noise(data: Data, options: Options) -> None:
 
 
 def choose_noise(
-    plain: Likelihood, leaders: Sequence[Fit], options: Options, under: Likelihood | None = None
+    plain: Likelihood,
+    leaders: Sequence[Fit],
+    options: Options,
+    under: Likelihood | None = None,
+    others: Sequence[Fit] = (),
 ) -> Choice | None:
-    """The likeliest pair of a noise model and one of the leaders, which were fitted `under` some model, or plainly.
+    """The likeliest pair of a noise model and one of the leaders, which were fitted `under` a model, or plainly.
 
-    None if the options name a noise model under which no leader is defined.
+    One of the `others` may join them if it is the best in logarithms. None if the options name a noise model
+    under which no leader is defined.
     """
-    earlier = under.noise.kind if under else "constant"
-    trials = [] if earlier == "constant" else [(fit, earlier) for fit in leaders]
-    for fit in leaders if under in (None, plain) else map(plain.refit, leaders):
-        trials += [
-            (fit, kind) for kind in _kinds(plain, fit, options) if kind == "constant" or kind != earlier
-        ]
+    earlier, auto = under.noise.kind if under else "constant", options.noise == "auto"
+    y, trials = plain.data.y, []
+    kinds = {earlier} - {"constant"}
+    if kinds and auto:
+        kinds |= {"combined", "proportional"} if y.min() > 0 else {"combined"}
+    for fit in leaders:
+        trials += [(fit, kind) for kind in sorted(kinds)]
+        fit = fit if under in (None, plain) else plain.refit(fit)
+        trials += [(fit, kind) for kind in _kinds(plain, fit, options) if kind not in kinds]
+    hidden = (
+        auto and plain.data.weights is None and 0 < _WIDE_RANGE * y.min() < y.max() and len(y) < _FEW_ROWS
+    )
+    if others and (hidden or options.noise == "proportional"):
+        logged = Likelihood(plain.data, Noise("proportional"))
+        best = min(map(logged.refit, others), key=lambda fit: fit.score)
+        trials += [(best, "proportional")] * (not auto or _has_scatter(logged, best, _LEAST_DOF))
     choices = [choice for fit, kind in trials if (choice := settle(plain, fit, kind, options.robust))]
     return min(choices, key=_nats) if len(choices) > 1 else next(iter(choices), None)
 
@@ -71,7 +88,7 @@ def _kinds(plain: Likelihood, fit: Fit, options: Options) -> Iterator[str]:
         return
     gain, lowest = _floor(data, means)[1], data.y.min()
     # A plain fit all but passes through a few large readings, and so hides how noisy they are.
-    if lowest > 0 and (gain > 0.5 or (plain.size - fit.count < 16 and data.y.max() > 8 * lowest)):
+    if lowest > 0 and (gain > 0.5 or (plain.size - fit.count < 16 and data.y.max() > _WIDE_RANGE * lowest)):
         yield "proportional"
     if gain > 1.5:
         yield "combined"
@@ -124,10 +141,10 @@ def settle(plain: Likelihood, fit: Fit, kind: str, robust: bool) -> Choice | Non
 def _log_normal(data: Data, fit: Fit) -> Choice:
     likelihood = Likelihood(data, Noise("proportional"))
     refit = likelihood.refit(fit)
-    if refit.loss == math.inf:
-        # The plain fit dips below zero. One that minds the small readings will not.
+    if not refit.loss < likelihood.size:
+        # The plain fit dips to zero or below. One that minds the small readings will not.
         relative = Likelihood(data, Noise("combined", data.y))
-        refit = likelihood.refit(relative.refit(fit))
+        refit = min(refit, likelihood.refit(relative.refit(fit)), key=lambda each: each.loss)
     if refit.loss < math.inf:
         means = fit.form.means(data, refit.table)
         likelihood.noise = Noise("proportional", means, 1e-2 * float(data.y.min()))

@@ -13,6 +13,7 @@ from biosym._records import Data, Fit, Form, Noise
 
 _LEAST_COUNT = 0.25  # a smaller mean count would give one stray event too much weight
 _CENSORED_STEPS = 30
+_GROUP_VALUE_COST = 1.0
 
 
 def relative_variance(noise: Noise, means: np.ndarray) -> np.ndarray:
@@ -111,13 +112,21 @@ class Likelihood:
             nats += 0.5 * len(self.neighbours[0]) * math.log(1 - self.noise.correlation**2)
         return nats
 
-    def score(self, loss: float, count: int, structure: float) -> float:
-        return float(self.exact.description_length(loss, count, structure)) + self.offset
+    def score(self, fit: Fit, loss: float) -> float:
+        """A group's own value of a parameter is close to the others', so it costs less than a new parameter."""
+        count, kinds = fit.count, len(fit.form.free)
+        nats = float(self.exact.description_length(loss, kinds, fit.structure)) + self.offset
+        if count > kinds:
+            nats += (count - kinds) * (
+                _GROUP_VALUE_COST + (count + kinds + 1) / max(self.size - count - 1, 0.25)
+            )
+        return nats
 
     def refit(self, fit: Fit, effort: Effort = CLOSE) -> Fit:
         """The fit carried on from its values, and scored."""
         table, loss = self.solve(fit.form, fit.table, fit.shared, effort=effort)
-        return replace(fit, table=table, loss=loss, score=self.score(loss, fit.count, fit.structure))
+        table = table if fit.shared else fit.form.usual(table)
+        return replace(fit, table=table, loss=loss, score=self.score(fit, loss))
 
     def residuals(self, form: Form, table: np.ndarray) -> np.ndarray:
         """On the scale where they are equally wide, though perhaps correlated."""
@@ -153,7 +162,7 @@ class Likelihood:
         return table, loss
 
     def linearised(self, form: Form, table: np.ndarray) -> tuple[Objective, float, float]:
-        """With censored rows: the least squares of a Newton step on Tobin's likelihood, the loss, and the variance."""
+        """With censored rows: a Newton step on Tobin's likelihood as least squares, the loss, and the variance."""
         from scipy.special import log_ndtr
 
         residuals, rows = self.residuals(form, table), self.censored

@@ -36,12 +36,12 @@ def band(uncertainty: Uncertainty, bindings: dict[str, Any], groups: np.ndarray)
     fitted, slopes = jacobian(fit.form.expr, bindings | {"": np.empty(len(groups))}, fit.form.names)
     fitted = np.where(np.isfinite(fitted), fitted, np.nan)
     variance = np.einsum("ni,nij,nj->n", slopes, spread.covariances[groups], slopes)
-    between, reach = np.zeros(len(groups)), np.full(len(groups), t_limit(spread.dof))
+    between, reach = np.zeros(len(groups)), np.full(len(groups), t_limit(spread.t_dof))
     if (new := groups < 0).any():
         count, deviations = len(fit.table), _deviations(uncertainty)
         between[new] = np.sum((slopes[new] @ deviations.T) ** 2, axis=1) / (count - 1)
         variance[new] = between[new] / count + np.sum((slopes[new] @ spread.links.mean(axis=0)) ** 2, axis=1)
-        reach[new] = t_limit(count - 1 if deviations.any() else spread.dof)
+        reach[new] = t_limit(count - 1 if deviations.any() else spread.t_dof)
     variance = np.abs(variance)
     with np.errstate(all="ignore"):
         if likelihood.logged:

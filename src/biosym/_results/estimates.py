@@ -98,8 +98,8 @@ def contrast(uncertainty: Uncertainty, quantity: Expr, a: int, b: int) -> Contra
     with np.errstate(all="ignore"):
         ratio, relative = values[a] / values[b], error(1 / values[a], 1 / values[b])
     difference, absolute = values[a] - values[b], error(1.0, 1.0)
-    reach = around(ratio, relative if ratio > 0 else abs(ratio) * relative, spread.dof, ratio > 0)
+    reach = around(ratio, relative if ratio > 0 else abs(ratio) * relative, spread.t_dof, ratio > 0)
     return Contrast(
         Parameter(ratio, abs(ratio) * relative, reach),
-        Parameter(difference, absolute, around(difference, absolute, spread.dof, False)),
+        Parameter(difference, absolute, around(difference, absolute, spread.t_dof, False)),
     )

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from biosym._search.interface import Candidate
 
 _LISTED = 6
+_NAMED_REACH = 6.0  # nats; readers ask about a textbook law, so one stays listed at longer odds
+_FLAT_WEIGHT = 1 / 3
 
 
 class Front(Sequence[Model]):
@@ -55,7 +57,12 @@ class Front(Sequence[Model]):
         standing = still_standing(scores, [max(fit.structure, 0.0) for fit in fits])
         self._models = tuple(models[fit] for fit in ranking.front())
         self.best = models[fits[0]]
-        self.rivals = [models[fit] for fit, stands in zip(fits, standing, strict=True) if stands]
+        self._contenders = [models[fit] for fit, stands in zip(fits, standing, strict=True) if stands]
+        self.rivals = [
+            each
+            for each in models.values()
+            if each in self._contenders or (each.name and each.description_length < scores[0] + _NAMED_REACH)
+        ]
         self.compared = [model(fit, home.score) for fit, home in ranking.compared]
         self.notes = (*self.best.notes, *notes)
 
@@ -68,15 +75,18 @@ class Front(Sequence[Model]):
     def verdict(self) -> Verdict:
         """`decisive`, `ambiguous`, `poor_fit`, `no_effect` or `too_few_points`. It prints as a sentence."""
         likelihood, fit = self._ranking.likelihood, self._ranking.fits[0]
-        called = [model.name or model.expression for model in self.rivals]
+        called = [
+            model.name or (model.expression if model.inputs else "a constant") for model in self._contenders
+        ]
         called = [
             f"{name} ({model.formula})" if called.count(name) > 1 else name
-            for name, model in zip(called, self.rivals, strict=True)
+            for name, model in zip(called, self._contenders, strict=True)
         ]
+        flat = not self.best.inputs and (self.best.weight or 0.0) > _FLAT_WEIGHT
         return (
             adequacy.too_few(likelihood, fit)
             or adequacy.poor_fit(likelihood, fit, f"Even the best law found, {called[0]},")
-            or (among_rivals(called[0], called[1:]) if self.best.inputs else adequacy.no_effect(likelihood))
+            or (adequacy.no_effect(likelihood) if flat else among_rivals(called[0], called[1:]))
         )
 
     @overload
