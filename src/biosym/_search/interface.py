@@ -30,7 +30,8 @@ class Candidate:
 class Task:
     """`inputs` name the objective's columns. `seeds` are earlier candidates, from any objective on them.
 
-    `surprises` adds nats to the cost of each named operator.
+    `surprises` is a prior, in nats. A function's replaces its own cost, an operator's adds to it, and
+    that of "sin(cos)" adds where cos lies directly inside sin. Infinity means never.
     """
 
     objective: Objective

@@ -14,6 +14,7 @@ from biosym.operators import TABLE
 _FUNCTIONS = {"exp": 0.6, "expm1": 1.4, "log": 2.2, "tanh": 3.0, "sin": 3.0, "cos": 3.0}
 _OF_THEIR_OWN = {"sigmoid": 0.6, "log1p": 1.5, "expm1": 0.8, "relu": 1.5}
 _OTHER_FUNCTION = 3.0
+_ANY_FUNCTION = 0.2  # before the choice of which; the plain set's costs add up to this
 _POWER_OPERATORS = ("neg", "inv", "squared", "cubed", "sqrt")
 _POWERS = {1: 0.0, 2: 2.0, 0.5: 3.0, 3: 3.4, 4: 3.8, 5: 5.0, 6: 5.0, 1.5: 5.5}
 _OTHER_POWER = 7.5
@@ -28,7 +29,7 @@ _TIE = 1.4  # for each member
 class Costs:
     """`round_units` allows a constant that depends on an input's unit to be fixed at a round value.
 
-    `surprises` shifts the cost of each named operator, to follow another prior.
+    `surprises` makes the costs follow another prior, as `Task` describes.
     """
 
     def __init__(
@@ -40,31 +41,45 @@ class Costs:
     ) -> None:
         self._operators = operators
         self._round_units = round_units
-        shift = dict(surprises or {})
+        self._shift = shift = dict(surprises or {})
         adds = "+" in operators or "-" in operators
         self._input = 1.6 + 0.5 * math.log(max(inputs, 1))
         self._division = _DIVISION + shift.get("/", 0.0)
         self._fitted_power = _FITTED_POWER + shift.get("**", 0.0) if "**" in operators else math.inf
         self.product = shift.get("*", 0.0) if "*" in operators else math.inf
-        self.term = _TERM + shift.get("+", 0.0) if adds else math.inf
+        self.term = _TERM + min(shift.get("+", 0.0), shift.get("-", 0.0)) if adds else math.inf
         self.tie = _TIE
         unary = (name for name in operators if TABLE[name].arity == 1 and name not in _POWER_OPERATORS)
         self.functions = {
-            name: _OF_THEIR_OWN.get(name, _FUNCTIONS.get(name, _OTHER_FUNCTION)) + shift.get(name, 0.0)
+            name: _ANY_FUNCTION + shift[name]
+            if name in shift
+            else _OF_THEIR_OWN.get(name, _FUNCTIONS.get(name, _OTHER_FUNCTION))
             for name in unary
         }
         if "exp" in operators and adds:
-            self.functions.setdefault("expm1", _FUNCTIONS["expm1"] + shift.get("exp", 0.0))
+            self.functions.setdefault(
+                "expm1", _FUNCTIONS["expm1"] + (self.functions["exp"] - _FUNCTIONS["exp"])
+            )
 
     def factor(self, factor: Factor, depth: int) -> float:
         """The factor's own cost, without that of its inner sum."""
         if factor.op == INPUT:
             return self._input + self._power(factor)
         if factor.op == SUM:
-            own = _BRACKET - (self._division if factor.power < 0 and not factor.free else 0.0) / 2
+            own = _BRACKET - (_DIVISION if factor.power < 0 and not factor.free else 0.0) / 2
         else:
             own = self.functions.get(factor.op, math.inf) + (0.5 if factor.power < 0 else 0.0)
+            own += self._nesting(factor) if self._shift else 0.0
         return own + _NESTING * depth + self._power(factor)
+
+    def _nesting(self, factor: Factor) -> float:
+        """The surprise of a sum, or of a lone function, directly inside this function."""
+        first, *others = factor.inner
+        lone = [each.op for each in first.factors if each.power == 1 and len(first.factors) == 1]
+        children = ["+", "-"] if others else lone
+        parent = factor.op if factor.op in self._operators else "exp"  # expm1 is then written with exp
+        inside = (f"{parent}({child})" for child in children if child in self._operators)
+        return min((self._shift.get(key, 0.0) for key in inside), default=0.0)
 
     def _power(self, factor: Factor) -> float:
         size, has = abs(factor.power), self._operators.__contains__
@@ -75,7 +90,8 @@ class Costs:
             repeated = size <= 1 or has("*") or (size == 2 and has("squared")) or (size == 3 and has("cubed"))
             if not (rooted and repeated and (factor.power > 0 or has("/") or has("inv"))):
                 return math.inf
-        return _POWERS.get(size, _OTHER_POWER) + (self._division if factor.power < 0 else 0.0)
+        root = self._shift.get("sqrt", 0.0) if size == 0.5 else 0.0
+        return _POWERS.get(size, _OTHER_POWER) + root + (self._division if factor.power < 0 else 0.0)
 
     def fixed(self, term: Term, op: str, gauge: Term | None) -> float:
         """The cost of holding a coefficient at a round value, inside `op`.
