@@ -21,6 +21,7 @@ from biosym._results import Front
 from biosym._search.budget import Budget
 from biosym._search.interface import Candidate, Strategy, Task
 from biosym._search.shapes.strategy import Shapes
+from biosym.sampling._steering import steer
 
 _PILOT_SHARE = 0.15
 _KEPT_CANDIDATES = 40
@@ -32,6 +33,7 @@ def discover(
     *,
     x: str | Sequence[str] | None = None,
     operators: str | Iterable[str] = "plain",
+    prior: Any = None,
     seed: int = 0,
     effort: float = 1.0,
     time_limit: float | None = None,
@@ -51,6 +53,7 @@ def discover(
     y: the response: its values, or a column's name.
     x: the input column or columns; by default the other numeric ones.
     operators: "plain", "biological", or a list of names from `biosym.operators`.
+    prior: "biology", or weights as for `biosym.sampling`, for the search's costs to follow. Weight 0 is never.
     seed: one seed gives one result, on any number of workers, unless there is a `time_limit`.
     effort: multiplies the default amount of search.
     time_limit: seconds to search for instead, compilation aside.
@@ -66,6 +69,8 @@ def discover(
     shared: the parameters that the groups have in common; by default the data choose.
     """
     settings = search_settings(operators, seed, effort, time_limit, known_laws)
+    allowed, surprises = steer(prior, settings.operators)
+    settings = replace(settings, operators=allowed)
     options, threads = fit_options(noise, robust, group, shared), worker_count(workers)
     stated = [compare] if isinstance(compare, str) else list(compare or ())
     table, named = as_table(X) if stated else (None, False)
@@ -77,9 +82,10 @@ def discover(
     with reporting(progress) as report:
         budget = Budget(settings.effort * strategy.default_work(*data.X.shape), settings.time_limit, report)
         finisher = Finisher(data, options, settings, compared)
-        run = _Run(
-            strategy, Task(finisher.steering, data.inputs, settings.operators, budget, settings.seed, threads)
+        task = Task(
+            finisher.steering, data.inputs, allowed, budget, settings.seed, threads, surprises=surprises
         )
+        run = _Run(strategy, task)
         try:
             run.search_and_weigh(finisher)
             ranking = finisher.rank(run.candidates, run.searched, hurry=budget.interrupted)

@@ -11,7 +11,7 @@ from biosym._cli import sharing
 from biosym._errors import InputError
 
 _SOURCES = (
-    "builtin, a .json file of laws, the Feynman or Strogatz table, or a folder of tables. "
+    "builtin, sampled, a .json file of laws, the Feynman or Strogatz table, or a folder of tables. "
     "A .jsonl file of results is only reported."
 )
 _METHODS = (

@@ -10,7 +10,7 @@ from biosym.benchmark._problem import Problem
 from biosym.benchmark._report import compare, describe, plot_recovery, report, summary
 from biosym.benchmark._runner import load, run
 from biosym.benchmark._scoring import judge
-from biosym.benchmark._suites import builtin, feynman, laws, strogatz, suite, tables
+from biosym.benchmark._suites import builtin, feynman, laws, sampled, strogatz, suite, tables
 
 __all__ = [
     "METHODS",
@@ -26,6 +26,7 @@ __all__ = [
     "plot_recovery",
     "report",
     "run",
+    "sampled",
     "strogatz",
     "suite",
     "summary",

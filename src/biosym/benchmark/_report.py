@@ -8,6 +8,7 @@ import numpy as np
 
 from biosym._errors import InputError
 from biosym.benchmark._runner import Run, is_ours
+from biosym.benchmark._sampled import SIZE_IN_NAME
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,6 +84,9 @@ def report(runs: Iterable[Run], *, by_problem: bool = False) -> str:
         parts += [f"== {suite}", _text(summary(its_runs))]
         if not (tests := compare(its_runs, methods[0])).empty:
             parts.append(_text(tests))
+        if all(SIZE_IN_NAME.match(each["problem"]) for each in its_runs):
+            sizes = [each | {"problem": SIZE_IN_NAME.sub(r"\1 nodes", each["problem"])} for each in its_runs]
+            parts.append(_by_problem(_table(sizes)))
         if by_problem:
             parts.append(_by_problem(_table(its_runs)))
         errors = {each["method"]: each["error"] for each in its_runs if each["error"]}

@@ -16,6 +16,7 @@ from biosym import datasets
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import parse, symbol, to_text
 from biosym.benchmark._problem import TRAINING_SHARE, Problem, generator, predict, rows_with_test
+from biosym.benchmark._sampled import sampled_laws
 from biosym.benchmark._strogatz import trajectories
 
 Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
@@ -33,7 +34,7 @@ def suite(
     first: int | None = None,
     only: Collection[str] = (),
 ) -> Iterator[Problem]:
-    """The problems of "builtin", a laws file, the Feynman or Strogatz table, or a folder of real tables.
+    """The problems of "builtin", "sampled", a laws file, the Feynman or Strogatz table, or a folder of tables.
 
     `first` keeps that many from the top of the suite, and `only` keeps those with these names.
     """
@@ -43,13 +44,16 @@ def suite(
     problems: Callable[..., Iterator[Problem]]
     if source == "builtin":
         problems, fixed = builtin, {"noise"}
+    elif source == "sampled":
+        problems, fixed = sampled, set()
     elif Path(source).is_dir():
         problems, fixed = partial(tables, source), {"points", "noise"}
     elif Path(source).suffix.lower() == ".json":
         problems, fixed = partial(laws, source), set()
     else:
         with _reading(
-            source, "a suite (builtin, a .json file of laws, the Feynman or Strogatz table, or a folder)"
+            source,
+            "a suite (builtin, sampled, a .json file of laws, the Feynman or Strogatz table, or a folder)",
         ):
             is_strogatz = "system" in _rows(source)[0]
         problems, fixed = partial(strogatz if is_strogatz else feynman, source), set()
@@ -78,19 +82,32 @@ def laws(
     with _reading(path, "a list of laws, each with a name, formula, parameters and inputs"):
         entries = json.loads(Path(path).read_bytes())
         for seed, law in product(seeds, entries):
-            rng = generator(law["name"], seed)
-            parameters = {name: float(rng.uniform(*span)) for name, span in law["parameters"].items()}
-            X_fresh = _draw(law["inputs"], FRESH_ROWS, rng)
-            X = _draw(law["inputs"], rows_with_test(points), rng)
-            clean = predict(law["formula"], X, parameters)
-            if not np.isfinite(clean).all():
-                raise InputError(
-                    f"The law {law['name']!r} in {path} is undefined in its ranges. Narrow them."
-                )
-            sd = noise * float(np.std(clean[:points]))
-            y = clean + sd * rng.standard_normal(len(X))
-            split = X[:points], y[:points], X[points:], y[points:]
-            yield Problem(label, law["name"], seed, *split, law["formula"], parameters, sd, X_fresh)
+            yield _simulated(law, path, label, seed, points, noise)
+
+
+def sampled(*, points: int = 150, noise: float = 0.02, seeds: Iterable[int] = (0,)) -> Iterator[Problem]:
+    """Forty random equations of 4 to 12 nodes, and others for each seed. The settings are as for `laws`."""
+    _check(points, noise)
+    label = f"sampled, {points} points, noise {noise:g}"
+    for seed in seeds:
+        for law in sampled_laws(seed):
+            yield _simulated(law, "the sampled suite", label, seed, points, noise)
+
+
+def _simulated(
+    law: Mapping[str, Any], source: str | Path, label: str, seed: int, points: int, noise: float
+) -> Problem:
+    rng = generator(law["name"], seed)
+    parameters = {name: float(rng.uniform(*span)) for name, span in law["parameters"].items()}
+    X_fresh = _draw(law["inputs"], FRESH_ROWS, rng)
+    X = _draw(law["inputs"], rows_with_test(points), rng)
+    clean = predict(law["formula"], X, parameters)
+    if not np.isfinite(clean).all():
+        raise InputError(f"The law {law['name']!r} in {source} is undefined in its ranges. Narrow them.")
+    sd = noise * float(np.std(clean[:points]))
+    y = clean + sd * rng.standard_normal(len(X))
+    split = X[:points], y[:points], X[points:], y[points:]
+    return Problem(label, law["name"], seed, *split, law["formula"], parameters, sd, X_fresh)
 
 
 def builtin(*, points: int = 60, seeds: Iterable[int] = (0,)) -> Iterator[Problem]:

@@ -15,6 +15,8 @@ def steer(prior: PriorLike, operators: Sequence[str]) -> tuple[tuple[str, ...], 
 
     The prior's names replace the default set of operators, and narrow any other.
     """
+    if prior is None:
+        return tuple(operators), {}
     weights = read_prior(prior)
     check_defined(weights.names())
     surprises: dict[str, float] = {}
