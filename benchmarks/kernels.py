@@ -51,6 +51,11 @@ def tame_trees(rng, X, functions, count):
     return trees
 
 
+def spaced(tree):
+    """Operon's parser needs a space around every operator."""
+    return re.sub(r"[*/]", r" \g<0> ", to_text(tree))
+
+
 def fastest(*runs):
     """The best of many turns each, taken alternately so that both see the same machine."""
     best = [np.inf] * len(runs)
@@ -71,9 +76,10 @@ def compare_evaluation(rows, functions):
     columns, ours = aligned_zeros(len(INPUTS), rows), aligned_zeros(len(trees), rows)
     columns[:], columns[:, :rows] = 1.0, X.T
 
-    data = pyoperon.Dataset(np.asfortranarray(X, np.float32))
+    singles = np.asfortranarray(X, np.float32)  # the data set borrows this memory
+    data = pyoperon.Dataset(singles)
     hashes = {variable.Name: variable.Hash for variable in data.Variables}
-    peers = [pyoperon.InfixParser.Parse(to_text(tree), hashes) for tree in trees]
+    peers = [pyoperon.InfixParser.Parse(spaced(tree), hashes) for tree in trees]
     theirs, span, table = (
         np.zeros(len(trees) * rows, np.float32),
         pyoperon.Range(0, rows),
