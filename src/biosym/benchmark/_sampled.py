@@ -38,17 +38,18 @@ def _of_size(size: int, seed: int) -> Iterator[dict[str, Any]]:
     equations = stream(
         _PRIOR, _VARIABLES, depth=size, unique=True, reduced=True, seed=int(rng.integers(2**63))
     )
-    found = 0
-    while found < PER_SIZE:
+    found: set[str] = set()
+    while len(found) < PER_SIZE:
         equation = next(equations)
         inputs = {name: symbol(f"x{i}") for i, name in enumerate(equation.variables)}
         # With a scale, even a law without constants is judged by its form, as the rest are.
         formula = to_text(symbol("scale") * equation.expr.substitute(inputs))
         values = {name: float(rng.uniform(*_PARAMETER)) for name in ("scale", *equation.constants)}
-        if _is_measurable(formula, values, rng.uniform(*_INPUT.values(), size=(_PROBES, len(inputs)))):
-            found += 1
+        X = rng.uniform(_INPUT["low"], _INPUT["high"], (_PROBES, len(inputs)))
+        if formula not in found and _is_measurable(formula, values, X):
+            found.add(formula)
             yield {
-                "name": f"{size}_nodes_{found}",
+                "name": f"{size}_nodes_{len(found)}",
                 "formula": formula,
                 "parameters": {name: (value, value) for name, value in values.items()},
                 "inputs": [_INPUT] * len(inputs),

@@ -73,10 +73,11 @@ class Costs:
         return own + _NESTING * depth + self._power(factor)
 
     def _nesting(self, factor: Factor) -> float:
-        """The surprise of a sum, or of a lone function, directly inside this function."""
+        """The surprise of a sum, or of a lone function or its coefficient, directly inside this function."""
         first, *others = factor.inner
         lone = [each.op for each in first.factors if each.power == 1 and len(first.factors) == 1]
-        children = ["+", "-"] if others else lone
+        scaled = ["*", "/", "neg"] if lone and (first.free or first.value != 1) else []
+        children = ["+", "-"] if others else lone + scaled
         parent = factor.op if factor.op in self._operators else "exp"  # expm1 is then written with exp
         inside = (f"{parent}({child})" for child in children if child in self._operators)
         return min((self._shift.get(key, 0.0) for key in inside), default=0.0)
