@@ -23,7 +23,7 @@ def searched(request):
     y = np.sin(X[:, 0]) * np.exp(X[:, 1] / 20) / (1 + X[:, 0] ** 1.3) * rng.normal(1, 0.1, 300)
     objective, batches, operators = Objective(X, y), [], SETS[request.param]
     Shapes(batches.append).search(Task(objective, ["u", "v"], operators, Budget(1.5e9)))
-    entries = [results.entry(i) for results in batches for i in results.best_of_each_level(2)]
+    entries = [results.entry(i) for results in batches for i in results.best_of_each_level(5)]
     assert len(entries) > 500
     return objective, Encoder(Costs(operators, 2, True), X), operators, entries
 

@@ -65,6 +65,11 @@ class Encoder:
         before, after = self.program(template).split(_GAP)
         return before, after
 
+    def from_origin(self, term: Term, op: str) -> bytes:
+        """The tokens, if any, that measure a term's input from its origin."""
+        origin = origin_of(term, op, self.origins)
+        return token(CONSTANT, origin) + _MINUS if origin else b""
+
     def product(self, factors: tuple[Factor, ...], depth: int) -> bytes:
         code = b""
         for factor in factors:
@@ -101,8 +106,7 @@ class Encoder:
             constant_role = tokens.OFFSET
         for term in factor.inner:
             part = self.product(term.factors, depth)
-            if origin := origin_of(term, op, self.origins):
-                part += token(CONSTANT, origin) + _MINUS
+            part += self.from_origin(term, op)
             if term.free:
                 tie = self.costs.tie if term.tie else 0.0
                 value = token(PARAMETER, term.value, term.tie, role if part else constant_role, cost + tie)

@@ -50,7 +50,8 @@ def families(
             fillers += [
                 each for column in frequencies for each in library.waves(column, frequencies[column], 0)
             ]
-        yield Family(site.rebuild((Term((HOLE,)), *site.terms)), fillers)
+        alone = library.as_whole_terms(fillers, site.op)
+        yield Family(site.rebuild((Term((HOLE,)), *site.terms)), alone)
         for index, term in enumerate(site.terms):
             if not term.factors and (len(site.terms) > 1 and term.free):
                 continue
@@ -59,7 +60,12 @@ def families(
                 others = term.factors[:place] + term.factors[place + 1 :]
                 taken = {overlap_of(factor) for factor in others} - {None}
                 template = site.with_term(index, Term((*others, HOLE), value, term.free))
-                yield Family(template, [each for each in fillers if each.overlap not in taken])
+                yield Family(
+                    template,
+                    [each for each in fillers if each.overlap not in taken]
+                    if others or not term.free
+                    else alone,
+                )
         if not site.depth:
             yield from _modulations(site, library, inputs, wide, fillers, frequencies)
 

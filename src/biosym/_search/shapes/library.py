@@ -60,6 +60,12 @@ class Library:
                 found += self._shelf(shelf, chosen, depth)
         return found
 
+    def as_whole_terms(self, fillers: list[Filler], op: str) -> list[Filler]:
+        """The fillers for a hole that is a free term by itself, inside `op`."""
+        if op != "exp" or not any(self._encoder.origins):
+            return fillers
+        return [f._replace(code=f.code + self._encoder.from_origin(Term(f.factors), op)) for f in fillers]
+
     def waves(self, column: int, frequency: float, depth: int) -> list[Filler]:
         angle = Term((self.input(column),), frequency)
         shapes = [Factor("sin", (angle, Term())), *(Factor(op, (angle,)) for op in _WAVES)]
