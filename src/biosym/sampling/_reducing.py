@@ -140,7 +140,7 @@ def _has_shorter_equal(branch: _Branch, finite: np.ndarray) -> bool:
     wrappable = sizes[pairs[0]] + sizes[pairs[1]] + 2 < branch.size
     values = np.array([part.values for part in parts])
 
-    def matches(points: np.ndarray) -> np.ndarray:
+    def matches(points: np.ndarray) -> bool:
         plain = values[:, points]
         small, left, right = plain[sizes + 1 < branch.size], plain[pairs[0]], plain[pairs[1]]
         joined = np.array([TABLE[name].compute(left, right) for name in _OPERATORS])
@@ -149,12 +149,12 @@ def _has_shorter_equal(branch: _Branch, finite: np.ndarray) -> bool:
         rivals = [plain, joined.reshape(-1, len(points))]
         rivals += [TABLE[name].compute(small) for name in _FUNCTIONS]
         rivals += [TABLE[name].compute(inner) for name in own]
-        return _close(np.concatenate(rivals), branch.values[points]).all(axis=1)
+        return bool(_close(np.concatenate(rivals), branch.values[points]).all(axis=1).any())
 
     # A few points spread over the branch's range of values rule out nearly every rival.
     points = np.argsort(branch.values, kind="stable")[: np.count_nonzero(finite)]
     few = points[[(len(points) - 1) * step // 5 for step in range(6)]]
-    return bool(matches(few).any() and matches(points).any())
+    return matches(few) and matches(points)
 
 
 def _has_spare_constant(branch: _Branch) -> bool:

@@ -1,7 +1,7 @@
 """A prior over trees as the operators and costs of a search."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from biosym._errors import InputError
 from biosym.operators import TABLE, resolve
@@ -44,7 +44,7 @@ def _shares(prior: Prior, arity: int) -> Weights:
     return {name: prior.overall[arity].get(name, 1 / len(names)) for name in names}
 
 
-def _nestings(prior: Prior, allowed: Sequence[str]) -> Mapping[str, float]:
+def _nestings(prior: Prior, allowed: Sequence[str]) -> dict[str, float]:
     """What each name costs extra directly inside a function, under keys such as "sin(cos)"."""
     return {
         f"{parent}({child})": _nats(tables[arity].get(child, 0.0), prior.overall[arity].get(child, 0.0))
