@@ -22,7 +22,7 @@ _HOMES = {
     "fit": "_fit",
     "read_table": "_tables",
 }
-_MODULES = ["benchmark", "datasets", "laws", "operators", "sampling", "symbolic"]
+_MODULES = ["benchmark", "datasets", "laws", "ode", "operators", "sampling", "symbolic"]
 
 __all__ = [*_HOMES, *_MODULES]
 

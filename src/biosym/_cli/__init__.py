@@ -9,6 +9,7 @@ from biosym._cli.discover import discover
 from biosym._cli.fit import fit, laws
 from biosym._cli.inspect import inspect
 from biosym._cli.sample import sample
+from biosym._cli.ode import ode
 from biosym._cli.sharing import printable
 from biosym._errors import InputError
 
@@ -20,6 +21,7 @@ _COMMANDS = [
     discover,
     fit,
     laws,
+    ode,
     inspect,
     benchmark,
 ]

@@ -156,7 +156,7 @@ class Objective:
         weights[:n] = 1.0 if self.weights is None else np.sqrt(self.weights)
         if self.transform is None:
             return inputs, target, weights, _NONE
-        matrix = self.transform.tocsr()
+        matrix = self.transform.tocsr().sorted_indices()
         row_starts = np.pad(matrix.indptr, (0, len(target) - self.size), mode="edge")
         return inputs, target, weights, np.concatenate([row_starts, matrix.indices, matrix.data], dtype=float)
 

@@ -40,8 +40,15 @@ def _transform(state: Any, column: int) -> None:
     spare = state.columns - state.spacing
     copy((state.rows, spare, column))
     for row in range(state.outputs):
-        total = 0.0
-        for k in range(int(read((state.row_starts, row))), int(read((state.row_starts, row + 1)))):
+        first, stop, total = int(read((state.row_starts, row))), int(read((state.row_starts, row + 1))), 0.0
+        whole = (stop - first) // LANES * LANES
+        if whole:
+            # Neighbouring columns, as a dense or banded transform has, go a vector at a time.
+            left = int(read((state.row_columns, first)))
+            if read((state.row_columns, first + whole - 1)) == left + whole - 1:
+                total = dot((whole, state.row_values + 8 * first, spare + 8 * left))
+                first += whole
+        for k in range(first, stop):
             total += read((state.row_values, k)) * read((spare, int(read((state.row_columns, k)))))
         write((column, row, total))
 

@@ -1,0 +1,147 @@
+"""Time courses as a plain record."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+# An input that changes between fewer than this share of its readings is a setting, not a trend.
+_SETTING_SHARE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class Courses:
+    """Rows sorted by run and then by time. Run r is rows `edges[r]` to `edges[r + 1]`.
+
+    `readings` has a column per state and `drivers` one per input, with NaN for a missing value.
+    `states` and `inputs` are the formulas' symbols for `columns`, which lists both in that order.
+    `censoring` is -1 where a reading is only an upper limit, and +1 where it is a lower one.
+    """
+
+    times: np.ndarray
+    readings: np.ndarray
+    censoring: np.ndarray
+    drivers: np.ndarray
+    edges: np.ndarray
+    runs: tuple[str, ...]
+    states: tuple[str, ...]
+    inputs: tuple[str, ...]
+    columns: tuple[str, ...]
+    time: str = "t"
+    notes: tuple[str, ...] = ()
+
+    @property
+    def slices(self) -> list[slice]:
+        return [slice(first, stop) for first, stop in pairwise(self.edges.tolist())]
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return self.states + self.inputs
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        return ~np.isnan(self.readings)
+
+    @cached_property
+    def absent(self) -> np.ndarray:
+        """Per row and state: whether it reads 0 throughout that run, as a species left out of a flask does."""
+        largest = np.fmax.reduceat(np.abs(self.readings), self.edges[:-1])
+        return np.repeat(largest == 0, np.diff(self.edges), axis=0)
+
+    @cached_property
+    def counted(self) -> np.ndarray:
+        """The readings that carry noise."""
+        return self.seen & ~self.absent
+
+    @cached_property
+    def scales(self) -> np.ndarray:
+        """Each state's root mean square. One with no readings takes the largest of the others."""
+        squares = np.where(self.counted, self.readings, 0.0) ** 2
+        scales = np.sqrt(squares.sum(axis=0) / np.maximum(self.counted.sum(axis=0), 1))
+        return np.where(scales > 0, scales, scales.max() or 1.0)
+
+    @cached_property
+    def span(self) -> float:
+        """The length of the longest run."""
+        return max(float(np.ptp(self.times[rows])) for rows in self.slices)
+
+    @cached_property
+    def settings(self) -> list[bool]:
+        """For each input: whether it holds its value until the next reading, and is not joined by lines."""
+        held = []
+        for column in self.drivers.T:
+            steps = np.concatenate([np.diff(_readings(self.times[r], column[r])[1]) for r in self.slices])
+            held.append(bool(np.count_nonzero(steps) <= _SETTING_SHARE * len(steps)))
+        return held
+
+    @cached_property
+    def knots(self) -> list[np.ndarray]:
+        return [knots(self.times[rows], self.drivers[rows], self.settings) for rows in self.slices]
+
+    @cached_property
+    def driven(self) -> np.ndarray:
+        """The inputs' values on every row."""
+        parts = [drive(each, self.times[rows]) for each, rows in zip(self.knots, self.slices, strict=True)]
+        return np.concatenate(parts)
+
+    def bindings(self, paths: np.ndarray) -> dict[str, np.ndarray]:
+        return dict(zip(self.variables, np.hstack([paths, self.driven]).T, strict=True))
+
+    def refined(self, least: int) -> tuple[Courses, np.ndarray]:
+        """With empty rows added until each run has about `least` times; and where the old rows now stand."""
+        added, owners = [self.times], [np.repeat(np.arange(len(self.runs)), np.diff(self.edges))]
+        for run, rows in enumerate(self.slices):
+            times = np.unique(self.times[rows])
+            parts = -(-least // len(times))
+            added.append((times[:-1] + np.outer(np.arange(1, parts) / parts, np.diff(times))).ravel())
+            owners.append(np.full(len(added[-1]), run))
+        times, runs = np.concatenate(added), np.concatenate(owners)
+        order = np.lexsort((times, runs))
+
+        def padded(table: np.ndarray, blank: float) -> np.ndarray:
+            return np.pad(table, ((0, len(times) - len(table)), (0, 0)), constant_values=blank)[order]
+
+        finer = replace(
+            self,
+            times=times[order],
+            readings=padded(self.readings, np.nan),
+            censoring=padded(self.censoring, 0),
+            drivers=padded(self.drivers, np.nan),
+            edges=np.searchsorted(runs[order], np.arange(len(self.runs) + 1)),
+        )
+        return finer, np.flatnonzero(order < len(self.times))
+
+
+def _readings(times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct times that have a value, and the mean at each."""
+    known = ~np.isnan(values)
+    distinct, first, which = np.unique(times[known], return_index=True, return_inverse=True)
+    base = values[known][first]
+    return distinct, base + np.bincount(which, values[known] - base[which]) / np.bincount(which)
+
+
+def knots(times: np.ndarray, drivers: np.ndarray, settings: list[bool]) -> np.ndarray:
+    """Rows of a time and the inputs' values, to be joined by lines. A jump is two rows at one time."""
+    series = [_readings(times, column) for column in drivers.T]
+    corners, jumps = [times[[0, -1]]], [np.empty(0)]
+    for (known, values), held in zip(series, settings, strict=True):
+        (jumps if held else corners).append(known[1:][np.diff(values) != 0] if held else known)
+    before = np.unique(np.concatenate(jumps))
+    after = np.unique(np.concatenate([*corners, before]))
+    table = [np.concatenate([before, after])]
+    for (known, values), held in zip(series, settings, strict=True):
+        latest = np.concatenate([np.searchsorted(known, before), np.searchsorted(known, after, "right")]) - 1
+        table.append(values[np.maximum(latest, 0)] if held else np.interp(table[0], known, values))
+    return np.column_stack(table)[np.argsort(table[0], kind="stable")]
+
+
+def drive(table: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """The inputs' values at some times, from their knots."""
+    low = np.clip(np.searchsorted(table[:, 0], times, "right") - 1, 0, max(len(table) - 2, 0))
+    high = np.minimum(low + 1, len(table) - 1)
+    gap = table[high, 0] - table[low, 0]
+    share = np.where(gap > 0, (times - table[low, 0]) / np.where(gap > 0, gap, 1.0), 1.0)
+    return table[low, 1:] + share[:, None] * (table[high, 1:] - table[low, 1:])

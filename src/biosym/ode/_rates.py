@@ -1,0 +1,294 @@
+"""The rates that equations are built from, and what each costs in nats: the prior over kinetic terms.
+
+A rate has no coefficient. Its variables are v0, v1, ... (the states, then the inputs), and its other
+symbols are inner parameters.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
+from itertools import combinations_with_replacement, permutations, product
+from operator import mul
+from typing import NamedTuple
+
+import numpy as np
+
+from biosym._expressions import Expr, evaluate, number, parse, symbol
+
+
+class _Kind(NamedTuple):
+    """A function of u, or of u and v. `own` is the extra cost of multiplying it by u itself."""
+
+    text: str
+    cost: float
+    positive: bool = True
+    own: float = math.inf
+    family: str = ""
+
+
+# K and L are levels of u, W a width, M a midpoint, R a ratio, n a Hill slope, and m and q are powers.
+_KINDS = (
+    _Kind("u/(K + u)", 1.0, own=2.5),
+    _Kind("K/(K + u)", 2.0),
+    *(
+        _Kind(text.replace("n", n), cost, n not in "24", own, family=text)
+        for text, own in (("u**n/(K**n + u**n)", 2.5), ("K**n/(K**n + u**n)", 1.5))
+        for n, cost in (("2", 2.0), ("3", 3.2), ("4", 3.2), ("n", 1.8))
+    ),
+    _Kind("u/(K + u + u**2/L)", 1.6),
+    _Kind("log(K/u)", 3.5, own=-2.5),
+    _Kind("u**m", 2.0),
+    _Kind("u*u**q", 1.8),
+    _Kind("u**(2/3)", 3.6),
+    _Kind("u**0.75", 4.6),
+    _Kind("sqrt(u)", 4.2),
+    _Kind("1/u", 5.5),
+    _Kind("exp(-u/W)", 3.2, False, own=-0.5),
+    _Kind("exp(u/W)", 4.2, False, own=0.5),
+    _Kind("1/(1 + exp((M - u)/W))", 2.6, False),
+    _Kind("1/(1 + exp((u - M)/W))", 2.6, False),
+    _Kind("sin(u)", 3.6, False),
+    _Kind("cos(u)", 4.2, False),
+    _Kind("sin(u)*cos(u)", 5.5, False),
+    _Kind("u*abs(u)", 3.5, False),
+    _Kind("u*v/(u + v)", 3.5),
+    _Kind("u*v/(u + R*v)", 3.0),
+    _Kind("u/v", 5.0),
+    _Kind("u**2/v", 4.2),
+    _Kind("sin(u - v)", 5.5, False),
+    _Kind("sin(u)*cos(v)", 6.0, False),
+)
+_DEGREES = (1.2, 0.6, 1.2, 2.6, 5.0, 6.0)  # of a mass-action term
+_TIMES_ANOTHER = 0.6
+_NOVELTY = 2.5
+_OPERATORS = {"+": 0.8, "-": 0.8, "*": 0.0, "/": 0.7, "neg": 0.0, "**": 1.0, "exp": 1.5, "log": 1.8}
+_OTHER_OPERATOR = 2.5
+_MOST_MONOMIALS = 130
+_ALL_PRODUCTS_UP_TO = 4  # variables; with more, only the cheap kinds multiply another variable
+_ONE = number(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Rate:
+    """`grid` has a row of values to try for the `inner` parameters, and `limits` a column for each.
+
+    `factors` are the variables at whose zero the rate vanishes. Rates of one `family` differ in an exponent.
+    """
+
+    index: int
+    expr: Expr
+    inner: tuple[str, ...]
+    cost: float
+    uses: frozenset[int]
+    factors: frozenset[int]
+    grid: np.ndarray
+    limits: np.ndarray
+    family: object
+    mass_action: bool
+
+
+class Rates:
+    """The rates in play for one set of data. `values` has a column of smoothed values per variable."""
+
+    def __init__(self, values: np.ndarray, positive: Sequence[bool], operators: Collection[str]) -> None:
+        self.variables = [f"v{i}" for i in range(values.shape[1])]
+        self.positive, self._operators = list(positive), set(operators)
+        self._values = values
+        self._probes = dict(zip(self.variables, _probes(len(self.variables)), strict=True))
+        self._known: dict[tuple[float, ...], Rate] = {}
+        self.all: list[Rate] = []
+        varying = np.flatnonzero(np.ptp(values, axis=0) > 0).tolist()
+        self._choice = 0.5 * math.log(max(len(varying), 1))
+        for degree, cost in enumerate(_DEGREES):
+            monomials = list(combinations_with_replacement(varying, degree))
+            if degree > 2 and len(monomials) > (_MOST_MONOMIALS if degree == 3 else 1):
+                break
+            for chosen in monomials:
+                powers = [self._power(i, chosen.count(i)) for i in sorted(set(chosen))]
+                self._add(
+                    reduce(mul, powers) if powers else _ONE, cost + self._choice * degree, mass_action=True
+                )
+        for kind in _KINDS:
+            self._add_kind(kind, varying)
+
+    def _power(self, variable: int, power: int) -> Expr:
+        return symbol(self.variables[variable]) ** power if power > 1 else symbol(self.variables[variable])
+
+    def _add_kind(self, kind: _Kind, varying: list[int]) -> None:
+        template, few = _parsed(kind.text), len(varying) <= _ALL_PRODUCTS_UP_TO
+        count = 1 + ("v" in template.symbols())
+        for chosen in permutations(varying, count):
+            if (kind.positive and not all(self.positive[i] for i in chosen)) or (count > 1 and not few):
+                continue
+            expr = template.substitute(
+                {name: self._power(i, 1) for name, i in zip("uv", chosen, strict=False)}
+            )
+            cost, family = kind.cost + self._choice * count, (kind.family or kind.text, chosen)
+            self._add(expr, cost, chosen, (family, None))
+            for other in varying if count == 1 and (few or kind.cost <= 1) else ():
+                extra = kind.own if other in chosen else _TIMES_ANOTHER + self._choice
+                self._add(times(self._power(other, 1), expr), cost + extra, chosen, (family, other))
+
+    def _add(
+        self,
+        expr: Expr,
+        cost: float,
+        chosen: Sequence[int] = (),
+        family: object = None,
+        mass_action: bool = False,
+    ) -> None:
+        if cost < math.inf and self.allows(expr):
+            inner = self._inner(expr)
+            ranges = [_range(name, [self._values[:, i] for i in chosen], len(inner)) for name in inner]
+            grid = np.array(list(product(*(each for each, _ in ranges))))
+            limits = np.array([each for _, each in ranges]).reshape(-1, 4).T
+            self._register(expr, cost, grid, limits, family, mass_action)
+
+    def _inner(self, expr: Expr) -> tuple[str, ...]:
+        return tuple(name for name in expr.symbols() if name not in self._probes)
+
+    def _register(
+        self, expr: Expr, cost: float, grid: np.ndarray, limits: np.ndarray, family: object, mass_action: bool
+    ) -> Rate:
+        inner, used = self._inner(expr), expr.symbols()
+        uses = [i for i, name in enumerate(self.variables) if name in used]
+        key, values = self._fingerprint(expr, inner)
+        factors = frozenset(i for i in uses if abs(values[_POINTS + i]) < 1e-6 * abs(values[0]))
+        index = len(self.all)
+        rate = Rate(
+            index, expr, inner, cost, frozenset(uses), factors, grid, limits, family or index, mass_action
+        )
+        if key not in self._known:
+            self.all.append(rate)
+        return self._known.setdefault(key, rate)
+
+    def _fingerprint(self, expr: Expr, inner: Sequence[str]) -> tuple[tuple[float, ...], np.ndarray]:
+        """A key that ignores how the rate is written and scaled, and its values at the probes."""
+        settings = {name: 1.37 + 0.291 * i for i, name in enumerate(inner)}
+        values = evaluate(expr, self._probes | settings) + np.zeros(_POINTS + len(self.variables))
+        with np.errstate(all="ignore"):
+            return tuple(float(f"{ratio:.8e}") for ratio in values[1:_POINTS] / values[0]), values
+
+    def allows(self, expr: Expr) -> bool:
+        """Whether the operators can write it. A whole power is a product, and a constant carries a sign."""
+        for node in expr.walk():
+            whole = node.op == "**" and node.args[1].is_number and node.args[1].value.is_integer()
+            same = {"+", "-"} if node.op in ("+", "-") else {"*", "**"} if whole else {node.op}
+            if node.args and node.op != "neg" and not same & self._operators:
+                return False
+        return True
+
+    def find(self, expr: Expr) -> tuple[Rate, tuple[str, ...]] | None:
+        """The known rate that is a multiple of `expr`, and the symbols that stand for its inner parameters."""
+        inner = self._inner(expr)
+        for order in permutations(inner) if len(inner) <= 3 else [inner]:
+            rate = self._known.get(self._fingerprint(expr, order)[0])
+            if rate and len(rate.inner) == len(inner):
+                return rate, order
+        return None
+
+    def adopt(self, expr: Expr, values: Mapping[str, float]) -> tuple[Rate, tuple[float, ...], float] | None:
+        """Any expression as a rate, its inner values, and the multiple of that rate which it is."""
+        if not (found := self.find(expr)):
+            inner = self._inner(expr)
+            if not np.isfinite(self._fingerprint(expr, inner)[0]).all():
+                return None
+            start = np.array([[values[name] for name in inner]])
+            limits = np.array([[-np.inf, np.inf, abs(each) or 1.0, 0] for each in start[0]]).reshape(-1, 4).T
+            found = self._register(expr, _NOVELTY + self._cost(expr), start, limits, None, False), inner
+        rate, order = found
+        if len(order) != len(rate.inner):
+            return None
+        settings = tuple(values[name] for name in order)
+        points = dict(zip(self.variables, self._values[:: 1 + len(self._values) // 16].T, strict=True))
+        own = evaluate(rate.expr, points | dict(zip(rate.inner, settings, strict=True)))
+        with np.errstate(all="ignore"):
+            multiple = float(np.sum(evaluate(expr, {**values, **points}) * own) / np.sum(own * own))
+        inside = np.all((rate.limits[0] <= settings) & (settings <= rate.limits[1]))
+        return (rate, settings, multiple) if inside and 0 < abs(multiple) < math.inf else None
+
+    def _cost(self, expr: Expr) -> float:
+        cost = 0.0
+        for node in expr.walk():
+            if node.args:
+                cost += _OPERATORS.get(node.op, _OTHER_OPERATOR)
+            elif node.name in self._probes:
+                cost += 0.4 + self._choice
+        return cost
+
+
+_POINTS = 4
+_parsed = cache(parse)
+
+
+def _probes(count: int) -> np.ndarray:
+    """For each variable: its value at a few arbitrary points, and then where each in turn is nearly 0."""
+    points = np.random.default_rng(5).uniform(0.3, 1.2, (count, _POINTS))
+    return np.hstack([points, np.where(np.eye(count), 1e-30, points[:, :1])])
+
+
+def times(factor: Expr, expr: Expr) -> Expr:
+    """The product, with the factor in front and no needless bracket."""
+    if expr.op in ("*", "/"):
+        return Expr(expr.op, (times(factor, expr.args[0]), expr.args[1]))
+    return factor * expr
+
+
+def _range(name: str, columns: list[np.ndarray], count: int) -> tuple[np.ndarray, list[float]]:
+    """The values to try for an inner parameter, and its limits."""
+    u = columns[0]
+    top, width, steps = float(np.abs(u).max()), float(np.ptp(u)), 18 if count == 1 else 8
+    if name in "nmq":
+        low, high, *grid = {
+            "n": (0.4, 16, 1.4, 2.5, 3.5, 5, 8),
+            "m": (0.05, 1, 0.15, 0.3, 0.42, 0.55, 0.65, 0.75, 0.87),
+            "q": (0.05, 8, 0.15, 0.3, 0.5, 0.75, 1.3, 1.6, 2.5, 3.5, 5),
+        }[name]
+        return np.array(grid), [low, high, 1.0, 1]
+    if name == "M":
+        return np.linspace(u.min(), u.max(), steps), [u.min() - width, u.max() + width, width, 0]
+    if name == "W":
+        shares = np.geomspace(0.03, 2, 14) if count == 1 else np.geomspace(0.02, 0.3, 4)
+        return width * shares, [2e-3 * width, 30 * width, width, 1]
+    if name == "R":
+        ratio = top / float(np.abs(columns[1]).max())
+        return ratio * np.geomspace(0.03, 30, steps), [1e-3 * ratio, 1e3 * ratio, ratio, 1]
+    low = max(0.01 * top, 0.3 * float(np.abs(u).min()))
+    return np.geomspace(low, 3 * top, steps), [1e-5 * top, 1e3 * top, low, 1]
+
+
+def expand(expr: Expr, variables: Collection[str]) -> list[tuple[Expr, Expr]]:
+    """The expression as a sum of coefficients times rates. No bracket is opened that would copy a parameter."""
+    if not any(name in variables for name in expr.symbols()):
+        return [(expr, _ONE)]
+    if expr.op not in ("+", "-", "neg", "*", "/", "**"):
+        return [(_ONE, expr)]
+    parts = [expand(arg, variables) for arg in expr.args]
+    if expr.op in ("+", "-", "neg"):
+        last = parts.pop()
+        return [*(parts[0] if parts else []), *(last if expr.op == "+" else [(-c, rate) for c, rate in last])]
+    left, right = parts
+    if expr.op == "**":
+        if len(left) > 1 or right[0][1] != _ONE:
+            return [(_ONE, expr)]
+        return [(left[0][0] ** expr.args[1], left[0][1] ** expr.args[1])]
+
+    def tunable(terms: list[tuple[Expr, Expr]]) -> bool:
+        return any(name not in variables for _, rate in terms for name in rate.symbols())
+
+    if len(right) > 1 and (expr.op == "/" or tunable(left)):
+        right = [(_ONE, expr.args[1])]
+    if len(left) > 1 and tunable(right):
+        left = [(_ONE, expr.args[0])]
+    return list(_products(expr.op, left, right))
+
+
+def _products(
+    op: str, left: list[tuple[Expr, Expr]], right: list[tuple[Expr, Expr]]
+) -> Iterator[tuple[Expr, Expr]]:
+    for (a, f), (b, g) in product(left, right):
+        rate = f if g == _ONE else g if f == _ONE and op == "*" else Expr(op, (f, g))
+        yield Expr(op, (a, b)), rate

@@ -1,0 +1,54 @@
+"""Plain records of a fitted system, and of what it was fitted to."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from biosym._expressions import Expr
+from biosym._records import Settings
+from biosym.ode._courses import Courses
+from biosym.ode._scatter import Scatter
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """The data, and all else that is needed to fit again.
+
+    `positive` says which states start above zero, and `pieces` how many segments each run was cut into.
+    `held` lists the initial values that were given, each as its run, its state and its value.
+    """
+
+    courses: Courses
+    noise: Scatter
+    positive: np.ndarray
+    pieces: tuple[int, ...]
+    held: tuple[tuple[int, int, float], ...] = ()
+    settings: Settings | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class SystemFit:
+    """A right-hand side for each state, with fitted values. `covariance` and `limits` are in their order.
+
+    `initial` has a row for each run, and `restarts` one for each segment. `rmse` is for each state, of
+    whole runs simulated from `initial`. `loss` is the weighted sum of squares on `dof` degrees of freedom.
+    The rows of `limits` are each parameter's low, its high, its typical size, and 1 if it keeps its sign.
+    """
+
+    exprs: tuple[Expr, ...]
+    values: dict[str, float]
+    covariance: np.ndarray
+    limits: np.ndarray
+    initial: np.ndarray
+    restarts: np.ndarray
+    loss: float
+    dof: int
+    rmse: np.ndarray
+    score: float
+    name: str | None = None
+    meanings: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def complexity(self) -> int:
+        return sum(expr.size() for expr in self.exprs)

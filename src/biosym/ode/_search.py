@@ -1,0 +1,309 @@
+"""The search for a system: propose with the weak form, choose by simulation, and repeat from the choice."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from biosym._expressions.derivatives import jacobian
+from biosym._records import Settings
+from biosym._search.budget import Budget
+from biosym._search.interface import WORK_PER_SECOND, Task
+from biosym._search.shapes.strategy import Shapes
+from biosym.ode._courses import Courses
+from biosym.ode._hall import Hall, Mapper, Trial
+from biosym.ode._naming import Names
+from biosym.ode._rates import Rates
+from biosym.ode._scatter import scatter
+from biosym.ode._shooting import Shooting, follows, ladder, renoised
+from biosym.ode._sketch import Flow, Form, Sketch
+from biosym.ode._smoothing import smooth
+from biosym.ode._subsets import Columns, Proposal, fill_in, propose
+from biosym.ode._weak import Nodes, Reference, WeakForm
+
+_TRIED_PER_EQUATION = 10
+_WORTH_TRYING = 12.0  # nats behind the best proposal
+_SHAPE_SECONDS = 0.2  # for one equation at a time, at effort 1
+_MOST_NOVEL_RATES = 40
+_LINEARISING = 30_000  # node evaluations for each node and state
+
+
+def default_work(courses: Courses) -> float:
+    """The budget at effort 1, in node evaluations."""
+    size = (max(len(courses.times), 300) / 300) ** 0.7
+    return 1.6 * len(courses.states) ** 1.2 * (1 + 0.3 * len(courses.inputs)) * size * WORK_PER_SECOND
+
+
+class Search:
+    """One search on one set of courses. `hall` always holds the best so far."""
+
+    def __init__(
+        self,
+        courses: Courses,
+        settings: Settings,
+        noise: str,
+        budget: Budget,
+        mapper: Mapper,
+        workers: int = 1,
+    ) -> None:
+        self.courses, self.settings, self.budget = courses, settings, budget
+        self.smooth = smooth(courses)
+        self._noise, self._workers = noise, workers
+        self._states = range(len(courses.states))
+        self._random = np.random.default_rng(settings.seed)
+        positive = [*self.smooth.positive, *(courses.driven.min(axis=0) >= 0)]
+        self.rates = Rates(np.hstack([self.smooth.paths, courses.driven]), positive, settings.operators)
+        self._usual_rates = len(self.rates.all)
+        self.names = Names(self.rates, len(courses.states), settings.known_laws)
+        self.rungs = ladder(courses, self.smooth.freedom)
+        first = scatter(courses, self.smooth.paths, self.smooth.residuals, noise, correlated=False)
+        self._shortest = Shooting(courses, first, self.smooth.positive, self.rungs[0])
+        self.hall = Hall(self._shortest, self.names, budget, mapper)
+        self.hall.enter([Sketch.of([])], self.smooth.paths, urgent=True)
+        self._tried: Counter[Form] = Counter()
+        self._expanded: Counter[Form] = Counter()
+        self._adapted_to: tuple[float, Form] | None = None
+
+    def run(self) -> None:
+        self._begin()
+        quiet, searched = 0, set[Form]()
+        patience = self.settings.effort * (2 + 2 * len(self._states))
+        while self.budget.used < 1 and (quiet < patience or self.budget.seconds is not None):
+            self._adapt(quiet >= 2 or self.budget.used > 0.6)
+            best = self.hall.best
+            if quiet >= 2 and (best.loose.form not in searched or quiet % 8 == 0):
+                searched.add(best.loose.form)
+                self._expand(best, coupled=True, freely=True)
+            else:
+                parent = min(self.hall.ranked()[:30], key=lambda trial: self._expanded[trial.loose.form])
+                self._expand(parent, coupled=self._expanded.total() % 3 != 1 or len(self._states) == 1)
+                self._expanded[parent.loose.form] += 1
+            quiet = 0 if self.hall.best.score < best.score - 0.5 else quiet + 1
+        self._adapt(late=True)
+        self._hear_challengers()
+
+    def _begin(self) -> None:
+        """Proposals from the smoothed readings, then a descent one equation at a time."""
+        paths, nodes = self.smooth.paths, Nodes(self._shortest, self.smooth.paths)
+        variables, slopes = (
+            np.hstack([paths, self.courses.driven])[nodes.rows],
+            self.smooth.slopes[nodes.rows],
+        )
+        still = np.zeros((len(nodes.rows), len(self._states), len(self._states)))
+        columns = Columns(self.rates, variables, [])
+        forms = nodes.weak_forms(
+            Reference(variables, slopes, still, []), paths, columns.sample(), coupled=False
+        )
+        # The smoother's errors are correlated, so a term must earn more here than it will in the end.
+        options = [
+            self._propose(form, columns, i, [], 5.0 + 3.0 * (len(forms) > 1)) for i, form in enumerate(forms)
+        ]
+        for plain in (False, True):
+            firsts = [
+                next(each for each in own if not plain or all(flow.rate.mass_action for flow in each.flows))
+                for own in options
+            ]
+            self._enter([Sketch.of(flow for each in firsts for flow in each.flows)], paths)
+        if self.settings.known_laws and all(len(form.residuals) for form in forms):
+            named = [fill_in(casting.terms, forms, columns) for casting in self.names]
+            self.budget.spend(2_000_000 * len(named))
+            self._enter([Sketch.of(flows) for flows in named if flows], paths)
+        for equation in self._states:
+            system = self.hall.best.loose.flows
+            self._enter(self._children(system, equation, options[equation]), paths)
+
+    def _propose(
+        self, form: WeakForm, columns: Columns, equation: int, system: Sequence[Flow], price: float
+    ) -> list[Proposal]:
+        proposals, work = propose(form, columns, equation, system, price)
+        self.budget.spend(work)
+        adds = "+" in self.settings.operators or "-" in self.settings.operators
+        return [each for each in proposals if adds or len(each.flows) < 2]
+
+    def _enter(self, sketches: Sequence[Sketch | None], paths: np.ndarray) -> list[Trial]:
+        fresh = {sketch.form: sketch for sketch in sketches if sketch}
+        self._tried.update(fresh.keys())
+        return [trial for trial in self.hall.enter(fresh.values(), paths) if trial]
+
+    def _children(self, system: Sequence[Flow], equation: int, proposals: Sequence[Proposal]) -> list[Sketch]:
+        """The system with one equation replaced: by the best new proposals, and by the best of each size."""
+        children: list[Sketch] = []
+        sizes: set[int] = set()
+        for proposal in proposals:
+            leads = len(proposal.flows) not in sizes and len(proposal.flows) <= len(proposals[0].flows) + 1
+            sizes.add(len(proposal.flows))
+            close = (
+                proposal.score < proposals[0].score + _WORTH_TRYING
+                or len(children) < _TRIED_PER_EQUATION // 2
+            )
+            if leads or (close and len(children) < _TRIED_PER_EQUATION):
+                children += [
+                    each for each in _replaced(system, equation, proposal.flows) if self._is_new(each)
+                ]
+        return children
+
+    def _is_new(self, sketch: Sketch) -> bool:
+        """A form gets a second start if its first failed or ended far behind."""
+        known = self.hall.trials.get(sketch.form)
+        poor = known is None or known.score > self.hall.best.score + 30
+        return self._tried[sketch.form] < 1 + poor
+
+    def _expand(self, parent: Trial, coupled: bool, freely: bool = False) -> None:
+        """Tries other right-hand sides for each equation: sets of rates, or `freely` formed ones."""
+        system, paths = parent.loose.flows, parent.loose_solution.paths
+        nodes = Nodes(self.hall.shooting, paths)
+        variables = np.hstack([paths, self.courses.driven])[nodes.rows]
+        columns = Columns(self.rates, variables, system)
+        forms = nodes.weak_forms(self._reference(parent.loose, variables), paths, columns.sample(), coupled)
+        self.budget.spend(_LINEARISING * len(nodes.rows) * len(forms) ** 2 + 40 * columns.values.size)
+        price = self.hall.price(parent.solution.loss, len(parent.solution.values))
+        winners = []
+        for equation, form in enumerate(forms):
+            if self.budget.used >= 1 or len(form.residuals) < 3:
+                continue
+            if freely:
+                proposals = self._shapes(form, variables, equation)
+                children = [each for flows in proposals for each in _replaced(system, equation, flows)]
+                children = [each for each in children if self._is_new(each)]
+            else:
+                children = self._children(
+                    system, equation, self._propose(form, columns, equation, system, price)
+                )
+            ranked = sorted(self._enter(children, paths), key=lambda trial: trial.score)
+            winners.append([(equation, trial) for trial in ranked[: 2 if len(forms) == 2 else 1]])
+        self._combine(parent, [each for each in winners if each])
+        best = self.hall.best
+        self._enter([each for each in _pruned(best.loose) if self._is_new(each)], best.loose_solution.paths)
+
+    def _combine(self, parent: Trial, winners: list[list[tuple[int, Trial]]]) -> None:
+        """Takes the winning change to several equations at once."""
+        winners, children = sorted(winners, key=lambda each: each[0][1].score), []
+        for count in range(2, len(winners) + 1):
+            for chosen in product(*winners[:count]):
+                sources = dict.fromkeys(self._states, parent) | dict(chosen)
+                flows = (
+                    flow for i, trial in sources.items() for flow in trial.loose.flows if flow.equation == i
+                )
+                children.append(Sketch.of(flows))
+        self._enter([each for each in children if self._is_new(each)], parent.loose_solution.paths)
+
+    def _shapes(self, form: WeakForm, variables: np.ndarray, equation: int) -> Iterator[list[Flow]]:
+        """What the search over formulas makes of a weak form. Its new rates join the usual ones."""
+        seconds = _SHAPE_SECONDS * (self.settings.effort if self.budget.seconds is None else 2.0)
+        whole = self.budget.seconds or self.budget.work / WORK_PER_SECOND
+        budget = self.budget.part(min(0.5, seconds / whole / max(1 - self.budget.used, 1e-3)))
+        seed = int(self._random.integers(2**31))
+        task = Task(
+            form.objective(variables),
+            self.rates.variables,
+            self.settings.operators,
+            budget,
+            seed,
+            self._workers,
+        )
+        for candidate in Shapes().search(task)[:4]:
+            if len(self.rates.all) < self._usual_rates + _MOST_NOVEL_RATES:
+                sketch = Sketch.read({equation: candidate.expr}, candidate.values, self.rates)
+                yield from [sketch.flows] if sketch else []
+
+    def _reference(self, sketch: Sketch, variables: np.ndarray) -> Reference:
+        states = self.rates.variables[: len(self._states)]
+        exprs, values = sketch.expressions(self.rates.variables, len(states))
+        bindings = dict(zip(self.rates.variables, variables.T, strict=True)) | values
+        slopes, derivatives = zip(
+            *(jacobian(expr, bindings, [*states, *values]) for expr in exprs), strict=True
+        )
+        return Reference(
+            variables,
+            np.nan_to_num(np.column_stack(slopes)),
+            np.stack([each[:, : len(states)] for each in derivatives], axis=1),
+            [each[:, len(states) :] for each in derivatives],
+        )
+
+    def _adapt(self, late: bool) -> None:
+        """After a new best: estimates the noise from it, and moves to longer segments if it can follow them."""
+        best, shooting = self.hall.best, self.hall.shooting
+        if self._adapted_to == (late, best.loose.form):
+            return
+        hall = self.hall
+        for pieces in self.rungs[self.rungs.index(shooting.pieces) + 1 :]:
+            longer = hall.carried_to(shooting.changed(pieces=pieces), 3)
+            if not longer.trials or not follows(
+                hall.shooting, hall.best.solution, longer.shooting, longer.best.solution, late
+            ):
+                break
+            hall = longer
+        counted, best = self.courses.counted, hall.best
+        equations = best.loose.equations(len(self.rates.variables))
+        noise = renoised(hall.shooting, equations, best.loose_solution, self._noise)
+        moved = (
+            np.std(np.log(noise.weights[counted] / shooting.noise.weights[counted])) if counted.any() else 0
+        )
+        if hall is not self.hall or moved > 0.1 or np.abs(noise.carry - shooting.noise.carry).max() > 0.1:
+            carried = self.hall.carried_to(hall.shooting.changed(noise))
+            for trial in hall.ranked()[:3] if hall is not self.hall else ():
+                carried.enter([trial.loose], trial.loose_solution.paths, urgent=True)
+            if carried.trials:
+                self.hall = carried
+                self._tried = Counter(carried.trials.keys())
+                self._expanded.clear()
+        self._adapted_to = (late, self.hall.best.loose.form)
+
+    def _hear_challengers(self) -> None:
+        """Scores the best named and simpler forms under the noise that each leaves, not only under the best's.
+
+        A flexible form can absorb the slow wander of real readings, and so make it look like evidence.
+        """
+        ranked, shooting = self.hall.ranked(), self.hall.shooting
+        named = [trial for trial in ranked if self.names.cost(trial.sketch) < math.inf][:2]
+        simpler = [trial for trial in ranked if len(trial.loose.constants) < len(ranked[0].loose.constants)][
+            :1
+        ]
+        heard = {}
+        for trial in dict.fromkeys([ranked[0], *named, *simpler]):
+            equations, own, fit = trial.sketch.equations(len(self.rates.variables)), shooting, trial.solution
+            for _ in range(2 if fit.loss < 5 * ranked[0].solution.loss else 0):
+                own = own.changed(renoised(own, equations, fit, self._noise))
+                fit = own.fit(equations, fit.values, fit.paths)
+                if fit.loss == math.inf:
+                    break
+                heard[trial] = own.score(fit.loss, len(fit.values), trial.structure) + own.noise.cost, own
+        winner = min(heard, key=lambda trial: heard[trial][0], default=ranked[0])
+        if winner is not ranked[0] and (carried := self.hall.carried_to(heard[winner][1])).trials:
+            carried.enter([winner.loose], winner.loose_solution.paths, urgent=True)
+            self.hall = carried
+        for trial, (score, _) in heard.items():
+            known, lead = (self.hall.trials.get(each.loose.form) for each in (trial, winner))
+            if known and lead:
+                fair = min(known.score, lead.score + score - heard[winner][0])
+                self.hall.trials[trial.loose.form] = replace(known, score=fair)
+
+
+def _replaced(system: Sequence[Flow], equation: int, flows: list[Flow]) -> Iterator[Sketch]:
+    """With new flows into one equation; and, where one of them supplants a shared rate, with that done in all."""
+    others = [flow for flow in system if flow.equation != equation]
+    yield Sketch.of(others + flows)
+    old = {flow.rate: flow for flow in system if flow.equation == equation}
+    lost = [flow for rate, flow in old.items() if all(rate is not each.rate for each in flows)]
+    for gone, new in product(lost, (flow for flow in flows if flow.rate not in old)):
+        if gone.coefficient * new.coefficient > 0 and any(flow.rate is gone.rate for flow in others):
+            ratio = new.coefficient / gone.coefficient
+            yield Sketch.of(
+                [
+                    Flow(flow.equation, new.rate, flow.coefficient * ratio, new.inner)
+                    if flow.rate is gone.rate
+                    else flow
+                    for flow in others
+                ]
+                + flows
+            )
+
+
+def _pruned(sketch: Sketch) -> Iterator[Sketch]:
+    """Without each rate that several equations share."""
+    for rate, count in Counter(rate for _, rate in sketch.terms).items():
+        if count > 1:
+            yield Sketch.of(flow for flow in sketch.flows if flow.rate is not rate)

@@ -1,0 +1,79 @@
+"""Starting values for given equations: drawn to suit the data's scales, then fitted to known slopes."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from biosym._expressions import Expr, evaluate, symbol
+from biosym._fitting.formulas import Formula, linear_parameters, split_linear
+from biosym._fitting.objective import Effort, Objective
+
+_ROWS = 64
+_MATCH = Effort(starts=1, probes=1, steps=60, tolerance=1e-9)
+
+
+def draw(
+    exprs: Sequence[Expr],
+    names: Sequence[str],
+    levels: Mapping[str, np.ndarray],
+    span: float,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """Positive parameters, a row for each entry of the variables' typical `levels`. The states come first."""
+    sizes = np.column_stack(list(levels.values()))
+    count = len(sizes)
+    drawn = {}
+    for name in names:
+        level = sizes[np.arange(count), random.integers(sizes.shape[1], size=count)]
+        choices = np.array([level, level, 1 + 0 * level, 1 / level, 3 / span + 0 * level])
+        drawn[name] = choices[random.integers(5, size=count), np.arange(count)] * random.lognormal(
+            0, 1, count
+        )
+    for name in _exponents(exprs, names):
+        drawn[name] = random.uniform(0.5, 4, count)
+    # A coefficient is set so that its term turns its state over a few times in a run.
+    for state, expr in reversed(list(enumerate(exprs))):
+        linear = linear_parameters(expr, [name for name in expr.symbols() if name in drawn])
+        for name, part in (split_linear(expr, linear) or {}).items():
+            if name:
+                size = np.abs(evaluate(part, {**levels, **drawn}))
+                with np.errstate(all="ignore"):
+                    value = sizes[:, state] / span * 10 ** random.uniform(-0.3, 1.6, count) / size
+                drawn[name] = np.where(np.isfinite(value), value, drawn[name])
+    return np.array([drawn[name] for name in names]).reshape(len(names), count).T
+
+
+def _exponents(exprs: Sequence[Expr], names: Sequence[str]) -> list[str]:
+    powers = {node.args[1].name for expr in exprs for node in expr.walk() if node.op == "**"}
+    return [name for name in names if name in powers]
+
+
+def match_slopes(
+    exprs: Sequence[Expr],
+    names: Sequence[str],
+    variables: Mapping[str, np.ndarray],
+    slopes: np.ndarray,
+    span: float,
+    random: np.random.Generator,
+    count: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Parameters with which the equations have about these slopes, best first, and each one's misfit."""
+    rows = np.unique(np.linspace(0, len(slopes) - 1, _ROWS).astype(int))
+    points, slopes = np.column_stack(list(variables.values()))[rows], slopes[rows]
+    sizes = np.sqrt(np.mean(points**2, axis=0))
+    levels = {name: np.full(count, size or 1.0) for name, size in zip(variables, sizes, strict=True)}
+    starts = draw(exprs, names, levels, span, random)
+    # The equations are stacked into one formula, with a switch for each, so that they share parameters.
+    switches = [f"#{i}" for i in range(len(exprs))]
+    stacked = reduce(add, (symbol(switch) * expr for switch, expr in zip(switches, exprs, strict=True)))
+    table = np.hstack([np.tile(points, (len(exprs), 1)), np.repeat(np.eye(len(exprs)), len(rows), axis=0)])
+    spreads = np.mean(slopes**2, axis=0) + (1e-3 * sizes[: len(exprs)] / span) ** 2 + 1e-200
+    objective = Objective(table, slopes.T.ravel(), np.repeat(1 / spreads / slopes.size, len(rows)))
+    formula = Formula(stacked, [*variables, *switches])
+    order = [list(names).index(name) for name in formula.names]
+    fits = formula.fit(objective, starts[:, order], _MATCH)
+    starts[:, order] = fits.values
+    ranking = np.argsort(fits.losses, kind="stable")
+    return starts[ranking], fits.losses[ranking]

@@ -1,0 +1,160 @@
+"""Proposing right-hand sides: a beam search for small sets of rates that explain a weak form."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations, product
+from typing import NamedTuple
+
+import numpy as np
+
+from biosym._expressions import evaluate
+from biosym.ode._rates import Rate, Rates
+from biosym.ode._sketch import Flow, term_cost
+from biosym.ode._weak import WeakForm
+
+_MOST_TERMS = 7
+_MOST_BENT = 2  # terms of one equation that are not mass action
+_BEAM = 16  # of each kind: the best, the best of mass action alone, and the cheapest
+_KEPT = 24  # of each size
+_SAMPLE = 110
+
+
+class Proposal(NamedTuple):
+    score: float
+    flows: list[Flow]
+
+
+class Columns:
+    """Every rate's values at the nodes: a column for each of its inner settings, those `in_use` among them."""
+
+    def __init__(self, rates: Rates, variables: np.ndarray, in_use: Sequence[Flow]) -> None:
+        bindings = dict(zip(rates.variables, variables.T, strict=True))
+        current = {flow.rate: flow.inner for flow in in_use}
+        blocks, self.rates, self.inner = [], list[Rate](), list[tuple[float, ...]]()
+        self.current: dict[Rate, int] = {}
+        for rate in rates.all:
+            grid = np.vstack([current[rate], rate.grid]) if rate.inner and rate in current else rate.grid
+            values = evaluate(rate.expr, bindings | dict(zip(rate.inner, grid.T[:, :, None], strict=True)))
+            values = np.broadcast_to(values, (len(grid), len(variables)))
+            usable = np.all(np.abs(values) < 1e100, axis=1)
+            if rate in current and usable[0]:
+                self.current[rate] = len(self.rates)
+            blocks.append(values[usable])
+            self.rates += [rate] * len(blocks[-1])
+            self.inner += map(tuple, grid[usable].tolist())
+        self.values = np.concatenate(blocks).T
+        self.indices = np.array([rate.index for rate in self.rates])
+        self.plain = np.array([rate.mass_action for rate in self.rates])
+
+    def sample(self) -> np.ndarray:
+        """A few columns that span nearly all."""
+        plain, bent = np.flatnonzero(self.plain)[: _SAMPLE // 2], np.flatnonzero(~self.plain)
+        bent = bent[:: 1 + len(bent) // (_SAMPLE - len(plain))]
+        return self.values[:, np.concatenate([plain, bent, list(self.current.values())]).astype(int)]
+
+
+def propose(
+    form: WeakForm,
+    columns: Columns,
+    equation: int,
+    system: Sequence[Flow],
+    price: float,
+    most: int = _MOST_TERMS,
+) -> tuple[list[Proposal], int]:
+    """Right-hand sides of every size for one equation of a system, best first; and the work done.
+
+    `price` is the cost of a parameter, in nats.
+    """
+    matrix, target = form.transform @ columns.values, form.target
+    norms = np.linalg.norm(matrix, axis=0)
+    matrix = matrix / np.where(norms > 0, norms, np.inf)
+    by_rate = {rate: term_cost(equation, rate) + price * (1 + len(rate.inner)) for rate in set(columns.rates)}
+    costs = np.array([by_rate[rate] for rate in columns.rates])
+    costs[norms == 0] = np.inf
+    for flow in system:
+        if flow.equation != equation and flow.rate in columns.current:
+            costs[columns.current[flow.rate]] = 0.5 + 0.5 * price
+    own = [columns.current[f.rate] for f in system if f.equation == equation and f.rate in columns.current]
+
+    def misfit(loss: np.ndarray) -> np.ndarray:
+        return form.size / 2 * np.log(form.leftover + np.maximum(loss, 1e-14 * (target @ target)) + 1e-300)
+
+    proposals, work = [Proposal(float(misfit(target @ target)), [])], matrix.size * len(columns.values) // 8
+    beam: list[tuple[int, ...]] = [()]
+    firsts = np.flatnonzero(np.diff(columns.indices, prepend=-1))
+    stops = np.append(firsts[1:], len(costs))
+    for size in range(min(most, len(target) - 1)):
+        if len(own) - 2 <= size:
+            beam += [subset for subset in combinations(sorted(own), size) if subset not in beam]
+        if not beam:
+            break
+        chosen = np.array(beam, dtype=int).reshape(len(beam), size)
+        bases = np.linalg.qr(matrix.T[chosen].transpose(0, 2, 1))[0].transpose(0, 2, 1)
+        residuals = target - np.einsum("bk,bkm->bm", bases @ target, bases)
+        inside = (bases.reshape(-1, len(target)) @ matrix).reshape(len(beam), size, len(costs))
+        room = 1 - np.einsum("bkc,bkc->bc", inside, inside)
+        gains = np.where(room > 1e-12, (residuals @ matrix) ** 2 / np.maximum(room, 1e-12), -np.inf)
+        totals = costs[chosen].sum(axis=1)[:, None] + costs
+        scores = misfit(np.sum(residuals**2, axis=1)[:, None] - gains) + totals
+        scores[np.ix_(np.sum(~columns.plain[chosen], axis=1) >= _MOST_BENT, ~columns.plain)] = np.inf
+        work += scores.size * (60 + len(target) * (size + 1) // 8)
+        best = np.minimum.reduceat(scores, firsts, axis=1)
+        best[np.arange(len(beam))[:, None], np.searchsorted(firsts, chosen, "right") - 1] = np.inf
+        plain = np.where(columns.plain[chosen].all(axis=1)[:, None] & columns.plain[firsts], best, np.inf)
+        cheap = np.where(plain < np.inf, totals[:, firsts], np.inf)
+
+        found: dict[frozenset[int], tuple[float, tuple[int, ...]]] = {}
+        for ranking, count in ((best, _KEPT), (plain, _BEAM), (cheap, _BEAM)):
+            fresh: set[frozenset[int]] = set()
+            for flat in _smallest(ranking.ravel(), count * (size + 1)):
+                member, group = divmod(flat, len(firsts))
+                column = firsts[group] + int(np.argmin(scores[member, firsts[group] : stops[group]]))
+                subset = tuple(sorted((*beam[member], int(column))))
+                key = frozenset(columns.rates[each].index for each in subset)
+                found.setdefault(key, (float(best[member, group]), subset))
+                fresh.add(key)
+                if len(fresh) == count:
+                    break
+        beam = [subset for _, subset in found.values()]
+        for score, subset in found.values():
+            amounts = np.linalg.lstsq(matrix[:, subset], target)[0] / norms[list(subset)]
+            flows = [
+                Flow(equation, columns.rates[each], amount, columns.inner[each])
+                for each, amount in zip(subset, amounts.tolist(), strict=True)
+            ]
+            proposals.append(Proposal(score, flows))
+        lowest = min(proposal.score for proposal in proposals)
+        if (
+            size >= len(own)
+            and min((score for score, _ in found.values()), default=math.inf) > lowest + 1.2 * price
+        ):
+            break
+    return sorted(proposals, key=lambda proposal: proposal.score), work
+
+
+def fill_in(
+    terms: Sequence[tuple[int, Rate]], forms: Sequence[WeakForm], columns: Columns
+) -> list[Flow] | None:
+    """Starting values for given terms: the best of their columns, and the coefficients that go with those."""
+    options = {rate: np.flatnonzero(columns.indices == rate.index).tolist() for _, rate in terms}
+    if not all(options.values()):
+        return None
+    flows = []
+    for equation, form in enumerate(forms):
+        rates, target = [rate for each, rate in terms if each == equation], form.target
+        subsets = np.array(list(product(*(options[rate] for rate in rates))))
+        matrices = (columns.values.T[subsets] @ form.transform.T).transpose(0, 2, 1)
+        norms = np.linalg.norm(matrices, axis=1) + 1e-300
+        amounts = np.linalg.pinv(matrices / norms[:, None]) @ target / norms
+        best = np.argmin(np.linalg.norm(np.einsum("smk,sk->sm", matrices, amounts) - target, axis=1))
+        for rate, column, amount in zip(rates, subsets[best].tolist(), amounts[best].tolist(), strict=True):
+            flows.append(Flow(equation, rate, amount, columns.inner[column]))
+            options[rate] = [column]
+    return flows
+
+
+def _smallest(values: np.ndarray, count: int) -> list[int]:
+    """The places of the smallest finite values, in order."""
+    places = np.argpartition(values, count)[:count] if len(values) > count else np.arange(len(values))
+    places = places[np.argsort(values[places], kind="stable")]
+    return places[values[places] < np.inf].tolist()
