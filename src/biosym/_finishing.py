@@ -96,13 +96,12 @@ class Finisher:
     def _leading_laws(self, shapes: Sequence[Fit]) -> list[Fit]:
         if not self._known_laws:
             return []
-        scores = {
-            law: self.local.score(law, law.loss)
-            for objective, laws in map(self._laws, [None, *sorted(shapes, key=_score)[:3]])
-            for _, law in laws
-            if law.count < max(objective.size - 1, 2)
-        }
-        return [self.local.refit(law) for law in sorted(scores, key=scores.__getitem__)[:_LEADING_LAWS]]
+        contests = dict(map(self._laws, [None, *sorted(shapes, key=_score)[:3]]))
+        laws = [
+            law for each in contests.values() for _, law in each if law.count < max(self.local.size - 1, 2)
+        ]
+        laws.sort(key=lambda law: self.local.score(law, law.loss))
+        return [self.local.refit(law) for law in laws[:_LEADING_LAWS]]
 
     def weigh_noise(self, candidates: Sequence[Candidate], searched: Objective) -> bool:
         """Chooses the noise model afresh from the leaders. Returns whether that changes what to search on."""

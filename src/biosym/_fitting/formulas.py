@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from biosym._expressions import Expr, number
+from biosym._expressions.inlining import inline
 from biosym._fitting.objective import CONVERGE, Effort, Objective
 from biosym._kernels.tokens import (
     CONSTANT,
@@ -97,6 +98,7 @@ class Formula:
         self, expr: Expr, inputs: Sequence[str], bounds: Bounds | None = None, held: Collection[str] = ()
     ) -> None:
         self.names = [name for name in expr.symbols() if name not in inputs]
+        expr = inline(expr)
         self._columns = {name: column for column, name in enumerate(inputs)}
         self._held = held
         bounds = bounds or {}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 RIVAL_NATS = 3.0  # odds of 20 to 1
-_PRIOR_SHARE = 0.5
+_PRIOR_SHARE = 0.8
 
 
 class Verdict(str):
@@ -38,7 +38,7 @@ def rival_weights(scores: Sequence[float]) -> np.ndarray:
 def still_standing(scores: Sequence[float], structures: Sequence[float]) -> np.ndarray:
     """Which forms the data cannot rule out beside the best, given each one's score and the prior cost in it.
 
-    Being unfamiliar counts only by half here: a prior may choose between forms, but should not rule one out.
+    Being unfamiliar counts only in part here: a prior may choose between forms, but should not rule one out.
     """
     best = int(np.argmin(scores))
     strangeness = np.maximum(np.asarray(structures) - structures[best], 0.0)

@@ -1,0 +1,120 @@
+"""The catalogue: every row is a law that can be fitted, and its derived quantities are what they claim."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import biosym
+from biosym import laws
+from biosym._expressions import evaluate, parse
+
+PLAIN = {"noise": "constant", "robust": False}
+X = np.linspace(0.25, 20, 80)
+Z = np.resize([0.5, 2.0, 5.0, 12.0, 1.0, 25.0, 7.0], 80)
+USUAL = {"ka": 1.5, "ke": 0.2, "alpha": 0.9, "beta": 0.08, "k": 0.4, "r": 0.5, "t_mid": 9.0, "top": 9.0}
+USUAL |= {"b": 0.3, "gamma": 0.15, "phase": 0.7, "period": 7.0, "centre": 9.0, "Kd2": 12.0, "Kd1": 0.6}
+SPECIAL = {
+    "baranyi": {"y_max": 9.0, "y0": 3.0, "mu": 1.3},
+    "hill_log": {"n": 0.3, "logEC50": 9.0},
+    "hill_log_inhibition": {"n": 0.3, "logIC50": 9.0},
+    "linear_quadratic": {"alpha": 0.05, "beta": 0.01},
+    "ph_bell": {"pKa1": 6.0, "pKa2": 9.0},
+    "sharpe_schoolfield": {"E": 0.6, "Eh": 4.0, "Th": 14.0},
+}
+
+
+def example(law):
+    names = [name for name in parse(law.formula).symbols() if name in law.parameters]
+    values = {
+        name: (USUAL | SPECIAL.get(law.key, {})).get(name, 2.3 + 0.4 * i) for i, name in enumerate(names)
+    }
+    inputs = np.column_stack([X, Z]) if "z" in parse(law.formula).symbols() else X
+    return inputs, evaluate(parse(law.formula), values | {"x": X, "z": Z, "base": 10.0}), values
+
+
+def test_the_catalogue_covers_six_fields():
+    assert len(laws.CATALOGUE) >= 40
+    fields = {"enzymology", "pharmacology", "pharmacokinetics", "growth", "ecology", "physiology"}
+    assert fields <= {law.field for law in laws.CATALOGUE.values()}
+    assert laws.get("Michaelis-Menten") is laws.get("michaelis_menten")
+
+
+@pytest.mark.parametrize("key", laws.CATALOGUE)
+def test_each_law_gets_its_own_values_back_with_no_start(key):
+    inputs, y, values = example(laws.get(key))
+    model = biosym.fit(key, inputs, y, **PLAIN)
+    assert model.law == key
+    assert {name: each.value for name, each in model.parameters.items()} == pytest.approx(values, rel=1e-5)
+
+
+@pytest.mark.parametrize("key", [key for key, law in laws.CATALOGUE.items() if law.family])
+def test_a_law_is_the_same_curve_as_the_head_of_its_family(key):
+    law = laws.get(key)
+    inputs, y, _ = example(law)
+    assert biosym.fit(law.family, inputs, y, **PLAIN).rmse < 1e-7
+
+
+@pytest.mark.parametrize("key", [key for key, law in laws.CATALOGUE.items() if law.derived])
+def test_derived_quantities_match_the_curve(key):
+    inputs, y, _ = example(laws.get(key))
+    model = biosym.fit(key, inputs, y, **PLAIN)
+    found = {name: each.value for name, each in model.derived.items()}
+    assert np.isfinite(list(found.values())).all()
+    if inputs.ndim > 1:
+        return
+    grid = np.linspace(0, 400, 200_001)
+    curve, logged = model.predict(grid), "log" in key.split("_")
+    slopes = np.diff(curve) / grid[1]
+    steepest, (first, last) = np.abs(slopes).argmax(), model.predict([-1e2 if logged else 0, 1e9])
+    measured = {
+        "peak": grid[np.nanargmax(curve)],
+        "peak_height": np.nanmax(curve),
+        "AUC": np.trapezoid(curve, grid),
+        "efficiency": slopes[0],
+        "max_rate": last if key.startswith("holling") else abs(slopes[steepest]),
+    }
+    if key in ("logistic", "gompertz", "richards"):
+        measured["lag"] = grid[steepest] - curve[steepest] / slopes[steepest]
+    for name, share in {"EC50": 0.5, "IC50": 0.5, "median": 0.5, "EC90": 0.9, "IC90": 0.9}.items():
+        if name in found:
+            place = model.solve(first + share * (last - first))
+            measured[name] = 10**place if logged else place
+    for name in measured.keys() & found.keys():
+        assert found[name] == pytest.approx(measured[name], rel=5e-3), name
+
+
+def hill_data(slope, noise=0.01):
+    x = np.linspace(0.1, 10, 40)
+    return x, x**slope / (2**slope + x**slope) + np.random.default_rng(1).normal(0, noise, 40)
+
+
+def test_a_slope_near_a_round_value_is_reported_free():
+    best = biosym.discover(*hill_data(2.05), workers=1, effort=0.5).best
+    low, high = best.parameters["n"].interval
+    assert best.name == "Hill" and low < 2.05 < high and best.parameters["n"].value != 2
+
+
+def test_without_known_laws_a_shape_is_named_but_gains_no_parameter():
+    best = biosym.discover(*hill_data(2.0, 0.002), workers=1, effort=0.5, known_laws=False).best
+    slope = best.parameters["n"]
+    assert best.name == "Hill" and slope.value == 2 and slope.interval[0] < 2 < slope.interval[1]
+
+
+def test_column_names_choose_among_the_names_of_a_family():
+    x, y = hill_data(1.0)
+    best = biosym.discover(pd.DataFrame({"prey": x, "eaten": y}), "eaten", workers=1, effort=0.2).best
+    assert best.name == "Holling type II" and "Michaelis-Menten" in best.other_names
+    assert best.parameters["h"].value == pytest.approx(1, rel=0.03)
+
+
+def test_a_law_in_no_catalogue_wins_when_the_data_show_it():
+    x = np.linspace(0.1, 12, 80)
+    y = 8 * np.exp(-0.7 * x) + 0.5 * x + np.random.default_rng(0).normal(0, 0.03, 80)
+    best = biosym.discover(x, y, workers=1, effort=0.5).best
+    assert best.name is None and best.derived == {}
+    assert biosym.symbolic.solved(best.expression, "8*exp(-0.7*x0) + 0.5*x0", x)
+
+
+def test_only_laws_that_the_operators_can_write_compete():
+    front = biosym.discover(X, 5 * np.exp(-0.3 * X), operators=["+", "-", "*", "/"], workers=1, effort=0.1)
+    assert not any("exp" in model.formula for model in front)

@@ -1,0 +1,127 @@
+"""Noise models, outliers, censored readings and correlated residuals."""
+
+import numpy as np
+import pytest
+from scipy import optimize, signal, stats
+
+from biosym import InputError, discover, fit
+
+QUICK = {"workers": 1, "effort": 0.4}
+S = np.repeat(np.geomspace(1, 1000, 10), 3)
+TIMES = np.repeat([0.1, 0.25, 0.5, 1, 2, 4, 8, 12, 24, 36, 48], 2)
+
+
+def base(seed):
+    return 100 * S / (30 + S) + np.random.default_rng(seed).normal(0, 2, 30)
+
+
+def two_phases(seed):
+    clean = 100 * np.exp(-2 * TIMES) + 2 * np.exp(-0.1 * TIMES)
+    return clean * np.exp(np.random.default_rng(seed).normal(0, 0.1, len(TIMES)))
+
+
+def test_clean_data_are_left_to_plain_least_squares():
+    models = [fit("michaelis_menten", S, base(seed)) for seed in range(100)]
+    assert sum(model.noise != "constant" or bool(model.outliers) for model in models) <= 3
+
+
+def test_proportional_noise_is_found_unasked_and_steers_the_search():
+    best = discover(TIMES, two_phases(0), workers=1, known_laws=False).best
+    assert (best.noise, best.law) == ("proportional", "biexponential")
+    assert best.rmse == pytest.approx(best.score(TIMES, two_phases(0)))
+
+
+def test_the_terminal_half_life_is_that_of_the_slow_phase():
+    lives = [fit("biexponential", TIMES, two_phases(seed)).derived["half_life"].value for seed in range(30)]
+    assert np.mean([6.5 < life < 7.4 for life in lives]) >= 0.9
+
+
+def test_proportional_noise_is_least_squares_in_logarithms():
+    y = 3 * S**0.7 * np.exp(np.random.default_rng(0).normal(0, 0.3, 30))
+    exponent, known = (
+        fit("a*x^b", S, y, noise="proportional").parameters["b"],
+        stats.linregress(np.log(S), np.log(y)),
+    )
+    assert (exponent.value, exponent.stderr) == pytest.approx((known.slope, known.stderr), rel=1e-5)
+    with pytest.raises(InputError, match=r"Row \d has y = -"):
+        fit("a*x^b", S, -y, noise="proportional")
+
+
+def test_poisson_noise_gives_the_maximum_likelihood_and_its_dispersion():
+    x = np.repeat(np.linspace(0, 8, 9), 8)
+    y = 3.0 * np.random.default_rng(0).poisson(60 * np.exp(-0.4 * x))
+    known = optimize.minimize(lambda p: np.sum(np.exp(p[0] - p[1] * x) - y * (p[0] - p[1] * x)), [5, 0.4]).x
+    model = fit("A*exp(-k*x)", x, y, noise="poisson")
+    assert model.parameters["k"].value == pytest.approx(known[1], rel=1e-3)
+    assert 2 < float(model.notes[0].split()[-1].strip(").")) < 4
+
+
+def test_a_failed_well_is_reported_and_does_not_bend_the_law():
+    y = base(0)
+    y[21] = 5
+    front = discover(S, y, **QUICK)
+    without = fit("michaelis_menten", np.delete(S, 21), np.delete(y, 21))
+    assert front.best.outliers == [21] and "row 21" in str(front)
+    assert front.best.parameters["Km"].value == pytest.approx(without.parameters["Km"].value, rel=1e-4)
+    plain = fit("michaelis_menten", S, y, noise="constant", robust=False)
+    assert plain.outliers == [] and plain.parameters["Vmax"].value < 95
+
+
+def test_replicates_that_agree_are_not_outliers():
+    y = base(0)
+    y[-3:] -= 40
+    model = fit("michaelis_menten", S, y)
+    assert model.outliers == [] and model.verdict == "poor_fit"
+
+
+@pytest.mark.parametrize("side", ["<", ">"])
+def test_censored_readings_give_tobins_estimates(side):
+    x, sign = np.linspace(0, 10, 30), 1 if side == "<" else -1
+    y = 1 + 0.5 * x + np.random.default_rng(0).normal(0, 0.7, 30)
+    hidden = sign * y < sign * 3.5
+
+    def misfit(p):
+        mean, sd = p[0] + p[1] * x, np.exp(p[2])
+        return -np.where(
+            hidden, stats.norm.logcdf(sign * (3.5 - mean) / sd), stats.norm.logpdf(y, mean, sd)
+        ).sum()
+
+    cells = [f"{side}3.5" if is_hidden else value for value, is_hidden in zip(y, hidden, strict=True)]
+    model = fit("a + b*x", {"x": x, "y": cells}, "y", noise="constant", robust=False)
+    known = optimize.minimize(misfit, [1, 0.5, 0]).x
+    assert [each.value for each in model.parameters.values()] == pytest.approx(known[:2], rel=1e-3)
+    assert sorted(model.censored) == np.flatnonzero(hidden).tolist() and "Censored" in str(model)
+
+
+def test_a_limit_of_detection_does_not_bias_the_rate():
+    t, rates = np.repeat([1, 2, 4, 8, 12, 16, 20, 24.0], 3), []
+    for seed in range(100):
+        y = 10 * np.exp(-0.2 * t + np.random.default_rng(seed).normal(0, 0.25, 24))
+        table = {"t": t, "c": [value if value >= 0.4 else "<0.4" for value in y]}
+        rates.append(fit("exponential_decay", table, "c").parameters["k"].value)
+    assert 0.196 < np.mean(rates) < 0.204
+
+
+def drifting(seed):
+    t = np.linspace(0, 24, 100)
+    noise = signal.lfilter([0.19**0.5], [1, -0.9], np.random.default_rng(seed).standard_normal(200))[100:]
+    return t, 1 / (1 + np.exp(-0.6 * (t - 10))) + 0.02 * noise
+
+
+def test_correlated_residuals_widen_the_intervals():
+    def coverage(robust):
+        rates = [fit("logistic", *drifting(seed), robust=robust).parameters["r"] for seed in range(60)]
+        return np.mean([rate.interval[0] < 0.6 < rate.interval[1] for rate in rates])
+
+    assert coverage(True) >= 0.85 and coverage(False) < 0.6
+
+
+def test_correlated_residuals_add_no_term():
+    front = discover(*drifting(0), **QUICK)
+    assert len(front.best.parameters) == 3 and front.best.correlation > 0.7 and front.verdict != "poor_fit"
+
+
+def test_a_wrong_formula_cannot_hide_in_the_correlation():
+    t = np.linspace(0, 24, 100)
+    steps = sum(0.5 / (1 + np.exp(-1.5 * (t - middle))) for middle in (5, 17))
+    assert fit("logistic", t, steps + np.random.default_rng(0).normal(0, 0.01, 100)).verdict == "poor_fit"
