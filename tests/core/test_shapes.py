@@ -56,6 +56,7 @@ def test_normal_form_and_written_form_keep_the_curve(searched):
         ("1/((x - 3.5)^2 + 1e-3)", True),
         ("tan(x)", True),
         ("sqrt((x - 3.5)^2 - 0.1)", True),
+        ("(29 + x + 1e-12 - sqrt((29 + x + 1e-12)^2 - 4e-12*x))/1e-12", True),
         ("1/(x + 0.1)", False),
         ("(x - 3.3)/(exp(x - 3.3) - 1)", False),
         ("exp(-1/x)", False),

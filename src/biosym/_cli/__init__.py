@@ -1,5 +1,6 @@
 """The `biosym` command. Its modules import the library only when a command runs, to keep `--help` quick."""
 
+import gc
 import sys
 
 import typer
@@ -8,8 +9,8 @@ from biosym._cli.benchmark import benchmark
 from biosym._cli.discover import discover
 from biosym._cli.fit import fit, laws
 from biosym._cli.inspect import inspect
-from biosym._cli.sample import sample
 from biosym._cli.ode import ode
+from biosym._cli.sample import sample
 from biosym._cli.sharing import printable
 from biosym._errors import InputError
 
@@ -46,6 +47,7 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # collecting while the big libraries load costs a fifth of a short run
     try:
         app(prog_name="biosym")
     except InputError as error:

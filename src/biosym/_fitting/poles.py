@@ -11,7 +11,7 @@ _BISECTIONS = 26
 
 
 def has_pole(expr: Expr, values: Mapping[str, float], inputs: Sequence[str], X: np.ndarray) -> bool:
-    """Whether the formula has a pole, or a spike that no row supports, within the range of its inputs.
+    """Whether the formula has a pole in its inputs' range, a spike that no row supports, or no accuracy.
 
     Each divisor is followed to its zero, so a removable one, as in `x/(exp(x) - 1)`, is let through.
     """
@@ -30,6 +30,11 @@ def has_pole(expr: Expr, values: Mapping[str, float], inputs: Sequence[str], X: 
     if not np.isfinite(fitted).all():
         return True
     middle, spread = (fitted.max() + fitted.min()) / 2, np.ptp(fitted) + 1e-9 * np.abs(fitted).max()
+    # Where terms cancel to the last digits, as in (u - sqrt(u**2 - 1e-15))/1e-15, rounding error is what fits.
+    nudged = {name: value * (1 + 1e-13 * (i + 1)) for i, (name, value) in enumerate(values.items())}
+    shaken = evaluate(expr, {**nudged, **dict(zip(names, rows.T * (1 + 3e-13), strict=True))})
+    if np.any(np.abs(shaken - fitted) > 1e-5 * spread + 1e-10 * abs(middle)):
+        return True
     between = at(expr, probes)
     if len(used) == 1 and not np.all(np.abs(between - middle) <= 2 * spread):
         return True

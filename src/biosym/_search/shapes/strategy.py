@@ -27,6 +27,7 @@ from biosym._search.workers import Workers
 _SAMPLES = (256, 1024, 4096, 32768)
 _GROWING_UP_TO = 6000  # rows; on more, the leaders are only refitted and simplified
 _FINISH = Effort(starts=1, probes=1, steps=60, tolerance=1e-10)
+_MOST_SECONDS = 7.0
 _RUN = 16  # neighbouring rows sampled together, which a row transform needs
 
 
@@ -38,8 +39,8 @@ class Shapes:
         self._last: tuple[tuple[object, ...], ShapeSearch] | None = None
 
     def default_work(self, rows: int, inputs: int) -> float:
-        seconds = 0.6 * min(inputs, 12) ** 1.2 * (max(min(rows, 10_000), 100) / 100) ** 0.35
-        return seconds * WORK_PER_SECOND
+        seconds = 0.6 * inputs**1.2 * (max(min(rows, 10_000), 100) / 100) ** 0.35
+        return min(seconds, _MOST_SECONDS) * WORK_PER_SECOND
 
     def search(self, task: Task) -> list[Candidate]:
         objective, rows = task.objective, len(task.objective.y)
