@@ -92,7 +92,12 @@ def test_the_sampled_suite_is_new_for_each_seed_and_is_reported_by_size():
     assert [each.fingerprint() for each in first] == [each.fingerprint() for each in again]
     assert len({each.truth for each in first}) == 40 and len({each.truth for each in first + other}) > 70
     for problem in first:
-        assert len(Equation.parse(problem.truth).prefix) - 2 == int(problem.name.split("_")[0])
+        nodes = Equation.parse(problem.truth).prefix
+        units = sum(name.startswith(("scale", "unit")) for name in nodes)
+        assert len(nodes) - 2 * units == int(problem.name.split("_")[0])
+    for problem in first[:10]:
+        numbers = Equation.parse(problem.truth).expr.substitute(problem.parameters)
+        assert benchmark.judge(problem, str(Equation(numbers))) == "exact"
     rows = [line.split() for line in benchmark.report(benchmark.run(first[:6], ["linear"])).splitlines()]
     counts = {row[0]: row[2][-2:] for row in rows if row[1:2] == ["nodes"]}
     assert counts == {"4": "/2", "6": "/1", "8": "/1", "10": "/1", "12": "/1"}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from biosym._expressions import symbol, to_text
+from biosym._expressions import Expr, symbol, to_text
 from biosym.benchmark._problem import generator, predict
 from biosym.sampling import stream
 
@@ -20,7 +20,7 @@ _PRIOR = {
     "operators": {"+": 3, "-": 1, "*": 3, "/": 3},
 }
 _VARIABLES = 3
-_INPUT = {"low": 0.2, "high": 3.0}
+_LOW, _HIGH = 0.2, 3.0
 _PARAMETER = (0.3, 3.0)
 _PROBES = 20_000
 _WIDEST = 12  # standard deviations from the mean
@@ -38,33 +38,36 @@ def _of_size(size: int, seed: int) -> Iterator[dict[str, Any]]:
     equations = stream(
         _PRIOR, _VARIABLES, depth=size, unique=True, reduced=True, seed=int(rng.integers(2**63))
     )
-    found: set[str] = set()
+    found: set[Expr] = set()
     while len(found) < PER_SIZE:
         equation = next(equations)
         inputs = {name: symbol(f"x{i}") for i, name in enumerate(equation.variables)}
-        # With a scale, even a law without constants is judged by its form, as the rest are.
-        formula = to_text(symbol("scale") * equation.expr.substitute(inputs))
+        law = equation.expr.substitute(inputs)
         values = {name: float(rng.uniform(*_PARAMETER)) for name in ("scale", *equation.constants)}
-        X = rng.uniform(_INPUT["low"], _INPUT["high"], (_PROBES, len(inputs)))
-        if formula not in found and _is_measurable(formula, values, X):
-            found.add(formula)
-            yield {
-                "name": f"{size}_nodes_{len(found)}",
-                "formula": formula,
-                "parameters": {name: (value, value) for name, value in values.items()},
-                "inputs": [_INPUT] * len(inputs),
-            }
+        X = rng.uniform(_LOW, _HIGH, (_PROBES, len(inputs)))
+        if law in found or not _is_measurable(to_text(law), values, X):
+            continue
+        found.add(law)
+        # Measurements come in arbitrary units, so no method may count on a rate or a scale of exactly 1.
+        units = {f"unit{i}": float(rng.uniform(*_PARAMETER)) for i in range(len(inputs))}
+        scaled = {x.name: symbol(unit) * x for x, unit in zip(inputs.values(), units, strict=True)}
+        yield {
+            "name": f"{size}_nodes_{len(found)}",
+            "formula": to_text(symbol("scale") * law.substitute(scaled)),
+            "parameters": {name: (value, value) for name, value in (values | units).items()},
+            "inputs": [{"low": _LOW / unit, "high": _HIGH / unit} for unit in units.values()],
+        }
 
 
 def _is_measurable(formula: str, values: dict[str, float], X: np.ndarray) -> bool:
     """Finite up to the range's corners, with no pole or spike, and no wave too fast for a few hundred rows."""
-    step, low, high = 1e-5, _INPUT["low"], _INPUT["high"]
+    step = 1e-5
     with np.errstate(all="ignore"):
         y = predict(formula, X, values)
         spread = np.std(y)
         if not (0 < spread < np.inf and np.abs(y - y.mean()).max() < _WIDEST * spread):
             return False
-        if not np.isfinite(predict(formula, np.clip(2 * X - (low + high) / 2, low, high), values)).all():
+        if not np.isfinite(predict(formula, np.clip(2 * X - (_LOW + _HIGH) / 2, _LOW, _HIGH), values)).all():
             return False
         slopes = [(predict(formula, X + step * unit, values) - y) / step for unit in np.eye(X.shape[1])]
-        return bool(np.sqrt(np.mean(np.square(slopes))) * (high - low) < _STEEPEST * spread)
+        return bool(np.sqrt(np.mean(np.square(slopes))) * (_HIGH - _LOW) < _STEEPEST * spread)

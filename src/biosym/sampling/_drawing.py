@@ -1,5 +1,6 @@
 """Drawing equations: first a structure, then each node's content given its parent."""
 
+import gc
 from bisect import bisect
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -50,7 +51,13 @@ def sample(
     equations = stream(
         prior, max_num_variables, depth=depth, max_depth=max_depth, unique=unique, reduced=reduced, seed=seed
     )
-    return list(islice(equations, whole("n", n, 0, MAX_LIST)))
+    collecting = gc.isenabled()
+    gc.disable()  # trees hold no cycles, yet searching them for some takes longer than drawing them
+    try:
+        return list(islice(equations, whole("n", n, 0, MAX_LIST)))
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def stream(
