@@ -2,6 +2,7 @@
 
 import zipfile
 
+import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
@@ -44,7 +45,9 @@ def test_errors_name_the_line(read):
         read(with_middle("a,0:00:00,1,2,5\n"))
 
 
-@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_COLUMNS", "MAX_SHEET_CELLS", "MAX_TABLE_CELLS"])
+@pytest.mark.parametrize(
+    "limit", ["MAX_BYTES", "MAX_COLUMNS", "MAX_LINE", "MAX_SHEET_CELLS", "MAX_TABLE_CELLS"]
+)
 def test_limits(read, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 3)
     with pytest.raises(InputError, match="more than 3 "):
@@ -68,3 +71,9 @@ def test_a_far_cell_is_refused_before_the_sheet_is_allocated(tmp_path):
     book.save(tmp_path / "far.xlsx")
     with pytest.raises(InputError, match="furthest"):
         read_table(tmp_path / "far.xlsx")
+
+
+def test_a_long_column_of_timestamps(read):
+    moments = pd.date_range("2024-03-01", periods=12_000, freq="90s")
+    table = read("when,y\n" + "".join(f"{moment},1\n" for moment in moments))
+    assert list(table["when"]) == list(moments)

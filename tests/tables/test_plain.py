@@ -289,3 +289,7 @@ def test_sheets(workbook):
 )
 def test_rows_that_could_pass_for_something_else(read, content, expected):
     assert read(content).to_dict("list") == expected
+
+
+def test_labels_that_differ_only_in_case_are_pointed_out(read):
+    assert "'treated' and 'Treated'" in read("g,y\ntreated,1\nTreated,2\n").attrs["notes"][0]

@@ -62,6 +62,7 @@ KINETICS = {
         ["when"], [pd.Timestamp(2024, 1, 2, 9) + pd.Timedelta(hours=h) for h in HOURS]
     ),
     "columns with a clock that wraps": by_column(["Time"], [*CLOCK[:2], "12:00:00", "1.01:30:00"]),
+    "columns with units in cells": by_column(["", ""], [f"{s}s" for s in SECONDS], ["37.0 °C"] * 4),
     "columns in reverse": [row[::-1] for row in COLUMNS],
     "columns with unread times": [*COLUMNS, ["0:00:00"], ["0:00:00"]],
     "columns with a gap and a remark": [*COLUMNS[:2], [], COLUMNS[2], ["paused"], *COLUMNS[3:]],

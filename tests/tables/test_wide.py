@@ -140,3 +140,16 @@ def test_tables_on_their_side(read):
     table = read("dose,0,1,2,4\nresponse,5,6,7,9\n")
     assert table[["dose", "response"]].to_dict("list") == {"dose": [0, 1, 2, 4], "response": [5, 6, 7, 9]}
     assert list(read("mouse,Day 1,Day 3,Day 7\nm,5,6,7\n")["time"]) == [1, 3, 7]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "WT,WT,WT,WT,time\n1,2,1,2,\n0,0,5,5,\n10,11,50,51,1\n20,21,60,61,2\n",
+        "time,WT,WT,WT,WT\n,1.0,2.0,1.0,2.0\n,0,0,5,5\n" + FOUR,
+        "time,WT,WT,WT,WT,note\n,1,2,1,2\n,0,0,5,5\n" + FOUR + ",,,,,seen\n" * 25,
+    ],
+)
+def test_three_header_rows_however_arranged(read, content):
+    table = read(content).dropna(subset="time").query("condition == 5 and replicate == 1")
+    assert (list(table["time"]), list(table["value"])) == ([1, 2], [50, 60])

@@ -17,7 +17,7 @@ from biosym._tables.units import HOURS_PER, time_unit_in
 
 # The degree sign often arrives as another character.
 TEMPERATURE = re.compile(
-    r"T\w?[^\w\s(\[]{1,3} ?(?P<channel>.*)|T ?[(\[].{0,2}C[)\]]|(?i:temp(?!s\b|o\b|late).*)"
+    r"(?:T\w?[^\w\s(\[]{1,3}|t°) ?(?P<channel>.*)|T ?[(\[].{0,2}C[)\]]|(?i:temp(?!s\b|o\b|late).*)"
 )
 CYCLE = re.compile(
     r"(kinetic )?(cycle|reading|read|zyklus|repeat)s?( ?(nr|no|number|#))?\.?:?", re.IGNORECASE
@@ -71,6 +71,10 @@ def axis_kind(name: str, cells: Sequence[Cell]) -> Axis:
     if named:
         return Axis.NAMED if time_unit_in(name) else Axis.BARE
     return Axis.CYCLE if CYCLE.fullmatch(name) else Axis.NONE
+
+
+def is_temperature(name: str, first: Cell) -> bool:
+    return bool(TEMPERATURE.fullmatch(name)) or text_of(first).endswith("°C")
 
 
 def channel_of_temperature(name: str) -> str:

@@ -92,7 +92,9 @@ def text_of(cell: Cell) -> str:
 
 
 def is_missing(text: str) -> bool:
-    return text.translate(_DASHES).lower().rstrip(".") in _MISSING or text.startswith("???")
+    return (text if text.isascii() else text.translate(_DASHES)).lower().rstrip(
+        "."
+    ) in _MISSING or text.startswith("???")
 
 
 def _unseparated(digits: str) -> tuple[str, str, str] | None:
@@ -116,6 +118,8 @@ def _unseparated(digits: str) -> tuple[str, str, str] | None:
 @lru_cache(maxsize=1 << 14)
 def parse_reading(text: str) -> Reading | None:
     """The reading that a text spells, or None."""
+    if ":" in text:
+        return None
     if not text.isascii():
         text = unicodedata.normalize("NFKC", re.sub("10(?=[⁻⁰¹²³⁴-⁹])", "10^", text)).translate(_DASHES)
     word = text.lower().replace(" ", "").rstrip(".")

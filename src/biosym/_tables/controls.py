@@ -37,7 +37,9 @@ def _marked(
             marks[label] = table[label].isin([each for each in table[label].unique() if fold(each) in _FLAGS])
         else:
             wanted = [
-                t for t in texts if (pattern.fullmatch(fold(t)) if asked is None else fold(t) == fold(asked))
+                t
+                for t in texts
+                if (pattern.fullmatch(fold(t).rstrip(".")) if asked is None else fold(t) == fold(asked))
             ]
             marks[label] = table[label].isin(wanted)
     marked = pd.DataFrame(marks, index=table.index)

@@ -1,8 +1,8 @@
 """Turn a column of cells into numbers, dates or labels."""
 
 import re
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +26,7 @@ from biosym._tables.units import HOURS_PER, conversion, is_unit, split_unit, tim
 
 _SAMPLE = 300
 _DATE_NAME = re.compile(r"(.*[ _])?(date|datum|date ?time|timestamp)", re.IGNORECASE)
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T][\d:.]+)?")
 _CHUNK = 4096
 _FLOAT = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
 _INTEGER = re.compile(r"[-+]?\d{1,18}")
@@ -76,6 +77,15 @@ def labels(cells: Objects) -> Column:
         texts = np.array([*(tidy_text(_written(cell)) or None for cell in distinct), None], dtype=object)
         cells = np.repeat(texts[codes], np.diff(starts, append=len(cells)))
     return _other(pd.Series(cells, copy=False).array)
+
+
+def _near_twins(distinct: Iterable[str], name: str) -> list[str]:
+    """Point out labels like `treated` and `Treated`. They stay apart, since `Aa` and `aa` must."""
+    spellings = defaultdict(list)
+    for text in distinct:
+        spellings[text.casefold().replace(" ", "").rstrip(".")].append(repr(text))
+    twins = [" and ".join(texts) for texts in spellings.values() if len(texts) > 1]
+    return [f"In {name!r}, these count as different labels: {some(twins, 3)}."] if twins else []
 
 
 def _are_tidy(cells: Objects) -> bool:
@@ -132,7 +142,10 @@ def convert(cells: Objects, name: str, options: Options, marks: set[str], separa
     if _share(sample, _is_word) > 0.5 or (
         not sample and any(str(cell).lower() == "none" for cell in cells[:9])
     ):
-        return labels(cells)
+        column = labels(cells)
+        if len(cells) <= 100_000:
+            column.notes = _near_twins(column.other.dropna().unique(), name)
+        return column
     if _share(sample, times.is_date) >= 0.5:
         return _dates(cells, name, options)
     column = numbers(cells, name, options, marks, separator)
@@ -151,6 +164,9 @@ def _serial_dates(column: Column, name: str) -> Column | None:
 
 
 def _dates(cells: Objects, name: str, options: Options) -> Column:
+    if len(cells) > 10_000 and _share(_sample(cells), _ISO_DATE.fullmatch) == 1:
+        with suppress(ValueError, TypeError):
+            return _other(pd.to_datetime(cells, format="ISO8601", cache=False).to_numpy("datetime64[us]"))
     codes, distinct = pd.factorize(cells)
     texts = [tidy_text(_written(cell)) for cell in distinct]
     dated = [text for text in texts if times.is_date(text)]
@@ -232,8 +248,10 @@ def _plain_numbers(cells: Objects, decimal: str, sample: list[object]) -> NDArra
             [cell.translate(swap) if isinstance(cell, str) else cell for cell in cells], dtype=object
         )
     # Python's float is exact and twice as quick as pandas, but stops at the first text that is no number.
-    spelled = {"", *(cell for cell in sample if isinstance(cell, str) and _is_spelled(cell))}
-    is_plain = ~np.fromiter(map(spelled.__contains__, cells), bool, len(cells))
+    spelled = {cell for cell in sample if isinstance(cell, str) and _is_spelled(cell)}
+    is_plain = np.ones(len(cells), bool)
+    if spelled:
+        is_plain = ~np.fromiter(map(spelled.__contains__, cells), bool, len(cells))
     values = np.full(len(cells), np.nan)
     for start in range(0, len(cells), _CHUNK):
         rows = start + np.flatnonzero(is_plain[start : start + _CHUNK])

@@ -114,6 +114,7 @@ def read_header(sheet: Sheet, extent: Extent) -> Header:
     """Read the header, and take from the body the rows that belong to it."""
     rows = extent.body if extent.header is None else [extent.header, *extent.body]
     width = max(len(sheet.rows[row]) for row in rows)
+    extent.numeric = [column for column in extent.numeric if column < width]
     if extent.header is None:
         return _header_in_body(sheet, extent, width)
     header = Header([_texts(sheet, extent.header, width)], [""] * width, [extent.header])
@@ -130,8 +131,14 @@ def read_header(sheet: Sheet, extent: Extent) -> Header:
 
 
 def key_column(sheet: Sheet, extent: Extent) -> int:
-    """The first column that holds anything."""
-    firsts = (next(c for c, cell in enumerate(sheet.rows[row]) if cell != "") for row in extent.body[-20:])
+    """The column of times or doses: the first that holds anything, unless it is one of many of its name."""
+    names = (
+        [sheet.text(extent.header, column) for column in extent.numeric] if extent.header is not None else []
+    )
+    if names and names[0] and names.count(names[0]) > 2 and names[-1] and names.count(names[-1]) == 1:
+        return extent.numeric[-1]
+    rows = [*extent.body[:20], *extent.body[-20:]]
+    firsts = (next(column for column, cell in enumerate(sheet.rows[row]) if cell != "") for row in rows)
     return min(firsts, default=0)
 
 

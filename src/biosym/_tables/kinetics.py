@@ -13,6 +13,7 @@ from biosym._tables.blocks import (
     Block,
     axis_kind,
     channel_of_temperature,
+    is_temperature,
     measurements,
     set_axis,
     title_above,
@@ -111,7 +112,9 @@ def _column_blocks(
     read = [row for row in timed if row not in unread]
     if unread and read:
         sheet.note(f"Left out {count(len(unread), 'time')} with no readings ({sheet.place(unread)}).")
-    temperatures = [column for column in beside if TEMPERATURE.fullmatch(sheet.text(header, column))]
+    temperatures = [
+        c for c in beside if is_temperature(sheet.text(header, c), sheet.cell(min(timed, default=header), c))
+    ]
     others = [c for c in beside if c not in temperatures and (not kind or names[c] != names[axis])]
     divider = _divider(sheet, read, axis, [column for column in others if not kinds[column]])
     if ignored := [c for c in others if c != divider and any(sheet.cell(row, c) != "" for row in read)]:
@@ -258,7 +261,7 @@ def _row_blocks(sheet: Sheet, run: dict[int, str], named_by: range, floor: int) 
         set_axis(sheet, block, name, [values[column] for column in columns], kind)
         for row in head:
             cells = [sheet.cell(row, column) for column in columns]
-            if TEMPERATURE.fullmatch(series[row][0]) or text_of(cells[0]).endswith("°C"):
+            if is_temperature(series[row][0], cells[0]):
                 block.series["temperature"] = measurements(sheet, "temperature", cells)
         yield block
 

@@ -13,7 +13,7 @@ from biosym._tables import limits
 from biosym._tables.convert import are_plain_numbers
 from biosym._tables.extent import Extent
 from biosym._tables.headers import Header
-from biosym._tables.plain import LineOf
+from biosym._tables.plain import LineOf, refuse_longer
 from biosym._tables.sheet import Options, Sheet, count
 from biosym._tables.text import add_rows
 
@@ -63,9 +63,11 @@ def excerpt(text: bytes, separator: str, options: Options) -> Excerpt | None:
     """None for a short text, and for one whose ends cannot be cut off outside quotes."""
     if len(text) < _SHORT:
         return None
-    head_end = _skip_lines(text, _END_LINES + (options.header or 0))
-    ending = text[-_SHORT:]
-    tail_lines = _END_LINES + ending.count(b"\n", len(ending.rstrip(separator.encode() + b" \r\n")))
+    # Fewer lines serve where they are long.
+    beginning, ending = text[:_SHORT], text[-_SHORT:]
+    head_lines, tail_lines = (min(_END_LINES, 20 + end.count(b"\n")) for end in (beginning, ending))
+    head_end = _skip_lines(text, head_lines + (options.header or 0))
+    tail_lines += ending.count(b"\n", len(ending.rstrip(separator.encode() + b" \r\n")))
     tail_start = _last_lines(text, tail_lines)
     if tail_start < 3 * head_end or text.count(b'"', 0, head_end) % 2 or text.count(b'"', tail_start) % 2:
         return None
@@ -117,15 +119,27 @@ def _parse(text: bytes, start: int, sheet: Sheet, body: list[int], width: int) -
                 skipinitialspace=True,
                 skip_blank_lines=False,
             )
-    except pd.errors.ParserError:
+    except pd.errors.ParserError as error:
+        _refuse_shifted_row(text, str(error), sheet, sheet.lines[body[0]], width)
         return None
     if frame.iloc[:, width:].notna().any(axis=None):
         return None
-    columns = [np.asarray(frame.pop(column)) for column in range(width)]
+    columns = [np.asarray(series) for _, series in frame.items()][:width]
     for values in columns:
-        # The frame that shared them is gone, so the table may have them without a copy.
+        # The frame that shares them is dropped, so the table may have them without a copy.
         values.flags.writeable = True
     return columns
+
+
+def _refuse_shifted_row(text: bytes, complaint: str, sheet: Sheet, first_line: int, width: int) -> None:
+    """Name a line with numbers past the last column at once, without reading the file cell by cell."""
+    found = re.search(r"in line (\d+), saw", complaint)
+    if found:
+        line = first_line + int(found[1]) - 1
+        start = _skip_lines(text, line - 1)
+        alone = Sheet([], [], sheet.options, separator=sheet.separator)
+        add_rows(alone, text[start : start + _SHORT].partition(b"\n")[0], line)
+        refuse_longer(alone, range(len(alone.rows)), width)
 
 
 def read_body(ends: Excerpt, extent: Extent, header: Header) -> tuple[list[Any], LineOf] | None:

@@ -1,6 +1,6 @@
 """Build the table of a file that is not a plate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import chain, islice
 from typing import Any
 
@@ -26,15 +26,10 @@ def check_widths(sheet: Sheet, extent: Extent, header: Header) -> None:
     if not sheet.widths or not header.rows:
         return
     width = max(sheet.widths[row] for row in header.rows)
-    longer = [row for row in extent.body if Kind.VALUE in map(kind_of, sheet.rows[row][width:])]
-    if longer and sheet.separator != "," and _has_row_names(sheet, extent, width):
+    if sheet.separator != "," and len(header.units) > width and _has_row_names(sheet, extent, width):
         header.levels = [["row", *level[:-1]] for level in header.levels]
-    elif longer:
-        raise InputError(
-            f"{sheet.place(longer[:1]).capitalize()} has {len(sheet.rows[longer[0]])} fields, but the header has "
-            f"{width}. Name every column, and put quotes around a cell that holds the separator "
-            f"{sheet.separator!r}, as a decimal comma does."
-        )
+    else:
+        refuse_longer(sheet, extent.body, width)
     shorter = [row for row in extent.body if sheet.widths[row] < len(sheet.rows[header.rows[-1]])]
     if shorter and sheet.separator == " ":
         raise InputError(
@@ -43,6 +38,15 @@ def check_widths(sheet: Sheet, extent: Extent, header: Header) -> None:
         )
     if shorter:
         sheet.note(f"Read the last cells of {sheet.place(shorter)} as missing, since the fields end early.")
+
+
+def refuse_longer(sheet: Sheet, rows: Iterable[int], width: int) -> None:
+    for row in rows:
+        if Kind.VALUE in map(kind_of, sheet.rows[row][width:]):
+            raise InputError(
+                f"Line {sheet.lines[row]} has {len(sheet.rows[row])} fields, but the header has {width}. "
+                f"Name every column, and put quotes around a cell that holds {sheet.separator!r}."
+            )
 
 
 def _has_row_names(sheet: Sheet, extent: Extent, width: int) -> bool:

@@ -196,9 +196,9 @@ def _plain_table(sheet: Sheet, ends: large.Excerpt | None = None) -> pd.DataFram
     if not extent.body:
         raise InputError(f"There are no rows of data under the header on {sheet.place(header.rows)}.")
     plain.check_widths(sheet, extent, header)
+    key = key_column(sheet, extent)
     if ends is None:
         raw = list(sheet.block(extent.body, range(len(header.units))).T)
-        key = key_column(sheet, extent)
         plain.fill_down(sheet, raw[key], header.names()[key])
         line_of: plain.LineOf = [sheet.lines[row] for row in extent.body].__getitem__
     elif body := large.read_body(ends, extent, header):
@@ -209,6 +209,9 @@ def _plain_table(sheet: Sheet, ends: large.Excerpt | None = None) -> pd.DataFram
     lines = f"{sheet.line_word}s {line_of(0)}-{line_of(len(table) - 1)}"
     shape = f"{count(len(table), 'row')} of data ({lines})"
     shape += f" under the header on {sheet.place(header.rows)}" if header.rows else ""
+    if len(header.levels) > 1 and key in kept[1:]:
+        order = sorted(range(len(kept)), key=lambda position: kept[position] != key)
+        table, kept = table.iloc[:, order], [kept[position] for position in order]
     levels = [[level[column] for column in kept] for level in header.levels]
     if extent.headings:
         table["block 2" if "block" in table else "block"] = np.array(extent.headings, dtype=object)

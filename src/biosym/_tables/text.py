@@ -38,11 +38,16 @@ def to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
     return data.replace(b"\0", b"") if b"\0" in data else data, found
 
 
+def _lines(text: bytes) -> Iterator[str]:
+    stream = io.TextIOWrapper(io.BytesIO(text), "utf-8")
+    while line := stream.readline(limits.MAX_LINE + 1):
+        limits.check(len(line), limits.MAX_LINE, "characters in one line")
+        yield line
+
+
 def _records(text: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each record, with the number of lines before it."""
-    reader = csv.reader(
-        io.TextIOWrapper(io.BytesIO(text), "utf-8"), delimiter=separator, skipinitialspace=True
-    )
+    reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True)
     before = 0
     try:
         for record in reader:

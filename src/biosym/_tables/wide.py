@@ -9,7 +9,7 @@ import pandas as pd
 
 from biosym._errors import InputError
 from biosym._tables import times
-from biosym._tables.cells import Kind, fold, kind_of
+from biosym._tables.cells import Kind, fold, kind_of, parse_reading
 from biosym._tables.columns import is_numeric, numeric_column
 from biosym._tables.convert import convert
 from biosym._tables.extent import SUMMARY
@@ -46,8 +46,8 @@ class Plan:
 
 def _level_name(texts: list[str], taken: list[str]) -> str:
     distinct = set(filter(None, texts))
-    counting = {str(number + 1) for number in range(len(distinct))}
-    if all(map(REPLICATE.fullmatch, distinct)) or distinct == counting:
+    numbers = {reading and reading[:3] for reading in map(parse_reading, distinct)}
+    if all(map(REPLICATE.fullmatch, distinct)) or numbers == {(n + 1, 0, "") for n in range(len(distinct))}:
         names = ["replicate"]
     elif len(distinct) >= 6 and all(well_name(text) or _NUMBERED_WELL.fullmatch(text) for text in distinct):
         names = ["well"]
