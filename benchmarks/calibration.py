@@ -112,9 +112,8 @@ def founding(seeds):
                 seconds.append(time.process_time() - began)
                 hits.setdefault(problem.name, []).append(recovers(front.best, problem))
         each = ", ".join(f"{name} {np.mean(found):.0%}" for name, found in hits.items())
-        print(
-            f"known_laws={known}: {share(np.ravel(list(hits.values())))} in a median {np.median(seconds):.2f} s ({each})"
-        )
+        overall = share(np.ravel(list(hits.values())))
+        print(f"known_laws={known}: {overall} in a median {np.median(seconds):.2f} s ({each})")
 
 
 def speed(seeds):

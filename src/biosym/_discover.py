@@ -121,9 +121,8 @@ class _Run:
         began = time.perf_counter()
         unusual = not budget.interrupted and finisher.weigh_noise(self.candidates, self.searched)
         if budget.seconds is not None:
-            # Finishing takes about as long as that did, and as long again for each of the fits to a large table.
-            reserve = (time.perf_counter() - began) * (1 if finisher.whole is finisher.local else 2)
-            budget.seconds -= min(reserve, budget.seconds / 2)
+            # Finishing takes about as long as that did.
+            budget.seconds -= min(time.perf_counter() - began, budget.seconds / 2)
         # The pilot's misfit can pass for unusual noise, so some budget is kept in case the choice changes.
         for share in (0.6, 1.0) if unusual else (1.0,):
             if budget.used >= 1:

@@ -41,7 +41,8 @@ def _read(text: str, columns: tuple[str, ...]) -> laws.Law | Expr:
 
 def columns_in(expr: Expr, columns: Sequence[Hashable]) -> dict[str, Hashable]:
     """The column that each symbol names: as it stands, as an identifier, or without its unit."""
-    texts, spellings = [str(column) for column in columns], {}
+    texts = [str(column) for column in columns]
+    spellings: dict[str, Hashable] = {}
     for names in ([split_unit(text)[0] for text in texts], identifiers(texts), texts):
         spellings |= dict(zip(names, columns, strict=True))
     return {name: spellings[name] for name in expr.symbols() if name in spellings}
@@ -92,13 +93,11 @@ def _form(
         matched = {"x": inputs[0]}
     if not matched:
         raise InputError(
-            f"The formula uses no input: none of {', '.join(expr.symbols()) or 'its terms'} names a column. "
+            f"The formula uses no input: none of {', '.join(expr.symbols()) or 'it'} names a column. "
             f"Write it in: {', '.join(inputs[:40])}."
         )
     if response in expr.symbols() and response not in matched:
-        raise InputError(
-            f"The formula uses the response, {response!r}. Give only the right-hand side, in the inputs."
-        )
+        raise InputError(f"The formula uses the response, {response!r}. Give only the right-hand side.")
     for name in expr.symbols():
         if name not in matched and not name.isidentifier():
             raise unknown_name("column", name, columns)

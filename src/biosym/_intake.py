@@ -62,7 +62,7 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = N
         _, weight_label, (weight_values, _) = _vector(table, weights, "weights")
         taken.append(weight_label)
         _refuse_any(table, weight_values < 0, "is negative in weights. Use 1/variance, or 0 to leave it out")
-    group_name, codes, group_labels = "", None, []
+    group_name, codes, group_labels = "", None, list[Any]()
     if group is not None:
         group_name, group_label, codes, group_labels = _groups(table, group)
         taken.append(group_label)
@@ -99,7 +99,7 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = N
     order = np.flatnonzero(usable)
     if censoring[order].all():
         raise InputError(f"Every value of {response!r} is only a limit. A law needs some exact readings.")
-    if limits := np.count_nonzero(censoring[order]):
+    if limits := int(np.count_nonzero(censoring[order])):
         notes.append(f"Censored: {_rows(limits)} with only a limit for {response!r}, fitted as such.")
     keys = [*columns, target] if codes is None else [codes, *columns, target]
     order = order[_canonical_order([each[order] for each in (*keys, censoring)])]

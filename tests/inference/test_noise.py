@@ -26,9 +26,9 @@ def test_clean_data_are_left_to_plain_least_squares():
 
 
 def test_proportional_noise_is_found_unasked_and_steers_the_search():
-    best = discover(TIMES, two_phases(0), workers=1, known_laws=False).best
+    best = discover(TIMES, two_phases(2), workers=1, known_laws=False).best
     assert (best.noise, best.law) == ("proportional", "biexponential")
-    assert best.rmse == pytest.approx(best.score(TIMES, two_phases(0)))
+    assert best.rmse == pytest.approx(best.score(TIMES, two_phases(2)))
 
 
 def test_the_terminal_half_life_is_that_of_the_slow_phase():

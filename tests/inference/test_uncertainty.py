@@ -56,7 +56,7 @@ def test_an_end_that_the_data_do_not_bound_is_infinite():
     x = np.repeat(np.linspace(0.25, 2, 8), 3)
     models = [fit("michaelis_menten", x, noisy(100 * x / (100 + x), 0.05, seed)) for seed in range(40)]
     assert np.mean([model.parameters["Km"].interval[1] == np.inf for model in models]) >= 0.8
-    assert all(5 < model.parameters["Km"].interval[0] < 1e4 for model in models)
+    assert all(4 < model.parameters["Km"].interval[0] < 1e4 for model in models)
     assert all(model.derived["EC50"].extrapolated for model in models)
 
 

@@ -13,7 +13,9 @@ from biosym._records import Data, Form
 
 ROUGH = Effort(starts=1, probes=1, steps=5, tolerance=1e-3)
 CLOSE = Effort(starts=1, probes=1, steps=100, tolerance=1e-10)
+AS_IT_STANDS = Effort(starts=1, probes=1, steps=0, tolerance=0.0)
 
+_RUNAWAY = 16.0
 _LARGEST_LOG = 230.0
 _SINGULAR = 1e-13
 _OUTER_STEPS = 40
@@ -54,6 +56,14 @@ def solve(
     starts = np.array(starts, dtype=float, ndmin=2)
     starts[:, logs] = np.log(np.maximum(np.abs(starts[:, logs]), 1e-100))
     fits = formula.fit(objective, starts, effort)
+    moves = fits.values[:, logs] - starts[:, logs]
+    if np.abs(moves).max() > _RUNAWAY:
+        # Where the data set no bound, one step can leap fifty decades for no gain that matters.
+        nearer = fits.values.copy()
+        nearer[:, logs] = starts[:, logs] + moves.clip(-_RUNAWAY, _RUNAWAY)
+        tamed = formula.fit(objective, nearer, AS_IT_STANDS)
+        alike = tamed.losses <= fits.losses * (1 + 1e-5)
+        fits.values[alike], fits.losses[alike] = tamed.values[alike], tamed.losses[alike]
     fits.values[:, logs] = np.exp(np.minimum(np.maximum(fits.values[:, logs], -_LARGEST_LOG), _LARGEST_LOG))
     return fits
 

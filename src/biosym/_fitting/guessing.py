@@ -8,12 +8,11 @@ import numpy as np
 
 from biosym._expressions import Expr
 from biosym._expressions.derivatives import jacobian
-from biosym._fitting.forms import CLOSE, best_of, inverse, linear_names, solve
+from biosym._fitting.forms import AS_IT_STANDS, CLOSE, best_of, inverse, linear_names, solve
 from biosym._fitting.objective import CONVERGE, Effort, Objective
 from biosym._records import Form
 
 _SHORT = Effort(starts=1, probes=1, steps=12, tolerance=1e-4)
-_AS_IT_STANDS = Effort(starts=1, probes=1, steps=0, tolerance=0.0)
 _KEEP_UNITS = {"neg": 1.0, "abs": 1.0, "relu": 1.0, "inv": -1.0, "sqrt": 0.5, "squared": 2.0, "cubed": 3.0}
 _ALIKE = ("+", "-", "max", "min", "<", "<=", ">", ">=")
 _AGREEING = 1e-3
@@ -62,7 +61,7 @@ def _as_expected(
             if (values[i] > values[j]) != larger:
                 trials.append(values.copy())
                 trials[-1][[i, j]] = values[[j, i]]
-        fits = solve(form, objective, np.array(trials), _AS_IT_STANDS) if trials else None
+        fits = solve(form, objective, np.array(trials), AS_IT_STANDS) if trials else None
         if fits is None or not (alike := fits.losses <= loss * (1 + 1e-7) + objective.floor).any():
             break
         values = fits.values[alike.argmax()]
@@ -88,7 +87,7 @@ def _from_draws(form: Form, objective: Objective, known: np.ndarray, moved: int)
         if loss < least:
             best, least = values, loss
         if turn % 2 == 0 or moved == 1:
-            found += np.count_nonzero(fits.losses < least * (1 + _AGREEING))
+            found += int(np.sum(fits.losses < least * (1 + _AGREEING)))
         if least <= objective.floor or (found >= 4 and turn >= min(moved - 2, 3) + 3 * waves):
             break
     return best, least

@@ -52,7 +52,7 @@ class Variant:
         allowed = (values[:, [name in self.form.positive for name in self.form.names]] > 0).all(axis=1)
         if self.requires.args:
             allowed &= evaluate(self.requires, dict(zip(self.form.names, values.T, strict=True))) > 0
-        return allowed
+        return np.asarray(allowed)
 
     def fit(
         self, objective: Objective, draws: "Draws", given: Mapping[str, float] | None = None

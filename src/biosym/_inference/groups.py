@@ -73,7 +73,7 @@ def between_groups(
     return centre * error if by_factors else error, around(centre, error, len(values) - 1, by_factors)
 
 
-def around(centre: float, error: float, dof: int, by_factors: bool) -> tuple[float, float]:
+def around(centre: float, error: float, dof: float, by_factors: bool) -> tuple[float, float]:
     """A t interval. If `by_factors`, `error` is that of the logarithm."""
     reach = t_limit(dof) * error if dof > 0 else math.inf
     if not by_factors:

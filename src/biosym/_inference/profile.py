@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import lru_cache
 
 LEVEL = 0.95
-_MOST_STEPS = 40
+_MOST_STEPS = 60
 _TOLERANCE = 2e-3  # of the limit's t value
-_FURTHEST_LOG = 45.0
+_FURTHEST_LOG = 30.0  # past the value, or past 1 for a value that has run off towards 0 or infinity
 _FURTHEST_STEPS = 1e7
 
 
@@ -43,7 +43,7 @@ def profile_interval(
         return value, value
     goal = t_limit(t_dof or dof)
     if positive:
-        step, furthest = min(goal * stderr / value, 1.0), _FURTHEST_LOG
+        step, furthest = min(goal * stderr / value, 1.0), _FURTHEST_LOG + min(abs(math.log(value)), 240.0)
     else:
         step = min(goal * stderr, 1e3 * abs(value) or math.inf)
         step = step if step < math.inf else 1.0

@@ -132,7 +132,7 @@ class Uncertainty:
             for moves in (step, 0 * step):
                 start = nearest.copy()
                 start[rows] = np.where(
-                    by_factors, start[rows] * np.exp(moves.clip(-50, 50)), start[rows] + moves
+                    by_factors, start[rows] * np.exp(moves.clip(-250, 250)), start[rows] + moves
                 )
                 start[rows, place] = held
                 found = self.likelihood.solve(form, start, fit.shared, (pinned, name), _REFIT)

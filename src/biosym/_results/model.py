@@ -162,7 +162,7 @@ class Model:
     def rmse(self) -> float:
         """The plain root mean squared error, outliers included. A censored row counts by how far it is broken."""
         if self._is_part:
-            data, table = self._data.take(np.r_[self._rows]), self._fit.table[[self._group]]
+            data, table = self._data.take(np.r_[self._rows]), self._fit.table[self._group, None]
         else:
             data, table = self._data, self._fit.table
         misses = data.y - self._fit.form.means(data, table)
@@ -188,7 +188,7 @@ class Model:
         return np.where(np.isfinite(values), values, np.nan)
 
     def band(self, X: Any) -> Band:
-        """For each row: the prediction, and 95% limits for the law (`confidence`) and a new reading (`prediction`)."""
+        """For each row: the law, and 95% limits for it (`confidence`) and for a new reading (`prediction`)."""
         return band(self._uncertainty, *self._bind(X))
 
     def solve(self, y: Any) -> Any:

@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -39,9 +39,9 @@ class Law:
     parameters: Mapping[str, Role]
     derived: Mapping[str, Quantity]
     cost: float
+    mirrors: Mapping[str, Mapping[str, str]]
     baseline: str | bool = False
     requires: str = "1"
-    mirrors: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     family: str = ""
     hints: str = ""
     only_if_hinted: bool = False
@@ -60,6 +60,7 @@ def _load() -> dict[str, Law]:
             "parameters": {name: Role(*each) for name, each in row["parameters"].items()},
             "derived": {name: Quantity(*each) for name, each in row.get("derived", {}).items()},
             "cost": rows[row.get("family", key)]["cost"],
+            "mirrors": row.get("mirrors", {}),
             "also": tuple(row.get("also", ())),
         }
         return Law(key, **(row | typed))
