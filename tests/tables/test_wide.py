@@ -146,7 +146,7 @@ def test_tables_on_their_side(read):
     "content",
     [
         "WT,WT,WT,WT,time\n1,2,1,2,\n0,0,5,5,\n10,11,50,51,1\n20,21,60,61,2\n",
-        "time,WT,WT,WT,WT\n,1.0,2.0,1.0,2.0\n,0,0,5,5\n" + FOUR,
+        "time,WT,WT,WT,WT\n,1.0,2,1,2.0\n,0,0,5,5\n" + FOUR,
         "time,WT,WT,WT,WT,note\n,1,2,1,2\n,0,0,5,5\n" + FOUR + ",,,,,seen\n" * 25,
     ],
 )

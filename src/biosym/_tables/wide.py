@@ -47,7 +47,7 @@ class Plan:
 def _level_name(texts: list[str], taken: list[str]) -> str:
     distinct = set(filter(None, texts))
     numbers = {reading and reading[:3] for reading in map(parse_reading, distinct)}
-    if all(map(REPLICATE.fullmatch, distinct)) or numbers == {(n + 1, 0, "") for n in range(len(distinct))}:
+    if all(map(REPLICATE.fullmatch, distinct)) or numbers == {(n + 1, 0, "") for n in range(len(numbers))}:
         names = ["replicate"]
     elif len(distinct) >= 6 and all(well_name(text) or _NUMBERED_WELL.fullmatch(text) for text in distinct):
         names = ["well"]
