@@ -7,6 +7,7 @@ kernels call them on vector registers to generate their machine code, so the two
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,8 @@ class Operator:
     """One operator. `slopes` takes the arguments and the result, and gives a derivative per argument.
 
     `symbolic` takes the SymPy module and the arguments. It is needed only where SymPy has no function
-    of this name and `compute` is more than arithmetic.
+    of this name and `compute` is more than arithmetic. An operator with a `formula` in its `arguments` is
+    written out before it reaches the kernels, which know only the others, of arity 1 and 2.
     """
 
     name: str
@@ -29,6 +31,21 @@ class Operator:
     compute: Callable[..., Any]
     slopes: Callable[..., tuple[Any, ...]]
     symbolic: Callable[..., Any] | None = None
+    formula: str | None = None
+    arguments: tuple[str, ...] = ()
+
+
+def composed(name: str, arguments: tuple[str, ...], formula: str) -> Operator:
+    """A row for the table that a formula in other operators defines entirely."""
+    inlining = "biosym._expressions.inlining"  # imported on use, since the parser needs this table
+    return Operator(
+        name,
+        len(arguments),
+        lambda *args: import_module(inlining).value_of(formula, arguments, args),
+        lambda *args: import_module(inlining).slopes_of(formula, arguments, args[:-1]),
+        formula=formula,
+        arguments=arguments,
+    )
 
 
 def _step(holds: Any, a: Any, b: Any) -> Any:
@@ -44,6 +61,11 @@ def _comparison(name: str, holds: Callable[[Any, Any], Any]) -> Operator:
         lambda a, b, f: (0.0, 0.0),
         lambda s, a, b: s.Piecewise((1, holds(a, b)), (0, True)),
     )
+
+
+def _connective(name: str, holds: Callable[[Any, Any], Any]) -> Operator:
+    """A value counts as true if it is above 0."""
+    return _comparison(name, lambda a, b: holds(a > 0, b > 0))
 
 
 def _logarithm(base: int, compute: Callable[[Any], Any]) -> Operator:
@@ -104,6 +126,25 @@ _OPERATORS = (
     _comparison("<=", lambda a, b: a <= b),
     _comparison(">", lambda a, b: a > b),
     _comparison(">=", lambda a, b: a >= b),
+    _connective("and_", lambda p, q: p & q),
+    _connective("or_", lambda p, q: p | q),
+    _connective("nor", lambda p, q: ~(p | q)),
+    Operator(
+        "not_",
+        1,
+        lambda a: _step(a <= 0.0, a, a),
+        lambda a, f: (0.0,),
+        lambda s, a: s.Piecewise((1, a <= 0), (0, True)),
+    ),
+    # Unlike a product with a comparison, it lets the value be undefined where the condition fails.
+    Operator(
+        "if_then",
+        2,
+        lambda a, b: np.where(a > 0.0, b, np.where(np.isnan(a), np.nan, 0.0)),
+        lambda a, b, f: (0.0, np.where(a > 0.0, 1.0, 0.0)),
+        lambda s, a, b: s.Piecewise((b, a > 0), (0, True)),
+    ),
+    composed("if_else", ("test", "a", "b"), "if_then(test, a) + if_then(not_(test), b)"),
 )
 
 TABLE: dict[str, Operator] = {operator.name: operator for operator in _OPERATORS}
@@ -112,6 +153,7 @@ _PLAIN = ("+", "-", "*", "/", "**", "sqrt", "exp", "log", "sin", "cos", "tanh")
 SETS: dict[str, tuple[str, ...]] = {
     "plain": _PLAIN,
     "biological": (*_PLAIN, "sigmoid", "log1p", "expm1", "relu"),
+    "logical": ("+", "-", "*", "<", ">", "and_", "or_", "nor", "not_", "if_else"),
 }
 
 # Other spellings that formulas and operator lists may use.
@@ -131,6 +173,11 @@ _ALIASES = {
     "Abs": "abs",
     "Max": "max",
     "Min": "min",
+    "and": "and_",
+    "or": "or_",
+    "not": "not_",
+    "if": "if_else",
+    "if-else": "if_else",
 }
 
 

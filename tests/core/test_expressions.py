@@ -61,7 +61,7 @@ def test_a_malformed_formula_is_refused_with_its_place(text, message):
 
 @pytest.mark.parametrize("operator", operators.TABLE.values(), ids=operators.TABLE)
 def test_sympy_agrees_with_numpy(operator):
-    tree, point = call(operator.name, *[symbol("a"), symbol("b")][: operator.arity]), {"a": 0.4, "b": 0.7}
+    tree, point = call(operator.name, *map(symbol, "aba"[: operator.arity])), {"a": 0.4, "b": 0.7}
     assert float(to_sympy(tree).subs(point)) == pytest.approx(evaluate(tree, point))
 
 

@@ -51,7 +51,7 @@ def test_each_operator_agrees_with_numpy(operator):
     rng = np.random.default_rng(0)
     special = list(itertools.product([*SPECIAL, *np.negative(SPECIAL)], repeat=2))
     X = np.vstack([special, rng.normal(size=(3000, 2)) * 10 ** rng.uniform(-3, 2, (3000, 2))])
-    expr = call(operator.name, *[symbol("a"), symbol("b")][: operator.arity])
+    expr = call(operator.name, *map(symbol, "aba"[: operator.arity]))
     expected = evaluate(expr, {"a": X[:, 0], "b": X[:, 1]})
     tolerance = 1e-12 if operator.name == "**" else 3e-15
     np.testing.assert_allclose(compiled(expr, X), expected, rtol=tolerance, atol=1e-320)
@@ -59,7 +59,7 @@ def test_each_operator_agrees_with_numpy(operator):
 
 @pytest.mark.parametrize("operator", TABLE.values(), ids=TABLE)
 def test_each_slope_is_the_derivative(operator):
-    point = {"a": np.array([0.3, 0.8]), "b": np.array([0.6, 0.4])}
+    point = {"a": np.array([0.3, 0.8]), "b": np.array([0.6, 0.4]), "c": np.array([0.5, 0.1])}
     names = list(point)[: operator.arity]
     expr = call(operator.name, *map(symbol, names))
     for name, slope in zip(names, jacobian(expr, point, names)[1].T, strict=True):

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from biosym._expressions.inlining import inline
 from biosym._expressions.parsing import BINDING, NEGATION
 from biosym._expressions.tree import Expr
 from biosym.operators import TABLE
@@ -60,4 +61,4 @@ def to_sympy(expr: Expr) -> Any:
             return sympy.Pow(*args, evaluate=False)
         return getattr(sympy, node.op, operator.compute)(*args)
 
-    return visit(expr)
+    return visit(inline(expr))

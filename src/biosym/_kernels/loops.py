@@ -15,8 +15,7 @@ from numba.extending import intrinsic
 
 from biosym._kernels.elementary import FUNCTIONS
 from biosym._kernels.lanes import DOUBLE, FLOATS, Lanes
-from biosym._kernels.tokens import LANES
-from biosym.operators import TABLE
+from biosym._kernels.tokens import COMPILED, LANES
 
 Lanes.functions.update(FUNCTIONS)
 
@@ -123,14 +122,11 @@ def _switch(builder: ir.IRBuilder, choice: ir.Value, cases: list[int]) -> Any:
     builder.position_at_end(after)
 
 
-_OPERATORS = list(TABLE.values())
-
-
 @_looping(types.void)
 def apply_operator(builder: ir.IRBuilder, op: Any, rows: Any, out: Any, *operands: Any) -> None:
     """`(op, rows, out, a, a_mask, b, b_mask)`: stores op(a, b) in `out`."""
-    for code in _switch(builder, op, list(range(len(_OPERATORS)))):
-        operator = _OPERATORS[code]
+    for code in _switch(builder, op, list(range(len(COMPILED)))):
+        operator = COMPILED[code]
         with _Loop(builder, rows) as loop:
             args = [loop.load(*operands[2 * i : 2 * i + 2]) for i in range(operator.arity)]
             loop.store(out, operator.compute(*args))
@@ -139,9 +135,9 @@ def apply_operator(builder: ir.IRBuilder, op: Any, rows: Any, out: Any, *operand
 @_looping(types.void)
 def apply_slope(builder: ir.IRBuilder, edge: Any, rows: Any, out: Any, adjoint: Any, *operands: Any) -> None:
     """`(2*op + side, rows, out, adjoint, a, a_mask, b, b_mask, f, f_mask)`: one step of the chain rule."""
-    edges = [2 * code + side for code, operator in enumerate(_OPERATORS) for side in range(operator.arity)]
+    edges = [2 * code + side for code, operator in enumerate(COMPILED) for side in range(operator.arity)]
     for case in _switch(builder, edge, edges):
-        operator = _OPERATORS[case // 2]
+        operator = COMPILED[case // 2]
         with _Loop(builder, rows) as loop:
             args = [loop.load(*operands[2 * i : 2 * i + 2]) for i in (*range(operator.arity), 2)]
             loop.store(out, loop.load(adjoint) * operator.slopes(*args)[case % 2])

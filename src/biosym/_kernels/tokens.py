@@ -14,8 +14,9 @@ from biosym.operators import TABLE
 
 LANES = 16  # rows per vector step; data are padded to a multiple of it
 
-OPCODE = {name: code for code, name in enumerate(TABLE)}
-ARITY = np.array([operator.arity for operator in TABLE.values()])
+COMPILED = [operator for operator in TABLE.values() if operator.formula is None]
+OPCODE = {operator.name: code for code, operator in enumerate(COMPILED)}
+ARITY = np.array([operator.arity for operator in COMPILED])
 
 INPUT = -1  # `arg` is the column
 CONSTANT = -2
