@@ -25,6 +25,7 @@ from biosym._search.interface import Candidate
 
 _NATS_IN_REACH = 10.0
 _LEADING_LAWS = 8
+_NO_EFFECT_CREDIT = 2.0  # nats, since some one of so many forms will fit pure noise a little
 _OUT_OF_PLACE = 3.0  # nats, for all but the usual laws where the input is plainly a time or a dose
 _LEADERS, _LEADERS_WHEN_COSTLY = 20, 4
 
@@ -136,11 +137,9 @@ class Finisher:
         count = _LEADERS_WHEN_COSTLY if hurry or large else _LEADERS // (1 + (local.data.groups is not None))
         shapes = self._shapes(_shortlist(candidates, count + 4, 2), searched)
         own = [fits[0] for each in self._compared if (fits := each.fits(local))]
-        constant = local.refit(
-            Fit(self._form(symbol(self._spare_name())), np.ones((len(local.data.slices), 1)), 0.0)
-        )
-        constant = next((fit for fit in shapes if not fit.form.expr.args and fit.form.names), constant)
-        pool = sorted([*shapes, *self._leading_laws(shapes)], key=_score)
+        constant = self._constant()
+        shapes = [fit for fit in shapes if fit.form.expr.args or not fit.form.names]
+        pool = sorted([constant, *shapes, *self._leading_laws(shapes)], key=_score)
         leaders = self._leaders(pool, count)
         if large:
             # A small term may show on all the rows, which the search saw, and not on the sample.
@@ -163,10 +162,14 @@ class Finisher:
         compared = [(finished[fit], _standing_for(finished[homes.get(fit, fit)], fits)) for fit in own]
         return Ranking(self.whole, fits, sorted(compared, key=lambda pair: pair[1].score))
 
-    def _spare_name(self) -> str:
-        return next(
-            name for name in ("a" + "_" * count for count in range(999)) if name not in self._data.inputs
-        )
+    def _constant(self) -> Fit:
+        """No effect at all. The small-sample term already favours it enough in the smallest tables."""
+        name = "a"
+        while name in self._data.inputs:
+            name += "_"
+        credit = _NO_EFFECT_CREDIT * float(np.clip((self.local.size - 6) / 10, 0, 1))
+        levels = np.array([[self.local.data.y[rows].mean()] for rows in self.local.data.slices])
+        return self.local.refit(Fit(self._form(symbol(name)), levels, math.inf, -credit))
 
     def _leaders(self, pool: Sequence[Fit], count: int) -> list[Fit]:
         """The best sound fits that are within reach of the best, with a second writing of a form not counted."""

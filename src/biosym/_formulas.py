@@ -116,7 +116,7 @@ def _variants(law: laws.Law, data: Data, named: Sequence[str]) -> list[catalogue
     if count != len(data.inputs):
         raise InputError(
             f"{law.name} takes {count} input{'s' * (count > 1)}, as in {law.formula}, but the data have "
-            f"{len(data.inputs)}: {', '.join(data.columns[:40])}. Name {'them in order' if count > 1 else 'it'} with x."
+            f"{len(data.inputs)}: {', '.join(data.columns[:40])}. Name the right ones with x."
         )
     base = catalogue.log_base(data, 0) if law.on_log_doses or "base" in law.formula else None
     if law.on_log_doses and (base or data.X.min() < 0):

@@ -34,7 +34,7 @@ def too_few(likelihood: Likelihood, fit: Fit) -> Verdict | None:
     if rows < _FEWEST_ROWS or likelihood.size - fit.count < 2:
         count = f"{rows} point{'s are' if rows > 1 else ' is'}"
         return Verdict("too_few_points", f"{count} too few to tell one law from another.")
-    if settings < 3 * len(data.slices) or settings <= fit.count:
+    if settings <= fit.count or (settings < 3 * len(data.slices) and len(np.unique(data.X, axis=0)) < 3):
         return Verdict(
             "too_few_points", "The inputs take too few distinct values to tell one law from another."
         )
