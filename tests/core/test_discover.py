@@ -139,6 +139,7 @@ def test_noise_free_data_give_exact_constants():
     X = np.random.default_rng(0).uniform(1, 5, (100, 3))
     best = discover(X, 2.5 * X[:, 0] * X[:, 2] / (0.7 + X[:, 0]), **PLAIN).best
     assert best.expression == "2.5*x0*x2/(0.7 + x0)"
+    assert discover(X, 2.5 * X[:, 0] / (0.7 + X[:, 1]), **PLAIN).best.expression == "2.5*x0/(0.7 + x1)"
 
 
 def test_round_constants_are_stated_exactly_when_many_rows_show_them():

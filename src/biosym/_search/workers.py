@@ -10,7 +10,7 @@ from biosym._fitting.objective import Effort, Fits, Objective
 from biosym._kernels.tokens import Programs
 from biosym._search.budget import Budget
 
-_ROWS_PER_TASK = 40_000  # programs times rows: a few milliseconds, so that stopping is prompt
+_ROWS_PER_TASK = 25_000  # programs times rows: a few milliseconds, so that stopping is prompt
 
 
 class Workers:
@@ -18,7 +18,7 @@ class Workers:
 
     def __init__(self, count: int, budget: Budget) -> None:
         self._pool = ThreadPoolExecutor(count, "biosym") if count > 1 else None
-        self._budget = budget
+        self.budget = budget
 
     def __enter__(self) -> Self:
         return self
@@ -35,7 +35,7 @@ class Workers:
         losses, sizes, goals = np.full(count, np.inf), np.ones(count, np.int64), np.full(count, goal)
 
         def task(part: slice) -> int:
-            if self._budget.overdue:
+            if self.budget.overdue:
                 return 0
             losses[part], sizes[part], work = objective.fit(
                 programs.select(part), effort, seeds[part], goals[part]

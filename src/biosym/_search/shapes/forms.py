@@ -16,6 +16,7 @@ from biosym._search.shapes.shape import (
     Factor,
     Shape,
     Term,
+    all_terms,
     is_scalable,
     normalise,
     raised,
@@ -27,12 +28,16 @@ Signed = tuple[float, Expr]  # a sign, kept apart so that parameters come out po
 
 
 def to_expression(
-    shape: Shape, inputs: Sequence[str], origins: list[float], operators: Collection[str]
+    shape: Shape, inputs: Sequence[str], origins: list[float], operators: Collection[str], exact: bool = False
 ) -> tuple[Expr, dict[str, float]]:
-    """The formula, with parameters named a, b, c ... in reading order, and their values."""
+    """The formula, with parameters named a, b, c ... in reading order, and their values.
+
+    For an `exact` fit, brackets are scaled so that the values have the fewest digits.
+    """
     writer = _Writer(inputs, origins, operators)
     tidy = rebuild(normalise(rebuild(shape, on_term=_without_fractions)), on_term=_usual_gauge)
-    expr = _signed(writer.sum(tidy, ""))
+    tidy = rebuild(tidy, on_term=_roundest_gauge) if exact else tidy
+    expr = _signed(writer.sum(tuple(map(_without_minus, tidy)), ""))
     letters = (letter + str(n or "") for n in count() for letter in ascii_lowercase if letter not in "eijlo")
     unused = (name for name in letters if name not in inputs)
     names = {key: next(unused) for key in expr.symbols() if key in writer.values}
@@ -81,6 +86,32 @@ def _usual_gauge(term: Term) -> Term:
                 term, place, min(monomials, key=lambda i: (-len(monomials[i]), monomials[i][0].power))
             )
             term = changed if math.isfinite(changed.value) else term
+    return term
+
+
+def _roundest_gauge(term: Term) -> Term:
+    def digits(each: Term) -> int:
+        return sum(len(f"{abs(t.value):.7e}".split("e")[0].rstrip("0")) for t in all_terms((each,)))
+
+    for place, factor in enumerate(term.factors):
+        if factor.op == SUM and term.free and not term.tie and is_scalable(factor):
+            term = min(
+                [term, *(regauged(term, place, index) for index in range(len(factor.inner)))], key=digits
+            )
+    return term
+
+
+def _without_minus(term: Term) -> Term:
+    """`a*(1 - b*x)` for `-a*(b*x - 1)`."""
+    for place, factor in enumerate(term.factors if term.value < 0 else ()):
+        if (
+            factor.op == SUM
+            and not factor.free
+            and factor.power % 2 == 1
+            and any(t.value < 0 for t in factor.inner)
+        ):
+            flipped = factor._replace(inner=tuple(each._replace(value=-each.value) for each in factor.inner))
+            return Term((*term.factors[:place], flipped, *term.factors[place + 1 :]), -term.value)
     return term
 
 

@@ -9,16 +9,25 @@ from biosym._search.shapes.library import (
     DEEP,
     PAIRS,
     POWERS,
-    WIDE,
+    WIDER,
     Filler,
     Library,
     one_plus,
     overlap_of,
 )
-from biosym._search.shapes.shape import HOLE, INPUT, ONE, SUM, Factor, Shape, Term, raised, rebuild
+from biosym._search.shapes.shape import HOLE, INPUT, ONE, SUM, Factor, Shape, Term, columns, raised, rebuild
 from biosym._search.shapes.sites import Site, sites
 
+STAGES = SHRINK, NEAR, WIDE, FAR = range(4)  # kinds of move, from the likeliest to pay to the least
+
+# The shelves that each stage draws on, for a sum at each depth.
+_SHELVES = {
+    NEAR: [[POWERS, BASIC], [POWERS], [POWERS], [POWERS]],
+    WIDE: [[WIDER, PAIRS], [BASIC, PAIRS], [BASIC], []],
+    FAR: [[DEEP], [WIDER], [WIDER, PAIRS], [BASIC]],
+}
 _DEEPEST = 3
+_FAR_INPUTS = 3
 
 
 class Family(NamedTuple):
@@ -33,20 +42,17 @@ def filled(template: Shape, filler: Filler) -> Shape:
 
 
 def families(
-    shape: Shape, library: Library, inputs: Sequence[int], wide: bool, frequencies: dict[int, float]
+    shape: Shape, library: Library, inputs: Sequence[int], stage: int, frequencies: dict[int, float]
 ) -> Iterator[Family]:
-    """Adding, multiplying by and swapping in ready-made factors: the common ones, or else the `wide` ones."""
+    """Adding, multiplying by and swapping in ready-made factors, and waves at the given frequencies."""
+    wide, used = stage == WIDE, columns(shape)
+    if stage == FAR:
+        inputs = sorted(sorted(inputs, key=lambda column: column not in used)[:_FAR_INPUTS])
     for site in sites(shape):
         if site.depth > _DEEPEST:
             continue
-        if not wide:
-            shelves = [POWERS] if site.depth else [POWERS, BASIC]
-        else:
-            shelves = [[WIDE, PAIRS], [BASIC, PAIRS], [BASIC], []][site.depth]
-        fillers = library.fillers(shelves, inputs, site.depth)
-        if wide and not site.depth and not any(factor.inner for term in shape for factor in term.factors):
-            fillers += library.fillers([DEEP], inputs[:3], 0)
-        if wide and not site.depth:
+        fillers = library.fillers(_SHELVES[stage][site.depth], inputs, site.depth)
+        if not site.depth:
             fillers += [
                 each for column in frequencies for each in library.waves(column, frequencies[column], 0)
             ]

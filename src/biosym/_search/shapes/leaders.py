@@ -13,12 +13,11 @@ from operator import attrgetter
 import numpy as np
 
 from biosym._search.shapes.encoding import decode
-from biosym._search.shapes.growing import filled
+from biosym._search.shapes.growing import STAGES, filled
 from biosym._search.shapes.library import Filler
 from biosym._search.shapes.shape import Shape, Term, normalise
 
 LEVEL_WIDTH = 2.5  # nats
-STAGES = SHRINK, NEAR, WIDE = range(3)  # the kinds of move, each with queues of its own
 
 _NATS_PER_PARAMETER = 4.0  # roughly
 _LEVELS_PAST_THE_BEST = 3

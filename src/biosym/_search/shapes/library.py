@@ -15,7 +15,7 @@ from biosym._search.shapes.shape import INPUT, ONE, SUM, Factor, Term
 Product = tuple[Factor, ...]
 
 # Shelves, from the commonest parts to the rarest.
-POWERS, BASIC, WIDE, PAIRS, DEEP = "powers", "basic", "wide", "pairs", "deep"
+POWERS, BASIC, WIDER, PAIRS, DEEP = "powers", "basic", "wider", "pairs", "deep"
 
 _WAVES = ("sin", "cos")
 _MINUS_ONE = Term((), -1.0, False)
@@ -97,7 +97,7 @@ class Library:
             return self._priced(list(self._pairs(*chosen)), depth)
         if shelf == DEEP:
             return self._priced(list(self._deep(*chosen)), depth)
-        make = {POWERS: self._powers, BASIC: self._basic, WIDE: self._wide}[shelf]
+        make = {POWERS: self._powers, BASIC: self._basic, WIDER: self._wide}[shelf]
         return self._priced([(factor,) for factor in make(*chosen)], depth)
 
     def _priced(self, products: list[Product], depth: int) -> list[Filler]:

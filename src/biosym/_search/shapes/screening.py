@@ -72,7 +72,7 @@ class Screen:
     def __init__(self, objective: Objective, random: np.random.Generator) -> None:
         self._objective, self._random = objective, random
         self._seen: dict[int, float] = {}  # a shape's loss, by its fingerprint
-        self._pending: deque[Callable[[], None]] = deque()
+        self._pending: deque[tuple[Callable[[], Results], Callable[[Results], None]]] = deque()
         self.work = self.shapes = 0
 
     def unseen(self, batch: Batch, most_cost: float, parent_loss: float = math.inf) -> np.ndarray:
@@ -89,42 +89,41 @@ class Screen:
         self.shapes += len(seen) - known_before
         return np.array(chosen, dtype=np.int64)
 
-    def submit(
-        self,
-        batch: Batch,
-        children: np.ndarray,
-        effort: Effort,
-        workers: Workers,
-        then: Callable[[Results], None],
-        goal: float = math.inf,
-    ) -> None:
-        self.work += batch.work
-        if not len(children):
-            return
+    def start(
+        self, batch: Batch, children: np.ndarray, effort: Effort, workers: Workers, goal: float = math.inf
+    ) -> Callable[[], Results]:
+        """Starts fitting, and returns the function that waits for the results."""
         objective, keys, costs = self._objective, batch.keys[children], batch.costs[children]
         seeds = self._random.integers(2**63, size=len(children), dtype=np.uint64)
         result = workers.fit(objective, batch.programs.select(children), effort, seeds, goal)
 
-        def finish() -> None:
+        def finish() -> Results:
             losses, sizes, work = result()
-            self.work += work
-            seen = self._seen
+            self.work += work + batch.work
+            seen, batch.work = self._seen, 0
             for key, loss in zip(keys.tolist(), losses.tolist(), strict=True):
                 if seen.get(key):
                     seen[key] = loss
             scores = objective.description_length(losses, sizes, costs)
             # With no degrees of freedom to spare, any shape fits.
             scores[(sizes >= objective.size - 1) & (sizes > len(objective.parts))] = math.inf
-            then(
-                Results(batch, children, losses, sizes, scores, level_of(costs, sizes / len(objective.parts)))
-            )
+            levels = level_of(costs, sizes / len(objective.parts))
+            return Results(batch, children, losses, sizes, scores, levels)
 
-        self._pending.append(finish)
+        return finish
+
+    def later(self, results: Callable[[], Results], then: Callable[[Results], None]) -> None:
+        self._pending.append((results, then))
+
+    @property
+    def under_way(self) -> int:
+        return len(self._pending)
+
+    def collect(self, count: int) -> None:
+        """Waits for the oldest batches that were put off, and hands on their results."""
+        for _ in range(count):
+            results, then = self._pending.popleft()
+            then(results())
 
     def abandon(self) -> None:
         self._pending.clear()
-
-    def collect(self, leave: int = 0) -> None:
-        """Waits for the oldest batches, until only `leave` are under way."""
-        while len(self._pending) > leave:
-            self._pending.popleft()()

@@ -1,7 +1,9 @@
 """The search loop: pick a leader, make its children, screen them, and keep the best."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable
+from itertools import count
 
 import numpy as np
 
@@ -10,15 +12,17 @@ from biosym._search.budget import Budget
 from biosym._search.shapes import growing, shrinking
 from biosym._search.shapes.clues import Clues
 from biosym._search.shapes.encoding import Encoder
-from biosym._search.shapes.leaders import LEVEL_WIDTH, NEAR, SHRINK, WIDE, Entry, Leaders
+from biosym._search.shapes.growing import FAR, NEAR, SHRINK, WIDE
+from biosym._search.shapes.leaders import LEVEL_WIDTH, Entry, Leaders
 from biosym._search.shapes.library import Library
 from biosym._search.shapes.relaxing import relaxations, spreads
 from biosym._search.shapes.screening import Batch, Results, Screen
 from biosym._search.shapes.shape import Shape, columns, normalise
 from biosym._search.workers import Workers
 
-_SCREEN = Effort(starts=1, probes=6, steps=14, tolerance=1e-3)
+_SCREEN = Effort(starts=1, probes=8, steps=16, tolerance=1e-3)
 _FIRST = Effort(starts=2, probes=8, steps=20, tolerance=1e-3)  # there is no parent to start from
+_DISTANT = Effort(starts=1, probes=12, steps=20, tolerance=1e-3)  # several new parameters at once
 _CAREFUL = Effort(starts=1, probes=8, steps=30, tolerance=1e-6)
 _RELAXED = Effort(starts=1, probes=4, steps=25, tolerance=1e-3)
 _POLISH = Effort(starts=3, probes=6, steps=40, tolerance=1e-8)
@@ -26,8 +30,8 @@ _POLISH = Effort(starts=3, probes=6, steps=40, tolerance=1e-8)
 _KEPT_PER_LEVEL = 3  # from each batch
 _COST_PAST_THE_BEST = 14.0
 _MOST_COST = 120.0
-_UNDER_WAY = 3  # batches; fixed, so that the result does not depend on the number of workers
 _SCHEDULE = [(NEAR, True), (WIDE, False), (NEAR, False), (WIDE, True), (NEAR, False)]  # stage, and greed
+_FAR_SLICE = 250  # children a round, and twice that with several inputs
 _QUIET_ROUNDS = 12  # enough for a chain of simplifications to show any gain
 _RELAXED_INPUTS = 10
 
@@ -47,7 +51,8 @@ class ShapeSearch:
         self._random = np.random.default_rng(seed)
         self._clues = Clues(objective.X)
         self._expanded: set[tuple[int, int]] = set()
-        self._here = Workers(1, Budget(math.inf))
+        self._far: deque[tuple[Batch, np.ndarray, float]] = deque()
+        self._far_turns = count()
         self._watch = watch
         self._round = self._round_at_best = 0
         self.screen = Screen(objective, self._random)
@@ -58,8 +63,9 @@ class ShapeSearch:
         """Fits shapes to start from, whatever is left of the budget."""
         batch = Batch(self._encoder, map(normalise, shapes))
         children = self.screen.unseen(batch, math.inf)
-        self.screen.submit(batch, children, _CAREFUL, self._here, lambda results: self._keep(results, 99))
-        self.screen.collect()
+        self._keep(
+            self.screen.start(batch, children, _CAREFUL, Workers(1, Budget(math.inf)))(), len(children)
+        )
 
     def run(self, budget: Budget, workers: Workers, done: Callable[[], bool], grow: bool) -> None:
         """Searches until the budget is spent, `done` says so, the fit is exact, or no shape is left."""
@@ -68,16 +74,21 @@ class ShapeSearch:
             grow = grow and self.leaders.best.loss > self._objective.floor
             if not grow and self._round > self._round_at_best + _QUIET_ROUNDS:
                 break
+            earlier = self.screen.under_way
             children = self._grow(*_SCHEDULE[self._round % len(_SCHEDULE)], workers) if grow else 0
+            children += self._grow_far(workers) if grow else 0
             self._round += 1
-            # Simplifying is cheap and comes in chains, so it keeps pace with the size of the batches.
-            for turn in range(1 + min(children // 700, 3)):
-                children += self._shrink((self._round + turn) % 4 > 0, workers)
-                self.screen.collect(_UNDER_WAY if children and grow else 0)
+            # Simplifying comes in chains of small batches, so it is done here and now, while the workers fit.
+            for turn in range(1 + min(children // 1200, 3)):
+                children += self._shrink(
+                    (self._round + turn) % 4 > 0, Workers(1, budget) if grow else workers
+                )
+            # Results are taken up a round late, however many workers there are, so one seed gives one result.
+            self.screen.collect(earlier)
             idle = 0 if children else idle + 1
             budget.spend(self.screen.work - work, self.screen.shapes - shapes)
             work, shapes = self.screen.work, self.screen.shapes
-        self.screen.collect()
+        self.screen.collect(self.screen.under_way)
         budget.spend(self.screen.work - work, self.screen.shapes - shapes)
 
     def _keep(self, results: Results, per_level: int = _KEPT_PER_LEVEL) -> None:
@@ -101,59 +112,72 @@ class ShapeSearch:
         return None
 
     def _shrink(self, greedy: bool, workers: Workers) -> int:
-        """Submits a leader's simplifications, and a careful refit of itself. Returns how many."""
+        """Refits a leader with care, and fits its simplifications. Returns how many fits that was."""
         if not (found := self._parent(SHRINK, greedy)):
             return 0
         parent, itself = found
+        refit = self.screen.start(itself, np.zeros(1, np.int64), _POLISH, workers)()
+        if (gain := parent.score - refit.scores[0]) > 0.01:
+            parent = refit.entry(0)
+            self.leaders.add(parent, queue=gain > 1)
+        batch, children = self._unseen(shrinking.shrink(parent.shape))
+        self._keep(self.screen.start(batch, children, _CAREFUL, workers)())
+        return 1 + len(children)
 
-        def if_better(results: Results) -> None:
-            if results.scores[0] < parent.score - 0.01:
-                self.leaders.add(results.entry(0), queue=results.scores[0] < parent.score - 1)
-
-        self.screen.submit(itself, np.zeros(1, np.int64), _POLISH, self._here, if_better)
-        return 1 + self._try(shrinking.shrink(parent.shape), workers)
-
-    def _try(self, shapes: Iterable[Shape], workers: Workers) -> int:
+    def _unseen(self, shapes: Iterable[Shape]) -> tuple[Batch, np.ndarray]:
         batch = Batch(self._encoder, map(normalise, shapes))
-        children = self.screen.unseen(batch, _MOST_COST)
-        self.screen.submit(batch, children, _CAREFUL, workers, self._keep)
-        return len(children)
+        return batch, self.screen.unseen(batch, _MOST_COST)
 
-    def _grow(self, stage: int, greedy: bool, workers: Workers) -> int:
-        """Submits a leader's larger neighbours. Returns how many."""
-        if not (found := self._parent(stage, greedy)):
-            return 0
-        (parent, itself), objective, wide = found, self._objective, stage == WIDE
-        shape, used = parent.shape, columns(parent.shape)
+    def _neighbours(self, parent: Entry, itself: Batch, stage: int) -> tuple[Batch, np.ndarray, list[int]]:
+        """A leader's larger neighbours, which of them to fit, and the inputs that they draw on."""
+        objective, shape = self._objective, parent.shape
         fitted = np.nan_to_num(objective.values(itself.programs)[0], posinf=0.0, neginf=0.0)
         residuals = (objective.y - fitted) * (1.0 if objective.weights is None else objective.weights)
-        inputs = self._clues.inputs(used, fitted, residuals)
-        frequencies = {column: self._clues.frequency(column, residuals) for column in inputs} if wide else {}
+        inputs = self._clues.inputs(columns(shape), fitted, residuals)
+        frequencies = {c: self._clues.frequency(c, residuals) for c in inputs} if stage == WIDE else {}
         batch = Batch(
             self._encoder,
-            growing.variations(shape, self._library, inputs, wide),
-            growing.families(shape, self._library, inputs, wide, frequencies),
+            () if stage == FAR else growing.variations(shape, self._library, inputs, stage == WIDE),
+            growing.families(shape, self._library, inputs, stage, frequencies),
         )
         reach = min(_MOST_COST, (self.leaders.best.level + 1) * LEVEL_WIDTH + _COST_PAST_THE_BEST)
-        children = self.screen.unseen(batch, reach, parent.loss)
-        self.screen.submit(batch, children, _SCREEN if used else _FIRST, workers, self._keep, parent.loss)
-        if (wide or not used) and len(inputs) > 1:
-            count = objective.X.shape[1]
-            self._relax(shape, list(range(count)) if count <= _RELAXED_INPUTS else inputs, workers)
+        return batch, self.screen.unseen(batch, reach, parent.loss), inputs
+
+    def _grow(self, stage: int, greedy: bool, workers: Workers) -> int:
+        """Submits a leader's near or wide neighbours. Returns how many."""
+        if not (found := self._parent(stage, greedy)):
+            return 0
+        shape, loss = found[0].shape, found[0].loss
+        batch, children, inputs = self._neighbours(*found, stage)
+        effort = _SCREEN if columns(shape) else _FIRST
+        self.screen.later(self.screen.start(batch, children, effort, workers, loss), self._keep)
+        if (stage == WIDE or not columns(shape)) and len(inputs) > 1:
+            width = self._objective.X.shape[1]
+            self._relax(shape, list(range(width)) if width <= _RELAXED_INPUTS else inputs, workers)
+        return 1 + len(children)
+
+    def _grow_far(self, workers: Workers) -> int:
+        """Submits a slice of a leader's far neighbours. They are many, and keep the workers evenly busy."""
+        if not self._far and (found := self._parent(FAR, next(self._far_turns) % 2 == 0)):
+            batch, children, inputs = self._neighbours(*found, FAR)
+            slices = np.array_split(children, 1 + len(children) // (_FAR_SLICE * min(len(inputs) or 1, 2)))
+            self._far.extend((batch, each, found[0].loss) for each in slices)
+        if not self._far:
+            return 0
+        batch, children, loss = self._far.popleft()
+        self.screen.later(self.screen.start(batch, children, _DISTANT, workers, loss), self._keep)
         return 1 + len(children)
 
     def _relax(self, shape: Shape, inputs: list[int], workers: Workers) -> None:
         def round_the_best(results: Results) -> None:
             misfits = self._objective.description_length(results.losses, results.sizes)
-            best = [
-                results.entry(i).shape
-                for i in np.argsort(misfits, kind="stable")[:4]
-                if misfits[i] < math.inf
-            ]
-            self._try(
-                (shrinking.with_round_powers(each, within) for each in best for within in (0.1, 0.5)), workers
-            )
+            best = [i for i in np.argsort(misfits, kind="stable")[:4] if misfits[i] < math.inf]
+            fitted = [results.entry(i).shape for i in best]
+            rounded = (shrinking.with_round_powers(each, within) for each in fitted for within in (0.1, 0.5))
+            self._keep(self.screen.start(*self._unseen(rounded), _CAREFUL, Workers(1, workers.budget))())
 
-        self._try(spreads(shape, self._library, inputs), workers)
+        spread = self._unseen(spreads(shape, self._library, inputs))
+        self.screen.later(self.screen.start(*spread, _CAREFUL, workers), self._keep)
         batch = Batch(self._encoder, map(normalise, relaxations(shape, self._library, inputs, self._random)))
-        self.screen.submit(batch, np.flatnonzero(batch.costs < math.inf), _RELAXED, workers, round_the_best)
+        allowed = np.flatnonzero(batch.costs < math.inf)
+        self.screen.later(self.screen.start(batch, allowed, _RELAXED, workers), round_the_best)

@@ -2,6 +2,7 @@
 
 import gc
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -49,6 +50,10 @@ class Shapes:
         budget = task.budget.part(0.97 if rows <= _SAMPLES[-1] else 0.7)
         shapes = self._finalists(task, encoder, budget)
         candidates = _ranked(_candidate(shape, task, encoder) for shape in shapes)
+        if candidates and candidates[0].loss <= objective.floor:
+            candidates = _ranked(
+                [_candidate(candidates[0].state, task, encoder, exact=True), *candidates[1:]]
+            )
         if rounds and not task.budget.interrupted:
             leading = candidates[: 3 if rows <= _SAMPLES[-1] else 1]
             leading += [each for each in (_multiplied_out(c, task, encoder) for c in leading) if each]
@@ -89,7 +94,7 @@ def _run(search: ShapeSearch, budget: Budget, workers: int, grow: bool) -> None:
         return budget.seconds is None and search.screen.work > 1.5 * search.work_at_best + patience
 
     try:
-        with _collector_paused(), Workers(workers, budget) as pool:
+        with _interpreter_tuned(), Workers(workers, budget) as pool:
             search.run(budget, pool, settled, grow)
     except KeyboardInterrupt:
         budget.interrupt()
@@ -97,15 +102,23 @@ def _run(search: ShapeSearch, budget: Budget, workers: int, grow: bool) -> None:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The search makes no reference cycles, but its many tuples set off full collections of 0.1 s each."""
-    was_on = gc.isenabled()
+def _interpreter_tuned() -> Iterator[None]:
+    """Two of Python's defaults, set aside while the search runs.
+
+    The search makes no reference cycles, but its many tuples set off full collections of 0.1 s each. And
+    a worker needs the GIL only for a moment between kernels, but would wait 5 ms for it each time.
+    """
+    collecting, interval = gc.isenabled(), sys.getswitchinterval()
     gc.disable()
+    sys.setswitchinterval(1e-4)
     try:
         yield
     finally:
-        if was_on:
+        # Searches may overlap on several threads; only the one that found the defaults puts them back.
+        if collecting:
             gc.enable()
+        if interval > 2e-4:
+            sys.setswitchinterval(interval)
 
 
 def _samples(objective: Objective, seed: int) -> Iterator[Objective]:
@@ -122,9 +135,9 @@ def _samples(objective: Objective, seed: int) -> Iterator[Objective]:
         yield objective
 
 
-def _candidate(shape: Shape, task: Task, encoder: Encoder) -> Candidate:
+def _candidate(shape: Shape, task: Task, encoder: Encoder, exact: bool = False) -> Candidate:
     """The shape as a formula, refitted in that form so that its values and its loss belong together."""
-    expr, values = to_expression(shape, task.inputs, encoder.origins, task.operators)
+    expr, values = to_expression(shape, task.inputs, encoder.origins, task.operators, exact)
     formula = Formula(expr, task.inputs)
     fits = formula.fit(task.objective, np.array([values[name] for name in formula.names]), _FINISH)
     loss, structure = float(fits.losses[0]), encoder.cost(shape)
