@@ -66,10 +66,16 @@ def count(nodes: int) -> int:
 
 
 @cache
+def _scaled_count(nodes: int) -> float:
+    """Counts grow about threefold with each node. Floats multiply faster than their hundreds of digits."""
+    return float(count(nodes) / 3**nodes)
+
+
+@cache
 def _splits(nodes: int) -> list[float]:
     """Thresholds for the size of an operator's left child, with 0 standing for a function."""
-    pairs = (count(left) * count(nodes - 1 - left) for left in range(1, nodes - 1))
-    return thresholds([count(nodes - 1), *pairs])
+    pairs = (_scaled_count(left) * _scaled_count(nodes - 1 - left) for left in range(1, nodes - 1))
+    return thresholds([_scaled_count(nodes - 1), *pairs])
 
 
 def draw_structure(nodes: int, random: Random) -> Structure:
