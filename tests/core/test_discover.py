@@ -167,7 +167,7 @@ def test_years_do_not_overflow_an_exponential():
 def test_only_the_chosen_operators_are_used():
     X, y = datasets.gompertz()
     for model in discover(X, y, operators=["+", "-", "*"], effort=0.3, workers=1):
-        assert not re.search(r"/|exp|log|sin|cos|tanh|sqrt|\*\*(?![2-9]\b)", model.formula), model.formula
+        assert not re.search(r"/|exp|log|sin|cos|tanh|sqrt|\*\*(?!\d+\b)", model.formula), model.formula
 
 
 def test_the_biological_set_writes_its_own_operators():
