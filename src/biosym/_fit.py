@@ -21,6 +21,8 @@ from biosym._results import Model
 from biosym._tables import find_column
 from biosym.laws import Law
 
+_NATS_IN_REACH = 15.0  # a variant this far behind under constant noise may yet win under another
+
 
 def fit(
     formula: str | Law,
@@ -71,7 +73,8 @@ def fit_data(wanted: Hypothesis, data: Data, options: Options) -> Model:
     check_noise(data, options)
     plain = Likelihood(sample_of(data), Noise())
     fits = wanted.fits(plain)
-    choice = choose_noise(plain, fits[:1], options, others=fits[1:])
+    near = [each for each in fits[1:] if each.score < fits[0].score + _NATS_IN_REACH]
+    choice = choose_noise(plain, fits[:1], options, others=near)
     if choice and choice[0] is not plain:
         # Other weights may favour another valley, or another variant.
         again = wanted.fits(choice[0])

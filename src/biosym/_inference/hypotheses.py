@@ -7,7 +7,7 @@ from itertools import permutations
 
 import numpy as np
 
-from biosym._fitting.forms import CLOSE, solve_apart
+from biosym._fitting.forms import solve_apart
 from biosym._fitting.guessing import fit_unaided
 from biosym._fitting.objective import CONVERGE, Objective
 from biosym._inference.catalogue import Draws, Variant
@@ -45,7 +45,11 @@ class Hypothesis:
         else:
             found = fit_laws(self.variants, objective, self.given)
             allowed = [fit for _, fit, is_allowed in found if is_allowed]
-            fits = [likelihood.refit(fit, CLOSE) for fit in allowed or [fit for _, fit, _ in found]]
+            fits = allowed or [fit for _, fit, _ in found]
+            if objective is likelihood.objective:
+                fits = [replace(fit, score=likelihood.score(fit, fit.loss)) for fit in fits]
+            else:
+                fits = [likelihood.refit(fit) for fit in fits]
         fits = [fit for fit in fits if fit.loss < math.inf]
         settled = sorted(settle_baselines(likelihood, fits), key=lambda fit: fit.score)
         return settled + [fit for fit in fits if all(fit.form is not each.form for each in settled)]
