@@ -41,6 +41,7 @@ def ode(
     start: Start = None,
     bounds: Bounds = None,
     noise: sharing.Noise = "auto",
+    robust: sharing.Robust = True,
     known_laws: sharing.KnownLaws = True,
     operators: sharing.Operators = "plain",
     seed: sharing.Seed = 0,
@@ -60,7 +61,7 @@ def ode(
         "states": states or None,
         "inputs": drivers or None,
     }
-    common |= {"noise": noise, "seed": seed, "effort": effort}
+    common |= {"noise": noise, "robust": robust, "seed": seed, "effort": effort}
     given = {
         "initial": _assignments(initial, float, "--initial S=762"),
         "fixed": _assignments(fixed, float, "--fixed n=1"),
@@ -96,6 +97,7 @@ def ode(
             "rivals": [_described(each) | {"weight": each.weight} for each in system.rivals],
             "front": [_described(each) for each in system.front],
             "noise": system.noise,
+            "outliers": system.outliers,
             "notes": system.notes,
         }
     )

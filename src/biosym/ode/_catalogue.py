@@ -16,6 +16,7 @@ class Named(NamedTuple):
     name: str
     equations: str
     meanings: str
+    ascending: tuple[str, ...] = ()  # parameters that could trade places
 
 
 _GROWTH = "r: growth rate; K: carrying capacity"
@@ -38,6 +39,7 @@ CATALOGUE = (
         "Allee effect",
         "r*x*(x/A - 1)*(1 - x/K)",
         "r: rate of decline when rare; A: threshold; K: carrying capacity",
+        ("A", "K"),
     ),
     Named("harvested logistic", "r*x*(1 - x/K) - h", f"{_GROWTH}; h: harvest rate"),
     Named(
@@ -69,10 +71,10 @@ CATALOGUE = (
     ),
     Named("SIR", "-beta*x*y; beta*x*y - gamma*y", _EPIDEMIC),
     Named("SIS", "gamma*y - beta*x*y; beta*x*y - gamma*y", _EPIDEMIC),
-    Named("Monod", "mu*x*y/(Ks + y); -mu/Y*x*y/(Ks + y)", _MONOD),
+    Named("Monod", "mu*x*y/(Ks + y); -mu*x*y/(Ks + y)/Y", _MONOD),
     Named(
         "chemostat",
-        "mu*x*y/(Ks + y) - D*x; D*(S0 - y) - mu/Y*x*y/(Ks + y)",
+        "mu*x*y/(Ks + y) - D*x; D*(S0 - y) - mu*x*y/(Ks + y)/Y",
         f"{_MONOD}; D: dilution rate; S0: substrate in the feed",
     ),
     Named("Michaelis-Menten", "-Vmax*x/(Km + x); Vmax*x/(Km + x)", _SATURATION),

@@ -69,6 +69,17 @@ class Courses:
         return max(float(np.ptp(self.times[rows])) for rows in self.slices)
 
     @cached_property
+    def cycles(self) -> np.ndarray:
+        """For each run: about how many times a state swings from high to low and back."""
+        counts = np.zeros(len(self.runs))
+        for run, rows in enumerate(self.slices):
+            for values in (each[~np.isnan(each)] for each in self.readings[rows].T):
+                centred = values - values.sum() / max(len(values), 1)
+                sides = np.sign(centred[centred**2 * len(values) > 0.5 * centred @ centred])
+                counts[run] = max(counts[run], np.count_nonzero(np.diff(sides)) / 2)
+        return counts
+
+    @cached_property
     def settings(self) -> list[bool]:
         """For each input: whether it holds its value until the next reading, and is not joined by lines."""
         held = []

@@ -12,7 +12,7 @@ from biosym._errors import InputError
 from biosym._progress import reporting
 from biosym._search.budget import Budget
 from biosym.ode._finishing import finish
-from biosym.ode._intake import gather, has_names, read_courses, state_columns
+from biosym.ode._intake import gather, has_names, read_courses, refuse_labels, state_columns
 from biosym.ode._search import Search, default_work
 from biosym.ode._shooting import load_integrator
 from biosym.ode._system import System
@@ -31,6 +31,7 @@ def discover_ode(
     operators: str | Iterable[str] = "plain",
     known_laws: bool = True,
     noise: str = "auto",
+    robust: bool = True,
     seed: int = 0,
     effort: float = 1.0,
     time_limit: float | None = None,
@@ -48,15 +49,18 @@ def discover_ode(
     inputs: measured drivers, such as a dose: column names, or a mapping from names to values.
     known_laws: whether named systems, such as Lotka-Volterra, are tried first and favoured.
     noise: "auto", "constant", "proportional", "combined" or "poisson".
+    robust: whether to allow for gross outliers, and for errors that are correlated in time.
     operators, seed, effort, time_limit, workers, progress: as for `biosym.discover`.
     """
     settings, threads = (
         search_settings(operators, seed, effort, time_limit, known_laws),
         worker_count(workers),
     )
-    noise = fit_options(noise, False).noise
+    options = fit_options(noise, robust)
     table, clock, runs, drivers = gather(X, t, time, run, inputs)
     columns = state_columns(table, X, states, [clock, *runs, *drivers])
+    if states is None and has_names(X):
+        refuse_labels(table, columns.values())
     courses = read_courses(table, clock, runs, columns, {str(label): label for label in drivers})
     for name, seen in zip(columns, courses.seen.T, strict=True):
         if not seen.any():
@@ -72,10 +76,11 @@ def discover_ode(
         seconds = settings.time_limit and 0.95 * settings.time_limit
         budget = Budget(settings.effort * default_work(courses), seconds, report)
         finer, rows = courses.refined(_LEAST_TIMES)
-        search = Search(finer, settings, noise, budget, mapper, threads)
+        search = Search(finer, settings, options, budget, mapper, threads)
         try:
             search.run()
         except KeyboardInterrupt:
             budget.interrupt()
+        search.conclude()
         notes += ["The search was interrupted; this is the best so far."] * budget.interrupted
         return finish(search, courses, rows, notes)

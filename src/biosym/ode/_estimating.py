@@ -63,6 +63,8 @@ def estimate(
 
 def interval(study: Study, fit: SystemFit, name: str) -> tuple[float, float]:
     """The 95% profile-likelihood interval, with the other parameters and the initial values refitted."""
+    if study.withheld:
+        return fit.intervals[name]
     shooting, place, best = (
         objective(study),
         list(fit.values).index(name),

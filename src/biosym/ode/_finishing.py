@@ -29,7 +29,6 @@ _SAME = 2e-3  # relative difference between two right-hand sides that are one fu
 
 def finish(search: Search, courses: Courses, rows: np.ndarray, notes: list[str]) -> System:
     """`rows` are the places of the `courses` among the search's own, finer ones."""
-    search.hall.enter([Sketch.of([])], search.smooth.paths, urgent=True)
     finisher = _Finisher(search, courses, rows, notes)
     ranked = search.hall.ranked()
     ranked = ranked[next(place for place, trial in enumerate(ranked) if finisher.fit(trial)) :]
@@ -69,7 +68,9 @@ class _Finisher:
         if trial not in self._fits:
             castings = self._search.names.of(trial.sketch)
             named = [fit for casting in castings if (fit := self._named(trial, casting))]
-            self._fits[trial] = min(named, key=lambda fit: fit.score) if named else self._unnamed(trial)
+            self._fits[trial] = (
+                min(named, key=lambda fit: round(fit.score, 1)) if named else self._unnamed(trial)
+            )
         return self._fits[trial]
 
     def _unnamed(self, trial: Trial) -> SystemFit | None:

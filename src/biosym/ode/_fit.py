@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from biosym._expressions import Expr, identifiers, parse, symbol
 from biosym._formulas import _check_names, _limits, _mapping, _numbers
 from biosym._inference.verdicts import Verdict
 from biosym._kernels.projection import MAX_PARAMETERS
+from biosym._records import Options, Settings
 from biosym.ode._courses import Courses
 from biosym.ode._estimating import PATIENCE, estimate
 from biosym.ode._intake import gather, has_names, read_courses, state_columns
 from biosym.ode._judging import objection
+from biosym.ode._naming import name_of
 from biosym.ode._records import Study
 from biosym.ode._restarting import Problem, best_of_many
 from biosym.ode._scatter import scatter
@@ -38,13 +41,14 @@ def fit_ode(
     fixed: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     noise: str = "auto",
+    robust: bool = True,
     seed: int = 0,
     effort: float = 1.0,
 ) -> System:
     """Fit given equations, such as `{"S": "-b*S*I", "I": "b*S*I - g*I"}`, to time courses.
 
     equations: each state's rate of change. A name that is no state, column or `t` is a parameter.
-    X, t, time, run, inputs, noise, seed: as for `discover_ode`.
+    X, t, time, run, inputs, noise, robust, seed: as for `discover_ode`.
     states: which states were measured. By default, those named like a table's columns, or an array's
         columns in the equations' order. Else a mapping such as `{"I": "in_bed"}`, or the states that an
         array's columns hold. The other states are unobserved.
@@ -52,7 +56,7 @@ def fit_ode(
     start, fixed, bounds: by parameter: a value to try first, one to hold, or a (low, high).
     effort: multiplies the number of starts.
     """
-    settings, noise = search_settings("plain", seed, effort, None), fit_options(noise, False).noise
+    settings, options = search_settings("plain", seed, effort, None, False), fit_options(noise, robust)
     if (
         not isinstance(equations, Mapping)
         or not equations
@@ -89,22 +93,21 @@ def fit_ode(
     problem = Problem(exprs, names, starts, limits)
     load_integrator()
     with np.errstate(all="ignore"):
-        return _fitted(problem, courses, held, noise, settings.seed, settings.effort, notes)
+        return _fitted(problem, courses, held, options, settings, notes)
 
 
 def _fitted(
     problem: Problem,
     courses: Courses,
     held: dict[tuple[int, int], float],
-    noise: str,
-    seed: int,
-    effort: float,
+    options: Options,
+    settings: Settings,
     notes: list[str],
 ) -> System:
     free = smooth(courses)
     positive = free.positive & courses.seen.any(axis=0)
     shooting = Shooting(
-        courses, scatter(courses, free.paths, free.residuals, noise, False), positive, None, held, PATIENCE
+        courses, scatter(courses, free.paths, free.residuals, options, False), positive, None, held, PATIENCE
     )
     unknowns = shooting.nuisances + int(np.sum(problem.bounds[0] < problem.bounds[1]))
     if unknowns > shooting.size:
@@ -113,7 +116,7 @@ def _fitted(
             "Add readings, or give some of the values with fixed or initial."
         )
     shooting, limits, solution = best_of_many(
-        problem, shooting, free, noise, np.random.default_rng(seed), effort
+        problem, shooting, free, options, np.random.default_rng(settings.seed), settings.effort
     )
     values = dict(zip(problem.names, solution.values.tolist(), strict=True))
     fit = (
@@ -126,6 +129,7 @@ def _fitted(
             "From every start that was tried, the equations blow up, are undefined or are too stiff to simulate. "
             "Check their signs, and give plausible values with start and initial."
         )
+    fit = replace(fit, name=name_of(fit, courses, solution.paths))
     if not shooting.whole:
         notes.append(f"No fit followed whole runs, so they were fitted in {len(shooting.firsts)} stretches.")
     known = tuple((*place, value) for place, value in held.items())
@@ -133,7 +137,7 @@ def _fitted(
     verdict = objection(
         fit, shooting, free.residuals, float(free.freedom.sum() * courses.seen.any(axis=0).sum())
     )
-    verdict = verdict or Verdict("ambiguous", "The equations fit the readings; no other form was compared.")
+    verdict = verdict or Verdict("adequate", "The equations fit with no sign of misfit.")
     return System(fit, study, Findings([fit], [fit], [1.0], verdict))
 
 

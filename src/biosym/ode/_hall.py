@@ -9,11 +9,11 @@ import numpy as np
 from biosym._kernels.projection import MAX_PARAMETERS
 from biosym._search.budget import Budget
 from biosym.ode._naming import Names
-from biosym.ode._shooting import Shooting, Solution
+from biosym.ode._shooting import Equations, Shooting, Solution
 from biosym.ode._sketch import Form, Sketch
 from biosym.ode._tightening import tighten
 
-_OVERHEAD = 1_000_000  # of the Python around one fit, in node evaluations
+_OVERHEAD = 2_500_000  # of the Python around one fit, in node evaluations
 _HOPELESS = 40.0  # nats behind the best
 _CARRIED_OVER = 14
 _NAMED_CARRIED_OVER = 4
@@ -39,7 +39,6 @@ class Hall:
     def __init__(self, shooting: Shooting, names: Names, budget: Budget, mapper: Mapper) -> None:
         self.shooting = self._fallback = shooting
         self._names, self._budget, self._map = names, budget, mapper
-        self._variables = len(shooting.courses.variables)
         self.trials: dict[Form, Trial] = {}
 
     @property
@@ -48,6 +47,17 @@ class Hall:
 
     def ranked(self) -> list[Trial]:
         return sorted(self.trials.values(), key=lambda trial: trial.score)
+
+    def named(self) -> list[Trial]:
+        """Those that are favoured as named systems, best first."""
+        return [trial for trial in self.ranked() if self._names.cost(trial.sketch) < math.inf]
+
+    def equations(self, sketch: Sketch) -> Equations:
+        return sketch.equations(len(self.shooting.courses.variables))
+
+    def spend(self, solution: Solution, forms: int = 0) -> Solution:
+        self._budget.spend(solution.work // 2 + _OVERHEAD, forms)
+        return solution
 
     def price(self, loss: float, count: int) -> float:
         """What one more parameter costs, in nats."""
@@ -71,7 +81,7 @@ class Hall:
         room = shooting.size - shooting.nuisances - 1
         if len(sketch.constants) > min(MAX_PARAMETERS, max(room, 0)):
             return _failed(paths)
-        equations = sketch.equations(self._variables)
+        equations = self.equations(sketch)
         solution = shooting.fit(equations, sketch.values, paths, goal=goal)
         if solution.loss == math.inf and shooting.pieces != self._fallback.pieces:
             short = self._fallback.fit(equations, sketch.values, paths)
@@ -81,7 +91,7 @@ class Hall:
         return solution
 
     def _record(self, sketch: Sketch, solution: Solution) -> Trial | None:
-        self._budget.spend(solution.work + _OVERHEAD, 1)
+        self.spend(solution, 1)
         if solution.loss == math.inf:
             return None
         loose = sketch.at(solution.values)
@@ -89,11 +99,11 @@ class Hall:
         lead = self.best.score if self.trials else math.inf
         price, count = self.price(solution.loss, len(loose.constants)), len(loose.constants)
         if count and trial.score - price * (count + 2) < lead:
-            self._budget.spend(_OVERHEAD * count // 4)
+            self._budget.spend(_OVERHEAD * count // 8)
             spread = self.shooting.variance(solution) * inverse(solution.curvature)
             if (found := tighten(loose, spread, price)) and trial.score - found[1] < lead + 2 * price:
                 fit = self._fit(self.shooting, found[0], solution.paths)
-                self._budget.spend(fit.work + _OVERHEAD)
+                self.spend(fit)
                 tight = (
                     self._scored(loose, solution, found[0].at(fit.values), fit)
                     if fit.loss < math.inf
@@ -110,17 +120,16 @@ class Hall:
         score = self.shooting.score(solution.loss, len(solution.values), structure)
         return Trial(loose, loose_solution, sketch, solution, structure, score)
 
-    def carried_to(self, shooting: Shooting, count: int = _CARRIED_OVER) -> "Hall":
+    def carried_to(self, shooting: Shooting) -> "Hall":
         """The leaders, the best named ones, and the best of each smaller size, refitted on another objective."""
         ranked = self.ranked()
         smallest = {len(trial.loose.terms): trial for trial in reversed(ranked)}
         simpler = [trial for size, trial in smallest.items() if size < len(ranked[0].loose.terms)]
-        named = [trial for trial in ranked if self._names.cost(trial.sketch) < math.inf][:_NAMED_CARRIED_OVER]
+        leaders = [trial for trial in ranked[:_CARRIED_OVER] if trial.score < ranked[0].score + _HOPELESS]
         hall = Hall(shooting, self._names, self._budget, self._map)
         hall._fallback = self._fallback
-        for place, trial in enumerate(
-            dict.fromkeys(ranked[:count] + (named + simpler) * (count >= _CARRIED_OVER))
-        ):
+        hall.enter([Sketch.of([])], ranked[0].solution.paths, urgent=True)
+        for place, trial in enumerate(dict.fromkeys(leaders + self.named()[:_NAMED_CARRIED_OVER] + simpler)):
             hall.enter([trial.loose], trial.loose_solution.paths, urgent=place < 3)
         return hall
 

@@ -1,7 +1,7 @@
 """From what a user passes (arrays, lists of runs, a table or a file) to checked `Courses`."""
 
 import os
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from biosym._errors import InputError
 from biosym._expressions import identifiers
-from biosym._intake import LARGEST, as_table
+from biosym._intake import LARGEST, _is_identifier, as_table
 from biosym._tables import find_column, is_numeric, numeric_column
 from biosym.ode._courses import Courses
 
@@ -18,6 +18,7 @@ MAX_ROWS = 200_000
 MAX_RUNS = 2000
 MAX_VARIABLES = 12
 
+_UNLIKE_REPLICATES = 0.3  # of a state's variance
 _RUN, _TIME = "<run>", "<time>"
 
 
@@ -38,6 +39,8 @@ def gather(
         t, time = None, t
     if (t is None) == (time is None):
         raise InputError("Say when the readings were taken: either t, the times, or time, a column's name.")
+    X = list(X) if isinstance(X, np.ndarray) and X.ndim == 3 else X
+    t = list(t) if isinstance(t, np.ndarray) and t.ndim == 2 and min(t.shape) > 1 else t
     loose = dict(inputs) if isinstance(inputs, Mapping) else {}
     if inputs is not None and not loose and not all(isinstance(each, str) for each in names_in(inputs)):
         raise InputError("inputs takes column names, or a mapping from each input's name to its values.")
@@ -112,7 +115,7 @@ def state_columns(table: pd.DataFrame, X: Any, states: Any, taken: Sequence[Hash
     elif states is not None:
         chosen = {str(label): label for label in (find_column(table, name) for name in names_in(states))}
     else:
-        chosen = {str(label): label for label in others if not has_names(X) or is_numeric(table, label)}
+        chosen = {str(label): label for label in others if not has_names(X) or _holds_amounts(table, label)}
     if not chosen:
         raise InputError(
             "There is no numeric column beside the time. Add the readings, and name them with states."
@@ -123,6 +126,25 @@ def state_columns(table: pd.DataFrame, X: Any, states: Any, taken: Sequence[Hash
                 f"{label!r} is a state, and also the time, the run or an input. Give it one role."
             )
     return chosen
+
+
+def _holds_amounts(table: pd.DataFrame, label: Hashable) -> bool:
+    dated = table[label].ndim == 1 and table[label].dtype.kind in "mM"
+    return is_numeric(table, label) and not dated and label not in table.attrs.get("origins", {})
+
+
+def refuse_labels(table: pd.DataFrame, states: Iterable[Hashable]) -> None:
+    """A flask's number among the default states would be fitted as if it were a measurement."""
+    for label in states:
+        values = numeric_column(table, label)[0]
+        if (
+            _is_identifier(table, label, alone=False)
+            and np.count_nonzero(np.diff(np.sort(values))) < len(values) / 2
+        ):
+            raise InputError(
+                f"Column {label!r} looks like a label, not a measurement. If it tells the runs apart, name it "
+                "with run (--run on the command line); otherwise name the states."
+            )
 
 
 def has_names(X: Any) -> bool:
@@ -182,6 +204,8 @@ def read_courses(
     _check_inputs(courses)
     used = [time, *runs, *states.values(), *inputs.values()]
     unused = [label for label in table.columns if label not in used]
+    if unused and not runs:
+        _check_replicates(courses, unused)
     return replace(courses, notes=(*notes, *_remarks(courses, unused)))
 
 
@@ -241,6 +265,18 @@ def _check_inputs(courses: Courses) -> None:
                     f"The input {name!r} has several values at time {known.index[differs][0]:g}. "
                     "Name the column that tells the runs apart with run (--run on the command line)."
                 )
+
+
+def _check_replicates(courses: Courses, unused: Sequence[Hashable]) -> None:
+    """Readings at one time that differ about as much as all of them do come from different runs."""
+    table = pd.DataFrame(courses.readings)
+    groups = table.groupby(courses.times)
+    if len(table) > 1.5 * groups.ngroups and (groups.var().mean() > _UNLIKE_REPLICATES * table.var()).any():
+        raise InputError(
+            "Readings at the same time differ too much to be replicates. Name the column that tells the runs "
+            f"apart with run (--run on the command line), from: {', '.join(map(repr, unused))}. "
+            "If they are replicates, leave those columns out of the table."
+        )
 
 
 def _remarks(courses: Courses, unused: Sequence[Hashable]) -> list[str]:

@@ -10,6 +10,7 @@ from biosym.ode._shooting import Shooting
 
 _LEAST_DOF = 3
 _MISFIT_THAT_MATTERS = 0.03  # of the readings' spread
+_CLOSELY = 0.03  # of the variance: chaos can be followed this well for a stretch, but chance cannot
 _POOR = 2.5  # times the variance that a free curve leaves
 _BEYOND_DOUBT = 3.3  # standard errors of that ratio's logarithm
 
@@ -25,7 +26,11 @@ def objection(
         )
     if all(expr.is_number and expr.value == 0 for expr in fit.exprs):
         return Verdict("no_effect", "The readings show no change over time beyond their noise.")
-    noise = float(np.sum((shooting.noise.weights * free_residuals) ** 2)) / shooting.size
+    if not shooting.whole and fit.loss > _CLOSELY * shooting.spread:
+        return Verdict(
+            "poor_fit", "No equations follow whole runs, so a state, an input or chance is probably at work."
+        )
+    noise = shooting.loss_of(free_residuals) / shooting.size
     # The loss is of whitened residuals, which correlation in time makes no smaller than the raw ones.
     ratio = fit.loss / fit.dof / max(noise, 1e-300)
     error = math.sqrt(2 / fit.dof + 2 / max(shooting.size - freedom, 1))

@@ -7,15 +7,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biosym._expressions import Expr, evaluate
+from biosym._expressions import Expr, evaluate, symbol
 from biosym.ode._catalogue import Named, arrangements, meanings
+from biosym.ode._courses import Courses
 from biosym.ode._rates import Rate, Rates, expand
+from biosym.ode._records import SystemFit
 from biosym.ode._sketch import Sketch
 from biosym.ode._starts import match_slopes
+from biosym.operators import TABLE
 
 _SOME_NAMED_SYSTEM = 0.7  # nats: even odds that the truth is in the catalogue
 
 Signature = frozenset[tuple[int, object, bool]]  # each term's equation, family of rates, and whether it adds
+
+
+def name_of(fit: SystemFit, courses: Courses, paths: np.ndarray) -> str | None:
+    """The name of given equations, if the catalogue has a system with the same terms."""
+    values = np.hstack([np.abs(paths), courses.driven])
+    rates = Rates(values, [True] * values.shape[1], TABLE)
+    # Parameters are renamed too, since a user may well call one v0.
+    renamed = dict(zip(courses.variables, rates.variables, strict=True)) | {
+        name: f"#{name}" for name in fit.values
+    }
+    exprs = [expr.substitute({old: symbol(new) for old, new in renamed.items()}) for expr in fit.exprs]
+    sketch = Sketch.read(
+        dict(enumerate(exprs)), {renamed[name]: value for name, value in fit.values.items()}, rates
+    )
+    castings = Names(rates, len(exprs), favoured=False).of(sketch) if sketch else []
+    return castings[0].named.name if castings else None
 
 
 class Casting(NamedTuple):
@@ -39,7 +58,11 @@ class Casting(NamedTuple):
         """The positive parameters that come closest to these slopes, if any do."""
         starts, losses = match_slopes(self.exprs, self.names, variables, slopes, span, random, 48)
         usable = np.flatnonzero(np.all(starts > 0, axis=1) & (losses < np.inf))
-        return starts[usable[0]] if len(usable) else None
+        if not len(usable):
+            return None
+        values, places = starts[usable[0]], [self.names.index(name) for name in self.named.ascending]
+        values[places] = np.sort(values[places])
+        return values
 
 
 class Names:

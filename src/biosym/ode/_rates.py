@@ -39,14 +39,15 @@ _KINDS = (
         for n, cost in (("2", 2.0), ("3", 3.2), ("4", 3.2), ("n", 1.8))
     ),
     _Kind("u/(K + u + u**2/L)", 1.6),
-    _Kind("log(K/u)", 3.5, own=-2.5),
+    _Kind("u/(K**2 + u**2)", 3.0, False),
+    _Kind("log(K/u)", 3.8, own=0.3),
     _Kind("u**m", 2.0),
     _Kind("u*u**q", 1.8),
     _Kind("u**(2/3)", 3.6),
     _Kind("u**0.75", 4.6),
     _Kind("sqrt(u)", 4.2),
     _Kind("1/u", 5.5),
-    _Kind("exp(-u/W)", 3.2, False, own=-0.5),
+    _Kind("exp(-u/W)", 3.2, False, own=0.4),
     _Kind("exp(u/W)", 4.2, False, own=0.5),
     _Kind("1/(1 + exp((M - u)/W))", 2.6, False),
     _Kind("1/(1 + exp((u - M)/W))", 2.6, False),
@@ -61,8 +62,10 @@ _KINDS = (
     _Kind("sin(u - v)", 5.5, False),
     _Kind("sin(u)*cos(v)", 6.0, False),
 )
-_DEGREES = (1.2, 0.6, 1.2, 2.6, 5.0, 6.0)  # of a mass-action term
-_TIMES_ANOTHER = 0.6
+_DEGREES = (1.2, 0.6, 1.2, 2.6, 4.2, 5.0)  # of a mass-action term
+_PURE_POWER = 1.2  # three or more of one kind seldom meet
+_TIMES_ANOTHER = 0.6  # of the kind's own cost: the rarer a kind, the rarer its products
+_AMOUNT_AS_ANGLE = 3.0
 _NOVELTY = 2.5
 _OPERATORS = {"+": 0.8, "-": 0.8, "*": 0.0, "/": 0.7, "neg": 0.0, "**": 1.0, "exp": 1.5, "log": 1.8}
 _OTHER_OPERATOR = 2.5
@@ -109,7 +112,9 @@ class Rates:
             for chosen in monomials:
                 powers = [self._power(i, chosen.count(i)) for i in sorted(set(chosen))]
                 self._add(
-                    reduce(mul, powers) if powers else _ONE, cost + self._choice * degree, mass_action=True
+                    reduce(mul, powers) if powers else _ONE,
+                    cost + self._choice * degree + _PURE_POWER * (degree > 2 and len(powers) == 1),
+                    mass_action=True,
                 )
         for kind in _KINDS:
             self._add_kind(kind, varying)
@@ -129,7 +134,7 @@ class Rates:
             cost, family = kind.cost + self._choice * count, (kind.family or kind.text, chosen)
             self._add(expr, cost, chosen, (family, None))
             for other in varying if count == 1 and (few or kind.cost <= 1) else ():
-                extra = kind.own if other in chosen else _TIMES_ANOTHER + self._choice
+                extra = kind.own if other in chosen else min(_TIMES_ANOTHER * kind.cost, 1.8) + self._choice
                 self._add(times(self._power(other, 1), expr), cost + extra, chosen, (family, other))
 
     def _add(
@@ -140,12 +145,22 @@ class Rates:
         family: object = None,
         mass_action: bool = False,
     ) -> None:
+        cost += self._waves(expr)
         if cost < math.inf and self.allows(expr):
             inner = self._inner(expr)
             ranges = [_range(name, [self._values[:, i] for i in chosen], len(inner)) for name in inner]
             grid = np.array(list(product(*(each for each, _ in ranges))))
             limits = np.array([each for _, each in ranges]).reshape(-1, 4).T
             self._register(expr, cost, grid, limits, family, mass_action)
+
+    def _waves(self, expr: Expr) -> float:
+        """The extra cost of taking an amount for an angle. A wave of many cycles could match any wander."""
+        angles = {name for node in expr.walk() if node.op in ("sin", "cos") for name in node.symbols()}
+        places = [i for i, name in enumerate(self.variables) if name in angles]
+        steps = np.abs(np.diff(self._values[:, places], axis=0))
+        return _AMOUNT_AS_ANGLE * (
+            any(self.positive[i] for i in places) + 3 * bool(steps.size and steps.mean() > 0.6)
+        )
 
     def _inner(self, expr: Expr) -> tuple[str, ...]:
         return tuple(name for name in expr.symbols() if name not in self._probes)
@@ -198,7 +213,12 @@ class Rates:
                 return None
             start = np.array([[values[name] for name in inner]])
             limits = np.array([[-np.inf, np.inf, abs(each) or 1.0, 0] for each in start[0]]).reshape(-1, 4).T
-            found = self._register(expr, _NOVELTY + self._cost(expr), start, limits, None, False), inner
+            found = (
+                self._register(
+                    expr, _NOVELTY + self._cost(expr) + self._waves(expr), start, limits, None, False
+                ),
+                inner,
+            )
         rate, order = found
         if len(order) != len(rate.inner):
             return None

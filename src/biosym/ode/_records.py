@@ -16,6 +16,7 @@ class Study:
 
     `positive` says which states start above zero, and `pieces` how many segments each run was cut into.
     `held` lists the initial values that were given, each as its run, its state and its value.
+    A system that was saved with its readings `withheld` has zeros in their place.
     """
 
     courses: Courses
@@ -25,6 +26,7 @@ class Study:
     held: tuple[tuple[int, int, float], ...] = ()
     settings: Settings | None = None
     notes: tuple[str, ...] = ()
+    withheld: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,7 @@ class SystemFit:
     `initial` has a row for each run, and `restarts` one for each segment. `rmse` is for each state, of
     whole runs simulated from `initial`. `loss` is the weighted sum of squares on `dof` degrees of freedom.
     The rows of `limits` are each parameter's low, its high, its typical size, and 1 if it keeps its sign.
+    `intervals` are kept only where there are no readings to compute them from.
     """
 
     exprs: tuple[Expr, ...]
@@ -48,6 +51,7 @@ class SystemFit:
     score: float
     name: str | None = None
     meanings: dict[str, str] = field(default_factory=dict)
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def complexity(self) -> int:

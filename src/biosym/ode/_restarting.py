@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from biosym._expressions import Expr
+from biosym._records import Options
 from biosym.ode._shooting import (
     SCREEN,
     Shooting,
@@ -36,7 +37,12 @@ class Problem(NamedTuple):
 
 
 def best_of_many(
-    problem: Problem, whole: Shooting, free: Smooth, noise: str, random: np.random.Generator, effort: float
+    problem: Problem,
+    whole: Shooting,
+    free: Smooth,
+    options: Options,
+    random: np.random.Generator,
+    effort: float,
 ) -> tuple[Shooting, np.ndarray, Solution]:
     """The objective with its noise re-estimated, the parameters' limits, and the best solution."""
     courses = whole.courses
@@ -86,7 +92,7 @@ def best_of_many(
         shooting, best = longer, found
     for _ in range(2):
         equations = program._replace(limits=limits(best[0].values))
-        shooting = shooting.changed(renoised(shooting, equations, best[0], noise))
+        shooting = shooting.changed(renoised(shooting, equations, best[0], options))
         best = leaders([fit(shooting, each.values, each.paths, 60) for each in best[:3]])
         if best[0].loss == math.inf:
             break

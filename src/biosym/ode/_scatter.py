@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from biosym._records import Options
 from biosym.ode._courses import Courses
 
 # A misfit below this share of a state's level is no evidence: it may be rounding, or another integrator's error.
@@ -13,11 +14,14 @@ RESOLUTION = 1e-4
 _KNEES = {"proportional": (0.03, 0.01, 0.003, 0.001), "combined": (1.0, 0.3, 0.1)}
 _PREFERENCE_FOR_CONSTANT = 2.5  # nats
 _CORRELATION_COST = 3.0  # and 1 for each state
+_GROSS = 5.0  # standard deviations
+_OUTLIER_COST = 4.0
+_MOST_OUTLIERS = 0.05
 _MOST_CORRELATION = 0.98
 
 
 class Scatter(NamedTuple):
-    """`weights` is 1/sd for each row and state, and 0 with no reading. `carry` is the lag-1 correlation."""
+    """`weights` is 1/sd for each reading, and 0 for an outlier or a gap. `carry` is the lag-1 correlation."""
 
     kind: str
     weights: np.ndarray
@@ -25,51 +29,72 @@ class Scatter(NamedTuple):
     cost: float = 0.0  # minus the log likelihood, with the preference for constant noise
 
 
+class _Option(NamedTuple):
+    cost: float
+    sd: np.ndarray  # infinite for an outlier
+
+
 def scatter(
-    courses: Courses, paths: np.ndarray, residuals: np.ndarray, wanted: str, correlated: bool
+    courses: Courses, paths: np.ndarray, residuals: np.ndarray, options: Options, whole: bool
 ) -> Scatter:
-    """The likeliest noise of the `wanted` kind, or of any if that is "auto"."""
-    known = courses.readings[courses.seen]
-    counts = bool(np.all((known >= 0) & (known % 1 == 0)))
-    kinds = [wanted] if wanted != "auto" else ["constant", *_KNEES, *["poisson"] * counts]
+    """The likeliest noise that the options allow. Correlation shows only about `whole` simulated runs."""
+    known, states = courses.readings[courses.seen], range(paths.shape[1])
     residuals = np.where(courses.counted & (courses.censoring * residuals >= 0), residuals, 0.0)
-    options = []
-    for kind in kinds:
-        fits = [_state(courses, state, paths, residuals, kind) for state in range(paths.shape[1])]
-        cost = sum(cost for cost, _ in fits) + _PREFERENCE_FOR_CONSTANT * (kind != "constant")
-        options.append((cost, kind, np.column_stack([sd for _, sd in fits])))
-    cost, kind, sd = min(options, key=lambda option: option[0])
+    exact = bool(np.all(np.abs(residuals) <= RESOLUTION * courses.scales))
+    counts = bool(np.all((known >= 0) & (known % 1 == 0)))
+    kinds = ["constant", *([] if exact else [*_KNEES, *["poisson"] * counts])]
+    choices = []
+    for kind in kinds if options.noise == "auto" else [options.noise]:
+        fits = [_state(courses, state, paths, residuals, kind, options.robust) for state in states]
+        cost = sum(fit.cost for fit in fits) + _PREFERENCE_FOR_CONSTANT * (kind != "constant")
+        choices.append((cost, kind, np.column_stack([fit.sd for fit in fits])))
+    cost, kind, sd = min(choices, key=lambda choice: choice[0])
     weights = np.where(courses.seen, 1 / sd, 0.0)
-    errors = [each[counted] for each, counted in zip((weights * residuals).T, courses.counted.T, strict=True)]
-    carry = np.array([_correlation(each) for each in errors])
-    gain = (
-        -0.5 * courses.counted.sum(axis=0) @ np.log(1 - carry**2)
-        - _CORRELATION_COST
-        - np.count_nonzero(carry)
-    )
-    if correlated and gain > 0:
+    used = courses.counted & (weights > 0)
+    carry = np.array([_correlation((weights * residuals)[used[:, state], state]) for state in states])
+    gain = -0.5 * used.sum(axis=0) @ np.log(1 - carry**2) - _CORRELATION_COST - np.count_nonzero(carry)
+    if whole and options.robust and not exact and gain > 0:
         return Scatter(kind, weights, carry, cost - gain)
-    return Scatter(kind, weights, np.zeros(len(errors)), cost)
+    return Scatter(kind, weights, 0 * carry, cost)
 
 
 def _state(
-    courses: Courses, state: int, paths: np.ndarray, residuals: np.ndarray, kind: str
-) -> tuple[float, np.ndarray]:
+    courses: Courses, state: int, paths: np.ndarray, residuals: np.ndarray, kind: str, robust: bool
+) -> _Option:
     """Minus the log likelihood, and the standard deviation on each row."""
-    rows, scale, level = courses.counted[:, state], courses.scales[state], np.abs(paths[:, state])
+    rows, scale, level = (
+        np.flatnonzero(courses.counted[:, state]),
+        courses.scales[state],
+        np.abs(paths[:, state]),
+    )
     if kind in _KNEES:
         # Where a state crosses zero, a slight error in timing would otherwise get a huge weight.
         least = 0.01 if paths[:, state].min() < 0 else 0.0
         shapes = [np.hypot(level, knee * scale) for knee in _KNEES[kind] if knee >= least]
     else:
         shapes = [np.sqrt(scale * (level + 0.5)) if kind == "poisson" else np.full(len(level), scale)]
-    if not rows.any():
-        return 0.0, 0.05 * shapes[0]
+    if not len(rows):
+        return _Option(0.0, 0.05 * shapes[0])
     options = []
     for shape in shapes:
-        size = max(np.sqrt(np.mean((residuals[rows, state] / shape[rows]) ** 2)), RESOLUTION)
-        options.append((float(np.log(size * shape[rows]).sum()), size * shape))
-    return min(options, key=lambda option: option[0])
+        errors = residuals[rows, state] / shape[rows]
+        stray = _strays(errors, np.searchsorted(courses.edges, rows, "right")) & robust
+        sd = shape * max(np.sqrt(np.mean(errors[~stray] ** 2)), RESOLUTION)
+        cost = np.log(sd[rows[~stray]]).sum() + stray.sum() * (_OUTLIER_COST + np.log(scale))
+        sd[rows[stray]] = np.inf
+        options.append(_Option(float(cost), sd))
+    return min(options, key=lambda option: option.cost)
+
+
+def _strays(errors: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    """Gross errors that their neighbours do not share. At a run's start, one could be a quick transient."""
+    sizes = np.abs(errors)
+    usual = max(1.48 * float(np.median(sizes)), 10 * RESOLUTION)
+    beside = np.maximum(np.append(np.inf, sizes[:-1]), np.append(sizes[1:], 0.0))
+    stray = (
+        (sizes > (_GROSS + 30 / len(sizes)) * usual) & (sizes > 3 * beside) & (np.diff(runs, prepend=0) == 0)
+    )
+    return stray & (len(sizes) >= 12 and stray.sum() <= 1 + _MOST_OUTLIERS * len(sizes))
 
 
 def _correlation(errors: np.ndarray) -> float:

@@ -3,22 +3,22 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from biosym._expressions.derivatives import jacobian
-from biosym._records import Settings
+from biosym._records import Options, Settings
 from biosym._search.budget import Budget
 from biosym._search.interface import WORK_PER_SECOND, Task
 from biosym._search.shapes.strategy import Shapes
+from biosym.ode._adapting import lengthened, reweighted, trim, with_challengers_heard
 from biosym.ode._courses import Courses
 from biosym.ode._hall import Hall, Mapper, Trial
 from biosym.ode._naming import Names
 from biosym.ode._rates import Rates
 from biosym.ode._scatter import scatter
-from biosym.ode._shooting import Shooting, follows, ladder, renoised
+from biosym.ode._shooting import Shooting, ladder
 from biosym.ode._sketch import Flow, Form, Sketch
 from biosym.ode._smoothing import smooth
 from biosym.ode._subsets import Columns, Proposal, fill_in, propose
@@ -26,9 +26,13 @@ from biosym.ode._weak import Nodes, Reference, WeakForm
 
 _TRIED_PER_EQUATION = 10
 _WORTH_TRYING = 12.0  # nats behind the best proposal
-_SHAPE_SECONDS = 0.2  # for one equation at a time, at effort 1
+_SHAPE_SLOWNESS = 2  # a dense transform takes this much more time than the work that is counted
+_SHAPE_SECONDS = 0.1  # for one equation at a time, at effort 1
 _MOST_NOVEL_RATES = 40
-_LINEARISING = 30_000  # node evaluations for each node and state
+_NEAR_THE_NOISE = 1.3  # times the smoother's loss
+_FIRST_PRICE = 5.0  # of a parameter, in nats, on the smoothed readings
+_BEFORE_THE_LAST_CLIMB = 0.9  # of the budget
+_LINEARISING = 50_000  # node evaluations for each node and state
 
 
 def default_work(courses: Courses) -> float:
@@ -44,14 +48,14 @@ class Search:
         self,
         courses: Courses,
         settings: Settings,
-        noise: str,
+        options: Options,
         budget: Budget,
         mapper: Mapper,
         workers: int = 1,
     ) -> None:
         self.courses, self.settings, self.budget = courses, settings, budget
         self.smooth = smooth(courses)
-        self._noise, self._workers = noise, workers
+        self._options, self._workers = options, workers
         self._states = range(len(courses.states))
         self._random = np.random.default_rng(settings.seed)
         positive = [*self.smooth.positive, *(courses.driven.min(axis=0) >= 0)]
@@ -59,7 +63,7 @@ class Search:
         self._usual_rates = len(self.rates.all)
         self.names = Names(self.rates, len(courses.states), settings.known_laws)
         self.rungs = ladder(courses, self.smooth.freedom)
-        first = scatter(courses, self.smooth.paths, self.smooth.residuals, noise, correlated=False)
+        first = scatter(courses, self.smooth.paths, self.smooth.residuals, options, whole=False)
         self._shortest = Shooting(courses, first, self.smooth.positive, self.rungs[0])
         self.hall = Hall(self._shortest, self.names, budget, mapper)
         self.hall.enter([Sketch.of([])], self.smooth.paths, urgent=True)
@@ -68,11 +72,16 @@ class Search:
         self._adapted_to: tuple[float, Form] | None = None
 
     def run(self) -> None:
-        self._begin()
+        if not self._shortest.size:
+            return
+        firsts = self._begin()
+        self._descend(firsts)
         quiet, searched = 0, set[Form]()
         patience = self.settings.effort * (2 + 2 * len(self._states))
-        while self.budget.used < 1 and (quiet < patience or self.budget.seconds is not None):
-            self._adapt(quiet >= 2 or self.budget.used > 0.6)
+        while self.budget.used < (1 if self.hall.shooting.whole else _BEFORE_THE_LAST_CLIMB):
+            if quiet >= patience and self.budget.seconds is None:
+                break
+            self._adapt(late=quiet >= 3 or self.budget.used > 0.6)
             best = self.hall.best
             if quiet >= 2 and (best.loose.form not in searched or quiet % 8 == 0):
                 searched.add(best.loose.form)
@@ -81,12 +90,20 @@ class Search:
                 parent = min(self.hall.ranked()[:30], key=lambda trial: self._expanded[trial.loose.form])
                 self._expand(parent, coupled=self._expanded.total() % 3 != 1 or len(self._states) == 1)
                 self._expanded[parent.loose.form] += 1
+            if quiet == 1 and len(self._states) > 1:
+                self._descend(firsts)
             quiet = 0 if self.hall.best.score < best.score - 0.5 else quiet + 1
-        self._adapt(late=True)
-        self._hear_challengers()
 
-    def _begin(self) -> None:
-        """Proposals from the smoothed readings, then a descent one equation at a time."""
+    def conclude(self) -> None:
+        """Moves to whole runs if the best can follow them, and settles the noise."""
+        for last in (False, True):
+            trim(self.hall)
+            self.hall = lengthened(self.hall, self.rungs, leniently=True, searching=False)
+            if not last:
+                self.hall = with_challengers_heard(reweighted(self.hall, self._options), self._options)
+
+    def _begin(self) -> list[list[Proposal]]:
+        """Proposals from the smoothed readings, for each equation. Whole systems of them are entered."""
         paths, nodes = self.smooth.paths, Nodes(self._shortest, self.smooth.paths)
         variables, slopes = (
             np.hstack([paths, self.courses.driven])[nodes.rows],
@@ -97,23 +114,26 @@ class Search:
         forms = nodes.weak_forms(
             Reference(variables, slopes, still, []), paths, columns.sample(), coupled=False
         )
-        # The smoother's errors are correlated, so a term must earn more here than it will in the end.
-        options = [
-            self._propose(form, columns, i, [], 5.0 + 3.0 * (len(forms) > 1)) for i, form in enumerate(forms)
-        ]
-        for plain in (False, True):
+        options = [self._propose(form, columns, i, [], _FIRST_PRICE) for i, form in enumerate(forms)]
+        systems = []
+        for plain, most in ((False, math.inf), (True, math.inf), (True, 3), (True, 2)):
             firsts = [
-                next(each for each in own if not plain or all(flow.rate.mass_action for flow in each.flows))
+                next(each for each in own if len(each.subset) <= most and (each.plain or not plain))
                 for own in options
             ]
-            self._enter([Sketch.of(flow for each in firsts for flow in each.flows)], paths)
+            systems.append(Sketch.of(flow for each in firsts for flow in each.flows))
+        self._enter(systems, paths)
         if self.settings.known_laws and all(len(form.residuals) for form in forms):
             named = [fill_in(casting.terms, forms, columns) for casting in self.names]
             self.budget.spend(2_000_000 * len(named))
             self._enter([Sketch.of(flows) for flows in named if flows], paths)
+        return options
+
+    def _descend(self, options: list[list[Proposal]]) -> None:
+        """Tries the first proposals one equation at a time. Owing nothing to the best, they can free it."""
         for equation in self._states:
             system = self.hall.best.loose.flows
-            self._enter(self._children(system, equation, options[equation]), paths)
+            self._enter(self._children(system, equation, options[equation]), self.smooth.paths)
 
     def _propose(
         self, form: WeakForm, columns: Columns, equation: int, system: Sequence[Flow], price: float
@@ -121,7 +141,7 @@ class Search:
         proposals, work = propose(form, columns, equation, system, price)
         self.budget.spend(work)
         adds = "+" in self.settings.operators or "-" in self.settings.operators
-        return [each for each in proposals if adds or len(each.flows) < 2]
+        return [each for each in proposals if adds or len(each.subset) < 2]
 
     def _enter(self, sketches: Sequence[Sketch | None], paths: np.ndarray) -> list[Trial]:
         fresh = {sketch.form: sketch for sketch in sketches if sketch}
@@ -133,8 +153,8 @@ class Search:
         children: list[Sketch] = []
         sizes: set[int] = set()
         for proposal in proposals:
-            leads = len(proposal.flows) not in sizes and len(proposal.flows) <= len(proposals[0].flows) + 1
-            sizes.add(len(proposal.flows))
+            leads = len(proposal.subset) not in sizes and len(proposal.subset) <= len(proposals[0].subset) + 1
+            sizes.add(len(proposal.subset))
             close = (
                 proposal.score < proposals[0].score + _WORTH_TRYING
                 or len(children) < _TRIED_PER_EQUATION // 2
@@ -192,7 +212,7 @@ class Search:
 
     def _shapes(self, form: WeakForm, variables: np.ndarray, equation: int) -> Iterator[list[Flow]]:
         """What the search over formulas makes of a weak form. Its new rates join the usual ones."""
-        seconds = _SHAPE_SECONDS * (self.settings.effort if self.budget.seconds is None else 2.0)
+        seconds = _SHAPE_SECONDS * (self.settings.effort if self.budget.seconds is None else 4.0)
         whole = self.budget.seconds or self.budget.work / WORK_PER_SECOND
         budget = self.budget.part(min(0.5, seconds / whole / max(1 - self.budget.used, 1e-3)))
         seed = int(self._random.integers(2**31))
@@ -204,7 +224,9 @@ class Search:
             seed,
             self._workers,
         )
-        for candidate in Shapes().search(task)[:4]:
+        candidates = Shapes().search(task)
+        self.budget.spend(_SHAPE_SLOWNESS * budget.spent)
+        for candidate in candidates[:4]:
             if len(self.rates.all) < self._usual_rates + _MOST_NOVEL_RATES:
                 sketch = Sketch.read({equation: candidate.expr}, candidate.values, self.rates)
                 yield from [sketch.flows] if sketch else []
@@ -224,62 +246,19 @@ class Search:
         )
 
     def _adapt(self, late: bool) -> None:
-        """After a new best: estimates the noise from it, and moves to longer segments if it can follow them."""
-        best, shooting = self.hall.best, self.hall.shooting
-        if self._adapted_to == (late, best.loose.form):
+        """After a new best: longer segments if it can follow them, and its noise."""
+        before = self.hall
+        if self._adapted_to == (late, before.best.loose.form):
             return
-        hall = self.hall
-        for pieces in self.rungs[self.rungs.index(shooting.pieces) + 1 :]:
-            longer = hall.carried_to(shooting.changed(pieces=pieces), 3)
-            if not longer.trials or not follows(
-                hall.shooting, hall.best.solution, longer.shooting, longer.best.solution, late
-            ):
-                break
-            hall = longer
-        counted, best = self.courses.counted, hall.best
-        equations = best.loose.equations(len(self.rates.variables))
-        noise = renoised(hall.shooting, equations, best.loose_solution, self._noise)
-        moved = (
-            np.std(np.log(noise.weights[counted] / shooting.noise.weights[counted])) if counted.any() else 0
-        )
-        if hall is not self.hall or moved > 0.1 or np.abs(noise.carry - shooting.noise.carry).max() > 0.1:
-            carried = self.hall.carried_to(hall.shooting.changed(noise))
-            for trial in hall.ranked()[:3] if hall is not self.hall else ():
-                carried.enter([trial.loose], trial.loose_solution.paths, urgent=True)
-            if carried.trials:
-                self.hall = carried
-                self._tried = Counter(carried.trials.keys())
-                self._expanded.clear()
+        # Long segments tell good equations apart, but give poor ones nothing to improve on.
+        near = before.best.solution.loss < _NEAR_THE_NOISE * before.shooting.loss_of(self.smooth.residuals)
+        if near or late:
+            self.hall = lengthened(self.hall, self.rungs, leniently=late, searching=True)
+        self.hall = reweighted(self.hall, self._options)
+        if self.hall is not before:
+            self._tried = Counter(self.hall.trials.keys())
+            self._expanded.clear()
         self._adapted_to = (late, self.hall.best.loose.form)
-
-    def _hear_challengers(self) -> None:
-        """Scores the best named and simpler forms under the noise that each leaves, not only under the best's.
-
-        A flexible form can absorb the slow wander of real readings, and so make it look like evidence.
-        """
-        ranked, shooting = self.hall.ranked(), self.hall.shooting
-        named = [trial for trial in ranked if self.names.cost(trial.sketch) < math.inf][:2]
-        simpler = [trial for trial in ranked if len(trial.loose.constants) < len(ranked[0].loose.constants)][
-            :1
-        ]
-        heard = {}
-        for trial in dict.fromkeys([ranked[0], *named, *simpler]):
-            equations, own, fit = trial.sketch.equations(len(self.rates.variables)), shooting, trial.solution
-            for _ in range(2 if fit.loss < 5 * ranked[0].solution.loss else 0):
-                own = own.changed(renoised(own, equations, fit, self._noise))
-                fit = own.fit(equations, fit.values, fit.paths)
-                if fit.loss == math.inf:
-                    break
-                heard[trial] = own.score(fit.loss, len(fit.values), trial.structure) + own.noise.cost, own
-        winner = min(heard, key=lambda trial: heard[trial][0], default=ranked[0])
-        if winner is not ranked[0] and (carried := self.hall.carried_to(heard[winner][1])).trials:
-            carried.enter([winner.loose], winner.loose_solution.paths, urgent=True)
-            self.hall = carried
-        for trial, (score, _) in heard.items():
-            known, lead = (self.hall.trials.get(each.loose.form) for each in (trial, winner))
-            if known and lead:
-                fair = min(known.score, lead.score + score - heard[winner][0])
-                self.hall.trials[trial.loose.form] = replace(known, score=fair)
 
 
 def _replaced(system: Sequence[Flow], equation: int, flows: list[Flow]) -> Iterator[Sketch]:

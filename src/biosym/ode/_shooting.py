@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from biosym._expressions import Expr, symbol
 from biosym._fitting.formulas import Formula
 from biosym._fitting.objective import Objective, load_kernels
 from biosym._kernels.tokens import FIXED_TERM, TOKEN, token
+from biosym._records import Options
 from biosym.ode._courses import Courses
 from biosym.ode._scatter import RESOLUTION, Scatter, scatter
 
@@ -107,12 +108,15 @@ class Shooting:
         self.free = np.isnan(self._known)
         self._starts = int(self.free[np.isin(self.firsts, courses.edges)].sum())
 
-        counted = courses.counted
+        counted = courses.counted & (noise.weights > 0)
         weights, readings = noise.weights[counted], courses.readings[counted]
         levels = np.hypot(np.nan_to_num(courses.readings), 0.01 * courses.scales)[counted]
         self.size = int(counted.sum())
         self.floor = float(np.sum((RESOLUTION * weights * levels) ** 2)) + 1e-300
         self._precision = 1 / max(float(np.quantile(weights * levels, 0.9)) if self.size else 0.0, 20.0)
+        # The integrator's error builds up from cycle to cycle, and many readings would take it for a term.
+        cycles = float(np.max(courses.cycles / self.pieces))
+        self._precision /= max(1.0, cycles / 2) ** 1.5 * max(1.0, self.size / 600) ** 0.5
         self._objective = Objective(np.empty((self.size, 0)), readings, weights**2)
         turns = max(len(each) for each in courses.knots) / min(self.pieces)
         longest = int((stops - self.firsts).max())
@@ -154,12 +158,17 @@ class Shooting:
         means = np.sum(squares * readings, axis=0) / np.maximum(squares.sum(axis=0), 1e-300)
         return float(np.sum(squares * (readings - means) ** 2))
 
+    def loss_of(self, residuals: np.ndarray) -> float:
+        return float(np.sum((self.noise.weights * residuals) ** 2))
+
     def variance(self, solution: Solution) -> float:
         """The noise's variance in units of the weights."""
         return (solution.loss + self.floor) / max(self.size - self.nuisances - len(solution.values), 1)
 
     def score(self, loss: float, parameters: int, structure: float = 0.0) -> float:
         """The description length in nats."""
+        if not self.size:
+            return structure
         return float(
             self._objective.description_length(loss + self.floor, parameters + self._starts, structure)
         )
@@ -212,7 +221,7 @@ def ladder(courses: Courses, freedom: np.ndarray) -> list[list[int]]:
     return rungs
 
 
-def renoised(shooting: Shooting, equations: Equations, solution: Solution, wanted: str) -> Scatter:
+def renoised(shooting: Shooting, equations: Equations, solution: Solution, options: Options) -> Scatter:
     """The noise that these equations leave. With few readings, each kind is judged at its own fit."""
     courses, independent = shooting.courses, np.zeros(len(shooting.noise.carry))
 
@@ -225,18 +234,20 @@ def renoised(shooting: Shooting, equations: Equations, solution: Solution, wante
                     equations, fit.values, fit.paths
                 )
                 fit = refit if refit.loss < math.inf else fit
-            noise = scatter(courses, fit.paths, courses.readings - fit.paths, kind, shooting.whole)
+            noise = scatter(
+                courses, fit.paths, courses.readings - fit.paths, replace(options, noise=kind), shooting.whole
+            )
         return noise
 
-    first = settled(wanted, 0)
-    if wanted != "auto" or shooting.size > _ENOUGH_TO_TELL:
+    first = settled(options.noise, 0)
+    if options.noise != "auto" or shooting.size > _ENOUGH_TO_TELL:
         return first
-    options = [settled(kind, 2) for kind in dict.fromkeys(["constant", "proportional", first.kind])]
+    choices = [settled(kind, 2) for kind in dict.fromkeys(["constant", "proportional", first.kind])]
     # Uneven weights let a fit pass through its heaviest readings, which then seem to bear those weights out.
     fitted = shooting.nuisances + len(solution.values)
     flattery = _FLATTERY * fitted / max(shooting.size - fitted, 1)
-    options = [noise._replace(cost=noise.cost + flattery * (noise.kind != "constant")) for noise in options]
-    return min(options, key=lambda noise: noise.cost)
+    choices = [noise._replace(cost=noise.cost + flattery * (noise.kind != "constant")) for noise in choices]
+    return min(choices, key=lambda noise: noise.cost)
 
 
 def follows(short: Shooting, before: Solution, long: Shooting, after: Solution, leniently: bool) -> bool:
@@ -245,7 +256,7 @@ def follows(short: Shooting, before: Solution, long: Shooting, after: Solution, 
     saved = short.nuisances - long.nuisances
     if short.size * math.log(ratio) < saved * math.log(max(short.size, 8)):
         return True
-    return leniently and after.loss < 0.2 * long.spread and ratio < 5
+    return leniently and ratio < (5 if after.loss < 0.2 * long.spread else 1.5)
 
 
 @cache

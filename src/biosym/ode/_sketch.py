@@ -19,6 +19,7 @@ _TERM = 0.7
 _REUSED = 0.4  # a rate that another equation has already paid for
 _FOREIGN = 0.8  # a meeting of variables that changes a third
 _DRAINING = 1.5  # a loss that goes on when a positive state has run out
+_NO_CHANGE = 2.0  # the preference for no equation at all
 _ONE = number(1)
 
 
@@ -113,7 +114,7 @@ class Sketch:
 
     def cost(self, positive: Sequence[bool]) -> float:
         """The structure's cost in nats. A rate is paid for once, in the equation where it is most at home."""
-        total = self.surcharge
+        total = self.surcharge if self.terms else -_NO_CHANGE
         for rate in self.places:
             flows = [flow for flow in self.flows if flow.rate is rate]
             costs = [term_cost(flow.equation, rate) for flow in flows]

@@ -9,9 +9,10 @@ from biosym.ode._courses import Courses
 _MOST_WAVES = 120
 _MOST_ROWS = 1000  # of a run, to fit on
 _MARGIN = 0.25  # the cosines are flat at their ends, so those lie outside the run
-_PENALTIES = np.logspace(-18, 2, 41)
+_PENALTIES = np.logspace(-18, 4, 45)
 # Transients come first, so time may be stretched near the start; and noise may grow with the level.
-_STRETCHES = (1e-6, 8.0, 100.0)
+# The last basis is for oscillations with few readings to a cycle.
+_BASES = ((1e-6, 3.0), (8.0, 3.0), (100.0, 3.0), (1e-6, 0.5))  # the stretch, and how fast amplitudes fall
 _KNEES = (1e3, 0.3, 0.02, 1e-4)
 
 
@@ -45,14 +46,16 @@ def smooth(courses: Courses) -> Smooth:
             spare = max(1 - used / np.count_nonzero(~np.isnan(y)), 0.1)
             residuals[rows, state] = np.nan_to_num(y - paths[rows, state]) / np.sqrt(spare)
             freedom[run] = max(freedom[run], used)
-    scatter = np.sqrt((residuals**2).sum(axis=0) / np.maximum(courses.counted.sum(axis=0), 1))
-    lowest = np.where(courses.seen, courses.readings, 0.0).min(axis=0)
-    below = np.sum(np.where(courses.seen, paths, 0.0) < -0.5 * scatter, axis=0) / len(paths)
-    positive = (lowest >= 0) | (
-        (lowest > -4.5 * scatter) & (paths.min(axis=0) > -2 * scatter) & (below < 0.1)
-    )
-    least = np.maximum(0.1 * scatter, 1e-6 * courses.scales)
-    paths = np.where(positive & (paths <= 0) & ~courses.absent, least, paths)
+    positive = np.ones(len(courses.states), bool)
+    for state, rows in enumerate(courses.counted.T):
+        y, path = courses.readings[rows, state], paths[:, state]
+        lowest = np.argsort(path[rows])[: max(10, 2 * np.sum(y < 0))]
+        noise = np.sqrt(np.mean(residuals[rows, state][lowest] ** 2)) if len(y) else 0.0
+        if np.any(y < 0):
+            clearly = np.mean(path[rows] < -0.7 * noise) > 0.1 or path[rows].min() < -2.5 * noise
+            positive[state] = y.min() > -5 * noise and not clearly
+        if positive[state]:
+            path[(path <= 0) & ~courses.absent[:, state]] = max(0.1 * noise, 1e-6 * courses.scales[state])
     return Smooth(paths, slopes, residuals, positive, freedom)
 
 
@@ -61,16 +64,16 @@ class _Fitter:
         self._span = times[-1] - times[0]
         self._shares = (times - times[0]) / self._span
         self._orders = np.arange(1, min(_MOST_WAVES, 8 + 3 * len(np.unique(times)) // 4))
-        self._bases: dict[tuple[float, bytes], tuple[np.ndarray, ...]] = {}
+        self._bases: dict[tuple[float, float, bytes], tuple[np.ndarray, ...]] = {}
 
     def _angles(self, stretch: float, rows: np.ndarray | slice) -> np.ndarray:
         place = np.log1p(stretch * self._shares[rows]) / np.log1p(stretch)
         return np.outer(np.pi * (place + _MARGIN) / (1 + 2 * _MARGIN), self._orders)
 
-    def _basis(self, stretch: float, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-        key = stretch, rows.tobytes()
+    def _basis(self, stretch: float, fall: float, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        key = stretch, fall, rows.tobytes()
         if key not in self._bases:
-            waves = np.cos(self._angles(stretch, rows)) / self._orders**3
+            waves = np.cos(self._angles(stretch, rows)) / self._orders**fall
             middle = waves.mean(axis=0)
             self._bases[key] = middle, *np.linalg.svd(waves - middle, full_matrices=False)
         return self._bases[key]
@@ -85,21 +88,21 @@ class _Fitter:
         for knee in scale * np.array(_KNEES if y.min() > 0 else _KNEES[:-1]):
             bent = np.arcsinh(y / knee)
             centred, jacobian = bent - bent.mean(), np.log(np.hypot(y, knee)).sum() * (1 - 1 / len(y))
-            for stretch in _STRETCHES:
-                _, left, singular, _ = self._basis(stretch, rows)
+            for stretch, fall in _BASES:
+                _, left, singular, _ = self._basis(stretch, fall, rows)
                 along, ratios = left.T @ centred, 1 + singular**2 / _PENALTIES[:, None]
                 loss = np.sum((centred - left @ along) ** 2) + (along**2 / ratios).sum(axis=1)
                 costs = (len(y) - 1) / 2 * np.log(loss) + np.log(ratios).sum(axis=1) / 2 + jacobian
                 costs[(1 - 1 / ratios).sum(axis=1) > 0.8 * len(y)] = np.inf
-                options.append((costs.min(), knee, stretch, _PENALTIES[np.argmin(costs)]))
-        _, knee, stretch, penalty = min(options)
-        middle, left, singular, right = self._basis(stretch, rows)
+                options.append((costs.min(), knee, stretch, fall, _PENALTIES[np.argmin(costs)]))
+        _, knee, stretch, fall, penalty = min(options)
+        middle, left, singular, right = self._basis(stretch, fall, rows)
         bent = np.arcsinh(y / knee)
         amounts = right.T @ (singular / (singular**2 + penalty) * (left.T @ (bent - bent.mean())))
         angles = self._angles(stretch, slice(None))
-        curve = bent.mean() + (np.cos(angles) / self._orders**3 - middle) @ amounts
+        curve = bent.mean() + (np.cos(angles) / self._orders**fall - middle) @ amounts
         curve = np.clip(curve, bent.min() - np.ptp(bent), bent.max() + np.ptp(bent))
         pace = np.pi * stretch / ((1 + stretch * self._shares) * np.log1p(stretch) * (1 + 2 * _MARGIN))
-        slope = -(np.sin(angles) / self._orders**2) @ amounts * pace / self._span
+        slope = -(np.sin(angles) / self._orders ** (fall - 1)) @ amounts * pace / self._span
         used = 1 + float(np.sum(singular**2 / (singular**2 + penalty)))
         return knee * np.sinh(curve), knee * np.cosh(curve) * slope, used

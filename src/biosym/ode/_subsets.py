@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, product
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +20,23 @@ _KEPT = 24  # of each size
 _SAMPLE = 110
 
 
-class Proposal(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """Some columns, as one equation's right-hand side. Most are never tried, so are solved on demand."""
+
     score: float
-    flows: list[Flow]
+    subset: tuple[int, ...]
+    equation: int
+    columns: "Columns"
+    form: WeakForm
+
+    @property
+    def plain(self) -> bool:
+        return bool(self.columns.plain[list(self.subset)].all())
+
+    @cached_property
+    def flows(self) -> list[Flow]:
+        return _best_of(np.array([self.subset], dtype=int), self.equation, self.columns, self.form)[1]
 
 
 class Columns:
@@ -76,10 +91,16 @@ def propose(
             costs[columns.current[flow.rate]] = 0.5 + 0.5 * price
     own = [columns.current[f.rate] for f in system if f.equation == equation and f.rate in columns.current]
 
-    def misfit(loss: np.ndarray) -> np.ndarray:
-        return form.size / 2 * np.log(form.leftover + np.maximum(loss, 1e-14 * (target @ target)) + 1e-300)
+    spare = max(form.size - len(target), 0)
+    expected = max(form.leftover * len(target) / max(spare, 1), 1e-14 * (target @ target), 1e-300)
 
-    proposals, work = [Proposal(float(misfit(target @ target)), [])], matrix.size * len(columns.values) // 8
+    def misfit(loss: np.ndarray) -> np.ndarray:
+        """Minus the log likelihood. A loss beyond the noise is put down to a poor reference, and counts less."""
+        excess = np.maximum(loss / expected, 1e-9)
+        return len(target) / 2 * np.where((excess > 1) | (spare < 5), 1 + np.log(excess), excess)
+
+    proposals = [Proposal(float(misfit(target @ target)), (), equation, columns, form)]
+    work = matrix.size * len(columns.values) // 4
     beam: list[tuple[int, ...]] = [()]
     firsts = np.flatnonzero(np.diff(columns.indices, prepend=-1))
     stops = np.append(firsts[1:], len(costs))
@@ -97,7 +118,7 @@ def propose(
         totals = costs[chosen].sum(axis=1)[:, None] + costs
         scores = misfit(np.sum(residuals**2, axis=1)[:, None] - gains) + totals
         scores[np.ix_(np.sum(~columns.plain[chosen], axis=1) >= _MOST_BENT, ~columns.plain)] = np.inf
-        work += scores.size * (60 + len(target) * (size + 1) // 8)
+        work += 6_000_000 + scores.size * (150 + len(target) * (size + 1) // 4)
         best = np.minimum.reduceat(scores, firsts, axis=1)
         best[np.arange(len(beam))[:, None], np.searchsorted(firsts, chosen, "right") - 1] = np.inf
         plain = np.where(columns.plain[chosen].all(axis=1)[:, None] & columns.plain[firsts], best, np.inf)
@@ -116,13 +137,7 @@ def propose(
                 if len(fresh) == count:
                     break
         beam = [subset for _, subset in found.values()]
-        for score, subset in found.values():
-            amounts = np.linalg.lstsq(matrix[:, subset], target)[0] / norms[list(subset)]
-            flows = [
-                Flow(equation, columns.rates[each], amount, columns.inner[each])
-                for each, amount in zip(subset, amounts.tolist(), strict=True)
-            ]
-            proposals.append(Proposal(score, flows))
+        proposals += [Proposal(score, subset, equation, columns, form) for score, subset in found.values()]
         lowest = min(proposal.score for proposal in proposals)
         if (
             size >= len(own)
@@ -141,16 +156,27 @@ def fill_in(
         return None
     flows = []
     for equation, form in enumerate(forms):
-        rates, target = [rate for each, rate in terms if each == equation], form.target
-        subsets = np.array(list(product(*(options[rate] for rate in rates))))
-        matrices = (columns.values.T[subsets] @ form.transform.T).transpose(0, 2, 1)
-        norms = np.linalg.norm(matrices, axis=1) + 1e-300
-        amounts = np.linalg.pinv(matrices / norms[:, None]) @ target / norms
-        best = np.argmin(np.linalg.norm(np.einsum("smk,sk->sm", matrices, amounts) - target, axis=1))
-        for rate, column, amount in zip(rates, subsets[best].tolist(), amounts[best].tolist(), strict=True):
-            flows.append(Flow(equation, rate, amount, columns.inner[column]))
-            options[rate] = [column]
+        rates = [rate for each, rate in terms if each == equation]
+        subset, own = _best_of(
+            np.array(list(product(*(options[rate] for rate in rates)))), equation, columns, form
+        )
+        options |= {rate: [column] for rate, column in zip(rates, subset, strict=True)}
+        flows += own
     return flows
+
+
+def _best_of(
+    subsets: np.ndarray, equation: int, columns: Columns, form: WeakForm
+) -> tuple[list[int], list[Flow]]:
+    """The row of column numbers that explains the weak form best, and its flows."""
+    matrices = (columns.values.T[subsets] @ form.transform.T).transpose(0, 2, 1)
+    norms = np.linalg.norm(matrices, axis=1) + 1e-300
+    amounts = np.linalg.pinv(matrices / norms[:, None]) @ form.target / norms
+    best = np.argmin(np.linalg.norm(np.einsum("smk,sk->sm", matrices, amounts) - form.target, axis=1))
+    pairs = zip(subsets[best].tolist(), amounts[best].tolist(), strict=True)
+    return subsets[best].tolist(), [
+        Flow(equation, columns.rates[i], amount, columns.inner[i]) for i, amount in pairs
+    ]
 
 
 def _smallest(values: np.ndarray, count: int) -> list[int]:

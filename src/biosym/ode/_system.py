@@ -36,7 +36,7 @@ class System(Mapping[str, "Equation"]):
     def __init__(self, fit: SystemFit, study: Study, findings: Findings | None = None) -> None:
         self._fit, self._study, self._courses = fit, study, study.courses
         self._findings = findings or Findings(
-            [fit], [fit], [1.0], Verdict("ambiguous", "No form was compared.")
+            [fit], [fit], [1.0], Verdict("adequate", "No other form was compared.")
         )
 
     def __getitem__(self, state: str) -> Equation:
@@ -99,7 +99,28 @@ class System(Mapping[str, "Equation"]):
     @property
     def notes(self) -> tuple[str, ...]:
         """What was assumed about the data, and which rows were left out."""
-        return self._courses.notes + self._study.notes
+        strays = [
+            f"{state} at {time:g}{f' in run {run}' * (len(self.initial) > 1)}"
+            for run, time, state in self.outliers
+        ]
+        listed = ", ".join(strays[:8]) + f" and {len(strays) - 8} more" * (len(strays) > 8)
+        notes = [f"Outliers, left out of the fit: {listed}."] * bool(strays)
+        if (carry := self._study.noise.carry.max()) > 0:
+            notes.append(
+                f"The errors are correlated in time (up to {carry:.2f}); the intervals allow for that."
+            )
+        return (*self._courses.notes, *self._study.notes, *notes)
+
+    @property
+    def outliers(self) -> list[tuple[str, float, str]]:
+        """The run, the time and the state of each gross outlier. They count in `rmse`, but do not bend the fit."""
+        courses = self._courses
+        rows, states = np.nonzero(courses.seen & (self._study.noise.weights == 0))
+        runs = np.searchsorted(courses.edges, rows, "right") - 1
+        return [
+            (courses.runs[run], float(courses.times[row]), courses.states[state])
+            for run, row, state in zip(runs, rows, states, strict=True)
+        ]
 
     @cached_property
     def front(self) -> list[System]:

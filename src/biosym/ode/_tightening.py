@@ -13,7 +13,7 @@ import numpy as np
 from biosym.ode._sketch import ROUND, Link, Sketch
 
 # The prior odds of each coincidence, per unit of the constant's logarithm.
-_ODDS_OF_CONSERVED = {1.0: 3.0, 2.0: 0.1, 0.5: 0.1}  # by the ratio of the two coefficients
+_ODDS_OF_CONSERVED = {1.0: 3.0, 2.0: 0.05, 0.5: 0.05}  # by the ratio of the two coefficients
 _ODDS_OF_ONE = 1.2
 _ODDS_OF_EQUAL = 0.8  # to any other constant
 _SPECIAL_UNITS = 3.0  # nats, paid once

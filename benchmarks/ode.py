@@ -1,0 +1,193 @@
+"""Recovery of differential equations, beside PySINDy. docs/dynamics.md has the method and the figures.
+
+python benchmarks/ode.py odebench --time-limit 10 --pysindy
+python benchmarks/ode.py textbook --seeds 3 --known-laws
+python benchmarks/ode.py logistic --seeds 40
+python benchmarks/ode.py saturating --seeds 40 --known-laws
+"""
+
+import argparse
+import json
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy.integrate import LSODA
+
+from biosym._expressions import evaluate, parse
+from biosym.ode import discover_ode
+from biosym.symbolic import solved
+
+HERE = Path(__file__).parent
+FILES = {
+    "odebench": HERE.parents[1] / "shared/data/dynamics/odebench.json",
+    "textbook": HERE / "ode_systems.json",
+}
+
+Method = Callable[[list[np.ndarray], np.ndarray, int], list[str]]
+
+
+@dataclass(frozen=True)
+class Case:
+    """`noise` is a share: of each value if `kind` is "times" or "lognormal", or of the signal's spread."""
+
+    group: str
+    title: str
+    equations: list[str]
+    constants: dict[str, float]
+    starts: np.ndarray
+    t: np.ndarray
+    noise: float = 0.05
+    kind: str = "times"
+    missing: int = 0
+
+    def paths(self, starts: np.ndarray) -> np.ndarray:
+        return np.array([simulate(self.equations, self.constants, start, self.t) for start in starts])
+
+    def readings(self, clean: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        errors = random.normal(0, self.noise, clean.shape)
+        noisy = {
+            "times": clean * (1 + errors),
+            "lognormal": clean * np.exp(errors),
+            "plus": clean + errors * clean.std(axis=(0, 1)),
+        }
+        readings = noisy[self.kind]
+        readings.flat[random.choice(readings.size, self.missing, replace=False)] = np.nan
+        return readings
+
+
+def simulate(
+    equations: list[str], constants: dict[str, float], start: np.ndarray, t: np.ndarray
+) -> np.ndarray:
+    """Apart from the product's own simulation, and the same for every method. NaN after a failure."""
+    exprs, paths = [parse(text) for text in equations], np.full((len(t), len(start)), np.nan)
+
+    def slopes(_: float, states: np.ndarray) -> list[np.ndarray]:
+        return [evaluate(expr, constants | {f"x{i}": x for i, x in enumerate(states)}) for expr in exprs]
+
+    solver = LSODA(slopes, t[0], start, t[-1], rtol=1e-9, atol=1e-11)
+    for _ in range(20_000):
+        if solver.status != "running" or solver.step() or not np.all(np.abs(solver.y) < 1e12):
+            break
+        if (passed := (solver.t_old <= t) & (t <= solver.t)).any():
+            paths[passed] = solver.dense_output()(t[passed]).T
+    return paths
+
+
+def cases(suite: str, points: int, noise: float, kind: str) -> Iterator[Case]:
+    if suite == "logistic":
+        t, constants = np.linspace(0, 10, 100), {"r": 0.8, "K": 10.0}
+        case = Case("", "logistic", ["r*x0*(1 - x0/K)"], constants, np.array([[0.5]]), t, kind="plus")
+        yield from (replace(case, group=f"{share:.0%} noise", noise=share) for share in (0.07, 0.17, 0.3))
+    elif suite == "saturating":
+        t, starts = np.array([0, 1, 2, 4, 6, 9, 12, 16, 20, 25, 30, 40.0]), np.array([[5.0], [15], [30]])
+        yield Case(suite, suite, ["-V*x0/(K + x0)"], {"V": 1.0, "K": 8.0}, starts, t, 0.1, "lognormal", 4)
+    else:
+        for row in json.loads(FILES[suite].read_text()):
+            yield Case(
+                suite,
+                f"{row['id']} {row['description'][:36]}",
+                [text.replace("x_", "x") for text in row["equations"]],
+                {f"c_{i}": value for i, value in enumerate(row["constants"])},
+                np.array(row["initial_conditions"], dtype=float),
+                np.linspace(*row["time_span"], points),
+                noise,
+                kind,
+            )
+
+
+def in_form(case: Case, found: list[str], clean: np.ndarray) -> list[bool]:
+    """Judged on states near the trajectories, but off them, where a conserved total cannot hide a wrong term."""
+    points = np.resize(clean, (600, clean.shape[-1]))
+    points = points * np.random.default_rng(0).uniform(0.96, 1.0, points.shape)
+    verdicts = []
+    for text, truth in zip(found, case.equations, strict=True):
+        law = parse(truth)
+        constants = {name: value for name, value in case.constants.items() if name in law.symbols()}
+        spread = np.std(evaluate(law, constants | {f"x{i}": x for i, x in enumerate(points.T)}))
+        options = {
+            "noise": case.noise * spread,
+            "points": clean[..., 0].size,
+            "offset": False,
+            "time_limit": 2.0,
+        }
+        verdicts.append(bool(solved(text, law, points, parameters=constants, **options)))
+    return verdicts
+
+
+def r_squared(case: Case, found: list[str], start: np.ndarray, truth: np.ndarray) -> float:
+    """Over all states together, so that each counts by its variance."""
+    errors = simulate(found, {}, start, case.t) - truth
+    return float(
+        np.nan_to_num(1 - np.sum(errors**2) / np.sum((truth - truth.mean(axis=0)) ** 2), nan=-np.inf)
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("suite", choices=[*FILES, "logistic", "saturating"])
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--only", type=int, nargs="+", help="places in the suite, from 1")
+    parser.add_argument("--points", type=int, default=150, help="in each run of odebench or textbook")
+    parser.add_argument("--noise", type=float, default=0.05, help="likewise; a share of each value")
+    parser.add_argument("--additive", action="store_true", help="make it a share of each state's spread")
+    parser.add_argument("--effort", type=float, default=1.0)
+    parser.add_argument("--time-limit", type=float)
+    parser.add_argument("--known-laws", action="store_true")
+    parser.add_argument("--pysindy", action="store_true", help="also run PySINDy, from the pysindy extra")
+    parser.add_argument("--quiet", action="store_true", help="print only the totals")
+    options = parser.parse_args()
+
+    def ours(X: list[np.ndarray], t: np.ndarray, seed: int) -> list[str]:
+        settings = {name: getattr(options, name) for name in ("effort", "time_limit", "known_laws")}
+        system = discover_ode(X, [t] * len(X), seed=seed, workers=1, progress=False, **settings)
+        return [equation.expression for equation in system.values()]
+
+    methods: dict[str, Method] = {"biosym": ours}
+    if options.pysindy:
+        from ode_pysindy import weak_sindy
+
+        methods["PySINDy"] = weak_sindy
+    t = np.linspace(0, 1, 20)
+    discover_ode(np.exp(-t), t, workers=1)  # compiles, off the clock
+    results: dict[tuple[str, str], list[tuple[list[bool], bool, float]]] = {}
+    for place, case in enumerate(
+        cases(options.suite, options.points, options.noise, "plus" if options.additive else "times"), 1
+    ):
+        if options.only and place not in options.only:
+            continue
+        clean = case.paths(case.starts)
+        fresh = 0.35 * case.starts[0] + 0.65 * case.starts[1] if len(case.starts) > 1 else 3 * case.starts[0]
+        truth = case.paths(fresh[None])[0]
+        for seed in range(options.first_seed, options.first_seed + options.seeds):
+            readings = list(case.readings(clean, np.random.default_rng([seed, place])))
+            for name, method in methods.items():
+                began = time.process_time()
+                found = method(readings, case.t, seed)
+                seconds = time.process_time() - began
+                forms, fit = in_form(case, found, clean), r_squared(case, found, fresh, truth)
+                results.setdefault((case.group, name), []).append((forms, fit > 0.9, seconds))
+                if not options.quiet:
+                    short = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.3g}", "; ".join(found))
+                    marks = "".join("-+"[each] for each in forms)
+                    print(
+                        f"{name:8}{case.title:40}{marks:5}{max(fit, -9):6.2f}{seconds:5.1f} s  {short}",
+                        flush=True,
+                    )
+    for (group, name), rows in results.items():
+        forms, fits, seconds = zip(*rows, strict=True)
+        print(
+            f"{group}, {name}: {sum(map(all, forms))} of {len(rows)} systems and {sum(map(sum, forms))} of "
+            f"{sum(map(len, forms))} equations in form; {sum(fits)} with R2 > 0.9 from a new start; "
+            f"CPU seconds: median {np.median(seconds):.2f}, most {max(seconds):.2f}"
+        )
+
+
+if __name__ == "__main__":
+    main()
