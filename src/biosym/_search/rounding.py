@@ -34,11 +34,16 @@ def with_round_constants(candidate: Candidate, task: Task) -> Candidate | None:
             trials, key=lambda t: abs(t[2] / best.values[t[0]] - 1) * t[3] ** 2
         ):
             formula = Formula(candidate.expr, task.inputs, held=[*exact, name])
-            start = best.values | {name: value}
-            fits = formula.fit(objective, np.array([start[each] for each in formula.names]), _REFIT)
+            starts = [best.values | {name: value * shift} for shift in (1.0, 1 + _WITHIN, 1 - _WITHIN)]
+            fits = formula.fit(
+                objective, np.array([[s[each] for each in formula.names] for s in starts]), _REFIT
+            )
             loss, structure = float(fits.losses[0]), best.structure + cost
-            score = float(objective.description_length(loss, len(start) - len(exact) - 1, structure))
-            if score < best.score:
+            score, *beside = objective.description_length(
+                fits.losses, len(best.values) - len(exact) - 1, structure
+            ).tolist()
+            # A value that the data leave loose is near some round number whatever its truth.
+            if score < best.score and min(beside) > score + 3:
                 exact[name] = written
                 values = dict(zip(formula.names, fits.values[0].tolist(), strict=True))
                 best = replace(best, values=values, loss=loss, structure=structure, score=score)

@@ -1,7 +1,9 @@
 """Fitting batches on several cores. Kernels release the GIL, so threads do, and nothing is forked or pickled."""
 
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -17,7 +19,9 @@ class Workers:
     """Once the budget's clock runs out, or Ctrl-C is pressed, fits that have not begun count as failed."""
 
     def __init__(self, count: int, budget: Budget) -> None:
-        self._pool = ThreadPoolExecutor(count, "biosym") if count > 1 else None
+        # The calling thread is a worker too, whenever it has to wait.
+        self._pool = ThreadPoolExecutor(count - 1, "biosym") if count > 1 else None
+        self._queue: deque[tuple[Future[int], Callable[[], int]]] = deque()
         self.budget = budget
 
     def __enter__(self) -> Self:
@@ -47,5 +51,25 @@ class Workers:
         if self._pool is None:
             fits = Fits(losses, sizes, sum(map(task, parts)))
             return lambda: fits
-        futures = [self._pool.submit(task, part) for part in parts]
-        return lambda: Fits(losses, sizes, sum(future.result() for future in futures))
+        futures = [Future[int]() for _ in parts]
+        for future, part in zip(futures, parts, strict=True):
+            self._queue.append((future, partial(task, part)))
+            self._pool.submit(self._do_next)
+
+        def result() -> Fits:
+            while not all(future.done() for future in futures) and self._do_next():
+                pass
+            return Fits(losses, sizes, sum(future.result() for future in futures))
+
+        return result
+
+    def _do_next(self) -> bool:
+        try:
+            future, task = self._queue.popleft()
+        except IndexError:
+            return False
+        try:
+            future.set_result(task())
+        except Exception as error:
+            future.set_exception(error)
+        return True

@@ -18,6 +18,7 @@ from biosym._search.shapes.library import Library
 from biosym._search.shapes.relaxing import relaxations, spreads
 from biosym._search.shapes.screening import Batch, Results, Screen
 from biosym._search.shapes.shape import Shape, columns, normalise
+from biosym._search.shapes.sums import sparse_sums
 from biosym._search.workers import Workers
 
 _SCREEN = Effort(starts=1, probes=8, steps=16, tolerance=1e-3)
@@ -34,6 +35,7 @@ _SCHEDULE = [(NEAR, True), (WIDE, False), (NEAR, False), (WIDE, True), (NEAR, Fa
 _FAR_SLICE = 250  # children a round, and twice that with several inputs
 _QUIET_ROUNDS = 12  # enough for a chain of simplifications to show any gain
 _RELAXED_INPUTS = 10
+_SUMS_UP_TO = 2000  # rows
 
 
 class ShapeSearch:
@@ -176,7 +178,10 @@ class ShapeSearch:
             rounded = (shrinking.with_round_powers(each, within) for each in fitted for within in (0.1, 0.5))
             self._keep(self.screen.start(*self._unseen(rounded), _CAREFUL, Workers(1, workers.budget))())
 
-        spread = self._unseen(spreads(shape, self._library, inputs))
+        shapes = list(spreads(shape, self._library, inputs))
+        if not columns(shape) and self._objective.groups is None and len(self._objective.y) <= _SUMS_UP_TO:
+            shapes += dict.fromkeys(sparse_sums(self._objective, self._library, inputs))
+        spread = self._unseen(shapes)
         self.screen.later(self.screen.start(*spread, _CAREFUL, workers), self._keep)
         batch = Batch(self._encoder, map(normalise, relaxations(shape, self._library, inputs, self._random)))
         allowed = np.flatnonzero(batch.costs < math.inf)

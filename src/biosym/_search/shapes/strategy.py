@@ -22,7 +22,7 @@ from biosym._search.shapes.growing import distributions
 from biosym._search.shapes.library import Library
 from biosym._search.shapes.screening import Results
 from biosym._search.shapes.search import ShapeSearch
-from biosym._search.shapes.shape import Factor, Shape, Term, normalise
+from biosym._search.shapes.shape import Factor, Shape, Term, all_terms, normalise
 from biosym._search.workers import Workers
 
 _SAMPLES = (256, 1024, 4096, 32768)
@@ -149,6 +149,8 @@ def _candidate(shape: Shape, task: Task, encoder: Encoder, exact: bool = False) 
 def _multiplied_out(candidate: Candidate, task: Task, encoder: Encoder) -> Candidate | None:
     """The same curve without its outer brackets, whose factoring can hide round coefficients."""
     terms = candidate.state
+    if len(candidate.values) == 1 and all(term.free or abs(term.value) == 1 for term in all_terms(terms)):
+        return None
     while (opened := next(distributions(terms), None)) and len(opened) <= 6:
         terms = opened
     if terms is candidate.state:
