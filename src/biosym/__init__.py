@@ -4,12 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from biosym._batch import discover_each as discover_each
     from biosym._discover import discover as discover
     from biosym._errors import InputError as InputError
     from biosym._fit import fit as fit
     from biosym._results import Front as Front
     from biosym._results import Model as Model
     from biosym._results import Parameter as Parameter
+    from biosym._storage import load as load
     from biosym._tables import read_table as read_table
 
 # Names load on first use, so that the command's help and a plain import stay quick.
@@ -19,7 +21,9 @@ _HOMES = {
     "Model": "_results",
     "Parameter": "_results",
     "discover": "_discover",
+    "discover_each": "_batch",
     "fit": "_fit",
+    "load": "_storage",
     "read_table": "_tables",
 }
 _MODULES = ["benchmark", "datasets", "laws", "ode", "operators", "sampling", "symbolic"]

@@ -39,11 +39,11 @@ def fit_options(
     return Options(noise, bool(robust), names)
 
 
-def worker_count(workers: int | None) -> int:
+def worker_count(workers: int | None, useful: int = _USEFUL_WORKERS) -> int:
     if workers is not None:
         return min(_whole("workers", workers, 1), 256)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _USEFUL_WORKERS)
+    return min(cores, useful)
 
 
 def _positive(name: str, value: Any) -> float:

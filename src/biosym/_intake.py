@@ -43,6 +43,7 @@ _IDENTIFIER_WORDS |= {
     "obs",
     "rownames",
 }
+_PLATE_EXTRAS = ("value", "channel", "temperature", "raw", "percent_of_control")
 _QUANTITY = re.compile(r"^(t|x\d*)$|time|day|hour|week|month|year|min|age|dose|conc|temp|cycle|generation")
 
 
@@ -93,6 +94,8 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = N
                 f"{name!r} is the same in every row, so no law can {'explain' if name == response else 'use'} it."
             )
     unused = [label for label in table.columns if label not in (*taken, *labels)]
+    if plate_column(table, "well") is not None:
+        unused = _check_plate(table, unused, usable, notes)
     if hidden := [repr(label) for label in unused if _may_hide_groups(table[label])]:
         notes.append(f"Not used: {', '.join(hidden)}. If these label groups, their rows are pooled here.")
 
@@ -118,6 +121,37 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = N
         groups=groups,
         labels=() if present is None else tuple(group_labels[int(code)] for code in present),
     )
+
+
+def plate_column(table: pd.DataFrame, name: str) -> Hashable:
+    """The label of the one column with this name in any case, or None."""
+    found = [label for label in table.columns if str(label).strip().lower() == name]
+    return found[0] if len(found) == 1 else None
+
+
+def _beside_readings(table: pd.DataFrame) -> list[Hashable]:
+    """A plate's columns that describe or restate its readings."""
+    if plate_column(table, "well") is None or plate_column(table, "value") is None:
+        return []
+    return [label for name in _PLATE_EXTRAS if (label := plate_column(table, name)) is not None]
+
+
+def _check_plate(
+    table: pd.DataFrame, unused: list[Hashable], usable: np.ndarray, notes: list[str]
+) -> list[Hashable]:
+    """Refuses to pool channels, and says when wells are pooled. Returns the other unused columns."""
+    well, channel = plate_column(table, "well"), plate_column(table, "channel")
+    if channel in unused and len(names := table[channel][usable].unique()) > 1:
+        raise InputError(
+            f"The plate has {len(names)} channels ({', '.join(map(str, names[:12]))}), which measure different "
+            f"things. Keep one, as with --where '{channel}={names[0]}', or fit each curve with `biosym batch`."
+        )
+    if well in unused and 1 < (wells := table[well][usable].nunique()) < usable.sum():
+        notes.append(
+            f"The readings of {wells:,} wells are pooled. To fit each on its own, use `biosym batch` or "
+            "discover_each."
+        )
+    return [label for label in unused if label not in (well, *_beside_readings(table))]
 
 
 def _clean_curve(X: Any, y: Any) -> Data | None:
@@ -229,8 +263,10 @@ def _named_inputs(table: pd.DataFrame, x: Any, y_label: Hashable) -> list[Hashab
 def _other_columns(
     table: pd.DataFrame, taken: Sequence[Hashable], named: bool, notes: list[str]
 ) -> list[Hashable]:
-    others = [label for label in table.columns if label not in taken]
-    labels = [label for label in others if is_numeric(table, label)] if named and len(others) > 1 else others
+    passed_over = (*taken, *_beside_readings(table))
+    others = [label for label in table.columns if label not in passed_over]
+    choice = named and (len(others) > 1 or len(passed_over) > len(taken))
+    labels = [label for label in others if is_numeric(table, label)] if choice else others
     if not labels:
         raise InputError("There is no numeric column beside the response. Add the input, and name it with x.")
     if named:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import typer
 
+from biosym._cli.batch import batch
 from biosym._cli.benchmark import benchmark
 from biosym._cli.discover import discover
 from biosym._cli.fit import fit, laws
@@ -24,6 +25,7 @@ _COMMANDS: list[Callable[..., None]] = [
     fit,
     laws,
     ode,
+    batch,
     inspect,
     benchmark,
 ]

@@ -49,9 +49,7 @@ def fit(
         table,
         y,
         x=x or None,
-        start=_assignments(start, float, "--start Km=0.5"),
-        fixed=_assignments(fixed, float, "--fixed n=1"),
-        bounds=_assignments(bounds, _ends, "--bounds Km=0:10"),
+        **parameter_options(start, fixed, bounds),
         weights=weights,
         noise=noise,
         robust=robust,
@@ -80,6 +78,14 @@ def laws(law: Annotated[str, typer.Argument(help="A law's key, or all.")]) -> No
     ]
     lines += [f"  {name} = {each.formula}: {each.definition}" for name, each in found.derived.items()]
     sharing.show("\n".join(lines))
+
+
+def parameter_options(start: Start, fixed: Fixed, bounds: Bounds) -> dict[str, Any]:
+    return {
+        "start": _assignments(start, float, "--start Km=0.5"),
+        "fixed": _assignments(fixed, float, "--fixed n=1"),
+        "bounds": _assignments(bounds, _ends, "--bounds Km=0:10"),
+    }
 
 
 def _ends(text: str) -> tuple[float | None, ...]:

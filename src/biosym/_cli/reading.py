@@ -62,19 +62,19 @@ Encoding = Annotated[
 
 
 def load_table(
-    file: str,
+    file: File,
     *,
-    sheet: str | None = None,
-    layout: str | None = None,
-    blank: str | None = None,
-    control: str | None = None,
-    where: list[str] | None = None,
-    decimal: str | None = None,
-    day_first: bool | None = None,
-    time_unit: str | None = None,
-    header: int | None = None,
-    wide: bool | None = None,
-    encoding: str | None = None,
+    sheet: Sheet = None,
+    layout: Layout = None,
+    blank: Blank = None,
+    control: Control = None,
+    where: Where = None,
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
+    time_unit: TimeUnit = None,
+    header: Header = None,
+    wide: Wide = None,
+    encoding: Encoding = None,
 ) -> "pd.DataFrame":
     """Read the file, apply the plate map and keep the rows asked for. `attrs["notes"]` says what was done."""
     from biosym._tables import read_table, select_rows

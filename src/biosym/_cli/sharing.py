@@ -30,6 +30,9 @@ Seed = Annotated[int, typer.Option(help="One seed gives one result.")]
 Effort = Annotated[float, typer.Option(help="Multiplies the amount of search.")]
 TimeLimit = Annotated[float | None, typer.Option(metavar="SECONDS", help="Search for this long instead.")]
 Workers = Annotated[int | None, typer.Option(help="Cores to use; by default all, up to 8.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster that has this scheduler.")
+]
 KnownLaws = Annotated[bool, typer.Option(help="Whether the named laws compete with the discovered shapes.")]
 Noise = Annotated[
     str, typer.Option(metavar="MODEL", help="auto, constant, proportional, combined or poisson.")
@@ -46,10 +49,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
 def reads_table(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command FILE and the options for reading it, in place of its first parameter, the table."""
-    file, *options = (
-        option.replace(annotation=getattr(reading, name.title().replace("_", "")))
-        for name, option in inspect.signature(reading.load_table).parameters.items()
-    )
+    file, *options = inspect.signature(reading.load_table).parameters.values()
     own = list(inspect.signature(command).parameters.values())[1:]
 
     @functools.wraps(command)

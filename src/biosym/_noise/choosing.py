@@ -67,7 +67,7 @@ def choose_noise(
         best = min(map(logged.refit, others), key=lambda fit: fit.score)
         trials += [(best, "proportional")] * (not auto or _has_scatter(logged, best, _LEAST_DOF))
     choices = [choice for fit, kind in trials if (choice := settle(plain, fit, kind, options.robust))]
-    return min(choices, key=_nats) if len(choices) > 1 else next(iter(choices), None)
+    return min(choices, key=total_nats) if len(choices) > 1 else next(iter(choices), None)
 
 
 def carry_over(choice: Choice, plain: Likelihood, fit: Fit, options: Options) -> Choice:
@@ -203,10 +203,10 @@ def _with_correlation(likelihood: Likelihood, fit: Fit) -> Choice:
     )
     correlation = float(_CORRELATIONS[np.argmin(nats + volumes)])
     correlated = Likelihood(likelihood.all_rows, replace(likelihood.noise, correlation=correlation))
-    return min([(likelihood, fit), (correlated, correlated.refit(fit))], key=_nats)
+    return min([(likelihood, fit), (correlated, correlated.refit(fit))], key=total_nats)
 
 
-def _nats(choice: Choice) -> float:
+def total_nats(choice: Choice) -> float:
     """The description length of all the readings, in terms that compare across noise models."""
     likelihood, fit = choice
     noise, y, size = likelihood.noise, likelihood.all_rows.y, likelihood.size

@@ -1,4 +1,4 @@
-"""Time read_table beside pandas.read_csv on simulated 100 MB files: python tests/tables/benchmark.py"""
+"""Time read_table beside pandas.read_csv on simulated 100 MB files: python benchmarks/tables.py"""
 
 import tempfile
 import time

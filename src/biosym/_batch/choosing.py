@@ -1,0 +1,162 @@
+"""The law that suits most of a channel's curves, from a trial on some of them."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from biosym._batch.curves import Curves
+from biosym._batch.fitting import CLEAR_NATS, fit_plan, nats, search, unfit
+from biosym._batch.plan import Plan, Request
+from biosym._errors import InputError
+from biosym._inference.catalogue import applicable, input_kind, suits
+from biosym._inference.hypotheses import fit_laws
+from biosym._noise.likelihood import Likelihood
+from biosym._records import Data, Noise
+from biosym.laws import CATALOGUE
+from biosym.operators import SETS
+
+Mapper = Callable[[Callable[..., Any], list[tuple[Any, ...]]], Iterator[Any]]
+
+SEARCHED, TRIED = 8, 24
+_LOOKED_AT = 400
+_NAMED, _UNNAMED = 8, 4
+_MOST = 0.6
+_MOST_REGRET = (
+    15.0  # nats; a curve that needs another law should not choose between those that it does not need
+)
+_BASELINE_SHARE = 0.25
+_ROUGH_MISFIT = 0.06  # of the range
+_PARAMETER_PRICE = 0.3  # in log(rmse)
+
+
+class Trial(NamedTuple):
+    """One law on one curve. `nats` leaves out `structure`, the law's own cost, which a batch pays only once."""
+
+    nats: float = math.inf
+    structure: float = 0.0
+    rmse: float = math.inf
+    share: float = math.inf
+    count: int = 0
+    correlated: bool = False
+    baseline: bool = False
+    flat: bool = False
+
+
+def plan_for(curves: Curves, channel: int, request: Request, mapper: Mapper) -> Plan:
+    sample = list(islice(_lively(curves, channel), TRIED))
+    if request.law is not None:
+        plans = [Plan(request.law)]
+    else:
+        plans = _candidates(list(mapper(propose, [(data, request) for data in sample[:SEARCHED]])))
+    if not plans or not sample:
+        return Plan(request.law or "")
+    trials = list(mapper(try_plans, [(data, plans, request) for data in sample]))
+    trials = [row for row in trials if any(each.nats < math.inf and not each.flat for each in row)]
+    if not trials:
+        return Plan(request.law or "")
+    best = _suiting_most(plans, trials, input_kind(sample[0]))
+    own = [row[best] for row in trials if row[best].nats < math.inf]
+    # The closer half shows what the law can do, even where many curves need another.
+    closer = sorted(own, key=lambda each: each.share)
+    closer = closer[: max(sum(each.share < _ROUGH_MISFIT or not each.correlated for each in own), 1)]
+    return replace(
+        plans[best],
+        baseline=sum(each.baseline for each in closer) >= _BASELINE_SHARE * len(closer),
+        usual_rmse=float(np.median([each.rmse for each in closer])),
+        usual_share=float(np.median([each.share for each in closer])),
+        drifts=2 * sum(each.correlated for each in closer) > len(closer),
+    )
+
+
+def _lively(curves: Curves, channel: int) -> Iterator[Data]:
+    """Curves that move, in a fixed order that follows no row or column of a plate. In a screen, hits come first."""
+    members = np.random.default_rng(0).permutation(np.flatnonzero(curves.channels == channel))
+    quiet = curves.changes[members] < 0.25 * curves[members[0]].scale
+    for index in members[np.argsort(quiet, kind="stable")[:_LOOKED_AT]]:
+        if not unfit(curve := curves[index]):
+            yield curve.data
+
+
+def propose(data: Data, request: Request) -> list[Plan]:
+    """The search's best forms for one curve, and then the closest laws that are usual for its input."""
+    try:
+        front = search(data, request)
+    except InputError:
+        return []
+    if not front.best.inputs:
+        return []
+    found = [
+        Plan(each.law) if each.law else Plan(each.formula, each._values)
+        for each in front.rivals[:3]
+        if each.inputs
+    ]
+    plain, kind = Likelihood(data, Noise()), input_kind(data)
+    usual = [v for v in applicable(data, range(len(data.inputs)), SETS["plain"]) if suits(v.naming.key, kind)]
+    fits = [
+        (plain.score(f, f.loss), v.naming.key) for v, f, allowed in fit_laws(usual, plain.steering) if allowed
+    ]
+    return found + [Plan(key) for key in list(dict.fromkeys(key for _, key in sorted(fits)))[:5]]
+
+
+def _candidates(proposals: Sequence[list[Plan]]) -> list[Plan]:
+    votes: Counter[str] = Counter()
+    plans: dict[str, Plan] = {}
+    for proposal in proposals:
+        for place, plan in enumerate(proposal):
+            votes[plan.law] += 2 if place == 0 else 1
+            plans.setdefault(plan.law, plan)
+    ranked = [law for law, _ in votes.most_common()]
+    named, unnamed = ([law for law in ranked if (law in CATALOGUE) == wanted] for wanted in (True, False))
+    return [plans[law] for law in (*named[:_NAMED], *unnamed[:_UNNAMED])]
+
+
+def try_plans(data: Data, plans: Sequence[Plan], request: Request) -> list[Trial]:
+    trials = []
+    for plan in plans:
+        try:
+            model = fit_plan(data, plan, request)
+        except (InputError, ArithmeticError, np.linalg.LinAlgError):
+            trials.append(Trial())
+            continue
+        fit = model._fit
+        trials.append(
+            Trial(
+                nats(model) - fit.structure,
+                fit.structure,
+                model.rmse,
+                model.rmse / float(np.ptp(data.y)),
+                fit.count,
+                bool(model.correlation),
+                model.law is not None and len(fit.form.names) > _plain_size(model.law),
+                model.verdict == "no_effect",
+            )
+        )
+    return trials
+
+
+def _plain_size(key: str) -> int:
+    law = CATALOGUE[key]
+    return len(law.parameters) - isinstance(law.baseline, str)
+
+
+def _suiting_most(plans: Sequence[Plan], trials: Sequence[Sequence[Trial]], kind: str | None) -> int:
+    """The likeliest of the laws that explain most curves down to their noise.
+
+    Real curves often follow no short formula that closely. A textbook law for such an input is then worth more
+    than a closer form whose parameters mean nothing, so the closest of those stands.
+    """
+    scores, structures, _, shares, counts, correlated, *_ = np.moveaxis(np.array(trials, dtype=float), 2, 0)
+    usual = np.array([plan.law in CATALOGUE and suits(plan.law, kind) for plan in plans])
+    cost = structures.max(axis=0) + CLEAR_NATS / 2 * ~usual
+    regrets = np.minimum(scores - scores.min(axis=1, keepdims=True), _MOST_REGRET)
+    explains = ((regrets < CLEAR_NATS + counts) & (correlated == 0)).mean(axis=0) >= _MOST
+    if explains.any() or not usual.any():
+        return int(np.where(explains | ~explains.any(), regrets.sum(axis=0) + 2 * cost, np.inf).argmin())
+    misfits = np.log(np.clip(shares, 1e-9, 1.0)) + _PARAMETER_PRICE * counts
+    misfits = np.minimum(misfits, math.log(_ROUGH_MISFIT) + _PARAMETER_PRICE * counts.max())
+    return int(np.where(usual, misfits.sum(axis=0) + 0.1 * cost, np.inf).argmin())

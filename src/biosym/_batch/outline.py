@@ -1,0 +1,66 @@
+"""What can be seen of a curve without fitting it."""
+
+import numpy as np
+
+from biosym._records import Data
+
+# A curve is dead if it moves little beside the others, and also beside its own level or its own noise.
+_OF_OTHERS, _OF_LEVEL, _OF_NOISE = 0.03, 0.2, 12.0
+_SWING = 0.1  # of the whole change, for a turn to count
+
+
+def steadied(y: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
+    """Running medians of three, for curves laid end to end from `starts`. Their ends stay as they are."""
+    steady = y.copy()
+    steady[1:-1] = np.clip(y[1:-1], np.minimum(y[:-2], y[2:]), np.maximum(y[:-2], y[2:]))
+    if starts is not None:
+        steady[starts], steady[starts - 1] = y[starts], y[starts - 1]
+    return steady
+
+
+def scatter(y: np.ndarray) -> float:
+    """The noise, from second differences, or the step of the last digit where that is more."""
+    steps = np.diff(np.unique(y))
+    return max(
+        0.6 * float(np.median(np.abs(np.diff(y, 2)))), float(steps.min()) if len(y) > 4 * len(steps) else 0
+    )
+
+
+def is_dead(data: Data, scale: float) -> bool:
+    """Whether a curve only drifts, as a blank well does. Dense readings would make even that significant."""
+    y = data.y
+    change = float(np.ptp(steadied(y)))
+    if not change:
+        return True
+    if change > _OF_OTHERS * scale or data.X.shape[1] > 1:
+        return False
+    return change < _OF_LEVEL * abs(float(np.median(y))) or change < _OF_NOISE * scatter(y)
+
+
+def turns(data: Data) -> list[int]:
+    """The rows at which a curve in one input clearly changes direction."""
+    if data.X.shape[1] > 1 or len(data.y) < 5:
+        return []
+    y = steadied(data.y)
+    swing = max(_SWING * float(np.ptp(y)), 4 * scatter(data.y))
+    found, direction, low, high = [], 0, 0, 0
+    for row, value in enumerate(y):
+        low, high = row if value < y[low] else low, row if value > y[high] else high
+        if direction <= 0 and value > y[low] + swing:
+            found += [low] * (direction < 0)
+            direction, high = 1, row
+        elif direction >= 0 and value < y[high] - swing:
+            found += [high] * (direction > 0)
+            direction, low = -1, row
+    return found
+
+
+def course(data: Data) -> str:
+    """A sentence on a curve that turns, such as a culture that lyses."""
+    rows = turns(data)
+    if not 0 < len(rows) < 4:
+        return ""
+    y, x, legs = steadied(data.y), data.X[:, 0], []
+    for before, row in zip([0, *rows], [*rows, len(y) - 1], strict=True):
+        legs.append(f"{'rises' if y[row] > y[before] else 'falls'} to {y[row]:.3g} at {x[row]:.3g}")
+    return f"It {', then '.join(legs)}."

@@ -1,0 +1,102 @@
+"""`biosym batch`."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from biosym._cli import sharing
+from biosym._cli.fit import Bounds, Fixed, Start, parameter_options
+
+By = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="What labels the curves; may be repeated. By default, well."),
+]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option("--x", metavar="COLUMN", help="An input; may be repeated. By default, time."),
+]
+Law = Annotated[
+    str | None,
+    typer.Option(
+        "--law",
+        "--formula",
+        metavar="TEXT",
+        help="A law or formula for all. By default, the one that suits most.",
+    ),
+]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A .csv or .xlsx file, to resume from too. By default CSV is printed."),
+]
+
+
+@sharing.reads_table
+def batch(
+    table: Any,
+    context: typer.Context,
+    by: By = None,
+    y: sharing.Response = "value",
+    x: Inputs = None,
+    law: Law = None,
+    out: Out = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Start afresh, whatever --out holds.")
+    ] = False,
+    start: Start = None,
+    fixed: Fixed = None,
+    bounds: Bounds = None,
+    noise: sharing.Noise = "auto",
+    robust: sharing.Robust = True,
+    weights: sharing.Weights = None,
+    seed: sharing.Seed = 0,
+    effort: sharing.Effort = 1.0,
+    workers: Annotated[int | None, typer.Option(help="Processes to use; by default one a core.")] = None,
+    scheduler: sharing.Scheduler = None,
+) -> None:
+    """Fit every curve of a plate or a screen, with a row of results for each."""
+    from biosym._batch import Job
+    from biosym._batch.results import check_apart
+    from biosym._batch.sheets import csv_line
+    from biosym._executors import connected
+
+    for source in ("file", "layout"):
+        check_apart(context.params[source], out)
+    job = Job(
+        table,
+        by or "well",
+        y,
+        x or "time",
+        law,
+        **parameter_options(start, fixed, bounds),
+        weights=weights,
+        noise=noise,
+        robust=robust,
+        seed=seed,
+        effort=effort,
+    )
+    _tell(job.notes)
+    printed_here = out is None and sys.stdout.isatty()
+    try:
+        with (
+            connected(scheduler) as executor,
+            closing(job.rows(executor, workers, out, overwrite, False if printed_here else None)) as rows,
+        ):
+            for count, row in enumerate(rows):
+                for cells in [] if out else [row.keys()] * (count == 0) + [row.values()]:
+                    sharing.show(csv_line(cells).removesuffix("\r\n"))
+    except KeyboardInterrupt:
+        _tell(["Stopped. Run the same command to continue." if out else "Stopped."])
+        raise typer.Exit(130) from None
+    _tell([f"Kept {job.resumed:,} curves from the earlier run."] * bool(job.resumed))
+    if out:
+        sharing.show("\n".join([*job.summary, f"Wrote {len(job.curves):,} rows to {out}."]))
+    else:
+        _tell(job.summary)
+
+
+def _tell(lines: list[str]) -> None:
+    for line in lines:
+        print(sharing.printable(line), file=sys.stderr)

@@ -1,0 +1,86 @@
+"""Where work runs: in this process, in local processes, or on a user's executor or Dask cluster."""
+
+import signal
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from biosym._errors import InputError
+
+Result = TypeVar("Result")
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_IDLE_SECONDS = 20
+_CONNECT_SECONDS = 10
+
+
+def as_executor(given: Any) -> Executor | None:
+    if given is None or isinstance(given, Executor):
+        return given
+    if hasattr(given, "get_executor"):
+        return given.get_executor(pure=False)  # a Dask client, whose own futures are of another kind
+    raise InputError(f"executor must be a concurrent.futures executor or a Dask client, not {given!r}.")
+
+
+@contextmanager
+def connected(scheduler: str | None) -> Iterator[Executor | None]:
+    """The Dask cluster at this address, if one is given."""
+    if scheduler is None:
+        yield None
+        return
+    if not scheduler.strip():
+        raise InputError("--scheduler is empty. Give the address that `dask scheduler` printed.")
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'biosym-laws[dask]'.") from None
+    try:
+        client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {scheduler!r} ({error}). Give the address that `dask scheduler` printed."
+        ) from None
+    with client:
+        if not client.nthreads():
+            print("The scheduler has no workers yet. The work starts when one joins.", file=sys.stderr)
+        yield as_executor(client)
+
+
+@contextmanager
+def local_processes(count: int) -> Iterator[Executor]:
+    """Processes that neither fork this one nor import its main script. They stay a while, for the next call."""
+    from loky import get_reusable_executor
+
+    pool = get_reusable_executor(count, timeout=_IDLE_SECONDS, initializer=_ignore_ctrl_c, env=_ONE_THREAD)
+    try:
+        yield pool
+    except BaseException:
+        pool.shutdown(kill_workers=True)
+        raise
+
+
+def _ignore_ctrl_c() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def in_order(
+    executor: Executor | None, ahead: int, function: Callable[..., Result], calls: Iterable[tuple[Any, ...]]
+) -> Iterator[Result]:
+    """As `Executor.map`, but with at most `ahead` calls under way, so that memory does not grow with them."""
+    if executor is None:
+        yield from (function(*arguments) for arguments in calls)
+        return
+    waiting: deque[Future[Result]] = deque()
+    try:
+        for arguments in calls:
+            waiting.append(executor.submit(function, *arguments))
+            while waiting and (len(waiting) >= ahead or waiting[0].done()):
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        for future in waiting:
+            future.cancel()
