@@ -19,7 +19,7 @@ class Data:
     `inputs` are the formula's symbols for the `columns`. `rows` holds each row's label in the user's
     table. `censoring` is -1 where y is only an upper limit, and +1 where it is a lower one. `notes` tell
     the user what was assumed or left out. With a `group` column, the rows are in order of `groups`, each
-    row's index into `labels`.
+    row's index into `labels`. If a result was saved without its `withheld` rows, only their ranges are here.
     """
 
     X: np.ndarray
@@ -34,6 +34,7 @@ class Data:
     group: str = ""
     groups: np.ndarray | None = None
     labels: tuple[Any, ...] = ()
+    withheld: int = 0
 
     def bindings(self) -> dict[str, np.ndarray]:
         return dict(zip(self.inputs, self.X.T, strict=True))

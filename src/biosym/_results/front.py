@@ -11,6 +11,7 @@ from biosym._inference.verdicts import Verdict, among_rivals, rival_weights, sti
 from biosym._records import Fit, Options, Settings
 from biosym._results import wording
 from biosym._results.model import Model
+from biosym._results.output import Output
 
 if TYPE_CHECKING:
     from biosym._search.interface import Candidate
@@ -20,7 +21,7 @@ _NAMED_REACH = 6.0  # nats; readers ask about a textbook law, so one stays liste
 _FLAT_WEIGHT = 1 / 3
 
 
-class Front(Sequence[Model]):
+class Front(Output, Sequence[Model]):
     """Models from the simplest on, each fitting better than the last. `best` is the one to believe.
 
     `rivals` are the distinct forms that the data cannot rule out, the best first. `compared` are the
@@ -115,7 +116,8 @@ class Front(Sequence[Model]):
             lines.append(
                 f"{mark} {model.complexity:>10}  {model.rmse:>10.4g}  {_written(model, model.expression)}"
             )
-        return "\n".join([*lines, f"* recommended, from {len(self._data.y):,} rows", *self.notes])
+        rows = self._data.withheld or len(self._data.y)
+        return "\n".join([*lines, f"* recommended, from {rows:,} rows", *self.notes])
 
 
 def _written(model: Model, text: str) -> str:

@@ -49,4 +49,4 @@ def _by_name(X: Any, wanted: dict[str, str]) -> tuple[dict[str, Any], int]:
 def group_numbers(wanted: Iterable[Any], labels: Sequence[Any]) -> list[int]:
     """The place of each label among a model's, whether given as it is or as text; -1 for an unknown one."""
     places = {key: place for place, label in enumerate(labels) for key in (str(label), label)}
-    return [places.get(label, -1) for label in wanted]
+    return [places[label] if label in places else places.get(str(label), -1) for label in wanted]

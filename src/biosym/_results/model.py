@@ -19,10 +19,11 @@ from biosym._results import estimates, wording
 from biosym._results.curves import Band, band, invert
 from biosym._results.estimates import Contrast
 from biosym._results.inputs import bind, group_numbers
+from biosym._results.output import Output
 from biosym._results.parameter import Parameter
 
 
-class Model:
+class Model(Output):
     """A formula with fitted parameters. Errors and intervals are computed when first read.
 
     In a front, `weight` is its share of the belief among the distinct forms, and `rank` counts from 1.
@@ -43,13 +44,9 @@ class Model:
         self.weight, self.rank = weight, rank
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Model, (
-            self._fit,
-            self._likelihood,
-            self._group if self._is_part else None,
-            self.weight,
-            self.rank,
-        )
+        given = self._fit, self._likelihood, self._group if self._is_part else None, self.weight, self.rank
+        # Without the measurements, nothing could be computed again.
+        return Model, given, vars(self) if self._data.withheld else None
 
     @property
     def name(self) -> str | None:
@@ -114,7 +111,7 @@ class Model:
         """The labels of the rows that give only a limit."""
         return self._labels_at(np.flatnonzero(self._data.censoring))
 
-    @property
+    @cached_property
     def notes(self) -> tuple[str, ...]:
         """What was assumed about the data, and which rows were left out."""
         return (*self._data.notes, *wording.noise_notes(self._likelihood, self._fit))
