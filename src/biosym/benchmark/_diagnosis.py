@@ -43,7 +43,7 @@ def diagnose(
     matches = []
     for results in batches:
         refits = clean.fit(results.batch.programs.select(results.children), Effort(3, 8, 40, 1e-6))
-        matches += [results.entry(i) for i in np.flatnonzero(refits.losses < 1e-12 * clean.spread)]
+        matches += [results.entry(int(i)) for i in np.flatnonzero(refits.losses < 1e-12 * clean.spread)]
     losses = []
     for entry in sorted(matches, key=lambda entry: (entry.size, entry.loss))[:_CHECKED]:
         expr, values = to_expression(entry.shape, inputs, origins(X), SETS["plain"])

@@ -22,9 +22,9 @@ def sparse_sums(objective: Objective, library: Library, inputs: Sequence[int]) -
     """The sums along a few greedy paths, each pruned of terms that later ones made needless."""
     products: list[tuple[tuple[int, float], ...]] = [()]
     for count, powers in enumerate(_POWERS, 1):
-        for chosen, exponents in product(combinations(inputs, count), product(powers, repeat=count)):
-            if all(power > 0 or library.positive[c] for c, power in zip(chosen, exponents, strict=True)):
-                products.append(tuple(zip(chosen, exponents, strict=True)))
+        for some, exponents in product(combinations(inputs, count), product(powers, repeat=count)):
+            if all(power > 0 or library.positive[c] for c, power in zip(some, exponents, strict=True)):
+                products.append(tuple(zip(some, exponents, strict=True)))
     columns = np.ones((len(products), len(objective.y)))
     with np.errstate(all="ignore"):
         raised = {(c, p): (objective.X[:, c] / library.scales[c]) ** p for c in inputs for p in _POWERS[0]}
