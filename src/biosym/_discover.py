@@ -1,6 +1,5 @@
 """The main job: from measurements to the front of laws."""
 
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,6 +23,7 @@ from biosym._search.shapes.strategy import Shapes
 from biosym.sampling._steering import steer
 
 _PILOT_SHARE = 0.15
+_NAMING_SECONDS = 0.04
 _KEPT_CANDIDATES = 40
 
 
@@ -118,11 +118,11 @@ class _Run:
     def search_and_weigh(self, finisher: Finisher) -> None:
         budget = self._task.budget
         self._search(finisher.plain.steering, _PILOT_SHARE)
-        began = time.perf_counter()
         unusual = not budget.interrupted and finisher.weigh_noise(self.candidates, self.searched)
         if budget.seconds is not None:
-            # Finishing takes about as long as that did.
-            budget.seconds -= min(time.perf_counter() - began, budget.seconds / 2)
+            # The time past the pilot's share went on finishing it, as it will again.
+            overrun = max(budget.used - _PILOT_SHARE, 0) * budget.seconds
+            budget.seconds -= min(overrun + _NAMING_SECONDS, 0.4 * budget.seconds)
         # The pilot's misfit can pass for unusual noise, so some budget is kept in case the choice changes.
         for share in (0.6, 1.0) if unusual else (1.0,):
             if budget.used >= 1:

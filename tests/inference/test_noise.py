@@ -125,3 +125,14 @@ def test_a_wrong_formula_cannot_hide_in_the_correlation():
     t = np.linspace(0, 24, 100)
     steps = sum(0.5 / (1 + np.exp(-1.5 * (t - middle))) for middle in (5, 17))
     assert fit("logistic", t, steps + np.random.default_rng(0).normal(0, 0.01, 100)).verdict == "poor_fit"
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_negative_reading_outside_the_sample_rules_out_log_normal_noise():
+    rng = np.random.default_rng(0)
+    x = np.linspace(0, 10, 30_000)
+    y = 50 * np.exp(-0.5 * x) * rng.lognormal(0, 0.1, len(x))
+    y[-2] = -0.01
+    front = discover(x, y, effort=0.05, workers=1)
+    assert "combined" in str(front)
+    assert front.best.predict([2.0])[0] == pytest.approx(50 / np.e, rel=0.01)

@@ -72,8 +72,10 @@ def choose_noise(
 
 def carry_over(choice: Choice, plain: Likelihood, fit: Fit, options: Options) -> Choice:
     """A choice that was made on a sample, applied to all the rows, to which `fit` is the plain fit."""
-    noise = choice[0].noise
-    return settle(plain, fit, noise.kind, options.robust) or (plain, fit)
+    kind, lowest = choice[0].noise.kind, plain.data.y.min()
+    if (kind == "proportional" and lowest <= 0) or (kind == "poisson" and lowest < 0):
+        kind = "combined"  # the sample missed the readings that rule the others out
+    return settle(plain, fit, kind, options.robust) or (plain, fit)
 
 
 def _kinds(plain: Likelihood, fit: Fit, options: Options) -> Iterator[str]:

@@ -10,9 +10,11 @@ from biosym._fitting.formulas import Formula
 from biosym._fitting.objective import Effort
 from biosym._search.interface import Candidate, Task
 
-_REFIT = Effort(starts=1, probes=1, steps=30, tolerance=1e-9)
+_REFIT = Effort(starts=1, probes=1, steps=12, tolerance=1e-7)
 _ONE = number(1)
 _WITHIN = 0.12
+_TRIALS = 4
+_MOST_PARAMETERS = 6
 
 
 def allows_round_constants(rows: int, inputs: int) -> bool:
@@ -25,28 +27,19 @@ def with_round_constants(candidate: Candidate, task: Task) -> Candidate | None:
 
     One may stay free, as the overall scale. Any more, and the round ones are taken for coincidence.
     """
-    objective, exact, best = task.objective, dict[str, Expr](), candidate
-    while True:
+    exact, best = dict[str, Expr](), candidate
+    while 2 <= len(best.values) <= _MOST_PARAMETERS and not task.budget.overdue:
         trials = [
-            (name, *found) for name in best.values if name not in exact for found in _near(best.values[name])
+            (name, *near) for name in best.values if name not in exact for near in _near(best.values[name])
         ]
-        for name, written, value, cost in sorted(
-            trials, key=lambda t: abs(t[2] / best.values[t[0]] - 1) * t[3] ** 2
-        ):
-            formula = Formula(candidate.expr, task.inputs, held=[*exact, name])
-            starts = [best.values | {name: value * shift} for shift in (1.0, 1 + _WITHIN, 1 - _WITHIN)]
-            fits = formula.fit(
-                objective, np.array([[s[each] for each in formula.names] for s in starts]), _REFIT
-            )
-            loss, structure = float(fits.losses[0]), best.structure + cost
-            score, *beside = objective.description_length(
-                fits.losses, len(best.values) - len(exact) - 1, structure
-            ).tolist()
+        trials.sort(key=lambda trial: abs(trial[2] / best.values[trial[0]] - 1) * trial[3] ** 2)
+        for name, written, value, cost in trials[:_TRIALS]:
+            held, priced = [*exact, name], replace(best, structure=best.structure + cost)
+            rounded = _holding(priced, task, held, value)
             # A value that the data leave loose is near some round number whatever its truth.
-            if score < best.score and min(beside) > score + 3:
-                exact[name] = written
-                values = dict(zip(formula.names, fits.values[0].tolist(), strict=True))
-                best = replace(best, values=values, loss=loss, structure=structure, score=score)
+            beside = (_holding(priced, task, held, value * shift) for shift in (1 + _WITHIN, 1 - _WITHIN))
+            if rounded.score < best.score and all(each.score > rounded.score + 3 for each in beside):
+                exact[name], best = written, rounded
                 break
         else:
             break
@@ -54,6 +47,15 @@ def with_round_constants(candidate: Candidate, task: Task) -> Candidate | None:
     if len(exact) < 2 or len(free) > 1:
         return None
     return replace(best, expr=_without_ones(candidate.expr.substitute(exact)), values=free)
+
+
+def _holding(candidate: Candidate, task: Task, held: list[str], value: float) -> Candidate:
+    """The candidate refitted with some parameters held, the last of them at `value`."""
+    formula, start = Formula(candidate.expr, task.inputs, held=held), candidate.values | {held[-1]: value}
+    fits = formula.fit(task.objective, np.array([start[name] for name in formula.names]), _REFIT)
+    loss, values = float(fits.losses[0]), dict(zip(formula.names, fits.values[0].tolist(), strict=True))
+    score = task.objective.description_length(loss, len(values) - len(held), candidate.structure)
+    return replace(candidate, values=values, loss=loss, score=float(score))
 
 
 def _near(value: float) -> list[tuple[Expr, float, float]]:

@@ -47,14 +47,20 @@ class Shapes:
         objective, rows = task.objective, len(task.objective.y)
         rounds = allows_round_constants(objective.size, len(task.inputs)) and objective.groups is None
         encoder = Encoder(Costs(task.operators, len(task.inputs), rounds, task.surprises), objective.X)
-        budget = task.budget.part(0.97 if rows <= _SAMPLES[-1] else 0.7)
+        budget = task.budget.part(0.7 if rows > _SAMPLES[-1] else 0.9 if rounds else 1.0)
         shapes = self._finalists(task, encoder, budget)
-        candidates = _ranked(_candidate(shape, task, encoder) for shape in shapes)
+        # On many rows each refit takes a while, so past the time limit only the first few are made.
+        sure = len(shapes) if rows <= _SAMPLES[1] else 3
+        candidates = _ranked(
+            _candidate(shape, task, encoder)
+            for i, shape in enumerate(shapes)
+            if i < sure or not task.budget.overdue
+        )
         if candidates and candidates[0].loss <= objective.floor:
             candidates = _ranked(
                 [_candidate(candidates[0].state, task, encoder, exact=True), *candidates[1:]]
             )
-        if rounds and not task.budget.interrupted:
+        if rounds and not task.budget.overdue:
             leading = candidates[: 3 if rows <= _SAMPLES[-1] else 1]
             leading += [each for each in (_multiplied_out(c, task, encoder) for c in leading) if each]
             candidates = _ranked([*candidates, *(with_round_constants(each, task) for each in leading)])
@@ -64,6 +70,8 @@ class Shapes:
         library = Library(encoder, task.objective.X)
         shapes = [_shape(seed.state) for seed in task.seeds if seed.state] + [(Term(),)]
         for stage, sample in enumerate(_samples(task.objective, task.seed)):
+            if stage and budget.overdue:
+                break
             # Asked again about the same rows, the first stage goes on from where it stopped.
             question = (task.objective, tuple(task.operators), task.surprises)
             if stage == 0 and self._last and self._last[0] == question:
@@ -76,7 +84,8 @@ class Shapes:
             last = sample is task.objective or stage == len(_SAMPLES) - 1
             search.add(shapes)
             _run(search, budget.part(1.0 if last else 0.55), task.workers, grow)
-            best = search.leaders.finalists(*((24, 2) if grow and not task.budget.interrupted else (6, 1)))
+            hurried = task.budget.interrupted or (budget.overdue and sample is not task.objective)
+            best = search.leaders.finalists(*((24, 2) if grow and not hurried else (6, 1)))
             shapes = [entry.shape for entry in best]
         return shapes
 
