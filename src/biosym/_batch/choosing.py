@@ -10,15 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from biosym._batch.curves import Curves
-from biosym._batch.fitting import CLEAR_NATS, fit_plan, nats, search, unfit
+from biosym._batch.fitting import unfit
+from biosym._batch.judging import CLEAR_NATS, PARAMETER_COST, PLAIN_MISFIT, PRICE, fit_plan
 from biosym._batch.plan import Plan, Request
+from biosym._batch.searching import search, textbook_laws
 from biosym._errors import InputError
-from biosym._inference.catalogue import applicable, input_kind, suits
-from biosym._inference.hypotheses import fit_laws
-from biosym._noise.likelihood import Likelihood
-from biosym._records import Data, Noise
+from biosym._inference.catalogue import input_kind, suits
+from biosym._records import Data, Options
 from biosym.laws import CATALOGUE
-from biosym.operators import SETS
 
 Mapper = Callable[[Callable[..., Any], list[tuple[Any, ...]]], Iterator[Any]]
 
@@ -30,8 +29,7 @@ _MOST_REGRET = (
     15.0  # nats; a curve that needs another law should not choose between those that it does not need
 )
 _BASELINE_SHARE = 0.25
-_ROUGH_MISFIT = 0.06  # of the range
-_PARAMETER_PRICE = 0.3  # in log(rmse)
+_USUAL_COST = 3.5
 
 
 class Trial(NamedTuple):
@@ -63,7 +61,7 @@ def plan_for(curves: Curves, channel: int, request: Request, mapper: Mapper) -> 
     own = [row[best] for row in trials if row[best].nats < math.inf]
     # The closer half shows what the law can do, even where many curves need another.
     closer = sorted(own, key=lambda each: each.share)
-    closer = closer[: max(sum(each.share < _ROUGH_MISFIT or not each.correlated for each in own), 1)]
+    closer = closer[: max(sum(each.share < PLAIN_MISFIT or not each.correlated for each in own), 1)]
     return replace(
         plans[best],
         baseline=sum(each.baseline for each in closer) >= _BASELINE_SHARE * len(closer),
@@ -95,12 +93,7 @@ def propose(data: Data, request: Request) -> list[Plan]:
         for each in front.rivals[:3]
         if each.inputs
     ]
-    plain, kind = Likelihood(data, Noise()), input_kind(data)
-    usual = [v for v in applicable(data, range(len(data.inputs)), SETS["plain"]) if suits(v.naming.key, kind)]
-    fits = [
-        (plain.score(f, f.loss), v.naming.key) for v, f, allowed in fit_laws(usual, plain.steering) if allowed
-    ]
-    return found + [Plan(key) for key in list(dict.fromkeys(key for _, key in sorted(fits)))[:5]]
+    return found + [Plan(key) for key in textbook_laws(data)[:3]]
 
 
 def _candidates(proposals: Sequence[list[Plan]]) -> list[Plan]:
@@ -119,19 +112,24 @@ def try_plans(data: Data, plans: Sequence[Plan], request: Request) -> list[Trial
     trials = []
     for plan in plans:
         try:
-            model = fit_plan(data, plan, request)
+            model, nats, share, correlated = fit_plan(data, plan, request)
+            if correlated:
+                # Misfit that passes for drift also hides a baseline.
+                model, _, share, _ = fit_plan(
+                    data, plan, replace(request, options=Options("constant", False))
+                )
         except (InputError, ArithmeticError, np.linalg.LinAlgError):
             trials.append(Trial())
             continue
         fit = model._fit
         trials.append(
             Trial(
-                nats(model) - fit.structure,
+                nats - fit.structure,
                 fit.structure,
                 model.rmse,
-                model.rmse / float(np.ptp(data.y)),
+                share,
                 fit.count,
-                bool(model.correlation),
+                correlated,
                 model.law is not None and len(fit.form.names) > _plain_size(model.law),
                 model.verdict == "no_effect",
             )
@@ -157,6 +155,6 @@ def _suiting_most(plans: Sequence[Plan], trials: Sequence[Sequence[Trial]], kind
     explains = ((regrets < CLEAR_NATS + counts) & (correlated == 0)).mean(axis=0) >= _MOST
     if explains.any() or not usual.any():
         return int(np.where(explains | ~explains.any(), regrets.sum(axis=0) + 2 * cost, np.inf).argmin())
-    misfits = np.log(np.clip(shares, 1e-9, 1.0)) + _PARAMETER_PRICE * counts
-    misfits = np.minimum(misfits, math.log(_ROUGH_MISFIT) + _PARAMETER_PRICE * counts.max())
-    return int(np.where(usual, misfits.sum(axis=0) + 0.1 * cost, np.inf).argmin())
+    misfits = np.log(np.clip(shares, 1e-9, 1.0)) + PRICE * (PARAMETER_COST * counts + structures)
+    capped = np.minimum(misfits, math.log(PLAIN_MISFIT) + PRICE * _USUAL_COST)
+    return int(np.where(usual, (capped + 0.05 * misfits).sum(axis=0), np.inf).argmin())

@@ -2,32 +2,26 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from biosym._batch import outline
 from biosym._batch.curves import Curve
+from biosym._batch.judging import Judged, fit_plan, stands_out
 from biosym._batch.plan import Plan, Request
-from biosym._discover import discover
+from biosym._batch.searching import own_law, replaces, simpler_law
 from biosym._errors import InputError
-from biosym._fit import fit_data
+from biosym._fitting.forms import linear_names
 from biosym._intake import LARGEST
-from biosym._noise.choosing import total_nats
 from biosym._records import Data
-from biosym._results import Front, Model
-from biosym.operators import SETS
+from biosym._results import Model
 
 Row = dict[str, Any]
 
 ENDS = ("", "_low", "_high", "_stderr")
-CLEAR_NATS = 6.0
-_SEARCH_EFFORT = 0.5
 _FEWEST_POINTS = 3
-_PLAIN_MISFIT = 0.06  # of the range: anyone would see it on a plot
-_WAVES = ("sin", "cos")
+_DENSE = 16
 
 
 def rows_of(curves: Sequence[Curve], plans: Sequence[Plan], request: Request) -> list[tuple[Row, Row]]:
@@ -71,84 +65,76 @@ def _row(curve: Curve, plan: Plan, request: Request) -> tuple[Row, Row]:
     data, searching = curve.data, request.law is None
     if findings := unfit(curve):
         return findings, {}
+    if np.count_nonzero(data.censoring == 0) < plan.fewest_points:
+        return _without_law("too_few_points", "It has fewer exact readings than the law has parameters."), {}
     if not plan.law:
-        return _alone(data, request), {}
+        return _alone(data, plan, request), {}
     try:
-        model = fit_plan(data, plan, request)
-    except InputError as error:
-        if "parameters (" in str(error):
-            return _without_law(
-                "too_few_points", "It has fewer exact readings than the law has parameters."
-            ), {}
-        if searching:
-            return _alone(data, request), {}
-        raise
-    verdict = model.verdict
-    if verdict == "no_effect":
-        # The batch's law may be blind to what this curve does.
-        return _alone(data, request) if searching and outline.turns(data) else _without_law(
-            "no_effect", verdict.sentence
-        ), {}
+        fitted = fit_plan(data, plan, request)
+    except InputError:
+        if not searching:
+            raise
+        return _alone(data, plan, request), {}
+    if fitted.model.verdict != "no_effect":
+        return _fitted_row(data, fitted, plan, request)
+    if not outline.moves(data):
+        return _without_law("no_effect", fitted.model.verdict.sentence), {}
+    # The law is blind to what this curve does.
+    missed = _without_law(
+        "poor_fit", f"The law fits it no better than a constant. {outline.course(data)}".strip()
+    )
+    return _alone(data, plan, request) if searching else missed, {}
+
+
+def _fitted_row(data: Data, fitted: Judged, plan: Plan, request: Request) -> tuple[Row, Row]:
+    model = fitted.model
+    verdict, sentence = model.verdict.kind, model.verdict.sentence
+    suspect = verdict != "too_few_points" and stands_out(fitted, plan)
+    if suspect and fitted.correlated:
+        verdict, sentence = "poor_fit", f"The law misses it by {fitted.share:.0%} of its range."
+    # Where the law misses every curve a little, only those that it misses by more are singled out.
+    status = (
+        "ok" if verdict == "adequate" or (verdict == "poor_fit" and plan.drifts and not suspect) else verdict
+    )
     estimates, notes = _estimates(model)
+    plateaus = (estimates[name] for name in linear_names(model._fit.form))
+    if status == "ok" and any(math.isinf(high - low) for _, low, high, _ in plateaus):
+        status = "unbounded"
     findings = {
-        "status": "ok" if verdict == "adequate" else verdict.kind,
-        "verdict": verdict.kind,
+        "status": status,
+        "verdict": verdict,
         "law": model.law or model.formula,
         "formula": model.formula,
         "rmse": model.rmse,
         "noise": model.noise,
     }
-    stands_out = verdict != "too_few_points" and _stands_out(model, data, plan)
-    if stands_out and model.correlation:
-        findings |= {"status": "poor_fit", "verdict": "poor_fit"}
-        notes.insert(0, f"The law misses it by {model.rmse / np.ptp(data.y):.0%} of its range.")
-    elif verdict != "adequate":
-        notes.insert(0, verdict.sentence)
-    if searching and (stands_out or verdict == "poor_fit"):
-        other = search(data, request).best
-        if (
-            nats(other) < nats(model) - CLEAR_NATS
-            and other.rmse < model.rmse
-            and other.law != (model.law or "")
-        ):
-            findings |= _other(other)
-    if findings["status"] != "ok":
-        notes.insert(0, outline.course(data))
+    if request.law is None and (suspect or status == "poor_fit"):
+        if replaces(own := own_law(data, plan, request), fitted):
+            findings |= _other(own.model)
+    # On a sparse curve, an unbounded plateau only means that the doses stop short.
+    elif request.law is None and status == "unbounded" and len(data.y) >= _DENSE:
+        findings |= _other(simpler.model) if (simpler := simpler_law(data, fitted, request)) else {}
+    notes = [
+        outline.course(data) if findings["status"] != "ok" else "",
+        sentence * (verdict != "adequate"),
+        *notes,
+    ]
     return findings | {"notes": " ".join(filter(None, notes))}, estimates
 
 
-def fit_plan(data: Data, plan: Plan, request: Request) -> Model:
-    model = fit_data(plan.wanted(data, request), data, request.options)
-    if plan.start and _stands_out(model, data, plan):
-        # Another curve's values may have led into the wrong valley.
-        return min(model, fit_plan(data, replace(plan, start={}), request), key=nats)
-    return model
-
-
-def _stands_out(model: Model, data: Data, plan: Plan) -> bool:
-    """Whether the law misses this curve by more than it misses the others, or by plainly too much."""
-    share = model.rmse / np.ptp(data.y)
-    if model.correlation and share > _PLAIN_MISFIT:
-        return True
-    dof = max(len(data.y) - model._fit.count, 1)
-    factor = 2.0 if plan.drifts else 1 + 3 / math.sqrt(2 * dof)
-    return bool(model.rmse > factor * plan.usual_rmse and share > max(factor * plan.usual_share, 1e-6))
-
-
-def _alone(data: Data, request: Request) -> Row:
+def _alone(data: Data, plan: Plan, request: Request) -> Row:
     """The findings on a curve to which the batch's law does not apply."""
-    front = search(data, request)
-    if front.verdict == "too_few_points":
-        return _without_law("too_few_points", front.verdict.sentence)
-    if not front.best.inputs:
+    model = own_law(data, plan, request).model
+    if model.verdict == "too_few_points":
+        return _without_law("too_few_points", model.verdict.sentence)
+    if not model.inputs:
         return _without_law("no_effect", f"It stays near {np.median(data.y):.3g}.")
-    return {"verdict": "poor_fit", "notes": outline.course(data)} | _other(front.best)
+    return {"verdict": "poor_fit", "notes": outline.course(data)} | _other(model)
 
 
 def _other(model: Model) -> Row:
     return {
         "status": "other_law",
-        "verdict": "poor_fit",
         "other_law": model.law or model.formula,
         "other_expression": model.expression,
         "other_rmse": model.rmse,
@@ -173,34 +159,3 @@ def _estimates(model: Model) -> tuple[Row, list[str]]:
 
 def _listing(title: str, names: Iterable[str]) -> list[str]:
     return [f"{title}: {', '.join(names)}."] if names else []
-
-
-def nats(model: Model) -> float:
-    """A description length that compares across noise models."""
-    return total_nats((model._likelihood, model._fit))
-
-
-def search(data: Data, request: Request) -> Front:
-    """A sine imitates any bump, so it is offered only to a curve that turns again and again."""
-    limits = [
-        f"{'<>'[side > 0]}{y!r}" if side else y
-        for y, side in zip(data.y.tolist(), data.censoring.tolist(), strict=True)
-    ]
-    table = pd.DataFrame(data.X, columns=list(data.columns)).assign(**{data.response: limits})
-    waves = len(outline.turns(data)) > 3
-    front = discover(
-        table,
-        data.response,
-        x=data.columns,
-        operators=[name for name in SETS["plain"] if waves or name not in _WAVES],
-        seed=request.seed,
-        effort=_SEARCH_EFFORT * request.effort,
-        workers=1,
-        weights=data.weights,
-        progress=False,
-        noise=request.options.noise,
-        robust=request.options.robust,
-    )
-    if any(note.startswith("The search was interrupted") for note in front.notes):
-        raise KeyboardInterrupt  # half a search must not be saved as a result
-    return front

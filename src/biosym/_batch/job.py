@@ -23,6 +23,8 @@ from biosym._checks import fit_options, search_settings, worker_count
 from biosym._errors import InputError
 from biosym._executors import as_executor, in_order, local_processes
 from biosym._expressions import evaluate, parse
+from biosym._formulas import MAX_PARAMETERS
+from biosym._inference.hypotheses import Hypothesis
 from biosym._progress import reporting
 from biosym._records import Data
 from biosym.laws import CATALOGUE, Law
@@ -93,7 +95,7 @@ class Job:
         self.curves = Curves(table, by, y, x, weights)
         self.notes = self.curves.notes
         if law is not None:
-            self._quantities(Plan(law))  # a fault in the formula is no one curve's, so it stops the batch
+            self._wanted(Plan(law))  # a fault in the formula is no one curve's, so it stops the batch
 
     def rows(
         self,
@@ -184,14 +186,25 @@ class Job:
         fit = _FIT_SECONDS + _POINT_SECONDS * min(float(self.curves.sizes.mean()), 2000)
         return fit + 0.1 * _SEARCH_SECONDS * self.settings.effort * (self.settings.law is None)
 
+    def _wanted(self, plan: Plan) -> Hypothesis:
+        """The law as it would apply to a curve with readings to spare."""
+        data = self.curves[int(self.curves.sizes.argmax())].data
+        if not len(data.y):
+            raise InputError(f"No row has values for both {data.response!r} and {data.columns[0]!r}.")
+        data = data.take(np.arange(MAX_PARAMETERS + len(data.y)) % len(data.y))
+        return plan.wanted(replace(data, censoring=0 * data.censoring), self.settings)
+
+    def _sized(self, plan: Plan) -> Plan:
+        if not plan.law:
+            return plan
+        wanted = self._wanted(replace(plan, baseline=False))
+        return replace(plan, fewest_points=len((wanted.form or wanted.variants[0].form).free))
+
     def _quantities(self, plan: Plan) -> list[str]:
         """The names that a row may have estimates for."""
         if not plan.law:
             return []
-        data = self.curves[int(self.curves.sizes.argmax())].data
-        if not len(data.y):
-            raise InputError(f"No row has values for both {data.response!r} and {data.columns[0]!r}.")
-        wanted = plan.wanted(data.take(np.arange(100 + len(data.y)) % len(data.y)), self.settings)
+        wanted = self._wanted(plan)
         names = wanted.form.names if wanted.form else []
         for each in sorted(wanted.variants, key=lambda variant: -len(variant.form.names)):
             names = [*names, *each.form.names]
@@ -199,7 +212,7 @@ class Job:
 
     def _adopt(self, plans: list[Plan]) -> None:
         """Lays out the columns. Where two would have one name, the findings keep it, and then the labels."""
-        self.plans, self.counts = plans, Counter[str]()
+        self.plans, self.counts = [self._sized(plan) for plan in plans], Counter[str]()
         self._examples: dict[str, list[str]] = {}
         self._trailing = [*_TRAILING, *_OTHER * (self.settings.law is None), "notes"]
         taken = {*_LEADING, *self._trailing, *_OTHER}

@@ -8,7 +8,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -39,6 +39,7 @@ class Journal:
     def __enter__(self) -> Self:
         with ExitStack() as stack, self._errors():
             stack.enter_context(FileLock(f"{self._path}.lock", timeout=0))
+            stack.callback(self._remove_lock)
             if not self._overwrite:
                 self._load()
             self._stack = stack.pop_all()
@@ -47,6 +48,10 @@ class Journal:
     def __exit__(self, *failure: object) -> None:
         with self._errors():
             self._stack.close()
+
+    def _remove_lock(self) -> None:
+        with suppress(OSError):  # on Windows the library does it
+            os.unlink(f"{self._path}.lock")
 
     @property
     def plans(self) -> list[dict[str, Any]]:

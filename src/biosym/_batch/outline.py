@@ -34,7 +34,12 @@ def is_dead(data: Data, scale: float) -> bool:
         return True
     if change > _OF_OTHERS * scale or data.X.shape[1] > 1:
         return False
-    return change < _OF_LEVEL * abs(float(np.median(y))) or change < _OF_NOISE * scatter(y)
+    return change < _OF_LEVEL * abs(float(np.median(y))) or not moves(data)
+
+
+def moves(data: Data) -> bool:
+    """Whether a curve changes by far more than its noise, whatever its shape."""
+    return len(data.y) > 4 and float(np.ptp(steadied(data.y))) > _OF_NOISE * scatter(data.y)
 
 
 def turns(data: Data) -> list[int]:

@@ -36,6 +36,7 @@ class Plan:
     usual_rmse: float = math.inf
     usual_share: float = math.inf
     drifts: bool = False
+    fewest_points: int = 0
 
     def wanted(self, data: Data, request: Request) -> Hypothesis:
         formula = read_formula(self.law, data.columns)

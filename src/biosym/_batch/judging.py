@@ -1,0 +1,77 @@
+"""A law fitted to one curve, and whether it misses that curve by too much."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from biosym._batch.plan import Plan, Request
+from biosym._fit import fit_data
+from biosym._noise.choosing import total_nats
+from biosym._noise.likelihood import Likelihood
+from biosym._records import Data, Noise
+from biosym._results import Model
+
+CLEAR_NATS = 6.0
+PLAIN_MISFIT = 0.06  # of the range: anyone would see it on a plot
+PRICE = 0.15  # in log(RMSE), of a nat of unfamiliarity, where no law is exact
+PARAMETER_COST = 0.4  # nats, at that price
+STRAYING = 1.15  # times the least RMSE
+_WEAKER = (0.97, 0.95, 0.92, 0.88, 0.82, 0.75, 0.6, 0.3)
+
+
+class Judged(NamedTuple):
+    """`nats` compares across noise models. `share` is the RMSE over the curve's range."""
+
+    model: Model
+    nats: float
+    share: float
+    correlated: bool
+
+
+def fit_plan(data: Data, plan: Plan, request: Request) -> Judged:
+    fitted = judged(fit_data(plan.wanted(data, request), data, request.options), request)
+    if plan.start and stands_out(fitted, plan):
+        # Another curve's values may have led into the wrong valley.
+        return min(fitted, fit_plan(data, replace(plan, start={}), request), key=lambda each: each.nats)
+    return fitted
+
+
+def judged(model: Model, request: Request) -> Judged:
+    nats, correlated = total_nats((model._likelihood, model._fit)), bool(model.correlation)
+    model = _through_the_points(model, request) if correlated else model
+    return Judged(model, nats, model.rmse / float(np.ptp(model._data.y)), correlated)
+
+
+def _through_the_points(model: Model, request: Request) -> Model:
+    """The fit under the strongest correlation that keeps it on the readings.
+
+    A textbook law misses a real curve smoothly. That looks like a correlation near 1, under which a fit follows
+    the curve's slopes and can pass well clear of its level, so that a plateau would be misreported.
+    """
+    data, noise = model._data, model._likelihood.noise
+    free = request.options.noise == "auto"
+    plain = Noise(outliers=noise.outliers) if free else replace(noise, correlation=0.0)
+    likelihood = Likelihood(data, plain)
+    fit = likelihood.refit(model._fit)
+    closest = Model(fit, likelihood)
+    if not fit.loss < math.inf or model.rmse <= STRAYING * closest.rmse:
+        return model
+    for correlation in _WEAKER:
+        if correlation <= noise.correlation:
+            likelihood = Likelihood(data, replace(plain, correlation=correlation))
+            weaker = Model(likelihood.refit(fit), likelihood)
+            if weaker.rmse <= STRAYING * closest.rmse:
+                return weaker
+    return closest
+
+
+def stands_out(fitted: Judged, plan: Plan) -> bool:
+    """Whether the law misses this curve by more than it misses the others, or by plainly too much."""
+    model = fitted.model
+    if fitted.correlated and fitted.share > PLAIN_MISFIT:
+        return True
+    dof = max(len(model._data.y) - model._fit.count, 1)
+    factor = 2.0 if plan.drifts else 1 + 3 / math.sqrt(2 * dof)
+    return model.rmse > factor * plan.usual_rmse and fitted.share > max(factor * plan.usual_share, 1e-6)
