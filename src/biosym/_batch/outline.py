@@ -5,7 +5,8 @@ import numpy as np
 from biosym._records import Data
 
 # A curve is dead if it moves little beside the others, and also beside its own level or its own noise.
-_OF_OTHERS, _OF_LEVEL, _OF_NOISE = 0.03, 0.2, 12.0
+_OF_OTHERS, _OF_LEVEL, _OF_NOISE = 0.05, 0.2, 12.0
+_DENSE = 24  # readings, from which the noise can be told from the course
 _SWING = 0.1  # of the whole change, for a turn to count
 
 
@@ -32,7 +33,9 @@ def is_dead(data: Data, scale: float) -> bool:
     change = float(np.ptp(steadied(y)))
     if not change:
         return True
-    if change > _OF_OTHERS * scale or data.X.shape[1] > 1:
+    if change > 2 * _OF_OTHERS * scale or data.X.shape[1] > 1:
+        return False
+    if change - 3 * scatter(y) * (len(y) >= _DENSE) > _OF_OTHERS * scale:
         return False
     return change < _OF_LEVEL * abs(float(np.median(y))) or not moves(data)
 

@@ -47,17 +47,23 @@ def benchmark(
     diagnose: Annotated[
         bool, typer.Option("--diagnose", help="Say at which stage our search lost each missed law.")
     ] = False,
+    scheduler: sharing.Scheduler = None,
     as_json: sharing.Json = False,
 ) -> None:
     """Compare methods on problems with and without a known law."""
     from rich.console import Console
 
     from biosym import benchmark as yardstick
+    from biosym._executors import connected
 
     if not all("=" in each for each in python or []):
         raise InputError("Write --python as METHOD=PATH, such as pysr=/envs/pysr/bin/python.")
     runs = []
-    with Console(stderr=True).status("Starting") as status, warnings.catch_warnings():
+    with (
+        connected(scheduler) as executor,
+        Console(stderr=True).status("Starting") as status,
+        warnings.catch_warnings(),
+    ):
         warnings.showwarning = lambda message, *_: _note(str(message))
 
         def on_run(problem: yardstick.Problem, run: dict[str, Any]) -> None:
@@ -87,6 +93,7 @@ def benchmark(
                 time_limit=time_limit,
                 out=out,
                 pythons=dict(each.split("=", 1) for each in python or []),
+                executor=executor,
                 on_run=on_run,
             )
     if as_json:

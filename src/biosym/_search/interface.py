@@ -1,6 +1,7 @@
 """What a search strategy is given, and what it returns."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -39,7 +40,7 @@ class Task:
     operators: Sequence[str]
     budget: Budget
     seed: int = 0
-    workers: int = 1
+    workers: int | Executor = 1
     seeds: Sequence[Candidate] = ()
     surprises: Mapping[str, float] | None = None
 

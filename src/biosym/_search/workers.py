@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from typing import Self
 
@@ -11,6 +11,7 @@ import numpy as np
 from biosym._fitting.objective import Effort, Fits, Objective
 from biosym._kernels.tokens import Programs
 from biosym._search.budget import Budget
+from biosym._search.remote import fit_on
 
 _ROWS_PER_TASK = 25_000  # programs times rows: a few milliseconds, so that stopping is prompt
 
@@ -18,7 +19,8 @@ _ROWS_PER_TASK = 25_000  # programs times rows: a few milliseconds, so that stop
 class Workers:
     """Once the budget's clock runs out, or Ctrl-C is pressed, fits that have not begun count as failed."""
 
-    def __init__(self, count: int, budget: Budget) -> None:
+    def __init__(self, count: int | Executor, budget: Budget) -> None:
+        self._remote, count = (count, 1) if isinstance(count, Executor) else (None, count)
         # The calling thread is a worker too, whenever it has to wait.
         self._pool = ThreadPoolExecutor(count - 1, "biosym") if count > 1 else None
         self._queue: deque[tuple[Future[int], Callable[[], int]]] = deque()
@@ -35,6 +37,8 @@ class Workers:
         self, objective: Objective, programs: Programs, effort: Effort, seeds: np.ndarray, goal: float
     ) -> Callable[[], Fits]:
         """Starts fitting, and returns the function that waits for the result."""
+        if self._remote:
+            return fit_on(self._remote, self.budget, objective, programs, effort, seeds, goal)
         count = len(seeds)
         losses, sizes, goals = np.full(count, np.inf), np.ones(count, np.int64), np.full(count, goal)
 

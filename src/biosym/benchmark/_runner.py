@@ -3,13 +3,14 @@
 import json
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import as_completed
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from biosym._errors import InputError
+from biosym._executors import as_executor
 from biosym.benchmark._host import NOT_STARTED, Host
 from biosym.benchmark._methods import METHODS, PEER_SECONDS, find_method, our_version
 from biosym.benchmark._problem import Problem
@@ -32,7 +33,7 @@ def run(
     out: str | Path | None = None,
     pythons: Mapping[str, str] | None = None,
     patience: float | None = None,
-    executor: Executor | None = None,
+    executor: Any = None,
     on_run: Callable[[Problem, Run], None] | None = None,
 ) -> list[Run]:
     """Fit each problem with each method on one core, and return a dictionary per run.
@@ -42,10 +43,10 @@ def run(
         these problems are returned too. Our own runs are repeated once the source has changed.
     pythons: the interpreter for a method that is installed in another environment.
     patience: seconds after which a run counts as hung. By default three times the limit, plus a minute.
-    executor: runs several at once, each in a process of its own.
+    executor: a `concurrent.futures` executor or a Dask client, to run several at once, each in a process of its own.
     on_run: called with each problem and its run, new or saved, before a new one is saved.
     """
-    pythons = pythons or {}
+    pythons, executor = pythons or {}, as_executor(executor)
     entries = _entries([methods] if isinstance(methods, str) else methods, time_limit)
     for name in pythons:
         find_method(name)
