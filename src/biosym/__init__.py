@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from biosym._batch import discover_each as discover_each
     from biosym._discover import discover as discover
     from biosym._errors import InputError as InputError
+    from biosym._estimator import SymbolicRegressor as SymbolicRegressor
     from biosym._fit import fit as fit
     from biosym._results import Front as Front
     from biosym._results import Model as Model
@@ -36,6 +37,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"biosym.{name}")
     if name in _HOMES:
         return getattr(import_module(f"biosym.{_HOMES[name]}"), name)
+    if name == "SymbolicRegressor":  # not in __all__, since it needs an extra
+        return import_module("biosym._estimator").SymbolicRegressor
     if name == "__version__":
         return import_module("importlib.metadata").version("biosym-laws")
     raise AttributeError(f"module 'biosym' has no attribute {name!r}")

@@ -17,6 +17,7 @@ from biosym._noise.choosing import check_noise
 from biosym._progress import reporting
 from biosym._records import Data
 from biosym._results import Front
+from biosym._resuming import carried_on, take_checkpoints
 from biosym._search.budget import Budget
 from biosym._search.interface import Candidate, Strategy, Task
 from biosym._search.shapes.strategy import Shapes
@@ -46,6 +47,8 @@ def discover(
     robust: bool = True,
     group: Any = None,
     shared: str | Iterable[str] | None = None,
+    resume: Any = None,
+    checkpoint: Callable[[Front], None] | None = None,
 ) -> Front:
     """Find the laws that best trade accuracy for simplicity. Ctrl-C returns those found so far.
 
@@ -67,6 +70,8 @@ def discover(
     robust: whether to allow for gross outliers, and for correlated residuals along a dense curve.
     group: a column's name, or a label for each row, to find one law for all the groups.
     shared: the parameters that the groups have in common; by default the data choose.
+    resume: an earlier front on the same inputs, or the path of a saved one, to search on from.
+    checkpoint: a function that gets the front so far after 10 seconds, and then every 30.
     """
     settings = search_settings(operators, seed, effort, time_limit, known_laws)
     allowed, surprises = steer(prior, settings.operators)
@@ -77,6 +82,7 @@ def discover(
     data = read_data(table if named else X, y, x, weights, group)
     check_noise(data, options)
     compared = [_stated(formula, data, table.columns if named else ()) for formula in stated]  # type: ignore[union-attr]
+    earlier, settings = carried_on(resume, data, settings)
     strategy = Shapes()
     load_kernels()
     with reporting(progress) as report:
@@ -85,7 +91,15 @@ def discover(
         task = Task(
             finisher.steering, data.inputs, allowed, budget, settings.seed, threads, surprises=surprises
         )
-        run = _Run(strategy, task)
+        finisher.earlier = earlier
+        run = _Run(strategy, replace(task, seeds=earlier, seed=settings.seed + settings.resumed))
+
+        def keep(candidates: Sequence[Candidate]) -> None:
+            ranking, note = finisher.interim(candidates), "This is a checkpoint of an unfinished search."
+            checkpoint(Front(ranking, settings, options, [*candidates, *earlier][:_KEPT_CANDIDATES], [note]))  # type: ignore[misc]
+
+        if checkpoint:
+            take_checkpoints(budget, getattr(strategy, "so_far", lambda: run.candidates), keep)
         try:
             run.search_and_weigh(finisher)
             ranking = finisher.rank(run.candidates, run.searched, hurry=budget.interrupted)
@@ -94,7 +108,7 @@ def discover(
             ranking = finisher.rank(run.candidates, run.searched, hurry=True)
     check_shared(ranking.fits[0], options.shared)
     notes = ["The search was interrupted; this is the front so far."] * budget.interrupted
-    return Front(ranking, settings, options, run.candidates[:_KEPT_CANDIDATES], notes)
+    return Front(ranking, settings, options, (run.candidates or earlier)[:_KEPT_CANDIDATES], notes)
 
 
 def _stated(text: str, data: Data, columns: Sequence[Any]) -> Hypothesis:
@@ -133,8 +147,7 @@ class _Run:
                 break
 
     def _search(self, objective: Objective, share: float) -> None:
-        task = replace(
-            self._task, objective=objective, budget=self._task.budget.part(share), seeds=self.candidates
-        )
+        seeds = self.candidates or self._task.seeds
+        task = replace(self._task, objective=objective, budget=self._task.budget.part(share), seeds=seeds)
         if found := self._strategy.search(task):
             self.candidates, self.searched = found, objective

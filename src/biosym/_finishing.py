@@ -1,5 +1,6 @@
 """From a search's candidates to named, ranked and distinct fits, under the noise model that they call for."""
 
+import copy
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,6 +43,7 @@ class Finisher:
         self._whole_plain = self.whole = self.plain if self.plain.data is data else Likelihood(data, Noise())
         self._kind = input_kind(self.plain.data) if settings.known_laws else None
         self._leader: Fit | None = None
+        self.earlier: Sequence[Candidate] = ()  # from a search that is being continued
         self._form = cache(self._new_form)
         self._sound = cache(self._has_no_pole)
         self._catalogue: dict[object, tuple[Objective, list[tuple[Variant, Fit]]]] = {}
@@ -65,7 +67,7 @@ class Finisher:
             for values, rows in zip(fit.table, data.slices, strict=True)
         )
 
-    def _shapes(self, candidates: Sequence[Candidate], searched: Objective) -> list[Fit]:
+    def _shapes(self, candidates: Sequence[Candidate], searched: Objective | None) -> list[Fit]:
         """The candidates as fits to the sample. `searched` is the objective that they were fitted to."""
         local, fits = self.local, []
         for each in candidates:
@@ -131,11 +133,20 @@ class Finisher:
             after.correlation > 0,
         )
 
-    def rank(self, candidates: Sequence[Candidate], searched: Objective, hurry: bool = False) -> Ranking:
+    def interim(self, candidates: Sequence[Candidate]) -> Ranking:
+        """A ranking for a checkpoint, which leaves no trace on the final one."""
+        twin = copy.copy(self)
+        twin._catalogue = dict(self._catalogue)
+        return twin.rank(candidates, None, hurry=True)
+
+    def rank(
+        self, candidates: Sequence[Candidate], searched: Objective | None, hurry: bool = False
+    ) -> Ranking:
         """`candidates` come best first. In a `hurry`, only the few best are finished."""
         local, large = self.local, self.local is not self.whole
         count = _LEADERS_WHEN_COSTLY if hurry or large else _LEADERS // (1 + (local.data.groups is not None))
         shapes = self._shapes(_shortlist(candidates, count + 4, 2), searched)
+        shapes += self._shapes(_shortlist(self.earlier, _LEADERS + 4, 2), None)
         own = [fits[0] for each in self._compared if (fits := each.fits(local))]
         constant = self._constant()
         shapes = [fit for fit in shapes if fit.form.expr.args or not fit.form.names]

@@ -65,13 +65,14 @@ class Data:
 
 @dataclass(frozen=True)
 class Settings:
-    """What a search was asked to do."""
+    """What a search was asked to do. `resumed` counts the earlier searches that it continues."""
 
     operators: tuple[str, ...]
     seed: int
     effort: float
     time_limit: float | None
     known_laws: bool = True
+    resumed: int = 0
 
 
 @dataclass(frozen=True)

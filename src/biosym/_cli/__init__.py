@@ -12,6 +12,7 @@ from biosym._cli.discover import discover
 from biosym._cli.fit import fit, laws
 from biosym._cli.inspect import inspect
 from biosym._cli.ode import ode
+from biosym._cli.predict import predict
 from biosym._cli.sample import sample
 from biosym._cli.sharing import printable
 from biosym._errors import InputError
@@ -26,6 +27,7 @@ _COMMANDS: list[Callable[..., None]] = [
     laws,
     ode,
     batch,
+    predict,
     inspect,
     benchmark,
 ]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import biosym
-from biosym._cli import sharing
+from biosym._cli import keeping, sharing
 
 Compare = Annotated[
     list[str] | None,
@@ -31,9 +31,14 @@ def discover(
     effort: sharing.Effort = 1.0,
     time_limit: sharing.TimeLimit = None,
     workers: sharing.Workers = None,
+    save: keeping.Save = None,
+    data: keeping.SaveData = True,
+    report: keeping.Report = None,
+    resume: keeping.Resume = None,
     as_json: sharing.Json = False,
 ) -> None:
     """Find the law behind one column of a table."""
+    keeper = keeping.Keeper(save, data, report)
     front = biosym.discover(
         table,
         y,
@@ -51,7 +56,10 @@ def discover(
         robust=robust,
         group=group,
         shared=None if shared is None else sharing.split_names(shared),
+        resume=resume,
+        checkpoint=keeper.checkpoint,
     )
+    keeper.keep(front)
     if not as_json:
         sharing.show(front)
         return

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import biosym
-from biosym._cli import sharing
+from biosym._cli import keeping, sharing
 from biosym._errors import InputError
 
 Formula = Annotated[
@@ -41,6 +41,9 @@ def fit(
     noise: sharing.Noise = "auto",
     robust: sharing.Robust = True,
     weights: sharing.Weights = None,
+    save: keeping.Save = None,
+    data: keeping.SaveData = True,
+    report: keeping.Report = None,
     as_json: sharing.Json = False,
 ) -> None:
     """Fit a formula or a named law, with intervals. No starting values are needed."""
@@ -56,6 +59,7 @@ def fit(
         group=group,
         shared=None if shared is None else sharing.split_names(shared),
     )
+    keeping.Keeper(save, data, report).keep(model)
     if as_json:
         sharing.show_json(
             sharing.described(model, fully=True) | sharing.findings(model, model.verdict, model.notes)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import biosym
-from biosym._cli import sharing
+from biosym._cli import keeping, sharing
 from biosym._cli.fit import Bounds, Fixed, Start, _assignments, _ends
 from biosym._errors import InputError
 
@@ -48,6 +48,9 @@ def ode(
     effort: sharing.Effort = 1.0,
     time_limit: sharing.TimeLimit = None,
     workers: sharing.Workers = None,
+    save: keeping.Save = None,
+    data: keeping.SaveData = True,
+    report: keeping.Report = None,
     as_json: sharing.Json = False,
 ) -> None:
     """Find the differential equations behind time courses, or fit given ones."""
@@ -86,6 +89,7 @@ def ode(
             time_limit=time_limit,
             workers=workers,
         )
+    keeping.Keeper(save, data, report).keep(system)
     if not as_json:
         sharing.show(system)
         return

@@ -4,14 +4,14 @@ import functools
 import inspect
 import json
 import math
-import re
 import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from biosym._cli import reading
+from biosym._cli import keeping, reading
+from biosym._wording import printable
 
 if TYPE_CHECKING:
     from biosym._inference.verdicts import Verdict
@@ -48,16 +48,17 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 
 
 def reads_table(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command FILE and the options for reading it, in place of its first parameter, the table."""
+    """Gives a command FILE and the options for reading it, in place of its parameter `table`."""
     file, *options = inspect.signature(reading.load_table).parameters.values()
-    own = list(inspect.signature(command).parameters.values())[1:]
+    own = [file if name == "table" else each for name, each in inspect.signature(command).parameters.items()]
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
+        keeping.check_outputs(given)
         table = reading.load_table(**{option.name: given.pop(option.name) for option in (file, *options)})
-        command(table, **given)
+        command(table=table, **given)
 
-    parameters = [file, *own, *options]
+    parameters = [*own, *options]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
@@ -65,11 +66,6 @@ def reads_table(command: Callable[..., None]) -> Callable[..., None]:
 
 def split_names(text: str) -> list[str]:
     return text.replace(",", " ").split()
-
-
-def printable(text: str) -> str:
-    """Text in which a file's control characters cannot act on the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
 
 
 def show(result: object) -> None:

@@ -11,7 +11,7 @@ from biosym._inference.verdicts import Verdict, among_rivals, rival_weights, sti
 from biosym._records import Fit, Options, Settings
 from biosym._results import wording
 from biosym._results.model import Model
-from biosym._results.output import Output
+from biosym._results.output import FrontOutput
 
 if TYPE_CHECKING:
     from biosym._search.interface import Candidate
@@ -21,7 +21,7 @@ _NAMED_REACH = 6.0  # nats; readers ask about a textbook law, so one stays liste
 _FLAT_WEIGHT = 1 / 3
 
 
-class Front(Output, Sequence[Model]):
+class Front(FrontOutput, Sequence[Model]):
     """Models from the simplest on, each fitting better than the last. `best` is the one to believe.
 
     `rivals` are the distinct forms that the data cannot rule out, the best first. `compared` are the

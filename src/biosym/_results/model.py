@@ -19,11 +19,11 @@ from biosym._results import estimates, wording
 from biosym._results.curves import Band, band, invert
 from biosym._results.estimates import Contrast
 from biosym._results.inputs import bind, group_numbers
-from biosym._results.output import Output
+from biosym._results.output import ModelOutput
 from biosym._results.parameter import Parameter
 
 
-class Model(Output):
+class Model(ModelOutput):
     """A formula with fitted parameters. Errors and intervals are computed when first read.
 
     In a front, `weight` is its share of the belief among the distinct forms, and `rank` counts from 1.

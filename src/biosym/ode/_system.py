@@ -14,6 +14,7 @@ from biosym._expressions import Expr, evaluate, to_sympy, to_text
 from biosym._expressions.numbers import with_numbers
 from biosym._inference.verdicts import Verdict
 from biosym._results.inputs import bind
+from biosym._results.output import SystemOutput
 from biosym._results.parameter import Parameter
 from biosym.ode._records import Study, SystemFit
 from biosym.ode._simulating import simulate
@@ -28,7 +29,7 @@ class Findings(NamedTuple):
     verdict: Verdict
 
 
-class System(Mapping[str, "Equation"]):
+class System(SystemOutput, Mapping[str, "Equation"]):
     """Fitted differential equations. `system[state]` is that state's equation."""
 
     __eq__, __hash__ = object.__eq__, object.__hash__

@@ -38,6 +38,7 @@ class Shapes:
     def __init__(self, watch: Callable[[Results], None] | None = None) -> None:
         self._watch = watch
         self._last: tuple[tuple[object, ...], ShapeSearch] | None = None
+        self._running: tuple[ShapeSearch, Task, Encoder] | None = None
 
     def default_work(self, rows: int, inputs: int) -> float:
         seconds = 0.6 * inputs**1.2 * (max(min(rows, 10_000), 100) / 100) ** 0.35
@@ -66,6 +67,13 @@ class Shapes:
             candidates = _ranked([*candidates, *(with_round_constants(each, task) for each in leading)])
         return candidates
 
+    def so_far(self) -> list[Candidate]:
+        """The leaders of the search that is under way, which goes on as if it had not been asked."""
+        if self._running is None:
+            return []
+        search, task, encoder = self._running
+        return _ranked(_candidate(entry.shape, task, encoder) for entry in search.leaders.finalists(12, 1))
+
     def _finalists(self, task: Task, encoder: Encoder, budget: Budget) -> list[Shape]:
         library = Library(encoder, task.objective.X)
         shapes = [_shape(seed.state) for seed in task.seeds if seed.state] + [(Term(),)]
@@ -83,6 +91,7 @@ class Shapes:
             grow = stage == 0 or len(sample.y) <= _GROWING_UP_TO
             last = sample is task.objective or stage == len(_SAMPLES) - 1
             search.add(shapes)
+            self._running = search, task, encoder
             _run(search, budget.part(1.0 if last else 0.55), task.workers, grow)
             hurried = task.budget.interrupted or (budget.overdue and sample is not task.objective)
             best = search.leaders.finalists(*((24, 2) if grow and not hurried else (6, 1)))

@@ -1,0 +1,99 @@
+"""A model as a function in Python or R. Users' text appears only in escaped string literals and comments."""
+
+from __future__ import annotations
+
+import keyword
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from biosym._export.dialects import Dialect, safe_names
+
+if TYPE_CHECKING:
+    from biosym._results import Model
+
+_OURS = {"np", "float", "str", "group", "parameters", "typical", "value", "size", "GROUPS", "TYPICAL"}
+_IN_R = {"if", "else", "repeat", "while", "function", "for", "next", "break", "in", "TRUE", "FALSE", "NULL"}
+_IN_R |= {"Inf", "NaN", "NA", "NA_integer_", "NA_real_", "NA_character_", "NA_complex_"}
+
+
+class _Script:
+    """What both languages need: safe names, the arguments, and the opening comment."""
+
+    def __init__(self, model: Model, language: str, reserved: Callable[[str], bool]) -> None:
+        data, self.dialect = model._data, Dialect(language)
+        # A constant still needs an argument, to know how many values to give.
+        inputs = model.inputs or {data.inputs[0]: data.columns[0]}
+        names = safe_names([*inputs, *model._values], lambda name: name in _OURS or reserved(name))
+        self.inputs = [names[each] for each in inputs]
+        self.parameters = [names[each] for each in model._values]
+        self.formula = self.dialect.write(model._fit.form.expr, names)
+        self.typical = [self.dialect.number(value) for value in model._values.values()]
+        self.groups = {
+            str(label): ", ".join(map(self.dialect.number, each._values.values()))
+            for label, each in (model.groups if self.parameters else {}).items()
+        }
+        self.comment = [
+            f"# {data.response!a}{f' by the law {model.name!a}' * bool(model.name)}, from biosym."
+        ]
+        self.comment += [f"# {names[symbol]} is the column {column!a}." for symbol, column in inputs.items()]
+        if self.groups:
+            self.comment.append(
+                f"# group is the column {data.group!a}. Any other label gets the typical values."
+            )
+
+
+def to_python(model: Model) -> str:
+    script = _Script(model, "python", keyword.iskeyword)
+    inputs, parameters = ", ".join(script.inputs), ", ".join(script.parameters)
+    head = [*script.comment, "import numpy as np", ""]
+    body = [f"{name} = np.asarray({name}, dtype=float)" for name in script.inputs]
+    if script.groups:
+        head += [f"# {parameters}", f"TYPICAL = [{', '.join(script.typical)}]", "GROUPS = {"]
+        head += [*(f"    {label!a}: [{row}]," for label, row in script.groups.items()), "}", ""]
+        body += [
+            "parameters = [GROUPS.get(str(label), TYPICAL) for label in np.array(group, dtype=object, ndmin=1)]",
+            f"[{parameters}] = np.array(parameters, dtype=float).T",
+        ]
+    else:
+        body += [
+            f"{n} = np.float64({value})" for n, value in zip(script.parameters, script.typical, strict=True)
+        ]
+    body += [
+        'with np.errstate(all="ignore"):',
+        f"    value = {script.formula}" + f" + np.zeros({inputs}.shape)" * (not model.inputs),
+        "return np.where(np.isfinite(value), value, np.nan)",
+    ]
+    signature = f"def predict({inputs}{', group=None' * bool(script.groups)}):"
+    return "\n".join([*head, "", signature, *(f"    {line}" for line in body), ""])
+
+
+def to_r(model: Model) -> str:
+    script = _Script(model, "r", _IN_R.__contains__)
+    inputs = ", ".join(script.inputs)
+    # Whole numbers would be multiplied as 32-bit integers.
+    body = [f"{name} <- as.numeric({name})" for name in script.inputs]
+    if script.groups:
+        labels, rows = (
+            ", ".join(map(_r_string, script.groups)),
+            [*script.groups.values(), ", ".join(script.typical)],
+        )
+        body += [
+            "parameters <- rbind(",
+            *(f"  c({row})," for row in rows[:-1]),
+            f"  c({rows[-1]})  # typical",
+        ]
+        body.append(f")[match(as.character(group), c({labels}), nomatch = {len(rows)}), , drop = FALSE]")
+        body += [f"{name} <- parameters[, {place}]" for place, name in enumerate(script.parameters, 1)]
+    else:
+        body += [f"{name} <- {value}" for name, value in zip(script.parameters, script.typical, strict=True)]
+    body += [
+        f"value <- suppressWarnings({script.formula})" + f" + numeric(length({inputs}))" * (not model.inputs),
+        "ifelse(is.finite(value), value, NaN)",
+    ]
+    signature = f"predict_law <- function({inputs}{', group = NA' * bool(script.groups)}) {{"
+    return "\n".join([*script.comment, signature, *(f"  {line}" for line in body), "}", ""])
+
+
+def _r_string(text: str) -> str:
+    plain = (c if " " <= c <= "~" and c not in '"\\' else f"\\U{{{ord(c) or 0xFFFD:x}}}" for c in text)
+    return f'"{"".join(plain)}"'

@@ -1,0 +1,226 @@
+"""Formulas as a textbook sets them, in LaTeX and in MathML. One walk lays them out for both."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+from html import escape
+from typing import TYPE_CHECKING
+
+from biosym._export.dialects import lowered
+from biosym._expressions import Expr, identifiers, symbol
+from biosym._expressions.parsing import BINDING
+from biosym._wording import printable
+
+if TYPE_CHECKING:
+    from biosym._results import Model
+    from biosym.ode import System
+
+_GREEK_NAMES = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau"
+_GREEK_NAMES += " phi chi psi omega"
+_GREEK = {
+    n: unicodedata.lookup(f"GREEK SMALL LETTER {n.replace('lambda', 'lamda')}") for n in _GREEK_NAMES.split()
+}
+_GREEK_BY_LETTER = {letter: name for name, letter in _GREEK.items()}
+# Vmax, Km, x0 and EC50 have subscripts; rate and top are words.
+_SUBSCRIPTED = re.compile(
+    r"([^\W\d_]+)_?(\d+)|([^\W\d_])(max|min|inf|cat|half|on|off)|([A-Z])([a-z])|([^_]+)_([^_]+)"
+)
+_FUNCTIONS = {"log": "ln", "asin": "arcsin", "acos": "arccos", "atan": "arctan", "if_then": "when"}
+_SUM, _PRODUCT, _FRACTION, _POWER, _ATOM = 2, 3, 4, 5, 9
+
+
+class _Setter:
+    """`marks` has a pattern for each piece of layout."""
+
+    marks: dict[str, str]
+
+    def escape(self, text: str) -> str:
+        raise NotImplementedError
+
+    def put(self, mark: str, *parts: str) -> str:
+        return self.marks[mark] % parts
+
+    def name(self, name: str) -> str:
+        if name.rstrip("_") not in _GREEK and (match := _SUBSCRIPTED.fullmatch(name)):
+            base, below = filter(None, match.groups())
+            if len(base) <= 3 or base in _GREEK:
+                return self.put("sub", self._word(base), self._word(below, upright=True))
+        return self._word(name.rstrip("_") if name.rstrip("_") in _GREEK else name)
+
+    def _word(self, word: str, upright: bool = False) -> str:
+        letter = _GREEK.get(word, word)
+        italic = len(letter) == 1 and (not upright or letter in _GREEK_BY_LETTER)
+        return self.put("letter" if italic else "word", self.escape(letter))
+
+    def number(self, value: float) -> tuple[str, int]:
+        if value < 0:
+            return self.put("neg", self.number(-value)[0]), _SUM
+        if value == math.pi or not math.isfinite(value):
+            return self._word("pi" if value == math.pi else str(value)), _ATOM
+        digits, _, power = repr(float(value)).removesuffix(".0").partition("e")
+        if not power:
+            return self.put("number", digits), _ATOM
+        ten = self.put("**", self.put("number", "10"), self.number(int(power))[0])
+        return (
+            (ten, _POWER) if digits == "1" else (self.put("times", self.put("number", digits), ten), _PRODUCT)
+        )
+
+    def formula(self, expr: Expr) -> str:
+        return self._visit(lowered(expr, lambda op: False))[0]
+
+    def _within(self, node: Expr, needed: int) -> str:
+        text, binding = self._visit(node)
+        return text if binding >= needed else self.put("brackets", text)
+
+    def _visit(self, node: Expr) -> tuple[str, int]:
+        op, args = node.op, node.args
+        if not args:
+            return (self.name(node.name), _ATOM) if node.is_symbol else self.number(node.value)
+        if positive := _without_sign(node):
+            return self.put("neg", self._within(positive, _PRODUCT)), _SUM
+        if op in ("+", "-"):
+            flipped = _without_sign(args[1])
+            sign = "+" if (op == "+") != bool(flipped) else "-"
+            return self.put(
+                sign, self._within(args[0], _SUM), self._within(flipped or args[1], _PRODUCT)
+            ), _SUM
+        if op == "*":
+            mark = "dot" if any(each.is_number for each in _leading(args[1])) else "*"
+            return self.put(mark, self._within(args[0], _PRODUCT), self._within(args[1], _PRODUCT)), _PRODUCT
+        if op == "**":
+            return self.put(op, self._within(args[0], _ATOM), self._inline(args[1])), _POWER
+        if op in BINDING and op != "/":
+            return self.put("indicator", self.put(op, *(self._within(arg, _SUM) for arg in args))), _ATOM
+        if (
+            op == "exp"
+            and args[0].size() <= 8
+            and not any(each.op in ("exp", "**") for each in args[0].walk())
+        ):
+            return self.put("**", self.put("word", "e"), self._inline(args[0])), _POWER
+        inner = [self._visit(arg)[0] for arg in args]
+        if op in self.marks:
+            return self.put(op, *inner), _FRACTION if op == "/" else _POWER
+        name = self.put("word", self.escape(_FUNCTIONS.get(op, op.rstrip("0123456789"))))
+        name = (
+            self.put("sub", self.put("word", "log"), self.put("number", op[3:])) if op[3:].isdigit() else name
+        )
+        return self.put("call", name, self.put("brackets", self.put(",").join(inner))), _POWER
+
+    def _inline(self, node: Expr) -> str:
+        """In an exponent, a fraction would be too small to read."""
+        if positive := _without_sign(node):
+            return self.put(
+                "neg", self._inline(positive) if positive.op == "/" else self._within(positive, _PRODUCT)
+            )
+        if node.op == "/":
+            return self.put("slash", self._within(node.args[0], _PRODUCT), self._within(node.args[1], _POWER))
+        return self._visit(node)[0]
+
+    def law(self, model: Model, numbers: bool = False) -> str:
+        """A response whose name is a phrase is called y, if nothing else is."""
+        expr = model._rounded if numbers else model._fit.form.expr
+        return self.put("=", self.name(response_symbol(model)), self.formula(expr))
+
+    def rates(self, system: System, numbers: bool = False) -> list[str]:
+        d = self.put("word", "d")
+        clock = self.put("row", d + self.name("t"))
+        return [
+            self.put(
+                "=",
+                self.put(
+                    "/", self.put("row", d + self.put("thin") * (len(state) > 1) + self.name(state)), clock
+                ),
+                self.formula(equation._rounded if numbers else equation._expr),
+            )
+            for state, equation in system.items()
+        ]
+
+
+def response_symbol(model: Model) -> str:
+    """The response's name without its unit, or y for a phrase."""
+    bare = re.sub(r"(?<=\S)\s*[(\[].*[)\]]$", "", model._data.response)
+    taken = model._fit.form.expr.symbols()
+    names = [bare] * (bare.isidentifier() and len(bare) <= 16) + ["y", "response"]
+    return next((name for name in names if name not in taken), identifiers([*taken, "y"])[-1])
+
+
+def _without_sign(node: Expr) -> Expr | None:
+    """The opposite of a product or a fraction that starts with a minus."""
+    if node.op == "neg":
+        return node.args[0]
+    if node.is_number:
+        return -node if node.value < 0 else None
+    first = _without_sign(node.args[0]) if node.op in ("*", "/") else None
+    return first and Expr(node.op, (first, node.args[1]))
+
+
+def _leading(node: Expr) -> list[Expr]:
+    return [node, *_leading(node.args[0])] if node.op in ("*", "**") else [node]
+
+
+class Latex(_Setter):
+    marks = {
+        **{op: f"%s {op} %s" for op in "+-=<>"},
+        **{"<=": r"%s \le %s", ">=": r"%s \ge %s", "neg": "-%s", ",": ", ", "row": "%s", "thin": r"\,"},
+        **{
+            "*": r"%s\,%s",
+            "dot": r"%s \cdot %s",
+            "times": r"%s \times %s",
+            "slash": "%s/%s",
+            "call": r"%s\!%s",
+        },
+        **{"/": r"\frac{%s}{%s}", "**": "{%s}^{%s}", "sub": "%s_{%s}", "sqrt": r"\sqrt{%s}"},
+        **{"brackets": r"\left(%s\right)", "abs": r"\left|%s\right|", "indicator": r"\left[%s\right]"},
+        **{"letter": "%s", "word": r"\mathrm{%s}", "number": "%s"},
+    }
+
+    def escape(self, text: str) -> str:
+        return "".join(
+            rf"{{\{_GREEK_BY_LETTER[c]}}}" if c in _GREEK_BY_LETTER else c if c.isalnum() else r"\_"
+            for c in text
+        )
+
+
+class MathML(_Setter):
+    marks = {
+        op: f"<mrow>%s<mo>{sign}</mo>%s</mrow>"
+        for op, sign in zip(
+            ["+", "-", "=", "<", ">", "<=", ">=", "times"], [*"+−=", "&lt;", "&gt;", *"≤≥×"], strict=True
+        )
+    } | {
+        "neg": "<mrow><mo>−</mo>%s</mrow>",
+        ",": "<mo>,</mo>",
+        "row": "<mrow>%s</mrow>",
+        "thin": '<mspace width="0.17em"></mspace>',
+        "*": '<mrow>%s<mspace width="0.22em"></mspace>%s</mrow>',
+        "dot": "<mrow>%s<mo>·</mo>%s</mrow>",
+        "slash": '<mrow>%s<mo lspace="0" rspace="0">/</mo>%s</mrow>',
+        "call": "<mrow>%s%s</mrow>",
+        "/": "<mfrac>%s%s</mfrac>",
+        "**": "<msup>%s%s</msup>",
+        "sub": "<msub>%s%s</msub>",
+        "sqrt": "<msqrt>%s</msqrt>",
+        "brackets": "<mrow><mo>(</mo>%s<mo>)</mo></mrow>",
+        "abs": "<mrow><mo>|</mo>%s<mo>|</mo></mrow>",
+        "indicator": "<mrow><mo>[</mo>%s<mo>]</mo></mrow>",
+        "letter": "<mi>%s</mi>",
+        "word": '<mi mathvariant="normal">%s</mi>',
+        "number": "<mn>%s</mn>",
+    }
+
+    def escape(self, text: str) -> str:
+        return escape(printable(text))
+
+
+def to_latex(result: Model | System) -> str:
+    """The equations with named parameters, and then the parameters at full precision. For math mode."""
+    setter = Latex()
+    if hasattr(result, "simulate"):
+        lines, values = setter.rates(result), result._fit.values  # type: ignore[arg-type,union-attr]
+    else:
+        lines, values = [setter.law(result)], result._values
+    lines += [f"{setter.formula(symbol(name))} = {setter.number(value)[0]}" for name, value in values.items()]
+    aligned = " \\\\\n".join(f"  {line.replace(' = ', ' &= ', 1)}" for line in lines)
+    return f"\\begin{{aligned}}\n{aligned}\n\\end{{aligned}}\n"

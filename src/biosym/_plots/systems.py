@@ -1,0 +1,159 @@
+"""The scenes of a system: trajectories and the phase plane."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from biosym._expressions import evaluate
+from biosym._plots import scene
+from biosym._plots.scene import FAINT, INK, Axis, Line, Mark, Panel, Points
+from biosym._wording import clipped
+from biosym.ode._courses import drive
+
+if TYPE_CHECKING:
+    from biosym.ode import System
+
+_MOST_RUNS = 12
+_NOTHING = np.empty(0)
+
+
+class Trajectories:
+    """Each run simulated from its fitted initial values, with its own inputs."""
+
+    def __init__(self, system: System, most_points: int = 5000, steps: int = 300) -> None:
+        self._system, self._courses = system, system._courses
+        courses, withheld = system._courses, system._study.withheld
+        self._runs = range(min(len(courses.runs), _MOST_RUNS))
+        self._drawn = scene.thinned(len(courses.times), most_points // len(system)) & (not withheld)
+        self._times = [np.linspace(*courses.times[courses.slices[run]][[0, -1]], steps) for run in self._runs]
+        self._paths = [self._simulated(run) for run in self._runs]
+        self._colours = scene.colours(len(self._runs))
+
+    def _simulated(self, run: int) -> np.ndarray:
+        system, courses = self._system, self._courses
+
+        def level(column: int, time: float) -> float:
+            return (
+                np.nan if system._study.withheld else drive(courses.knots[run], np.array([time]))[0, column]
+            )
+
+        inputs = {name: partial(level, column) for column, name in enumerate(courses.inputs)}
+        return system.simulate(system._fit.initial[run], self._times[run], inputs)
+
+    def _readings(self, run: int) -> np.ndarray:
+        rows = np.arange(len(self._drawn))[self._courses.slices[run]]
+        return rows[self._drawn[rows]]
+
+    def panels(self) -> list[Panel]:
+        """One for all the states if they come from one run and are alike in size, or else one for each."""
+        scales = self._courses.scales
+        if len(self._runs) == 1 and scales.max() < 12 * scales.min():
+            return [self.together()]
+        panels = [self._over_time([state]) for state in range(len(scales))]
+        for panel in panels[1:]:
+            panel.legend, panel.title = [], ""
+        return panels
+
+    def together(self) -> Panel:
+        return self._over_time(list(range(len(self._system))))
+
+    def _over_time(self, states: list[int]) -> Panel:
+        courses, system = self._courses, self._system
+        by_run = len(states) == 1 and len(self._runs) > 1
+        by_state = scene.colours(len(system))
+        size = scene.point_size(int(self._drawn.sum()) * len(states))
+        lines: list[Line] = []
+        points: list[Points] = []
+        for run, state in ((run, state) for run in self._runs for state in states):
+            colour, rows = self._colours[run] if by_run else by_state[state], self._readings(run)
+            lines.append(Line(self._times[run], self._paths[run][:, state], colour))
+            rows = rows[courses.seen[rows, state]]
+            markers = np.array(["o", "^", "v"])[courses.censoring[rows, state].astype(int)]
+            markers[system._study.noise.weights[rows, state] == 0] = "x"
+            for marker in np.unique(markers).tolist():
+                chosen = rows[markers == marker]
+                points.append(
+                    Points(courses.times[chosen], courses.readings[chosen, state], colour, marker, size)
+                )
+        heights = np.concatenate([each.y for each in (*lines, *points)])
+        label = courses.columns[states[0]] if len(states) == 1 else "State"
+        panel = Panel(
+            Axis.around(courses.time, np.concatenate(self._times)),
+            Axis.around(label, heights, system.noise == "proportional" and scene.wide_range(heights, 1000)),
+            [*lines, *points],
+            title=clipped(system.name or "", 60),
+        )
+        if len(states) > 1:
+            panel.legend = [
+                (clipped(courses.columns[s], 28), Points(_NOTHING, _NOTHING, by_state[s])) for s in states
+            ]
+        return self._with_runs(panel) if by_run else panel
+
+    def phase(self) -> Panel:
+        """The first two states against each other, over arrows of the flow; or one state's rate against itself."""
+        courses, system = self._courses, self._system
+        lines: list[Line] = []
+        marks: list[Mark] = []
+        for run, path, colour in zip(self._runs, self._paths, self._colours, strict=True):
+            if len(system) == 1:
+                driven = (
+                    drive(courses.knots[run], self._times[run])
+                    if courses.inputs
+                    else np.empty((len(path), 0))
+                )
+                values = (
+                    dict(zip(courses.variables, np.hstack([path, driven]).T, strict=True))
+                    | system._fit.values
+                )
+                path = np.column_stack(
+                    [path, np.broadcast_to(evaluate(system._fit.exprs[0], values), len(path))]
+                )
+            else:
+                x, y = courses.readings[self._readings(run), :2].T
+                marks.append(
+                    Points(x, y, colour if len(self._runs) > 1 else INK, size=scene.point_size(len(x)))
+                )
+            lines.append(Line(path[:, 0], path[:, 1], colour))
+            marks.append(Points(path[:1, 0], path[:1, 1], colour, "ring", 1.5))
+        labels = (*courses.columns[: len(system)], f"Rate of change of {courses.columns[0]}")
+        drawn = [each for each in (*lines, *marks) if isinstance(each, Line | Points)]
+        x_axis, y_axis = (Axis.around(labels[i], np.concatenate([each[i] for each in drawn])) for i in (0, 1))
+        panel = self._with_runs(Panel(x_axis, y_axis, [*self._flow(x_axis, y_axis), *lines, *marks]))
+        panel.legend.append(("Start", marks[-1]))
+        return panel
+
+    def _flow(self, across: Axis, up: Axis, count: int = 13) -> list[Line]:
+        """Only two states and no inputs make a flow that a plane can show."""
+        fit, states = self._system._fit, self._courses.states
+        if len(states) != 2 or any(
+            name in self._courses.inputs for expr in fit.exprs for name in expr.symbols()
+        ):
+            return []
+        width, height = across.high - across.low, up.high - up.low
+        centres = (np.arange(count) + 0.5) / count
+        places = (centres[:, None] + 1j * centres).ravel()
+        values = dict(
+            zip(states, (across.low + width * places.real, up.low + height * places.imag), strict=True)
+        )
+        dx, dy = (evaluate(expr, values | fit.values) for expr in fit.exprs)
+        with np.errstate(all="ignore"):
+            heading = np.broadcast_to(dx / width + 1j * dy / height, places.shape)
+            heading = 0.24 / count * heading / np.abs(heading)
+        gap = complex(np.nan, np.nan)
+        arrows = (
+            places[:, None] + heading[:, None] * np.array([-1, 1, gap, 0.3 + 0.35j, 1, 0.3 - 0.35j, gap])
+        ).ravel()
+        return [Line(across.low + width * arrows.real, up.low + height * arrows.imag, FAINT, 0.6)]
+
+    def _with_runs(self, panel: Panel) -> Panel:
+        runs = self._courses.runs
+        if len(runs) > 1:
+            panel.legend_title = (
+                "Run" if len(runs) <= _MOST_RUNS else f"First {_MOST_RUNS} of {len(runs):,} runs"
+            )
+            keys = [Points(_NOTHING, _NOTHING, colour) for colour in self._colours]
+            panel.legend = [(clipped(run, 28), key) for run, key in zip(runs, keys, strict=False)]
+        return panel

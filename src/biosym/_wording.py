@@ -1,0 +1,14 @@
+"""Users' text, made harmless for terminals, pages and plots."""
+
+import re
+
+
+def printable(text: str) -> str:
+    """Text in which a file's control characters are spelled out, so that they cannot act."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: repr(found[0])[1:-1], text)
+
+
+def clipped(text: object, most: int) -> str:
+    """One line of at most so many characters."""
+    line = printable(" ".join(str(text).splitlines()))
+    return line if len(line) <= most else line[: most - 1] + "…"
