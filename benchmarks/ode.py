@@ -3,7 +3,8 @@
 python benchmarks/ode.py odebench --time-limit 10 --pysindy
 python benchmarks/ode.py textbook --seeds 3 --known-laws
 python benchmarks/ode.py logistic --seeds 40
-python benchmarks/ode.py saturating --seeds 40 --known-laws
+python benchmarks/ode.py saturating --seeds 100 --known-laws
+python benchmarks/ode.py intervals --seeds 200
 """
 
 import argparse
@@ -18,7 +19,7 @@ import numpy as np
 from scipy.integrate import LSODA
 
 from biosym._expressions import evaluate, parse
-from biosym.ode import discover_ode
+from biosym.ode import discover_ode, fit_ode
 from biosym.symbolic import solved
 
 HERE = Path(__file__).parent
@@ -126,11 +127,33 @@ def r_squared(case: Case, found: list[str], start: np.ndarray, truth: np.ndarray
     )
 
 
+def in_range(found: list[str]) -> list[bool]:
+    """Whether -V*x0/(K + x0) has V in 0.8 to 1.2 and K in 6 to 10."""
+    most, at_one = -evaluate(parse(found[0]), {"x0": np.array([1e12, 1.0])}) * np.ones(2)
+    return [bool(0.8 <= most <= 1.2 and 6 <= most / at_one - 1 <= 10)]
+
+
+def coverage(seeds: int) -> None:
+    """How often the 95% intervals of the true equation hold the true constants."""
+    for case in [list(cases("logistic", 0, 0, ""))[1], *cases("saturating", 0, 0, "")]:
+        clean, hits, began = case.paths(case.starts), [], time.process_time()
+        for seed in range(seeds):
+            X = list(case.readings(clean, np.random.default_rng(seed)))
+            found = fit_ode({"x0": case.equations[0]}, X, [case.t] * len(X)).parameters
+            hits += [
+                found[name].interval[0] <= x <= found[name].interval[1] for name, x in case.constants.items()
+            ]
+        seconds = (time.process_time() - began) / seeds
+        print(
+            f"{case.title}, {case.group}: {np.mean(hits):.1%} of {len(hits)} covered; {seconds:.3f} s a fit"
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("suite", choices=[*FILES, "logistic", "saturating"])
+    parser.add_argument("suite", choices=[*FILES, "logistic", "saturating", "intervals"])
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--only", type=int, nargs="+", help="places in the suite, from 1")
@@ -143,6 +166,9 @@ def main() -> None:
     parser.add_argument("--pysindy", action="store_true", help="also run PySINDy, from the pysindy extra")
     parser.add_argument("--quiet", action="store_true", help="print only the totals")
     options = parser.parse_args()
+    if options.suite == "intervals":
+        coverage(options.seeds)
+        return
 
     def ours(X: list[np.ndarray], t: np.ndarray, seed: int) -> list[str]:
         settings = {name: getattr(options, name) for name in ("effort", "time_limit", "known_laws")}
@@ -172,6 +198,7 @@ def main() -> None:
                 found = method(readings, case.t, seed)
                 seconds = time.process_time() - began
                 forms, fit = in_form(case, found, clean), r_squared(case, found, fresh, truth)
+                forms = in_range(found) if options.suite == "saturating" and all(forms) else forms
                 results.setdefault((case.group, name), []).append((forms, fit > 0.9, seconds))
                 if not options.quiet:
                     short = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.3g}", "; ".join(found))

@@ -56,7 +56,7 @@ def test_fixed_values_bounds_and_known_starts_are_kept():
 def test_time_may_stand_in_an_equation_and_limits_are_censored():
     t = np.linspace(0, 4, 30)
     cells = [f"{x:.6f}" if x > 0.5 else "<0.5" for x in 8 * np.exp(-0.3 * t**2)]
-    system = fit_ode({"c": "-k*t*c"}, pd.DataFrame({"hours": t, "c": cells}), time="hours")
+    system = fit_ode({"drug": "-k*t*drug"}, pd.DataFrame({"hours": t, "Drug": cells}), time="hours")
     assert values(system) == pytest.approx({"k": 0.6}, rel=1e-5)
     assert system.simulate(8, [0, 2])[1, 0] == pytest.approx(8 * np.exp(-1.2), rel=1e-4)
 

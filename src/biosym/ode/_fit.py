@@ -153,9 +153,14 @@ def _observed(
             )
         states = list(equations)
     columns = state_columns(table, X, states, taken)
-    columns = {
-        name if name in equations else identifiers([name])[0]: label for name, label in columns.items()
-    }
+    # A word may differ in case from its column, but a letter may not: S and s are often two things.
+    spellings = {name.casefold(): name for name in equations if len(name) > 1}
+    matched: dict[str, Hashable] = {}
+    for name, label in columns.items():
+        plain = name if name in equations else identifiers([name])[0]
+        other = spellings.get(plain.casefold(), plain)
+        matched[plain if plain in equations or other in columns else other] = label
+    columns = matched
     for name in columns if states is not None else ():
         if name not in equations:
             raise InputError(

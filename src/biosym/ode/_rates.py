@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, reduce
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, reduce
 from itertools import combinations_with_replacement, permutations, product
 from operator import mul
 from typing import NamedTuple
@@ -29,46 +29,52 @@ class _Kind(NamedTuple):
     family: str = ""
 
 
-# K and L are levels of u, W a width, M a midpoint, R a ratio, n a Hill slope, and m and q are powers.
+# K and L are levels of u, and J of v. W is a width, M a midpoint, R a ratio, n a Hill slope, m and q powers.
 _KINDS = (
     _Kind("u/(K + u)", 1.0, own=2.5),
-    _Kind("K/(K + u)", 2.0),
+    _Kind("K/(K + u)", 2.4),
     *(
         _Kind(text.replace("n", n), cost, n not in "24", own, family=text)
         for text, own in (("u**n/(K**n + u**n)", 2.5), ("K**n/(K**n + u**n)", 1.5))
-        for n, cost in (("2", 2.0), ("3", 3.2), ("4", 3.2), ("n", 1.8))
+        for n, cost in (("2", 2.6), ("3", 3.7), ("4", 3.7), ("n", 2.2))
     ),
     _Kind("u/(K + u + u**2/L)", 1.6),
-    _Kind("u/(K**2 + u**2)", 3.0, False),
+    _Kind("u/(K**2 + u**2)", 3.4, False),
     _Kind("log(K/u)", 3.8, own=0.3),
-    _Kind("u**m", 2.0),
-    _Kind("u*u**q", 1.8),
+    _Kind("u**m", 2.4),
+    _Kind("u*u**q", 2.2),
     _Kind("u**(2/3)", 3.6),
     _Kind("u**0.75", 4.6),
     _Kind("sqrt(u)", 4.2),
     _Kind("1/u", 5.5),
     _Kind("exp(-u/W)", 3.2, False, own=0.4),
     _Kind("exp(u/W)", 4.2, False, own=0.5),
-    _Kind("1/(1 + exp((M - u)/W))", 2.6, False),
-    _Kind("1/(1 + exp((u - M)/W))", 2.6, False),
+    _Kind("1/(1 + exp((M - u)/W))", 3.0, False),
+    _Kind("1/(1 + exp((u - M)/W))", 3.0, False),
     _Kind("sin(u)", 3.6, False),
     _Kind("cos(u)", 4.2, False),
     _Kind("sin(u)*cos(u)", 5.5, False),
     _Kind("u*abs(u)", 3.5, False),
     _Kind("u*v/(u + v)", 3.5),
     _Kind("u*v/(u + R*v)", 3.0),
+    _Kind("u*v/(K + u + R*v)", 3.0),
+    _Kind("u/(K + u + R*v)", 3.4),
+    _Kind("u*v/((K + u)*(J + v))", 3.8),
+    _Kind("u**2/(J + v)", 3.8),
+    _Kind("u*log(v/u)", 4.6),
     _Kind("u/v", 5.0),
     _Kind("u**2/v", 4.2),
     _Kind("sin(u - v)", 5.5, False),
     _Kind("sin(u)*cos(v)", 6.0, False),
 )
-_DEGREES = (1.2, 0.6, 1.2, 2.6, 4.2, 5.0)  # of a mass-action term
+_DEGREES = (0.8, 0.6, 1.2, 2.6, 4.2, 5.0)  # of a mass-action term
 _PURE_POWER = 1.2  # three or more of one kind seldom meet
 _TIMES_ANOTHER = 0.6  # of the kind's own cost: the rarer a kind, the rarer its products
 _AMOUNT_AS_ANGLE = 3.0
 _NOVELTY = 2.5
 _OPERATORS = {"+": 0.8, "-": 0.8, "*": 0.0, "/": 0.7, "neg": 0.0, "**": 1.0, "exp": 1.5, "log": 1.8}
 _OTHER_OPERATOR = 2.5
+_TWINS = 100_000  # beyond any other rate's index
 _MOST_MONOMIALS = 130
 _ALL_PRODUCTS_UP_TO = 4  # variables; with more, only the cheap kinds multiply another variable
 _ONE = number(1)
@@ -91,6 +97,11 @@ class Rate:
     limits: np.ndarray
     family: object
     mass_action: bool
+
+    @cached_property
+    def twin(self) -> Rate:
+        """The same function, with inner parameters of its own."""
+        return replace(self, index=self.index + _TWINS, family=self.index + _TWINS)
 
 
 class Rates:
@@ -259,7 +270,7 @@ def times(factor: Expr, expr: Expr) -> Expr:
 
 def _range(name: str, columns: list[np.ndarray], count: int) -> tuple[np.ndarray, list[float]]:
     """The values to try for an inner parameter, and its limits."""
-    u = columns[0]
+    u = columns[name == "J"]
     top, width, steps = float(np.abs(u).max()), float(np.ptp(u)), 18 if count == 1 else 8
     if name in "nmq":
         low, high, *grid = {

@@ -31,7 +31,7 @@ _SHAPE_SECONDS = 0.1  # for one equation at a time, at effort 1
 _MOST_NOVEL_RATES = 40
 _NEAR_THE_NOISE = 1.3  # times the smoother's loss
 _FIRST_PRICE = 5.0  # of a parameter, in nats, on the smoothed readings
-_BEFORE_THE_LAST_CLIMB = 0.9  # of the budget
+_BEFORE_THE_LAST_CLIMB = 0.82  # of the budget
 _LINEARISING = 50_000  # node evaluations for each node and state
 
 
@@ -195,8 +195,8 @@ class Search:
             ranked = sorted(self._enter(children, paths), key=lambda trial: trial.score)
             winners.append([(equation, trial) for trial in ranked[: 2 if len(forms) == 2 else 1]])
         self._combine(parent, [each for each in winners if each])
-        best = self.hall.best
-        self._enter([each for each in _pruned(best.loose) if self._is_new(each)], best.loose_solution.paths)
+        for trial in dict.fromkeys([parent, self.hall.best]):
+            self._enter(list(filter(self._is_new, _unshared(trial.loose))), trial.loose_solution.paths)
 
     def _combine(self, parent: Trial, winners: list[list[tuple[int, Trial]]]) -> None:
         """Takes the winning change to several equations at once."""
@@ -281,8 +281,12 @@ def _replaced(system: Sequence[Flow], equation: int, flows: list[Flow]) -> Itera
             )
 
 
-def _pruned(sketch: Sketch) -> Iterator[Sketch]:
-    """Without each rate that several equations share."""
-    for rate, count in Counter(rate for _, rate in sketch.terms).items():
-        if count > 1:
-            yield Sketch.of(flow for flow in sketch.flows if flow.rate is not rate)
+def _unshared(sketch: Sketch) -> Iterator[Sketch]:
+    """Without each rate that several equations share, or with other inner values for it in the last of them."""
+    for rate in sketch.places:
+        flows = [flow for flow in sketch.flows if flow.rate is rate]
+        others = [flow for flow in sketch.flows if flow.rate is not rate]
+        if len(flows) > 1:
+            yield Sketch.of(others)
+        if len(flows) > 1 and rate.inner:
+            yield Sketch.of([*others, *flows[:-1], flows[-1]._replace(rate=rate.twin)])

@@ -47,7 +47,7 @@ class Columns:
         current = {flow.rate: flow.inner for flow in in_use}
         blocks, self.rates, self.inner = [], list[Rate](), list[tuple[float, ...]]()
         self.current: dict[Rate, int] = {}
-        for rate in rates.all:
+        for rate in dict.fromkeys([*rates.all, *current]):
             grid = np.vstack([current[rate], rate.grid]) if rate.inner and rate in current else rate.grid
             values = evaluate(rate.expr, bindings | dict(zip(rate.inner, grid.T[:, :, None], strict=True)))
             values = np.broadcast_to(values, (len(grid), len(variables)))
