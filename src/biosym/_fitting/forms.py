@@ -24,8 +24,8 @@ Pin = tuple[int | None, str]  # a parameter held in one group, or with None in a
 
 
 @lru_cache(maxsize=2048)
-def _compiled(form: Form, also_held: frozenset[str], logged: bool) -> tuple[Formula, np.ndarray]:
-    """The formula to give the solver, and which of its parameters are logarithms."""
+def _compiled(form: Form, also_held: frozenset[str], logged: bool) -> tuple[Formula, np.ndarray | None]:
+    """The formula to give the solver, and which of its parameters are logarithms, if any are."""
     held = form.held | also_held
     expr = call("log", form.expr) if logged else form.expr
     movable = [name for name in form.names if name not in held and name not in form.bounds]
@@ -33,7 +33,7 @@ def _compiled(form: Form, also_held: frozenset[str], logged: bool) -> tuple[Form
     if by_factors:
         by_factors -= set(linear_parameters(expr, movable))
         expr = expr.substitute({name: call("exp", symbol(name)) for name in by_factors})
-    logs = np.array([place for place, name in enumerate(form.names) if name in by_factors], dtype=np.intp)
+    logs = np.array([name in by_factors for name in form.names]) if by_factors else None
     return Formula(expr, form.inputs, form.bounds, held), logs
 
 
@@ -51,20 +51,20 @@ def solve(
 ) -> FormulaFits:
     """Fits from each row of `starts`. If `logged`, the objective's response is the form's logarithm."""
     formula, logs = _compiled(form, held, logged)
-    if not len(logs):
+    if logs is None:
         return formula.fit(objective, starts, effort)
     starts = np.array(starts, dtype=float, ndmin=2)
-    starts[:, logs] = np.log(np.maximum(np.abs(starts[:, logs]), 1e-100))
+    np.log(np.maximum(np.abs(starts), 1e-100), out=starts, where=logs)
     fits = formula.fit(objective, starts, effort)
-    moves = fits.values[:, logs] - starts[:, logs]
-    if np.abs(moves).max() > _RUNAWAY:
+    moves = (fits.values - starts).compress(logs, axis=1)
+    if np.maximum.reduce(np.abs(moves), axis=None) > _RUNAWAY:
         # Where the data set no bound, one step can leap fifty decades for no gain that matters.
         nearer = fits.values.copy()
         nearer[:, logs] = starts[:, logs] + moves.clip(-_RUNAWAY, _RUNAWAY)
         tamed = formula.fit(objective, nearer, AS_IT_STANDS)
         alike = tamed.losses <= fits.losses * (1 + 1e-5)
         fits.values[alike], fits.losses[alike] = tamed.values[alike], tamed.losses[alike]
-    fits.values[:, logs] = np.exp(np.minimum(np.maximum(fits.values[:, logs], -_LARGEST_LOG), _LARGEST_LOG))
+    np.exp(np.minimum(np.maximum(fits.values, -_LARGEST_LOG), _LARGEST_LOG), out=fits.values, where=logs)
     return fits
 
 
@@ -98,6 +98,10 @@ def solve_together(
     effort: Effort = CLOSE,
 ) -> tuple[np.ndarray, float]:
     """Fits all groups from `table`: Gauss-Newton steps in the shared parameters, around each group's own fit."""
+
+    if objective.groups is None and not shared:
+        fits = solve(form, objective, table, effort, frozenset(pin[1:] if pin else ()), logged)
+        return fits.values, float(fits.losses[0])
 
     def own_fits(start: np.ndarray) -> tuple[np.ndarray, float]:
         rows, total = [], 0.0
@@ -163,6 +167,8 @@ def eliminate(
     moments: np.ndarray, own: Sequence[int], shared: Collection[int]
 ) -> tuple[np.ndarray, np.ndarray]:
     """How each group's parameters follow the shared ones, and their inverse curvature with those held."""
+    if len(own) == moments.shape[1]:
+        return moments[:, :, :0], inverse(moments)
     within = np.zeros_like(moments)
     block = np.ix_(range(len(moments)), own, own)
     within[block] = inverse(moments[block])

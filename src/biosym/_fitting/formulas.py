@@ -138,18 +138,24 @@ class Formula:
 
     def programs(self, values: np.ndarray) -> Programs:
         """A program for each row of parameter values, which are in the order of `names`."""
-        values = np.atleast_2d(values)
-        programs = Programs.join([bytes(self._code)] * len(values))
-        programs.tokens["value"].reshape(len(values), -1)[:, self._places] = values[:, self._sources]
-        return programs
+        return self._loaded(np.atleast_2d(values))[0]
+
+    def _loaded(self, values: np.ndarray) -> tuple[Programs, np.ndarray]:
+        """The programs, and a view of their tokens' values with a row for each."""
+        count, tokens = len(values), np.frombuffer(self._code * len(values), TOKEN)
+        numbers = tokens["value"].reshape(count, -1)
+        numbers[:, self._places] = values.take(self._sources, axis=1)
+        edges = np.arange(0, len(tokens) + 1, numbers.shape[1])
+        return Programs(tokens, edges[:-1], edges[1:]), numbers
 
     def fit(self, objective: Objective, starts: np.ndarray, effort: Effort = CONVERGE) -> FormulaFits:
         """Fits from each row of `starts`. Linear parameters need no start; any number will do."""
-        values = np.clip(np.atleast_2d(starts).astype(float), *self._limits.T)
-        programs, bounds = self.programs(values), None
+        values, bounds = np.array(starts, dtype=float, ndmin=2), None
         if self._bounded:
+            values = np.clip(values, *self._limits.T)
             bounds = np.zeros((len(values), len(self._code) // TOKEN.itemsize, 2))
             bounds[:, self._places] = self._limits[self._sources]
+        programs, numbers = self._loaded(values)
         losses = objective.fit(programs, effort, bounds=bounds).losses
-        values[:, self._sources] = programs.tokens["value"].reshape(len(values), -1)[:, self._places]
+        values[:, self._sources] = numbers.take(self._places, axis=1)
         return FormulaFits(values, losses)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,7 +102,11 @@ class Objective:
         n, k = self.size, np.asarray(parameters, dtype=float)
         loss = np.maximum(loss, self.floor)
         misfit = 0.5 * n * np.log(loss / n)
-        digits = 1 + np.log(max(n, 8)) + _PRECISION_SHARE * np.log(np.clip(self.spread / loss, 1.0, 1e6))
+        digits = (
+            1
+            + math.log(max(n, 8))
+            + _PRECISION_SHARE * np.log(np.minimum(np.maximum(self.spread / loss, 1.0), 1e6))
+        )
         small_sample = k * (k + 1) / np.maximum(n - k - 1, 0.25)
         return misfit + 0.5 * digits * k + small_sample + structure
 
@@ -118,22 +123,20 @@ class Objective:
         A descent that clearly cannot get below its `goal` is cut short. With groups, each starts from
         the group before, and the programs are left with the last group's values.
         """
-        from biosym._kernels.solver import fit
-
-        count = len(programs.starts)
+        fit, count = _solver(), len(programs.starts)
         seeds = np.arange(count, dtype=np.uint64) if seeds is None else seeds
-        goals = np.full(count, np.inf) if goals is None else goals
+        goals = _no_goals(count) if goals is None else goals
         limits = _NONE if bounds is None else np.ascontiguousarray(bounds, dtype=float).ravel()
-        settings = np.array(effort, dtype=float)
-        total, work = np.zeros(count), 0
-        losses, sizes = np.empty(count), np.empty(count, np.int64)
+        settings = _as_array(effort)
+        total, work, sizes = None, 0, np.empty(count, np.int64)
         for part in self.parts:
-            inputs = part._padded[0]
+            inputs, losses = part._padded[0], np.empty(count)
             work += fit(*programs, *part._padded, limits, settings, seeds, goals, losses, sizes) * (
                 inputs.shape[1] + 100
             )
-            total += losses
-        return Fits(total, sizes * len(self.parts), work)
+            total = losses if total is None else total + losses
+        assert total is not None
+        return Fits(total, sizes if self.groups is None else sizes * len(self.parts), work)
 
     def values(self, programs: Programs) -> np.ndarray:
         """Each program's value on the rows, as it stands."""
@@ -159,6 +162,24 @@ class Objective:
         matrix = self.transform.tocsr().sorted_indices()
         row_starts = np.pad(matrix.indptr, (0, len(target) - self.size), mode="edge")
         return inputs, target, weights, np.concatenate([row_starts, matrix.indices, matrix.data], dtype=float)
+
+
+# A fit to ten points takes microseconds, so what every call needs is kept.
+@cache
+def _solver() -> Any:
+    from biosym._kernels.solver import fit
+
+    return fit
+
+
+@lru_cache(maxsize=64)
+def _no_goals(count: int) -> np.ndarray:
+    return np.full(count, np.inf)
+
+
+@lru_cache(maxsize=64)
+def _as_array(effort: Effort) -> np.ndarray:
+    return np.array(effort, dtype=float)
 
 
 def aligned_zeros(count: int, rows: int) -> np.ndarray:

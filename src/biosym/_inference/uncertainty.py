@@ -28,7 +28,7 @@ class Uncertainty:
             fit = likelihood.refit(replace(fit, form=replace(fit.form, held=fit.form.held - fit.rounded)))
         self.likelihood, self.fit = likelihood, fit
         self._known: dict[tuple[str, int], tuple[float, float]] = {}
-        self._in_groups: dict[Expr, tuple[np.ndarray, np.ndarray]] = {}
+        self._in_groups: dict[Expr, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
 
     @cached_property
     def spread(self) -> Spread:
@@ -54,6 +54,11 @@ class Uncertainty:
     def linearised(self, quantity: Expr) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each group: the quantity, its derivatives in the parameters, and its standard error."""
         names, spread = self.fit.form.names, self.spread
+        if quantity.is_symbol and spread.dof > 0:
+            place = names.index(quantity.name)
+            variances, slopes = np.abs(spread.covariances[:, place, place]), np.zeros(self.fit.table.shape)
+            slopes[:, place] = 1.0
+            return self.fit.table[:, place], slopes, np.sqrt(np.where(np.isnan(variances), np.inf, variances))
         values, slopes = jacobian(quantity, dict(zip(names, self.fit.table.T, strict=True)), names)
         with np.errstate(all="ignore"):
             variances = np.abs(np.einsum("gi,gij,gj->g", slopes, spread.covariances, slopes))
@@ -62,13 +67,18 @@ class Uncertainty:
 
     def in_groups(self, quantity: Expr) -> tuple[np.ndarray, np.ndarray]:
         """The quantity in each group, and its standard error."""
-        if quantity not in self._in_groups:
-            self._in_groups[quantity] = self.linearised(quantity)[::2]
-        return self._in_groups[quantity]
+        return self._linear(quantity)[::2]
+
+    def _linear(self, quantity: Expr) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if (found := self._in_groups.get(quantity)) is None:
+            found = self._in_groups[quantity] = self.linearised(quantity)
+        return found
 
     def interval(self, quantity: Expr, group: int) -> tuple[float, float]:
         """By profile likelihood, unless the quantity cannot be solved for any one parameter."""
         fit, form = self.fit, self.fit.form
+        if quantity.name in form.free:
+            return self._parameter_interval(quantity.name, group)
         named = dict(zip(form.names, fit.table[group], strict=True))
         free = [name for name in quantity.symbols() if name not in form.held]
         if not free:
@@ -78,7 +88,7 @@ class Uncertainty:
             low, high = np.sort(evaluate(quantity, named | {free[0]: ends}))
             if not math.isnan(high):
                 return float(low), float(high)
-        values, slopes, errors = self.linearised(quantity)
+        values, slopes, errors = self._linear(quantity)
         value, error = float(values[group]), float(errors[group])
         for pivot in [name for name in free if name not in fit.shared] or free:
             if pivot not in form.bounds and (changed := _in_terms_of(form, quantity, pivot, named)):
@@ -114,13 +124,13 @@ class Uncertainty:
     ) -> tuple[float, float]:
         fit, place = self.fit, form.names.index(name)
         value, pinned = float(table[group, place]), None if name in fit.shared else group
-        rows = slice(None) if pinned is None else slice(group, group + 1)
+        rows = range(len(table)) if pinned is None else [group]
         positive = value > 0 and name in form.positive
         by_factors = np.array([each in form.positive for each in form.names]) & (table[group] > 0)
         with np.errstate(all="ignore"):
             along = np.where(by_factors, along / table[group], along) * (value if positive else 1.0)
         along[[each in fit.shared and pinned is not None for each in form.names]] = 0.0
-        visited = [(0.0, table)]
+        visited, paths = [(0.0, table)], list(zip(along.tolist(), by_factors.tolist(), strict=True))
         beyond = fit.loss * (1 + 4 / max(self.spread.dof, 1))
 
         def refit(held: float) -> float:
@@ -128,13 +138,12 @@ class Uncertainty:
             # A fit further out may have left the valley, so start from the nearest one on the way here.
             inner = (each for each in visited if 0 <= each[0] / position <= 1) if position else visited
             start_at, nearest = max(inner, key=lambda each: abs(each[0]))
-            step, best = (position - start_at) * along, (nearest, math.inf)
-            for moves in (step, 0 * step):
+            best = nearest, math.inf
+            for distance in (position - start_at, 0.0):
                 start = nearest.copy()
-                start[rows] = np.where(
-                    by_factors, start[rows] * np.exp(moves.clip(-250, 250)), start[rows] + moves
-                )
-                start[rows, place] = held
+                for row in rows:
+                    start[row] = _moved(nearest[row].tolist(), paths, distance)
+                    start[row, place] = held
                 found = self.likelihood.solve(form, start, fit.shared, (pinned, name), _REFIT)
                 best = found if found[1] < best[1] else best
                 if best[1] < beyond + 3 * (beyond - fit.loss):
@@ -149,6 +158,16 @@ class Uncertainty:
         return profile_interval(
             refit, value, error, fit.loss, self.spread.dof, limits, positive, self.spread.t_dof
         )
+
+
+def _moved(values: list[float], paths: list[tuple[float, bool]], distance: float) -> list[float]:
+    """Each path is a slope, and whether it is that of a logarithm. For so few numbers, floats beat arrays."""
+    return [
+        value * math.exp(max(-250.0, min(slope * distance, 250.0)))
+        if by_factors
+        else value + slope * distance
+        for value, (slope, by_factors) in zip(values, paths, strict=True)
+    ]
 
 
 def _in_terms_of(form: Form, quantity: Expr, pivot: str, named: dict[str, float]) -> Form | None:

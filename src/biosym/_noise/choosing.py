@@ -13,7 +13,7 @@ from biosym._noise.outliers import without_outliers
 from biosym._records import Data, Fit, Noise, Options
 
 # The preference for plain least squares, in nats.
-_COSTS = {"constant": 0.0, "poisson": 2.5, "proportional": 3.0, "combined": 4.5}
+NOISE_COSTS = {"constant": 0.0, "poisson": 2.5, "proportional": 3.0, "combined": 4.5}
 _CORRELATION_COST = 3.5
 _OUTLIER_COST = 3.0
 
@@ -213,7 +213,7 @@ def total_nats(choice: Choice) -> float:
     likelihood, fit = choice
     noise, y, size = likelihood.noise, likelihood.all_rows.y, likelihood.size
     misfit = 0.5 * size * math.log(2 * math.pi * math.e * max(fit.loss, likelihood.exact.floor) / size)
-    nats = misfit + likelihood.offset + _COSTS[noise.kind] + _CORRELATION_COST * bool(noise.correlation)
+    nats = misfit + likelihood.offset + NOISE_COSTS[noise.kind] + _CORRELATION_COST * bool(noise.correlation)
     if noise.outliers:
         nats += len(noise.outliers) * (math.log(len(y) * np.ptp(y)) + _OUTLIER_COST)
     small_sample = fit.count * (fit.count + 1) / max(len(y) - fit.count - 1, 0.25)
