@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -16,19 +17,24 @@ from biosym._batch.plan import Plan, Request
 from biosym._batch.searching import search, textbook_laws
 from biosym._errors import InputError
 from biosym._inference.catalogue import input_kind, suits
-from biosym._records import Data, Options
+from biosym._noise.choosing import NOISE_COSTS
+from biosym._noise.likelihood import Likelihood
+from biosym._records import Data, Noise, Options
 from biosym.laws import CATALOGUE
 
 Mapper = Callable[[Callable[..., Any], list[tuple[Any, ...]]], Iterator[Any]]
 
 SEARCHED, TRIED = 8, 24
+_FAILURES = (InputError, ArithmeticError, np.linalg.LinAlgError)
 _LOOKED_AT = 400
 _NAMED, _UNNAMED = 8, 4
 _MOST = 0.6
 _MOST_REGRET = (
     15.0  # nats; a curve that needs another law should not choose between those that it does not need
 )
-_BASELINE_SHARE = 0.25
+_BASELINE_SHARE, _BASELINE_BELOW = 0.2, 0.02
+_POOLED_FROM = 8  # curves
+_FLOOR_COST = 1.5  # nats, for the number that combined noise fits to each curve
 _USUAL_COST = 3.5
 
 
@@ -43,6 +49,8 @@ class Trial(NamedTuple):
     correlated: bool = False
     baseline: bool = False
     flat: bool = False
+    variant: str = ""
+    baseline_p: float = 1.0
 
 
 def plan_for(curves: Curves, channel: int, request: Request, mapper: Mapper) -> Plan:
@@ -62,13 +70,63 @@ def plan_for(curves: Curves, channel: int, request: Request, mapper: Mapper) -> 
     # The closer half shows what the law can do, even where many curves need another.
     closer = sorted(own, key=lambda each: each.share)
     closer = closer[: max(sum(each.share < PLAIN_MISFIT or not each.correlated for each in own), 1)]
-    return replace(
+    plan = replace(
         plans[best],
-        baseline=sum(each.baseline for each in closer) >= _BASELINE_SHARE * len(closer),
+        baseline=_show_a_baseline(closer),
         usual_rmse=float(np.median([each.rmse for each in closer])),
         usual_share=float(np.median([each.share for each in closer])),
         drifts=2 * sum(each.correlated for each in closer) > len(closer),
+        variant=Counter(each.variant for each in closer).most_common(1)[0][0],
     )
+    if (
+        request.options.noise != "auto"
+        or plan.drifts
+        or len(own) < _POOLED_FROM
+        or sample[0].weights is not None
+    ):
+        return plan
+    # One short curve says little about its noise, and a wrong guess spoils its intervals.
+    nats = np.array(list(mapper(try_noises, [(data, plan, request) for data in sample])))
+    nats = nats[np.isfinite(nats[:, 0])]
+    regrets = np.minimum(nats - nats.min(axis=1, keepdims=True), CLEAR_NATS).sum(axis=0)
+    return replace(plan, noise=list(NOISE_COSTS)[(regrets + list(NOISE_COSTS.values())).argmin()])
+
+
+def _show_a_baseline(trials: Sequence[Trial]) -> bool:
+    """Either several show one on their own, or all do together by Fisher's combined test."""
+    from scipy.special import chdtrc
+
+    surprise = -2 * sum(math.log(max(each.baseline_p, 1e-300)) for each in trials)
+    together = chdtrc(2 * len(trials), surprise) < _BASELINE_BELOW and len(trials) >= _POOLED_FROM
+    return bool(together) or sum(each.baseline for each in trials) >= _BASELINE_SHARE * len(trials)
+
+
+def _baseline_p(data: Data, plan: Plan, request: Request) -> float:
+    """The F-test of the law with a baseline against the law without."""
+    from scipy.special import fdtrc
+
+    plain = Likelihood(data, Noise())
+    fits = plan.wanted(data, request).fits(plain)
+    keys = [fit.naming and fit.naming.key for fit in fits]
+    pair = sorted(
+        (fit for fit, key in zip(fits, keys, strict=True) if key == keys[0]), key=lambda fit: fit.count
+    )
+    if len(pair) != 2 or (dof := plain.size - pair[1].count) < 1:
+        return 1.0
+    without, raised = (max(each.loss, plain.exact.floor) for each in pair)
+    return float(fdtrc(1, dof, max(without / raised - 1, 0.0) * dof))
+
+
+def try_noises(data: Data, plan: Plan, request: Request) -> list[float]:
+    """The description length under each noise model, without the preference that a batch pays only once."""
+    found = dict.fromkeys(NOISE_COSTS, math.inf)
+    for kind in found:
+        if kind != "poisson" or not (data.y % 1).any():
+            with suppress(*_FAILURES):
+                fitted = fit_plan(data, replace(plan, noise=kind), request)
+                used = fitted.likeliest.noise
+                found[kind] = fitted.nats - NOISE_COSTS[used] + _FLOOR_COST * (used == "combined")
+    return list(found.values())
 
 
 def _lively(curves: Curves, channel: int) -> Iterator[Data]:
@@ -112,19 +170,19 @@ def try_plans(data: Data, plans: Sequence[Plan], request: Request) -> list[Trial
     trials = []
     for plan in plans:
         try:
-            model, nats, share, correlated = fit_plan(data, plan, request)
+            model, _, share, correlated = fitted = fit_plan(data, plan, request)
             if correlated:
                 # Misfit that passes for drift also hides a baseline.
                 model, _, share, _ = fit_plan(
                     data, plan, replace(request, options=Options("constant", False))
                 )
-        except (InputError, ArithmeticError, np.linalg.LinAlgError):
+        except _FAILURES:
             trials.append(Trial())
             continue
         fit = model._fit
         trials.append(
             Trial(
-                nats - fit.structure,
+                fitted.nats - fitted.likeliest._fit.structure,
                 fit.structure,
                 model.rmse,
                 share,
@@ -132,6 +190,8 @@ def try_plans(data: Data, plans: Sequence[Plan], request: Request) -> list[Trial
                 correlated,
                 model.law is not None and len(fit.form.names) > _plain_size(model.law),
                 model.verdict == "no_effect",
+                model.law or "",
+                _baseline_p(data, plan, request) if model.law else 1.0,
             )
         )
     return trials
@@ -148,7 +208,9 @@ def _suiting_most(plans: Sequence[Plan], trials: Sequence[Sequence[Trial]], kind
     Real curves often follow no short formula that closely. A textbook law for such an input is then worth more
     than a closer form whose parameters mean nothing, so the closest of those stands.
     """
-    scores, structures, _, shares, counts, correlated, *_ = np.moveaxis(np.array(trials, dtype=float), 2, 0)
+    scores, structures, _, shares, counts, correlated = np.moveaxis(
+        np.array([[each[:6] for each in row] for row in trials]), 2, 0
+    )
     usual = np.array([plan.law in CATALOGUE and suits(plan.law, kind) for plan in plans])
     cost = structures.max(axis=0) + CLEAR_NATS / 2 * ~usual
     regrets = np.minimum(scores - scores.min(axis=1, keepdims=True), _MOST_REGRET)

@@ -22,16 +22,30 @@ _WEAKER = (0.97, 0.95, 0.92, 0.88, 0.82, 0.75, 0.6, 0.3)
 
 
 class Judged(NamedTuple):
-    """`nats` compares across noise models. `share` is the RMSE over the curve's range."""
+    """`share` is the RMSE over the curve's range."""
 
     model: Model
-    nats: float
+    likeliest: Model
     share: float
     correlated: bool
 
+    @property
+    def nats(self) -> float:
+        """A description length that compares across noise models."""
+        return total_nats((self.likeliest._likelihood, self.likeliest._fit))
+
 
 def fit_plan(data: Data, plan: Plan, request: Request) -> Judged:
-    fitted = judged(fit_data(plan.wanted(data, request), data, request.options), request)
+    wanted, options = plan.wanted(data, request), request.options
+    if plan.noise != "auto":
+        impossible = {"proportional": data.y.min() <= 0, "poisson": data.y.min() < 0}.get(plan.noise)
+        options = replace(options, noise="combined" if impossible else plan.noise)
+    # With a baseline, the rising and the falling form are one family, so the first that is allowed is the fit.
+    usual = [each for each in wanted.variants if plan.baseline and each.naming.key == plan.variant]
+    model = fit_data(replace(wanted, variants=usual), data, options) if usual else None
+    if not model or (len(wanted.variants) > 1 and not usual[0].allows(model._fit.table).all()):
+        model = fit_data(wanted, data, options)
+    fitted = judged(model, request)
     if plan.start and stands_out(fitted, plan):
         # Another curve's values may have led into the wrong valley.
         return min(fitted, fit_plan(data, replace(plan, start={}), request), key=lambda each: each.nats)
@@ -39,9 +53,8 @@ def fit_plan(data: Data, plan: Plan, request: Request) -> Judged:
 
 
 def judged(model: Model, request: Request) -> Judged:
-    nats, correlated = total_nats((model._likelihood, model._fit)), bool(model.correlation)
-    model = _through_the_points(model, request) if correlated else model
-    return Judged(model, nats, model.rmse / float(np.ptp(model._data.y)), correlated)
+    shown = _through_the_points(model, request) if model.correlation else model
+    return Judged(shown, model, shown.rmse / float(np.ptp(model._data.y)), bool(model.correlation))
 
 
 def _through_the_points(model: Model, request: Request) -> Model:

@@ -27,7 +27,8 @@ class Plan:
     """A law's key or a formula, empty if no curve moves. It holds only what JSON can, since a run saves it.
 
     With `baseline`, every curve gets one. `usual_rmse`, and `usual_share` of a curve's range, are how far the law
-    misses a typical curve. `drifts` says that typical residuals are correlated.
+    misses a typical curve. `drifts` says that typical residuals are correlated. `noise` is the model that the
+    curves show together, and `variant` the usual one of a law's rising and falling forms.
     """
 
     law: str
@@ -36,6 +37,8 @@ class Plan:
     usual_rmse: float = math.inf
     usual_share: float = math.inf
     drifts: bool = False
+    noise: str = "auto"
+    variant: str = ""
     fewest_points: int = 0
 
     def wanted(self, data: Data, request: Request) -> Hypothesis:
