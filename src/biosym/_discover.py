@@ -1,6 +1,6 @@
 """The main job: from measurements to the front of laws."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,13 +13,16 @@ from biosym._formulas import columns_in, hypothesis, read_formula
 from biosym._inference.groups import check_shared
 from biosym._inference.hypotheses import Hypothesis
 from biosym._intake import as_table, read_data
+from biosym._knowledge.finishing import finisher_for
+from biosym._knowledge.reading import read_knowledge, with_units
+from biosym._knowledge.strategies import informed
 from biosym._noise.choosing import check_noise
 from biosym._progress import reporting
 from biosym._records import Data
 from biosym._results import Front
 from biosym._resuming import carried_on, take_checkpoints
 from biosym._search.budget import Budget
-from biosym._search.interface import Candidate, Strategy, Task
+from biosym._search.interface import Breach, Candidate, Strategy, Task
 from biosym._search.shapes.strategy import Shapes
 from biosym.sampling._steering import steer
 
@@ -47,6 +50,12 @@ def discover(
     robust: bool = True,
     group: Any = None,
     shared: str | Iterable[str] | None = None,
+    constraints: Mapping[str, str | Iterable[str]] | None = None,
+    positive: bool = False,
+    domain: Mapping[str, Sequence[float | None]] | None = None,
+    units: Mapping[str, str] | None = None,
+    dimensionless_constants: bool = False,
+    template: str | None = None,
     resume: Any = None,
     checkpoint: Callable[[Front], None] | None = None,
 ) -> Front:
@@ -70,6 +79,13 @@ def discover(
     robust: whether to allow for gross outliers, and for correlated residuals along a dense curve.
     group: a column's name, or a label for each row, to find one law for all the groups.
     shared: the parameters that the groups have in common; by default the data choose.
+    constraints: for an input, one or a list of "increasing", "decreasing", "concave", "convex", "saturating",
+        "unimodal" and "zero_at_zero". Every model returned honours them over the whole range.
+    positive: whether the law is never negative.
+    domain: an input's (low, high), to widen the range in which the constraints hold and there is no pole.
+    units: a column's unit, such as "umol/min". By default a header such as `S (mM)` gives it.
+    dimensionless_constants: whether every constant is a pure number, so that the inputs' units must balance.
+    template: the known part of the law, with unknown functions to search for: "Vmax*S/(Km + S)*f(I)".
     resume: an earlier front on the same inputs, or the path of a saved one, to search on from.
     checkpoint: a function that gets the front so far after 10 seconds, and then every 30.
     """
@@ -78,16 +94,19 @@ def discover(
     settings = replace(settings, operators=allowed)
     options, threads = fit_options(noise, robust, group, shared), worker_count(workers)
     stated = [compare] if isinstance(compare, str) else list(compare or ())
-    table, named = as_table(X) if stated else (None, False)
+    table, named = as_table(X) if stated or units else (None, False)
+    headers = table.columns if named else ()  # type: ignore[union-attr]
     data = read_data(table if named else X, y, x, weights, group)
+    data = with_units(data, units, headers, dimensionless_constants)
+    settings = replace(settings, knowledge=read_knowledge(data, constraints, positive, domain, template))
     check_noise(data, options)
-    compared = [_stated(formula, data, table.columns if named else ()) for formula in stated]  # type: ignore[union-attr]
+    compared = [_stated(formula, data, headers) for formula in stated]
     earlier, settings = carried_on(resume, data, settings)
-    strategy = Shapes()
+    strategy = informed(Shapes, settings, data)
     load_kernels()
     with reporting(progress) as report:
         budget = Budget(settings.effort * strategy.default_work(*data.X.shape), settings.time_limit, report)
-        finisher = Finisher(data, options, settings, compared)
+        finisher = finisher_for(data, options, settings, compared)
         task = Task(
             finisher.steering, data.inputs, allowed, budget, settings.seed, threads, surprises=surprises
         )
@@ -107,7 +126,7 @@ def discover(
             budget.interrupt()
             ranking = finisher.rank(run.candidates, run.searched, hurry=True)
     check_shared(ranking.fits[0], options.shared)
-    notes = ["The search was interrupted; this is the front so far."] * budget.interrupted
+    notes = finisher.notes + ["The search was interrupted; this is the front so far."] * budget.interrupted
     return Front(ranking, settings, options, (run.candidates or earlier)[:_KEPT_CANDIDATES], notes)
 
 
@@ -122,7 +141,10 @@ def _stated(text: str, data: Data, columns: Sequence[Any]) -> Hypothesis:
 
 
 class _Run:
-    """A pilot search shows how the readings scatter, and that steers the rest."""
+    """A pilot search shows how the readings scatter, and that steers the rest.
+
+    The pilot heeds no constraint, so it also shows whether the data contradict one.
+    """
 
     def __init__(self, strategy: Strategy, task: Task) -> None:
         self._strategy, self._task = strategy, task
@@ -141,13 +163,14 @@ class _Run:
         for share in (0.6, 1.0) if unusual else (1.0,):
             if budget.used >= 1:
                 break
-            self._search(finisher.steering, share)
+            self._search(finisher.steering, share, finisher.breach)
             changed = not budget.interrupted and finisher.weigh_noise(self.candidates, self.searched)
             if not changed and budget.seconds is None:
                 break
 
-    def _search(self, objective: Objective, share: float) -> None:
+    def _search(self, objective: Objective, share: float, breach: Breach | None = None) -> None:
         seeds = self.candidates or self._task.seeds
-        task = replace(self._task, objective=objective, budget=self._task.budget.part(share), seeds=seeds)
+        budget = self._task.budget.part(share)
+        task = replace(self._task, objective=objective, budget=budget, seeds=seeds, breach=breach)
         if found := self._strategy.search(task):
             self.candidates, self.searched = found, objective

@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from biosym._inference.sampling import extend, sample_of
 from biosym._noise.choosing import carry_over, choose_noise
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Data, Fit, Form, Noise, Options, Settings
-from biosym._search.interface import Candidate
+from biosym._search.interface import Breach, Candidate
 
 _NATS_IN_REACH = 10.0
 _LEADING_LAWS = 8
@@ -43,6 +44,8 @@ class Finisher:
         self._whole_plain = self.whole = self.plain if self.plain.data is data else Likelihood(data, Noise())
         self._kind = input_kind(self.plain.data) if settings.known_laws else None
         self._leader: Fit | None = None
+        self.breach: Breach | None = None  # for the search to prune with
+        self.notes: list[str] = []
         self.earlier: Sequence[Candidate] = ()  # from a search that is being continued
         self._form = cache(self._new_form)
         self._sound = cache(self._has_no_pole)
@@ -104,7 +107,10 @@ class Finisher:
             law for each in contests.values() for _, law in each if law.count < max(self.local.size - 1, 2)
         ]
         laws.sort(key=lambda law: self.local.score(law, law.loss))
-        return [self.local.refit(law) for law in laws[:_LEADING_LAWS]]
+        return [self.local.refit(law) for law in islice(filter(self._eligible, laws), _LEADING_LAWS)]
+
+    def _eligible(self, law: Fit) -> bool:
+        return True
 
     def weigh_noise(self, candidates: Sequence[Candidate], searched: Objective) -> bool:
         """Chooses the noise model afresh from the leaders. Returns whether that changes what to search on."""

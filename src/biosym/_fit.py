@@ -14,6 +14,7 @@ from biosym._inference.groups import check_shared, share
 from biosym._inference.hypotheses import Hypothesis
 from biosym._inference.sampling import extend, sample_of
 from biosym._intake import as_table, read_data
+from biosym._knowledge.reading import with_units
 from biosym._noise.choosing import carry_over, check_noise, choose_noise
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Data, Noise, Options
@@ -38,11 +39,12 @@ def fit(
     robust: bool = True,
     group: Any = None,
     shared: str | Iterable[str] | None = None,
+    units: Mapping[str, str] | None = None,
 ) -> Model:
     """Fit a formula, such as "Vmax*S/(Km + S)", or a law from `biosym.laws`, such as "hill".
 
-    X, y, x, weights, noise, robust, group, shared: as for `discover`. In a formula, names that match columns
-        are inputs and the rest are parameters. An array's columns are x0, x1, ..., or x if there is one.
+    X, y, x, weights, noise, robust, group, shared, units: as for `discover`. In a formula, names that match
+        columns are inputs and the rest are parameters. An array's columns are x0, x1, ..., or x if there is one.
     start: values to start from. None are needed.
     fixed: parameters to hold, with their values.
     bounds: (low, high) for a parameter, with None for an open end.
@@ -57,7 +59,7 @@ def fit(
             X = X.set_axis(range(X.shape[1]), axis="columns")
         elif isinstance(wanted, Expr):
             x = _inputs(wanted, X, y, x)
-    data = read_data(X, y, x, weights, group)
+    data = with_units(read_data(X, y, x, weights, group), units, getattr(X, "columns", ()))
     return fit_data(hypothesis(wanted, data, start, fixed, bounds), data, options)
 
 

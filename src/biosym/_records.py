@@ -35,6 +35,8 @@ class Data:
     groups: np.ndarray | None = None
     labels: tuple[Any, ...] = ()
     withheld: int = 0
+    units: Mapping[str, str] = field(default_factory=dict)  # as stated, by column; headers give the rest
+    dimensionless_constants: bool = False
 
     def bindings(self) -> dict[str, np.ndarray]:
         return dict(zip(self.inputs, self.X.T, strict=True))
@@ -64,6 +66,20 @@ class Data:
 
 
 @dataclass(frozen=True)
+class Knowledge:
+    """What the user knows of the law. `constraints` and `domain` go by the inputs' symbols."""
+
+    constraints: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    positive: bool = False
+    domain: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    template: str | None = None
+
+    @property
+    def constrains(self) -> bool:
+        return bool(any(self.constraints.values()) or self.positive or self.domain)
+
+
+@dataclass(frozen=True)
 class Settings:
     """What a search was asked to do. `resumed` counts the earlier searches that it continues."""
 
@@ -73,6 +89,7 @@ class Settings:
     time_limit: float | None
     known_laws: bool = True
     resumed: int = 0
+    knowledge: Knowledge = Knowledge()
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,8 @@ def carried_on(resume: Any, data: Data, settings: Settings) -> tuple[list[Candid
         for each in resume._candidates
         if not any(node.op in barred for node in each.expr.walk())
     ]
+    if settings.knowledge.template not in (None, resume._settings.knowledge.template):
+        kept = []  # they are not of its form
     return kept, replace(settings, resumed=resume._settings.resumed + 1)
 
 

@@ -5,16 +5,16 @@ kernels call them on vector registers to generate their machine code, so the two
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from biosym._errors import InputError, unknown_name
 
-__all__ = ["SETS", "TABLE", "Operator", "resolve"]
+__all__ = ["SETS", "TABLE", "Operator", "register", "registered", "resolve"]
 
 
 @dataclass(frozen=True)
@@ -179,6 +179,27 @@ _ALIASES = {
     "if": "if_else",
     "if-else": "if_else",
 }
+
+
+class Definition(NamedTuple):
+    """A user's operator, as `register` takes it."""
+
+    name: str
+    formula: str
+    arguments: tuple[str, ...]
+
+
+def register(name: str, formula: str, arguments: Sequence[str] | None = None) -> None:
+    """Adds an operator for formulas and operator lists to use: `register("hill2", "x**2/(1 + x**2)")`.
+
+    `arguments` puts the formula's names in order; by default they come as they first appear.
+    """
+    import_module("biosym._expressions.registering").add(name, formula, arguments)
+
+
+def registered() -> list[Definition]:
+    """The operators that `register` has added."""
+    return list(import_module("biosym._expressions.registering").DEFINITIONS.values())
 
 
 def lookup(name: str) -> Operator | None:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import biosym
-from biosym._cli import keeping, sharing
+from biosym._cli import keeping, knowledge, sharing
 
 Compare = Annotated[
     list[str] | None,
@@ -21,6 +21,15 @@ def discover(
     group: sharing.Group = None,
     shared: sharing.Shared = None,
     compare: Compare = None,
+    constraint: knowledge.Constraints = None,
+    positive: knowledge.Positive = False,
+    domain: knowledge.Domain = None,
+    units: knowledge.Units = None,
+    dimensionless_constants: knowledge.Dimensionless = False,
+    template: knowledge.Template = None,
+    define: knowledge.Define = None,
+    suggest: knowledge.Suggest = None,
+    suggest_range: knowledge.Ranges = None,
     known_laws: sharing.KnownLaws = True,
     noise: sharing.Noise = "auto",
     robust: sharing.Robust = True,
@@ -39,11 +48,12 @@ def discover(
 ) -> None:
     """Find the law behind one column of a table."""
     keeper = keeping.Keeper(save, data, report)
+    within = knowledge.ranges(suggest_range, "--suggest-range")
     front = biosym.discover(
         table,
         y,
         x=x or None,
-        operators=sharing.split_names(operators),
+        operators=[*sharing.split_names(operators), *knowledge.define(define)],
         prior=prior,
         seed=seed,
         effort=effort,
@@ -56,16 +66,24 @@ def discover(
         robust=robust,
         group=group,
         shared=None if shared is None else sharing.split_names(shared),
+        constraints=knowledge.constraints(constraint),
+        positive=positive,
+        domain=knowledge.ranges(domain, "--domain"),
+        units=knowledge.units(units),
+        dimensionless_constants=dimensionless_constants,
+        template=template,
         resume=resume,
         checkpoint=keeper.checkpoint,
     )
     keeper.keep(front)
+    points = knowledge.next_points(front, suggest, within)
     if not as_json:
-        sharing.show(front)
+        sharing.show("\n".join([str(front), *knowledge.as_lines(points)]))
         return
     lists = {"front": front, "rivals": front.rivals, "compared": front.compared}
     sharing.show_json(
         {"best": sharing.described(front.best, fully=True)}
         | {name: [sharing.described(model) for model in models] for name, models in lists.items()}
         | sharing.findings(front.best, front.verdict, front.notes)
+        | {"suggestions": points}
     )

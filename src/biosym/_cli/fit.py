@@ -1,13 +1,11 @@
 """`biosym fit` and `biosym laws`."""
 
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
 
 import biosym
-from biosym._cli import keeping, sharing
-from biosym._errors import InputError
+from biosym._cli import keeping, knowledge, sharing
 
 Formula = Annotated[
     str,
@@ -41,12 +39,15 @@ def fit(
     noise: sharing.Noise = "auto",
     robust: sharing.Robust = True,
     weights: sharing.Weights = None,
+    units: knowledge.Units = None,
+    define: knowledge.Define = None,
     save: keeping.Save = None,
     data: keeping.SaveData = True,
     report: keeping.Report = None,
     as_json: sharing.Json = False,
 ) -> None:
     """Fit a formula or a named law, with intervals. No starting values are needed."""
+    knowledge.define(define)
     model = biosym.fit(
         formula,
         table,
@@ -54,6 +55,7 @@ def fit(
         x=x or None,
         **parameter_options(start, fixed, bounds),
         weights=weights,
+        units=knowledge.units(units),
         noise=noise,
         robust=robust,
         group=group,
@@ -86,23 +88,7 @@ def laws(law: Annotated[str, typer.Argument(help="A law's key, or all.")]) -> No
 
 def parameter_options(start: Start, fixed: Fixed, bounds: Bounds) -> dict[str, Any]:
     return {
-        "start": _assignments(start, float, "--start Km=0.5"),
-        "fixed": _assignments(fixed, float, "--fixed n=1"),
-        "bounds": _assignments(bounds, _ends, "--bounds Km=0:10"),
+        "start": sharing.assignments(start, float, "--start Km=0.5"),
+        "fixed": sharing.assignments(fixed, float, "--fixed n=1"),
+        "bounds": sharing.assignments(bounds, sharing.ends, "--bounds Km=0:10"),
     }
-
-
-def _ends(text: str) -> tuple[float | None, ...]:
-    low, high = text.split(":")
-    return tuple(float(end) if end.strip() else None for end in (low, high))
-
-
-def _assignments(items: list[str] | None, read: Callable[[str], Any], example: str) -> dict[str, Any]:
-    found = {}
-    for item in items or ():
-        try:
-            name, text = item.split("=")
-            found[name.strip()] = read(text)
-        except ValueError:
-            raise InputError(f"Cannot read {item!r}. Write it as in {example}, one to an option.") from None
-    return found

@@ -6,7 +6,7 @@ import typer
 
 import biosym
 from biosym._cli import keeping, sharing
-from biosym._cli.fit import Bounds, Fixed, Start, _assignments, _ends
+from biosym._cli.fit import Bounds, Fixed, Start
 from biosym._errors import InputError
 
 
@@ -57,7 +57,7 @@ def ode(
     states: dict[str, str] = {}
     for each in state or ():
         plain = each in table.columns or "=" not in each
-        states |= {each: each} if plain else _assignments([each], str.strip, "--state I=in_bed")
+        states |= {each: each} if plain else sharing.assignments([each], str.strip, "--state I=in_bed")
     common: dict[str, Any] = {
         "time": time,
         "run": run or None,
@@ -66,10 +66,10 @@ def ode(
     }
     common |= {"noise": noise, "robust": robust, "seed": seed, "effort": effort}
     given = {
-        "initial": _assignments(initial, float, "--initial S=762"),
-        "fixed": _assignments(fixed, float, "--fixed n=1"),
-        "start": _assignments(start, float, "--start k=0.5"),
-        "bounds": _assignments(bounds, _ends, "--bounds k=0:10"),
+        "initial": sharing.assignments(initial, float, "--initial S=762"),
+        "fixed": sharing.assignments(fixed, float, "--fixed n=1"),
+        "start": sharing.assignments(start, float, "--start k=0.5"),
+        "bounds": sharing.assignments(bounds, sharing.ends, "--bounds k=0:10"),
     }
     if equation:
         equations = {name.strip(): text for name, _, text in (each.partition("=") for each in equation)}

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from biosym._cli import keeping, reading
+from biosym._errors import InputError
 from biosym._wording import printable
 
 if TYPE_CHECKING:
@@ -68,6 +69,22 @@ def split_names(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
+def ends(text: str) -> tuple[float | None, ...]:
+    low, high = text.split(":")
+    return tuple(float(end) if end.strip() else None for end in (low, high))
+
+
+def assignments(items: list[str] | None, read: Callable[[str], Any], example: str) -> dict[str, Any]:
+    found = {}
+    for item in items or ():
+        try:
+            name, text = item.split("=")
+            found[name.strip()] = read(text)
+        except ValueError:
+            raise InputError(f"Cannot read {item!r}. Write it as in {example}, one to an option.") from None
+    return found
+
+
 def show(result: object) -> None:
     encoding = sys.stdout.encoding or "utf-8"
     print(printable(str(result)).encode(encoding, "backslashreplace").decode(encoding))
@@ -91,7 +108,7 @@ def described(model: "Model", fully: bool = False) -> dict[str, Any]:
 
     def quantity(each: "Parameter") -> dict[str, Any]:
         more = ("stderr", "interval", "meaning", "extrapolated") if fully else ()
-        return {name: getattr(each, name) for name in ("value", *more)}
+        return {name: getattr(each, name) for name in ("value", "unit", *more)}
 
     def quantities(of: "Model") -> dict[str, Any]:
         kinds = ("parameters", "derived") if fully else ("parameters",)

@@ -14,11 +14,15 @@ _MODELS_PAST_THE_BEST = 2
 
 @dataclass(frozen=True)
 class Ranking:
-    """Distinct fits, best first. `compared` pairs each user's formula with the one of them that is its form."""
+    """Distinct fits, best first. `compared` pairs each user's formula with the one of them that is its form.
+
+    `objection` says which constraint the data contradict, if any.
+    """
 
     likelihood: Likelihood
     fits: list[Fit]
     compared: list[tuple[Fit, Fit]]
+    objection: str = ""
 
     def front(self) -> list[Fit]:
         """Simplest first, each with a lower loss than the last, and with the best among them."""

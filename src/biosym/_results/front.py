@@ -1,9 +1,9 @@
 """The accuracy-versus-simplicity front, with the rivals of its best model and the verdict."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from biosym._inference import adequacy
 from biosym._inference.ranking import Ranking
@@ -14,6 +14,8 @@ from biosym._results.model import Model
 from biosym._results.output import FrontOutput
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from biosym._search.interface import Candidate
 
 _LISTED = 6
@@ -86,9 +88,19 @@ class Front(FrontOutput, Sequence[Model]):
         flat = not self.best.inputs and (self.best.weight or 0.0) > _FLAT_WEIGHT
         return (
             adequacy.too_few(likelihood, fit)
+            or (Verdict("poor_fit", objection) if (objection := self._ranking.objection) else None)
             or adequacy.poor_fit(likelihood, fit, f"Even the best law found, {called[0]},")
             or (adequacy.no_effect(likelihood) if flat else among_rivals(called[0], called[1:]))
         )
+
+    def suggest(self, n: int = 4, ranges: Mapping[str, Any] | None = None) -> "pd.DataFrame":
+        """The `n` settings to measure next: those that best separate the rivals, or tighten a decisive law.
+
+        `ranges` gives an input's (low, high); by default it is the tested range.
+        """
+        from biosym._results.suggesting import suggestions
+
+        return suggestions(self._contenders, n, ranges)
 
     @overload
     def __getitem__(self, index: int) -> Model: ...

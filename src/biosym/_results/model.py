@@ -21,6 +21,7 @@ from biosym._results.estimates import Contrast
 from biosym._results.inputs import bind, group_numbers
 from biosym._results.output import ModelOutput
 from biosym._results.parameter import Parameter
+from biosym._results.units import with_units
 
 
 class Model(ModelOutput):
@@ -72,19 +73,21 @@ class Model(ModelOutput):
     def parameters(self) -> dict[str, Parameter]:
         """By name. One that varies between groups has its typical value, and an interval from their spread."""
         meanings = self._fit.naming.meanings if self._fit.naming else {}
-        return {
+        found = {
             name: estimates.estimate(
                 self._uncertainty, symbol(name), self._group, meanings.get(name, ""), value
             )
             for name, value in self._values.items()
         }
+        return with_units(found, self._fit, self._values, self._data)
 
     @cached_property
     def derived(self) -> dict[str, Parameter]:
         """A named law's usual quantities, such as EC50 or half-life. None where the data show no effect."""
         if not self._fit.naming or self.verdict == "no_effect":
             return {}
-        return estimates.derived(self._uncertainty, self._group, self._data.X[self._rows])
+        found = estimates.derived(self._uncertainty, self._group, self._data.X[self._rows])
+        return with_units(found, self._fit, self._values, self._data)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -142,7 +145,10 @@ class Model(ModelOutput):
         first, second = group_numbers([a, b], self._data.labels)
         if min(first, second) < 0:
             raise unknown_name("group", a if first < 0 else b, self._data.labels)
-        return estimates.contrast(self._uncertainty, known[name], first, second)
+        found = estimates.contrast(self._uncertainty, known[name], first, second)
+        found.ratio.unit = ""
+        with_units({name: found.difference}, self._fit, self._values, self._data)
+        return found
 
     @property
     def inputs(self) -> dict[str, str]:

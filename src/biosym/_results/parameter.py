@@ -10,7 +10,8 @@ Interval = tuple[float, float]
 class Parameter:
     """A value, its standard error and its 95% interval, which are computed when first read.
 
-    `extrapolated` marks a derived quantity that lies outside the tested range of the input.
+    `extrapolated` marks a derived quantity that lies outside the tested range of the input. `unit` is
+    empty for a pure number, and None where the columns' units do not settle it.
     """
 
     def __init__(
@@ -20,12 +21,14 @@ class Parameter:
         interval: Interval | Callable[[], Interval] = (-math.inf, math.inf),
         meaning: str = "",
         extrapolated: bool = False,
+        unit: str | None = None,
     ) -> None:
         self.value = float(value)
         self._stderr = stderr
         self._interval = interval
         self.meaning = meaning
         self.extrapolated = extrapolated
+        self.unit = unit
 
     @property
     def stderr(self) -> float:
@@ -46,7 +49,7 @@ class Parameter:
         return isinstance(other, Parameter) and (self.value, self.interval) == (other.value, other.interval)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parameter, (self.value, self.stderr, self.interval, self.meaning, self.extrapolated)
+        return Parameter, (self.value, self.stderr, self.interval, self.meaning, self.extrapolated, self.unit)
 
     def __repr__(self) -> str:
         low, high = self.interval

@@ -21,7 +21,7 @@ def summary(model: Model, data: Data) -> list[str]:
         k: each for k, each in model.derived.items() if k not in model.parameters or each.extrapolated
     }
     varying = [name for name in model.parameters if model.groups and name not in model.shared]
-    texts = {name: repr(each) for name, each in quantities.items()}
+    texts = {name: f"{each!r} {each.unit or ''}".rstrip() for name, each in quantities.items()}
     names, width = (max(map(len, each), default=0) for each in (texts, texts.values()))
     for name, each in quantities.items():
         remark = ", ".join(filter(None, [each.meaning, f"typical over {data.group}" * (name in varying)]))

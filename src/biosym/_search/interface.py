@@ -1,15 +1,20 @@
 """What a search strategy is given, and what it returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
+
 from biosym._expressions import Expr
 from biosym._fitting.objective import Objective
+from biosym._kernels.tokens import Programs
 from biosym._search.budget import Budget
 
 WORK_PER_SECOND = 4e9  # node evaluations, roughly, on one current core
+
+Breach = Callable[[Programs], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,9 @@ class Task:
 
     `surprises` is a prior, in nats. A function's replaces its own cost, an operator's adds to it, and
     that of "sin(cos)" adds where cos lies directly inside sin. Infinity means never.
+
+    `breach` tells how far each fitted program is from the user's constraints, as a share of the response's
+    size. Only one with 0 may enter a hall of fame.
     """
 
     objective: Objective
@@ -43,6 +51,7 @@ class Task:
     workers: int | Executor = 1
     seeds: Sequence[Candidate] = ()
     surprises: Mapping[str, float] | None = None
+    breach: Breach | None = None
 
 
 class Strategy(Protocol):

@@ -15,6 +15,7 @@ from biosym._storage.curves import SavedFront, SavedModel
 from biosym._storage.systems import SavedSystem
 from biosym._writing import Where, write_text
 from biosym.ode._system import System
+from biosym.operators import Definition, register, registered
 
 FORMAT, VERSION = "biosym", 1
 MAX_BYTES = 2_000_000_000  # the largest table that a search takes is saved in 1.5 GB
@@ -41,6 +42,9 @@ def save(result: Front | Model | System, path: Where, data: bool = True) -> None
         "kind": kind,
         "result": content,
     }
+    if own := registered():
+        text = json.dumps(content)
+        whole["operators"] = encode([each for each in own if f'"{each.name}"' in text], list[Definition])
     write_text(path, json.dumps(whole, allow_nan=False, separators=(",", ":")) + "\n")
 
 
@@ -57,10 +61,14 @@ def load(path: Where) -> Any:
     try:
         checks.require(version == VERSION, "version", "is not a format version")
         checks.require(whole.get("kind") in list(_KINDS), "kind", f"must be one of: {', '.join(_KINDS)}")
+        for definition in reader.read(whole.get("operators", []), list[Definition]):
+            register(*definition)
         with np.errstate(all="ignore"):
             saved = reader.read(whole.get("result"), _KINDS[whole["kind"]][1])
             checks.formulas(reader.formulas)
             result = saved.restored()
+    except InputError as error:
+        raise InputError(f"Cannot load {path}: {error}") from None
     except (Damaged, ArithmeticError, ValueError, LookupError) as damage:
         raise _damaged(path, str(damage)) from None
     result._version = writer

@@ -14,6 +14,7 @@ from biosym.operators import TABLE
 _FUNCTIONS = {"exp": 0.6, "expm1": 1.4, "log": 2.2, "tanh": 3.0, "sin": 3.0, "cos": 3.0}
 _OF_THEIR_OWN = {"sigmoid": 0.6, "log1p": 1.5, "expm1": 0.8, "relu": 1.5}
 _OTHER_FUNCTION = 3.0
+_USERS_FUNCTION = 0.6  # it was registered and listed because it is expected
 _ANY_FUNCTION = 0.2  # before the choice of which; the plain set's costs add up to this
 _POWER_OPERATORS = ("neg", "inv", "squared", "cubed", "sqrt")
 _POWERS = {1: 0.0, 2: 2.0, 0.5: 3.0, 3: 3.4, 4: 3.8, 5: 5.0, 6: 5.0, 1.5: 5.5}
@@ -53,6 +54,8 @@ class Costs:
         self.functions = {
             name: _ANY_FUNCTION + shift[name]
             if name in shift
+            else _USERS_FUNCTION
+            if TABLE[name].formula
             else _OF_THEIR_OWN.get(name, _FUNCTIONS.get(name, _OTHER_FUNCTION))
             for name in unary
         }

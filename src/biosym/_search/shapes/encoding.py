@@ -10,6 +10,7 @@ from biosym._kernels import tokens
 from biosym._kernels.tokens import CONSTANT, GUARD, OPCODE, PARAMETER, TERM, token
 from biosym._search.shapes.costs import Costs
 from biosym._search.shapes.shape import HOLE, INPUT, SUM, Factor, Shape, Term, with_values
+from biosym._search.shapes.splicing import COPY, spliced
 
 _GAP = token(-100, math.inf)
 _TIMES, _LOG, _EXP, _MINUS = (token(OPCODE[name]) for name in ("*", "log", "exp", "-"))
@@ -36,7 +37,8 @@ def origin_of(term: Term, op: str, input_origins: list[float]) -> float:
 def decode(shape: Shape, program: np.ndarray) -> Shape:
     """The shape with the values that a fit left in its program."""
     ops = program["op"]
-    return with_values(shape, iter(program["value"][(ops == PARAMETER) | (ops == TERM)].tolist()))
+    fitted = ((ops == PARAMETER) & (program["role"] != COPY)) | (ops == TERM)
+    return with_values(shape, iter(program["value"][fitted].tolist()))
 
 
 class Encoder:
@@ -84,6 +86,8 @@ class Encoder:
             code = token(tokens.INPUT, arg=factor.column, cost=cost)
         elif factor.op == SUM:
             code = self._sum(factor, depth + 1, cost)
+        elif factor.op not in OPCODE:
+            code = spliced(factor.op, self._sum(factor, depth + 1, 0.0), cost, _GAP)
         else:
             code = self._sum(factor, depth + 1, 0.0) + token(OPCODE[factor.op], cost=cost)
         if factor.free:

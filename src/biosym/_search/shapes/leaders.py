@@ -68,12 +68,17 @@ class Leaders:
         del self._levels[entry.level][_KEPT_PER_LEVEL:]
         self.best = min(self.best, entry, key=_BY_SCORE)
         if queue:
-            # The same curve written another way has other neighbours, but is less likely to bring news.
-            curve = (round(3e3 * math.log(entry.loss + 1e-300)), entry.size)
-            item = (entry.score + self._repeat_handicap * self._curves[curve], next(self._tickets), entry)
-            self._curves[curve] += 1
-            for queues in self._queues:
-                heapq.heappush(queues[entry.level], item)
+            self.queue(entry)
+
+    def queue(self, entry: Entry, handicap: float = 0.0) -> None:
+        """Makes it a parent in its turn, whether or not it is a leader."""
+        # The same curve written another way has other neighbours, but is less likely to bring news.
+        curve = (round(3e3 * math.log(entry.loss + 1e-300)), entry.size)
+        handicap += self._repeat_handicap * self._curves[curve]
+        item = (entry.score + handicap, next(self._tickets), entry)
+        self._curves[curve] += 1
+        for queues in self._queues:
+            heapq.heappush(queues[entry.level], item)
 
     def pop(self, stage: int, greedy: bool) -> Entry | None:
         """The next parent: the best of all levels if `greedy`, else of the level whose turn it is."""

@@ -9,12 +9,14 @@ import numpy as np
 
 from biosym._fitting.objective import Effort, Objective
 from biosym._search.budget import Budget
+from biosym._search.interface import Breach
 from biosym._search.shapes import growing, shrinking
 from biosym._search.shapes.clues import Clues
 from biosym._search.shapes.encoding import Encoder
 from biosym._search.shapes.growing import FAR, NEAR, SHRINK, WIDE
 from biosym._search.shapes.leaders import LEVEL_WIDTH, Entry, Leaders
 from biosym._search.shapes.library import Library
+from biosym._search.shapes.pruning import keep_allowed
 from biosym._search.shapes.relaxing import relaxations, spreads
 from biosym._search.shapes.screening import Batch, Results, Screen
 from biosym._search.shapes.shape import Shape, columns, normalise
@@ -48,6 +50,7 @@ class ShapeSearch:
         library: Library,
         seed: int,
         watch: Callable[[Results], None] | None,
+        breach: Breach | None = None,
     ) -> None:
         self._objective, self._encoder, self._library = objective, encoder, library
         self._random = np.random.default_rng(seed)
@@ -55,7 +58,7 @@ class ShapeSearch:
         self._expanded: set[tuple[int, int]] = set()
         self._far: deque[tuple[Batch, np.ndarray, float]] = deque()
         self._far_turns = count()
-        self._watch = watch
+        self._watch, self._breach = watch, breach
         self._round = self._round_at_best = 0
         self.screen = Screen(objective, self._random)
         self.leaders = Leaders(objective.size)
@@ -97,9 +100,12 @@ class ShapeSearch:
         if self._watch:
             self._watch(results)
         to_beat = self.leaders.best.score - 0.5
-        for i in results.best_of_each_level(per_level):
-            if self.leaders.admits(results.scores[i], results.levels[i]):
-                self.leaders.add(results.entry(i))
+        if self._breach:
+            keep_allowed(self.leaders, results, per_level, self._breach, self._objective)
+        else:
+            for i in results.best_of_each_level(per_level):
+                if self.leaders.admits(results.scores[i], results.levels[i]):
+                    self.leaders.add(results.entry(i))
         if self.leaders.best.score < to_beat:
             self.work_at_best, self._round_at_best = self.screen.work, self._round
 
@@ -121,7 +127,8 @@ class ShapeSearch:
         refit = self.screen.start(itself, np.zeros(1, np.int64), _POLISH, workers)()
         if (gain := parent.score - refit.scores[0]) > 0.01:
             parent = refit.entry(0)
-            self.leaders.add(parent, queue=gain > 1)
+            if not (self._breach and self._breach(itself.programs)[0]):
+                self.leaders.add(parent, queue=gain > 1)
         batch, children = self._unseen(shrinking.shrink(parent.shape))
         self._keep(self.screen.start(batch, children, _CAREFUL, workers)())
         return 1 + len(children)

@@ -81,11 +81,11 @@ class Shapes:
             if stage and budget.overdue:
                 break
             # Asked again about the same rows, the first stage goes on from where it stopped.
-            question = (task.objective, tuple(task.operators), task.surprises)
+            question = (task.objective, tuple(task.operators), task.surprises, task.breach)
             if stage == 0 and self._last and self._last[0] == question:
                 search = self._last[1]
             else:
-                search = ShapeSearch(sample, encoder, library, task.seed, self._watch)
+                search = ShapeSearch(sample, encoder, library, task.seed, self._watch, task.breach)
             if stage == 0:
                 self._last = (question, search)
             grow = stage == 0 or len(sample.y) <= _GROWING_UP_TO

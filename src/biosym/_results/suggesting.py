@@ -1,0 +1,55 @@
+"""The next experiment, as a table."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from biosym._errors import InputError
+from biosym._inference.suggestions import possible_points, suggest
+from biosym._knowledge.reading import read_ranges
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from biosym._results.model import Model
+
+_MOST_POINTS = 1536
+_MOST_RIVALS = 8
+
+
+def suggestions(rivals: Sequence[Model], n: int, ranges: Any) -> pd.DataFrame:
+    import pandas as pd
+
+    if not isinstance(n, Integral) or not 1 <= n <= _MOST_POINTS:
+        raise InputError(f"The number of points to suggest must be from 1 to {_MOST_POINTS}, not {n!r}.")
+    rivals, data = rivals[:_MOST_RIVALS], rivals[0]._data
+    if data.withheld:
+        raise InputError("This result was saved without its measurements, which suggestions need.")
+    points = possible_points(data, read_ranges("ranges", ranges, data))
+    chosen = suggest(
+        [each._uncertainty for each in rivals], [each.weight or 0.0 for each in rivals], points, n
+    )
+    if not chosen:
+        raise InputError(f"{rivals[0].formula} is undefined throughout these ranges. Choose others.")
+    names = [each.name for each in rivals]
+    called = [
+        str(name) if name and names.count(name) == 1 else m.formula
+        for name, m in zip(names, rivals, strict=True)
+    ]
+    X = np.array([each.point for each in chosen])
+    table = pd.DataFrame(X, columns=list(data.columns))
+    for name, values in {
+        "expected": rivals[0].predict(X),
+        "separates": [_separated(each.pairs, called) for each in chosen],
+    }.items():
+        table[name + "_" * (name in table)] = values
+    return table
+
+
+def _separated(pairs: Sequence[tuple[int, int]], called: Sequence[str]) -> str:
+    others = {i: [called[j] for first, j in sorted(pairs) if first == i] for i, _ in sorted(pairs)}
+    return "; ".join(f"{called[i]} from {' and '.join(names)}" for i, names in others.items())

@@ -1,0 +1,1 @@
+"""Units: read from text, carried through a formula to its parameters, and combined into pure numbers."""
