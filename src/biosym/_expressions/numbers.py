@@ -30,14 +30,19 @@ def rounded_values(
 def with_numbers(
     expr: Expr, values: Mapping[str, float], inputs: Mapping[str, np.ndarray], tolerance: float
 ) -> Expr:
-    """The formula with its values written in, to four digits or more, and `a + -2*x` as `a - 2*x`."""
-    return _tidy_signs(expr.substitute(rounded_values(expr, values, inputs, tolerance, fewest=4)))
+    """The formula with its values written in, to four digits or more."""
+    return tidy(expr.substitute(rounded_values(expr, values, inputs, tolerance, fewest=4)))
 
 
-def _tidy_signs(expr: Expr) -> Expr:
+def tidy(expr: Expr) -> Expr:
+    """The same values exactly, without factors of 1, and with `a - 2*x` for `a + -2*x`."""
     if not expr.args:
         return expr
-    args = [_tidy_signs(arg) for arg in expr.args]
+    args = [tidy(arg) for arg in expr.args]
+    if expr.op == "*" and args[0].is_number and abs(args[0].value) == 1:
+        return args[1] if args[0].value > 0 else -args[1]
+    if expr.op in ("*", "/", "**") and args[1].is_number and args[1].value == 1:
+        return args[0]
     if expr.op == "neg" and (args[0].is_number or _negated(args[0])):
         return _negated(args[0]) or -args[0]
     if expr.op in ("+", "-") and (positive := _negated(args[1])):

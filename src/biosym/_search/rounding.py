@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from biosym._expressions import Expr, call, number
+from biosym._expressions import Expr, number
+from biosym._expressions.numbers import tidy
 from biosym._fitting.formulas import Formula
 from biosym._fitting.objective import Effort
 from biosym._search.interface import Candidate, Task
 
 _REFIT = Effort(starts=1, probes=1, steps=12, tolerance=1e-7)
-_ONE = number(1)
 _WITHIN = 0.12
 _TRIALS = 4
 _MOST_PARAMETERS = 6
@@ -28,9 +28,14 @@ def with_round_constants(candidate: Candidate, task: Task) -> Candidate | None:
     One may stay free, as the overall scale. Any more, and the round ones are taken for coincidence.
     """
     exact, best = dict[str, Expr](), candidate
+    # The search has tried round exponents already, and at their proper cost.
+    powers = {node.args[1].name for node in candidate.expr.walk() if node.op == "**"}
     while 2 <= len(best.values) <= _MOST_PARAMETERS and not task.budget.overdue:
         trials = [
-            (name, *near) for name in best.values if name not in exact for near in _near(best.values[name])
+            (name, *near)
+            for name in best.values
+            if name not in {*exact, *powers}
+            for near in _near(best.values[name])
         ]
         trials.sort(key=lambda trial: abs(trial[2] / best.values[trial[0]] - 1) * trial[3] ** 2)
         for name, written, value, cost in trials[:_TRIALS]:
@@ -46,7 +51,7 @@ def with_round_constants(candidate: Candidate, task: Task) -> Candidate | None:
     free = {name: value for name, value in best.values.items() if name not in exact}
     if len(exact) < 2 or len(free) > 1:
         return None
-    return replace(best, expr=_without_ones(candidate.expr.substitute(exact)), values=free)
+    return replace(best, expr=tidy(candidate.expr.substitute(exact)), values=free)
 
 
 def _holding(candidate: Candidate, task: Task, held: list[str], value: float) -> Candidate:
@@ -70,14 +75,3 @@ def _near(value: float) -> list[tuple[Expr, float, float]]:
     if (thirds := round(3 * size)) % 3 and thirds <= 10:
         found.append((number(sign * thirds) / 3, sign * thirds / 3, 3.5))
     return [each for each in found if abs(each[1] / value - 1) < _WITHIN]
-
-
-def _without_ones(expr: Expr) -> Expr:
-    args = [_without_ones(arg) for arg in expr.args]
-    if expr.op == "*" and args[0] in (_ONE, -_ONE):
-        return args[1] if args[0] == _ONE else -args[1]
-    if expr.op == "neg" and args[0].is_number:
-        return -args[0]
-    if expr.op in ("*", "/", "**") and args[1] == _ONE:
-        return args[0]
-    return call(expr.op, *args) if args else expr

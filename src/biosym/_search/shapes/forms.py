@@ -60,8 +60,20 @@ def _without_fractions(term: Term) -> Term:
                 inner=tuple(t._replace(factors=t.factors + cleared) for t in factor.inner)
             )
             factors += [each._replace(power=-each.power * factor.power) for each in cleared]
+        elif factor.op == SUM and abs(factor.power) == 0.5 and all(map(_is_reciprocal, factor.inner)):
+            # sqrt(1/u**2 - 1/v**2) reads better as sqrt(1 - u**2/v**2)/u.
+            first = max(factor.inner, key=lambda each: each.value > 0).factors
+            cleared = tuple(each._replace(power=-each.power) for each in first)
+            factor = factor._replace(
+                inner=tuple(t._replace(factors=t.factors + cleared) for t in factor.inner)
+            )
+            factors += [each._replace(power=each.power * factor.power) for each in first]
         factors.append(factor)
     return term._replace(factors=tuple(factors))
+
+
+def _is_reciprocal(term: Term) -> bool:
+    return bool(term.factors) and all(f.op == INPUT and not f.free and f.power < 0 for f in term.factors)
 
 
 def _usual_gauge(term: Term) -> Term:
@@ -115,6 +127,16 @@ def _without_minus(term: Term) -> Term:
     return term
 
 
+def _under_one_root(factors: tuple[Factor, ...]) -> tuple[Factor, ...]:
+    """`sqrt(u*v/w)` for `sqrt(u)*sqrt(v)/sqrt(w)`."""
+    roots = [f for f in factors if f.op == INPUT and not f.free and abs(f.power) == 0.5]
+    if len(roots) < 2:
+        return factors
+    power = max(root.power for root in roots)
+    inside = Term(tuple(root._replace(power=root.power / power) for root in roots), 1.0, False)
+    return (*(f for f in factors if f not in roots), Factor(SUM, (inside,), power))
+
+
 def _signed(part: Signed) -> Expr:
     """The expression with its sign, written on its first factor."""
     sign, expr = part
@@ -156,7 +178,7 @@ class _Writer:
         if op and (relative := self.relative_power(term)):
             return sign, relative
         above, below = list[Expr](), list[Expr]()
-        for factor in term.factors:
+        for factor in _under_one_root(term.factors):
             if factor.op == INPUT and factor.free and term.free and not term.tie:
                 size, factor = size * raised(factor.scale, -factor.power), factor._replace(scale=1.0)
             sign *= self.factor(factor, above, below)

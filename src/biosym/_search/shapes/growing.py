@@ -114,6 +114,10 @@ def variations(shape: Shape, library: Library, inputs: Sequence[int], wide: bool
                     yield site.with_term(
                         index, Term((wrapped,), math.nan if term.free else term.value, term.free)
                     )
+            if not wide and site.depth and len(term.factors) > 1:
+                for power in (2.0, 0.5):
+                    factors = tuple(factor._replace(power=power * factor.power) for factor in term.factors)
+                    yield site.with_term(index, Term(factors))
             if not wide and term.factors and (not term.free or term.tie):
                 yield site.with_term(index, Term(term.factors, term.value))
         for index, place, factor in site.factors():

@@ -22,6 +22,8 @@ LEVEL_WIDTH = 2.5  # nats
 _NATS_PER_PARAMETER = 4.0  # roughly
 _LEVELS_PAST_THE_BEST = 3
 _KEPT_PER_LEVEL = 200
+_FEW_ROWS = 20
+_USUAL_LEVELS = 12  # few laws lie above, so higher levels get fewer turns
 _BY_SCORE = attrgetter("score")
 
 
@@ -57,6 +59,8 @@ class Leaders:
         self._turns: list[Counter[int]] = [Counter() for _ in STAGES]
         self._curves: Counter[tuple[int, int]] = Counter()
         self._tickets = count()
+        self._picks = [count() for _ in STAGES]
+        self._caution = LEVEL_WIDTH * max(rows / _FEW_ROWS - 1, 0)
         self._repeat_handicap = 0.02 * rows
 
     def admits(self, score: float, level: int) -> bool:
@@ -87,14 +91,17 @@ class Leaders:
         if not ready:
             return None
         if greedy:
-            level = min(ready, key=lambda level: queues[level][0][0])
+            # With little noise any ornament pays, so every other pick weighs complexity as if rows were few.
+            surcharge = self._caution * (next(self._picks[stage]) % 2)
+            level = min(ready, key=lambda level: queues[level][0][0] + surcharge * level)
         else:
             near = [level for level in ready if level <= self.best.level + _LEVELS_PAST_THE_BEST] or [
                 min(ready)
             ]
             level = min(near, key=lambda level: (turns[level], level))
             # A level that opens late joins the round, and does not catch up on the turns it missed.
-            turns[level] = max(turns[level] + 1, max(turns[each] for each in near))
+            now = min((turns[each] for each in near if turns[each]), default=0)
+            turns[level] = max(turns[level], now) + 1 + max(level - _USUAL_LEVELS, 0) // 3
         return heapq.heappop(queues[level])[2]
 
     def finalists(self, overall: int, per_level: int) -> list[Entry]:

@@ -32,7 +32,7 @@ _POLISH = Effort(starts=3, probes=6, steps=40, tolerance=1e-8)
 
 _KEPT_PER_LEVEL = 3  # from each batch
 _COST_PAST_THE_BEST = 14.0
-_MOST_COST = 120.0
+_MOST_COST = 85.0
 _SCHEDULE = [(NEAR, True), (WIDE, False), (NEAR, False), (WIDE, True), (NEAR, False)]  # stage, and greed
 _FAR_SLICE = 250  # children a round, and twice that with several inputs
 _QUIET_ROUNDS = 12  # enough for a chain of simplifications to show any gain

@@ -174,6 +174,8 @@ def _multiplied_out(candidate: Candidate, task: Task, encoder: Encoder) -> Candi
     if terms is candidate.state:
         return None
     other = _candidate(normalise(terms), task, encoder)
+    if other.expr.size() > candidate.expr.size() + 6:
+        return None
     # Round coefficients that were in the brackets are about to be paid for again.
     structure = candidate.structure - 3.5 * (len(other.values) - len(candidate.values))
     return replace(other, structure=structure, score=other.score - other.structure + structure)
