@@ -11,13 +11,13 @@ import numpy as np
 from biosym._errors import InputError
 from biosym._expressions import Expr, call, evaluate, number, parse, symbol
 from biosym._expressions.derivatives import jacobian
+from biosym._expressions.numbers import tidy
 from biosym._fitting.guessing import fit_unaided
 from biosym._fitting.objective import Objective
 from biosym._formulas import hypothesis, read_formula
 from biosym._knowledge.composing import best_first, fitted, lettered
 from biosym._records import Data, Form
 from biosym._search.interface import Candidate, Strategy, Task
-from biosym._search.rounding import _without_ones
 from biosym._search.shapes.strategy import _samples
 from biosym.operators import lookup
 
@@ -220,7 +220,7 @@ class Templated:
         return trial
 
     def _plain(self, whole: Candidate, task: Task) -> Candidate:
-        expr, values = lettered(_without_neutrals(_without_ones(whole.expr)), whole.values, self._kept)
+        expr, values = lettered(_without_neutrals(tidy(whole.expr)), whole.values, self._kept)
         return replace(whole, expr=expr, values=values)
 
 
