@@ -8,6 +8,7 @@ import pandas as pd
 
 from biosym._batch.job import Fitted, Job
 from biosym._errors import InputError
+from biosym._writing import write_text
 from biosym.laws import Law
 
 
@@ -20,6 +21,12 @@ class Batch(pd.DataFrame):
     def curves(self) -> Iterator[Fitted]:
         """Each row with its readings and its fitted law, to draw."""
         return self._job.fitted(self.to_dict("records"), self.index)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Writes one HTML page, with the curves laid out as the plate was."""
+        from biosym._report.plates import page
+
+        write_text(path, page(self._job, self.curves()))
 
 
 def discover_each(

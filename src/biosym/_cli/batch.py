@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from biosym._cli import sharing
+from biosym._cli import keeping, sharing
 from biosym._cli.fit import Bounds, Fixed, Start, parameter_options
+from biosym._writing import write_text
 
 By = Annotated[
     list[str] | None,
@@ -55,12 +56,14 @@ def batch(
     effort: sharing.Effort = 1.0,
     workers: Annotated[int | None, typer.Option(help="Processes to use; by default one a core.")] = None,
     scheduler: sharing.Scheduler = None,
+    report: keeping.Report = None,
 ) -> None:
     """Fit every curve of a plate or a screen, with a row of results for each."""
     from biosym._batch import Job
     from biosym._batch.results import check_apart
     from biosym._batch.sheets import csv_line
     from biosym._executors import connected
+    from biosym._report.plates import MOST_CURVES, page
 
     for source in ("file", "layout"):
         check_apart(context.params[source], out)
@@ -79,17 +82,21 @@ def batch(
     )
     _tell(job.notes)
     printed_here = out is None and sys.stdout.isatty()
+    drawn = []
     try:
         with (
             connected(scheduler) as executor,
             closing(job.rows(executor, workers, out, overwrite, False if printed_here else None)) as rows,
         ):
             for count, row in enumerate(rows):
+                drawn += [row] * bool(report and count < MOST_CURVES)
                 for cells in [] if out else [row.keys()] * (count == 0) + [row.values()]:
                     sharing.show(csv_line(cells).removesuffix("\r\n"))
     except KeyboardInterrupt:
         _tell(["Stopped. Run the same command to continue." if out else "Stopped."])
         raise typer.Exit(130) from None
+    if report:
+        write_text(report, page(job, job.fitted(drawn, range(len(drawn)))))
     _tell([f"Kept {job.resumed:,} curves from the earlier run."] * bool(job.resumed))
     if out:
         sharing.show("\n".join([*job.summary, f"Wrote {len(job.curves):,} rows to {out}."]))

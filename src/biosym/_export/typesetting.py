@@ -43,11 +43,10 @@ class _Setter:
         return self.marks[mark] % parts
 
     def name(self, name: str) -> str:
-        if name.rstrip("_") not in _GREEK and (match := _SUBSCRIPTED.fullmatch(name)):
-            base, below = filter(None, match.groups())
-            if len(base) <= 3 or base in _GREEK:
-                return self.put("sub", self._word(base), self._word(below, upright=True))
-        return self._word(name.rstrip("_") if name.rstrip("_") in _GREEK else name)
+        base, below = _name_parts(name)
+        return (
+            self.put("sub", self._word(base), self._word(below, upright=True)) if below else self._word(base)
+        )
 
     def _word(self, word: str, upright: bool = False) -> str:
         letter = _GREEK.get(word, word)
@@ -87,8 +86,13 @@ class _Setter:
                 sign, self._within(args[0], _SUM), self._within(flipped or args[1], _PRODUCT)
             ), _SUM
         if op == "*":
-            mark = "dot" if any(each.is_number for each in _leading(args[1])) else "*"
+            left, right = _edge(args[0], -1), _edge(args[1], 0)
+            mark = "dot" if right.is_number or _is_word(left) or _is_word(right) else "*"
             return self.put(mark, self._within(args[0], _PRODUCT), self._within(args[1], _PRODUCT)), _PRODUCT
+        if op == "**" and (named := _name_parts(args[0].name))[1]:
+            return self.put(
+                "both", self._word(named[0]), self._word(named[1], True), self._inline(args[1])
+            ), _POWER
         if op == "**":
             return self.put(op, self._within(args[0], _ATOM), self._inline(args[1])), _POWER
         if op in BINDING and op != "/":
@@ -119,9 +123,13 @@ class _Setter:
         return self._visit(node)[0]
 
     def law(self, model: Model, numbers: bool = False) -> str:
-        """A response whose name is a phrase is called y, if nothing else is."""
+        return self.put("=", self.name(response_symbol(model)), self.right_side(model, numbers))
+
+    def right_side(self, model: Model, numbers: bool = False) -> str:
         expr = model._rounded if numbers else model._fit.form.expr
-        return self.put("=", self.name(response_symbol(model)), self.formula(expr))
+        return self.formula(
+            expr.substitute({long: symbol(short) for long, short in short_symbols(model).items()})
+        )
 
     def rates(self, system: System, numbers: bool = False) -> list[str]:
         d = self.put("word", "d")
@@ -138,10 +146,21 @@ class _Setter:
         ]
 
 
+def without_unit(column: str) -> str:
+    return re.sub(r"(?<=\S)\s+[(\[][^()\[\]]*[)\]]$", "", column[:200])
+
+
+def short_symbols(model: Model) -> dict[str, str]:
+    """For each input's symbol, one without the unit, as `dose` for `dose_nM`, unless that would be ambiguous."""
+    short = {name: identifiers([without_unit(column)])[0] for name, column in model.inputs.items()}
+    taken = [*short.values(), *model._values, without_unit(model._data.response)]
+    return short if len(set(taken)) == len(taken) else {name: name for name in short}
+
+
 def response_symbol(model: Model) -> str:
     """The response's name without its unit, or y for a phrase."""
-    bare = re.sub(r"(?<=\S)\s*[(\[].*[)\]]$", "", model._data.response)
-    taken = model._fit.form.expr.symbols()
+    bare = without_unit(model._data.response)
+    taken = [*model._fit.form.expr.symbols(), *short_symbols(model).values()]
     names = [bare] * (bare.isidentifier() and len(bare) <= 16) + ["y", "response"]
     return next((name for name in names if name not in taken), identifiers([*taken, "y"])[-1])
 
@@ -156,8 +175,26 @@ def _without_sign(node: Expr) -> Expr | None:
     return first and Expr(node.op, (first, node.args[1]))
 
 
-def _leading(node: Expr) -> list[Expr]:
-    return [node, *_leading(node.args[0])] if node.op in ("*", "**") else [node]
+def _edge(node: Expr, side: int) -> Expr:
+    """What stands at the left (0) or the right (-1) of a product."""
+    return _edge(node.args[side if node.op == "*" else 0], side) if node.op in ("*", "**") else node
+
+
+def _is_word(node: Expr) -> bool:
+    """Words run together without a dot between them."""
+    base = _name_parts(node.name)[0]
+    return node.is_symbol and len(base) > 1 and base not in _GREEK
+
+
+def _name_parts(name: str) -> tuple[str, str]:
+    """The name proper, and its subscript."""
+    if name.rstrip("_") in _GREEK:
+        return name.rstrip("_"), ""
+    if match := _SUBSCRIPTED.fullmatch(name):
+        base, below = filter(None, match.groups())
+        if len(base) <= 3 or base in _GREEK:
+            return base, below
+    return name, ""
 
 
 class Latex(_Setter):
@@ -171,7 +208,13 @@ class Latex(_Setter):
             "slash": "%s/%s",
             "call": r"%s\!%s",
         },
-        **{"/": r"\frac{%s}{%s}", "**": "{%s}^{%s}", "sub": "%s_{%s}", "sqrt": r"\sqrt{%s}"},
+        **{
+            "/": r"\frac{%s}{%s}",
+            "**": "{%s}^{%s}",
+            "sub": "%s_{%s}",
+            "both": "%s_{%s}^{%s}",
+            "sqrt": r"\sqrt{%s}",
+        },
         **{"brackets": r"\left(%s\right)", "abs": r"\left|%s\right|", "indicator": r"\left[%s\right]"},
         **{"letter": "%s", "word": r"\mathrm{%s}", "number": "%s"},
     }
@@ -201,6 +244,7 @@ class MathML(_Setter):
         "/": "<mfrac>%s%s</mfrac>",
         "**": "<msup>%s%s</msup>",
         "sub": "<msub>%s%s</msub>",
+        "both": "<msubsup>%s%s%s</msubsup>",
         "sqrt": "<msqrt>%s</msqrt>",
         "brackets": "<mrow><mo>(</mo>%s<mo>)</mo></mrow>",
         "abs": "<mrow><mo>|</mo>%s<mo>|</mo></mrow>",

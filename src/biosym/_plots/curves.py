@@ -119,7 +119,7 @@ class _Layout:
         bands: list[Band] = []
         lines: list[Line] = []
         for each in self.series[:: -(-count // _MOST_CURVES)]:
-            grid = _grid(across, x[each.rows if model.groups else self.rows], steps)
+            grid = curve_grid(across, x[each.rows if model.groups else self.rows], steps)
             inputs = middle | each.held | {data.inputs[self.along or 0]: grid}
             line = np.broadcast_to(evaluate(model._fit.form.expr, inputs | each.model._values), grid.shape)
             lines.append(
@@ -167,6 +167,7 @@ class _Layout:
                     "Scaled residual",
                     misses / (np.sqrt(np.nanmean(misses[~self.strays] ** 2)) or 1),
                 )
+        misses[self.strays] = np.nan  # they would flatten the rest
         reach = np.abs(misses[self.drawn])
         level = Line(np.array([across.low, across.high]), np.zeros(2), FAINT, 1.0)
         x = self.fitted if self.along is None else data.X[:, self.along]
@@ -204,7 +205,7 @@ class _Layout:
         return panel
 
 
-def _grid(axis: Axis, x: np.ndarray, steps: int) -> np.ndarray:
+def curve_grid(axis: Axis, x: np.ndarray, steps: int) -> np.ndarray:
     """Where to compute a curve, with NaN at the axis's break."""
     if not axis.log or not (x > 0).any():
         return np.linspace(x.min(), x.max(), steps)
@@ -214,7 +215,14 @@ def _grid(axis: Axis, x: np.ndarray, steps: int) -> np.ndarray:
 
 def shown_models(front: Front, most_rivals: int = 6) -> list[Model]:
     """The best, and then the others that a plot or a page shows."""
-    return list(dict.fromkeys([front.best, *front.rivals[:most_rivals], *front, *front.compared]))
+    return list(dict.fromkeys([front.best, *front.rivals[:most_rivals], *front, *own_formulas(front)]))
+
+
+def own_formulas(front: Front) -> list[Model]:
+    """The user's formulas, each as the front or the rivals have it if they do."""
+    known = {model._fit: model for model in (*front, *front.rivals)}
+    homes = (home for _, home in front._ranking.compared)
+    return [known.get(home, model) for home, model in zip(homes, front.compared, strict=True)]
 
 
 def front_panel(shown: Sequence, front: Sequence, rivals: Sequence, response: str = "") -> Panel:
@@ -222,7 +230,7 @@ def front_panel(shown: Sequence, front: Sequence, rivals: Sequence, response: st
     sizes, errors = np.array([[each.complexity, each.rmse] for each in shown]).T
     errors = np.maximum(errors, 1e-16 * errors.max())
     label = f"Error in {response} (RMSE)" if 0 < len(response) < 25 else "Error (RMSE)"
-    log = scene.wide_range(errors, 8)
+    log = scene.wide_range(errors, 3)
     headroom = (
         errors.max() * (errors.max() / errors.min()) ** 0.08 if log else errors.max() + 0.08 * np.ptp(errors)
     )

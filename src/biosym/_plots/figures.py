@@ -81,7 +81,9 @@ def _draw(panel: Panel, ax: Any) -> None:
         ax.set_title(panel.title, parse_math=False)
     if panel.legend:
         keys = [_key(mark) for _, mark in panel.legend]
-        legend = ax.legend(keys, ["-"] * len(keys), title=panel.legend_title, frameon=False, fontsize="small")
+        legend = ax.legend(
+            keys, ["-"] * len(keys), title=panel.legend_title, edgecolor="#dde2e6", fontsize="small"
+        )
         # Set afterwards, since Matplotlib gives a leading underscore and dollar signs a meaning.
         for text, (label, _) in zip(legend.get_texts(), panel.legend, strict=True):
             text.set(text=label, parse_math=False)
@@ -112,8 +114,8 @@ def _scale(ax: Any, name: str, axis: Axis, earlier: tuple[float, float]) -> None
             ax.plot([place], [0], transform=ax.get_xaxis_transform(), zorder=3, scaley=False, **style)
     elif axis.log:
         ax.set(**{f"{name}scale": "log"})
-    elif axis.whole:
-        side.set_major_locator(MaxNLocator(integer=True))
+    else:
+        side.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=axis.whole))
     if axis.log:
         side.set_ticks(*zip(*axis.ticks(), strict=True))
         side.set_ticks(axis.minor_ticks(), minor=True)

@@ -75,7 +75,7 @@ class Axis:
 
     def ticks(self, most: int = 7) -> list[tuple[float, str]]:
         low = self.zero or self.low
-        if self.log and self.high / low > 8:
+        if self.log and self.high / low > 6:
             powers = range(math.floor(math.log10(low)), math.ceil(math.log10(self.high)) + 1)
             for factors in ((1, 2, 5), (1, 3), (1,)):
                 values = [v for p in powers for f in factors if low <= (v := float(f"{f}e{p}")) <= self.high]

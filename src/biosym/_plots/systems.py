@@ -34,14 +34,18 @@ class Trajectories:
 
     def _simulated(self, run: int) -> np.ndarray:
         system, courses = self._system, self._courses
+        # Near time 0 the solver can take the tiny first steps that a tiny initial value calls for.
+        began = 0.0 if courses.time in courses.columns[len(system) :] else self._times[run][0]
 
         def level(column: int, time: float) -> float:
             return (
-                np.nan if system._study.withheld else drive(courses.knots[run], np.array([time]))[0, column]
+                np.nan
+                if system._study.withheld
+                else drive(courses.knots[run], np.array([began + time]))[0, column]
             )
 
         inputs = {name: partial(level, column) for column, name in enumerate(courses.inputs)}
-        return system.simulate(system._fit.initial[run], self._times[run], inputs)
+        return system.simulate(system._fit.initial[run], self._times[run] - began, inputs)
 
     def _readings(self, run: int) -> np.ndarray:
         rows = np.arange(len(self._drawn))[self._courses.slices[run]]

@@ -112,9 +112,13 @@ def _shown(front: Front) -> list[Model]:
 
 
 def _outline(likelihood: Likelihood) -> Likelihood:
-    """Two rows for each group, at the ends of its inputs' ranges, with no readings."""
+    """Three rows for each group, with no readings: its inputs' ranges, and for a log axis their least above 0."""
     data = likelihood.all_rows
-    X = np.array([end(data.X[rows], axis=0) for rows in data.slices for end in (np.min, np.max)])
+    ends = []
+    for part in (data.X[rows] for rows in data.slices):
+        high = part.max(axis=0)
+        ends += [part.min(axis=0), np.where(part > 0, part, high).min(axis=0), high]
+    X = np.array(ends)
     rows = np.arange(len(X))
     outline = replace(
         data,
@@ -123,7 +127,7 @@ def _outline(likelihood: Likelihood) -> Likelihood:
         rows=rows,
         censoring=np.zeros(len(X), np.int8),
         weights=None,
-        groups=None if data.groups is None else rows // 2,
+        groups=None if data.groups is None else rows // 3,
         withheld=data.withheld or len(data.y),
     )
     return Likelihood(outline, replace(likelihood.noise, means=None, outliers=()))

@@ -1,0 +1,209 @@
+"""The page of a batch: its curves laid out as the plate was, and each one's details on a click."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+import biosym
+from biosym._expressions import parse
+from biosym._plots import scene
+from biosym._plots.curves import curve_grid, wants_log
+from biosym._plots.scene import BLUE, INK, Axis, Line, Panel, Points
+from biosym._report import markup, parts, svg
+from biosym._report.markup import Markup, joined, tag
+from biosym._results import Parameter
+from biosym._tables.wells import ROW_LETTERS, well_name, well_position
+from biosym.laws import CATALOGUE
+
+if TYPE_CHECKING:
+    from biosym._batch import Fitted, Job
+
+MOST_CURVES = 1536
+_POINTS_ON_A_PAGE = 40_000
+_PLATES = ((2, 3), (3, 4), (4, 6), (6, 8), (8, 12), (16, 24), (32, 48))
+_OWN = "#d55e00"
+
+
+def page(job: Job, curves: Iterable[Fitted]) -> str:
+    """Of the first `MOST_CURVES` curves. The counts are of all."""
+    drawn = list(islice(curves, MOST_CURVES))
+    data, points = drawn[0].data, min(_POINTS_ON_A_PAGE // len(drawn), 300)
+    subject = f"{data.response} against {parts.listing(data.columns)}"
+    laws = dict.fromkeys(_called(plan.law) for plan in job.plans if plan.law)
+    title = parts.listing(list(laws)) or "No law was found"
+    counts = [tag("span", parts.badge(status), f" {count:,}") for status, count in job.counts.most_common()]
+    cut = f"The first {len(drawn):,} are drawn here. " * (len(drawn) < len(job.curves))
+    first = next((place for place, each in enumerate(drawn) if each.row["status"] == "ok"), 0)
+    hint = "Click a curve for its parameters. Blue is the batch's law, and orange a curve's own."
+    return markup.document(
+        f"{title}: {subject}",
+        parts.header(f"{subject} · {parts.count(len(job.curves), 'curve')}", title, tag("p.verdict", counts)),
+        (_grid(name, places, drawn, points) for name, places in _plates(drawn).items()),
+        tag("p.remark", cut, hint),
+        (_view(each, place, first, job, points) for place, each in enumerate(drawn)),
+        tag("section", tag("h2", "All curves"), _table(drawn, job)),
+        parts.closing(_methods(job), job.notes),
+    )
+
+
+def _called(law: str) -> str:
+    return CATALOGUE[law].name if law in CATALOGUE else law
+
+
+def _label(curve: Fitted) -> str:
+    return " / ".join(map(str, curve.label.values()))
+
+
+def _plates(curves: Sequence[Fitted]) -> dict[str, dict[Any, int]]:
+    """For each plate and channel: the curve at each row and column, or else at each number."""
+    keys = list(curves[0].label)
+    wells = next((key for key in keys if all(well_name(each.label[key]) for each in curves)), None)
+    apart = [key for key in keys if key != wells and (wells or key == "channel")]
+    plates: dict[str, dict[Any, int]] = {}
+    for place, each in enumerate(curves):
+        plate = plates.setdefault(", ".join(f"{key} {each.label[key]}" for key in apart), {})
+        plate[well_position(well_name(each.label[wells]) or "") if wells else place] = place
+    # Labels such as C1 ... C40 are no wells, and a condition for each well makes no plates.
+    sizes = [len(plate) for plate in plates.values()]
+    lost = sum(sizes) < len(curves) or (
+        wells and any(len(p) < np.prod(_shape(p)) / 16 for p in plates.values())
+    )
+    return {"": {place: place for place in range(len(curves))}} if lost else plates
+
+
+def _shape(places: Iterable[tuple[int, int]]) -> tuple[int, int]:
+    row, column = np.max(list(places), axis=0)
+    return next(shape for shape in _PLATES if row < shape[0] and column <= shape[1])
+
+
+def _grid(name: str, places: Mapping[Any, int], curves: Sequence[Fitted], points: int) -> Markup:
+    """On common axes, so that a dead well looks dead."""
+    axes = _axes([curves[place] for place in places.values()])
+
+    def cell(place: int | None, labelled: bool = False) -> Markup:
+        if place is None:
+            return tag("div.well.unused")
+        each, status = curves[place], curves[place].row["status"]
+        drawing = svg.thumbnail(_panel(each, axes, min(points, 40), 36, small=True), 90, 66)
+        tip = f"{_label(each)}: {status.replace('_', ' ')}"
+        label = labelled and tag("small", _label(each))
+        return tag(
+            f"div.well.{parts.tone(status)}", label, drawing, title=tip, role="button", **svg.picks(place)
+        )
+
+    if isinstance(next(iter(places)), tuple):
+        rows, columns = _shape(places)
+        cells = [tag("span", column or "") for column in range(columns + 1)]
+        for row in range(rows):
+            cells += [
+                tag("span", ROW_LETTERS[row]),
+                *(cell(places.get((row, c + 1))) for c in range(columns)),
+            ]
+        grid = tag("div.plate", cells, style=f"grid-template-columns:1.4em repeat({columns},minmax(0,1fr))")
+    else:
+        grid = tag("div.plate.loose", (cell(place, True) for place in places.values()))
+    return tag("section", name and tag("h2", name[0].upper() + name[1:]), grid)
+
+
+def _axes(curves: Sequence[Fitted]) -> tuple[Axis, Axis]:
+    data = max((each.data for each in curves), key=lambda each: len(each.y))
+    x, y = (np.concatenate(each) for each in zip(*map(_readings, curves), strict=True))
+    if len(data.inputs) > 1:
+        return Axis.around(f"Predicted {data.response}", y), Axis.around(f"Observed {data.response}", y)
+    return Axis.around(data.columns[0], x, bool(len(x)) and wants_log(data, x)), Axis.around(data.response, y)
+
+
+def _readings(curve: Fitted) -> tuple[np.ndarray, np.ndarray]:
+    """With several inputs, the readings stand over their predictions."""
+    data = curve.data
+    if len(data.inputs) == 1 or not len(data.y):
+        return data.X[:, 0], data.y
+    predicted = curve.predict(data.X)
+    return np.full(len(data.y), np.nan) if predicted is None else predicted, data.y
+
+
+def _panel(curve: Fitted, axes: tuple[Axis, Axis], points: int, steps: int, small: bool = False) -> Panel:
+    panel, (x, y) = Panel(*axes), _readings(curve)
+    if not len(y):
+        return panel
+    rows = np.unique(np.linspace(0, len(y) - 1, points).round().astype(int))
+    size = 0.42 if small else scene.point_size(len(rows))
+    for side, marker in ((0, "o"), (1, "^"), (-1, "v")):
+        if len(chosen := rows[curve.data.censoring[rows] == side]):
+            colour = scene.FAINT if small else INK
+            panel.marks.append(Points(x[chosen], y[chosen], colour, "o" if small else marker, size))
+    if len(curve.data.inputs) > 1:
+        ends = np.array([axes[0].low, axes[0].high])
+        panel.marks.append(Line(ends, ends, BLUE, 1.0, True))
+        return panel
+    grid = curve_grid(axes[0], x, steps)
+    for key, line, colour in (
+        ("law", curve.predict(grid), BLUE),
+        ("other_law", curve.predict_other(grid), _OWN),
+    ):
+        if line is not None:
+            panel.marks.append(Line(grid, line, colour, 1.2 if small else 1.8))
+            panel.legend.append((_called(curve.row[key]), panel.marks[-1]))
+    return panel
+
+
+def _view(curve: Fitted, place: int, first: int, job: Job, points: int) -> Markup:
+    row, data = curve.row, curve.data
+    estimates = {}
+    for key, value in curve.values.items():
+        low, high = (np.nan if pd.isna(row[each]) else row[each] for each in job._estimates[key][1:3])
+        estimates[key] = Parameter(value, interval=(low, high))
+    laws = [row.get(key) for key in ("formula", "other_expression")]
+    typeset = [
+        isinstance(law, str) and parts.equations([parts.SETTER.formula(parse(law, data.inputs))])
+        for law in laws
+    ]
+    details = [
+        typeset[0],
+        parts.quantities("Quantity", estimates),
+        typeset[1] and [tag("p.remark", "Its own law:"), typeset[1]],
+        isinstance(row["notes"], str) and tag("p.remark", row["notes"]),
+    ]
+    plot = len(data.y) > 0 and svg.figure([_panel(curve, _axes([curve]), points, 70)], [250])
+    heading = tag("div.chosen", tag("h2", _label(curve)), parts.badge(row["status"]))
+    return parts.view(place, heading, tag("div.pair", plot, tag("div", details)), shown=first)
+
+
+def _table(curves: Sequence[Fitted], job: Job) -> Markup:
+    names = [key for key in job._estimates if any(key in each.values for each in curves)]
+    rows = (
+        tag(
+            "tr",
+            tag("td", _label(each)),
+            tag("td", parts.badge(each.row["status"])),
+            (tag("td.figure", parts.number(each.values.get(key, np.nan))) for key in names),
+            **svg.picks(place),
+        )
+        for place, each in enumerate(curves)
+    )
+    return tag(
+        "div.long", markup.table([" / ".join(curves[0].label), "Status", *map(parts.name, names)], rows)
+    )
+
+
+def _methods(job: Job) -> Iterator[str]:
+    asked = job.settings
+    yield f"Each of {parts.count(len(job.curves), 'curve')} was fitted on its own with biosym {biosym.__version__}."
+    if asked.law:
+        yield f"The law was given: {_called(asked.law)}."
+    else:
+        yield (
+            f"The law that suits most curves was found by symbolic regression, with seed {asked.seed} and "
+            f"effort {asked.effort:g}, and curves that it misses were searched on their own."
+        )
+    noise = parts.NOISES.get(asked.options.noise, "a noise model chosen for each curve")
+    yield f"Parameters were estimated by maximum likelihood under {noise}."
+    yield f"Screening for gross outliers and correlated residuals was {'on' if asked.options.robust else 'off'}."
+    for kind, given in (("Held fixed", asked.fixed), ("Bounded", asked.bounds)):
+        yield f"{kind}: {', '.join(f'{key} {value}' for key, value in (given or {}).items())}." * bool(given)
+    yield "Intervals are 95% profile-likelihood limits, and assume the law."
