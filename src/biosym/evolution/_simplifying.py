@@ -1,0 +1,74 @@
+"""Shorter trees with the same value, wherever that value is defined."""
+
+import math
+from collections.abc import Iterator
+
+from biosym._expressions import Expr, call, evaluate, number
+
+_ZERO, _ONE = number(0), number(1)
+_UNDOING = {("log", "exp"), ("exp", "log"), ("log1p", "expm1"), ("expm1", "log1p"), ("squared", "sqrt")}
+_UNDOING |= {("neg", "neg"), ("inv", "inv")}
+_CHAINS = {"+": ("+", "-"), "-": ("+", "-"), "*": ("*", "/"), "/": ("*", "/")}
+
+
+def simplified(expr: Expr, algebra: bool = True) -> Expr:
+    """Folds each branch without a symbol to its value, and with `algebra` removes what cancels."""
+    if not expr.args:
+        return expr
+    expr = Expr(expr.op, tuple(simplified(arg, algebra) for arg in expr.args))
+    if all(arg.is_number for arg in expr.args):
+        value = float(evaluate(expr, {}))
+        return number(value) if math.isfinite(value) else expr
+    return _rewritten(expr) if algebra else expr
+
+
+def _rewritten(expr: Expr) -> Expr:
+    op, first, last = expr.op, expr.args[0], expr.args[-1]
+    if (op, first.op) in _UNDOING:
+        return first.args[0]
+    if op == "**" and (last in (_ZERO, _ONE) or first == _ONE):
+        return first if last == _ONE else _ONE
+    if op in ("min", "max") and first == last:
+        return first
+    if op == "if_else" and (first.is_number or expr.args[1] == last):
+        return expr.args[1] if first.value > 0 else last
+    if op in _CHAINS:
+        return _collected(expr, *_CHAINS[op])
+    return expr
+
+
+def _links(expr: Expr, join: str, undo: str, upright: bool = True) -> Iterator[tuple[Expr, bool]]:
+    """The terms of a sum or the factors of a product, each with whether it is added or multiplied."""
+    if expr.op in (join, undo):
+        yield from _links(expr.args[0], join, undo, upright)
+        yield from _links(expr.args[1], join, undo, upright == (expr.op == join))
+    elif expr.op == "neg" and join == "+":
+        yield from _links(expr.args[0], join, undo, not upright)
+    else:
+        yield expr, upright
+
+
+def _collected(expr: Expr, join: str, undo: str) -> Expr:
+    """The chain with its numbers merged and its opposite links cancelled."""
+    total = neutral = _ZERO if join == "+" else _ONE
+    links: list[tuple[Expr, bool]] = []
+    before = list(_links(expr, join, undo))
+    for link, upright in before:
+        if link.is_number:
+            total = number(float(evaluate(call(join if upright else undo, total, link), {})))
+        elif (link, not upright) in links:
+            links.remove((link, not upright))
+        else:
+            links.append((link, upright))
+    if not math.isfinite(total.value):
+        return expr
+    if not links or (join == "*" and total == _ZERO):
+        return total
+    links.sort(key=lambda each: not each[1])
+    if total == neutral and links[0][1]:
+        total = links.pop(0)[0]
+    if len(links) + 1 >= len(before):
+        return expr
+    for link, upright in links:
+        total = call(join if upright else undo, total, link)
+    return total
