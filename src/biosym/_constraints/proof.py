@@ -63,7 +63,7 @@ class _Proof:
     def holds(self, rule: Rule) -> bool:
         kind, column = rule
         if kind == FINITE:
-            return self._everywhere(lambda box: np.isfinite(sum(enclose(self._law, box))))
+            return self._everywhere(lambda box: np.isfinite(np.broadcast_arrays(*enclose(self._law, box))).all(axis=0))
         if kind == POSITIVE:
             return self._everywhere(self._signed(1))
         if kind == "zero_at_zero":

@@ -77,6 +77,7 @@ class Dimensionless:
         return self._plain.default_work(rows, inputs) if self._plain else inner
 
     def search(self, task: Task) -> list[Candidate]:
+        task = replace(task, pure_constants=True)
         found = [self._in_inputs(Candidate(symbol("a"), {"a": 1.0}, 0.0, 0.0, 0.0), task)]
         if self._groups:
             inner = replace(

@@ -52,6 +52,7 @@ class Task:
     seeds: Sequence[Candidate] = ()
     surprises: Mapping[str, float] | None = None
     breach: Breach | None = None
+    pure_constants: bool = False  # they depend on no unit, and so are often round numbers
 
 
 class Strategy(Protocol):

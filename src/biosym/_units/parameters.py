@@ -111,7 +111,7 @@ def unit_text(
     unit = Balance(expr, values, known, result).unit(quantity)
     if unit is None:
         return None
-    powers: dict[str, float | str] = dict(unit)
+    powers: dict[str, float | str] = {name: unit[name] for name in (*(result or ()), *unit) if name in unit}
     for name in _exponents(expr, values):
         nudged = Balance(expr, {**values, name: values[name] + _NUDGE}, known, result).unit(quantity) or {}
         for key, power in unit.items():

@@ -46,7 +46,8 @@ class Shapes:
 
     def search(self, task: Task) -> list[Candidate]:
         objective, rows = task.objective, len(task.objective.y)
-        rounds = allows_round_constants(objective.size, len(task.inputs)) and objective.groups is None
+        rounds = task.pure_constants or allows_round_constants(objective.size, len(task.inputs))
+        rounds = rounds and objective.groups is None
         encoder = Encoder(Costs(task.operators, len(task.inputs), rounds, task.surprises), objective.X)
         budget = task.budget.part(0.7 if rows > _SAMPLES[-1] else 0.9 if rounds else 1.0)
         shapes = self._finalists(task, encoder, budget)
