@@ -6,6 +6,7 @@ from typing import Any
 
 from biosym._checks import fit_options, search_settings, worker_count
 from biosym._errors import InputError
+from biosym._executors import as_executor
 from biosym._expressions import Expr
 from biosym._finishing import Finisher
 from biosym._fitting.objective import Objective, load_kernels
@@ -42,6 +43,7 @@ def discover(
     effort: float = 1.0,
     time_limit: float | None = None,
     workers: int | None = None,
+    executor: Any = None,
     weights: Any = None,
     progress: bool | Callable[[float], None] | None = None,
     known_laws: bool = True,
@@ -70,6 +72,7 @@ def discover(
     effort: multiplies the default amount of search.
     time_limit: seconds to search for instead, compilation aside.
     workers: threads; by default one a core, up to 8.
+    executor: a `concurrent.futures` executor or a Dask client, to fit the shapes on instead.
     weights: each row's 1/variance, up to a common factor: values, or a column's name.
     progress: True or False for a bar, or a function to call with the share done. By default a bar
         appears when a run on a terminal takes over a second.
@@ -92,7 +95,8 @@ def discover(
     settings = search_settings(operators, seed, effort, time_limit, known_laws)
     allowed, surprises = steer(prior, settings.operators)
     settings = replace(settings, operators=allowed)
-    options, threads = fit_options(noise, robust, group, shared), worker_count(workers)
+    options = fit_options(noise, robust, group, shared)
+    threads = as_executor(executor) or worker_count(workers)
     stated = [compare] if isinstance(compare, str) else list(compare or ())
     table, named = as_table(X) if stated or units else (None, False)
     headers = table.columns if named else ()  # type: ignore[union-attr]

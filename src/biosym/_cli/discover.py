@@ -6,6 +6,7 @@ import typer
 
 import biosym
 from biosym._cli import keeping, knowledge, sharing
+from biosym._executors import connected
 
 Compare = Annotated[
     list[str] | None,
@@ -40,6 +41,7 @@ def discover(
     effort: sharing.Effort = 1.0,
     time_limit: sharing.TimeLimit = None,
     workers: sharing.Workers = None,
+    scheduler: sharing.Scheduler = None,
     save: keeping.Save = None,
     data: keeping.SaveData = True,
     report: keeping.Report = None,
@@ -49,32 +51,34 @@ def discover(
     """Find the law behind one column of a table."""
     keeper = keeping.Keeper(save, data, report)
     within = knowledge.ranges(suggest_range, "--suggest-range")
-    front = biosym.discover(
-        table,
-        y,
-        x=x or None,
-        operators=[*sharing.split_names(operators), *knowledge.define(define)],
-        prior=prior,
-        seed=seed,
-        effort=effort,
-        time_limit=time_limit,
-        workers=workers,
-        weights=weights,
-        known_laws=known_laws,
-        compare=compare or (),
-        noise=noise,
-        robust=robust,
-        group=group,
-        shared=None if shared is None else sharing.split_names(shared),
-        constraints=knowledge.constraints(constraint),
-        positive=positive,
-        domain=knowledge.ranges(domain, "--domain"),
-        units=knowledge.units(units),
-        dimensionless_constants=dimensionless_constants,
-        template=template,
-        resume=resume,
-        checkpoint=keeper.checkpoint,
-    )
+    with connected(scheduler) as executor:
+        front = biosym.discover(
+            table,
+            y,
+            x=x or None,
+            operators=[*sharing.split_names(operators), *knowledge.define(define)],
+            prior=prior,
+            seed=seed,
+            effort=effort,
+            time_limit=time_limit,
+            workers=workers,
+            executor=executor,
+            weights=weights,
+            known_laws=known_laws,
+            compare=compare or (),
+            noise=noise,
+            robust=robust,
+            group=group,
+            shared=None if shared is None else sharing.split_names(shared),
+            constraints=knowledge.constraints(constraint),
+            positive=positive,
+            domain=knowledge.ranges(domain, "--domain"),
+            units=knowledge.units(units),
+            dimensionless_constants=dimensionless_constants,
+            template=template,
+            resume=resume,
+            checkpoint=keeper.checkpoint,
+        )
     keeper.keep(front)
     points = knowledge.next_points(front, suggest, within)
     if not as_json:

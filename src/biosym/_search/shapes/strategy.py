@@ -4,6 +4,7 @@ import gc
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -106,7 +107,7 @@ def _ranked(candidates: Iterable[Candidate | None]) -> list[Candidate]:
     )
 
 
-def _run(search: ShapeSearch, budget: Budget, workers: int, grow: bool) -> None:
+def _run(search: ShapeSearch, budget: Budget, workers: int | Executor, grow: bool) -> None:
     def settled() -> bool:
         """A simple leader has few rivals to try, so it needs to stand for less long."""
         patience = budget.work * min(0.6, 0.04 * (search.leaders.best.level + 1))
