@@ -37,6 +37,7 @@ def discover(
     y: Any = None,
     *,
     x: str | Sequence[str] | None = None,
+    strategy: Any = "shapes",
     operators: str | Iterable[str] = "plain",
     prior: Any = None,
     seed: int = 0,
@@ -66,7 +67,8 @@ def discover(
     X: a 1-D or 2-D array (inputs x0, x1, ...), a table, or the path of a file.
     y: the response: its values, or a column's name.
     x: the input column or columns; by default the other numeric ones.
-    operators: "plain", "biological", or a list of names from `biosym.operators`.
+    strategy: "shapes", "genetic", "firefly", "difference_firefly", "immune_plasma", or a `biosym.evolution` one.
+    operators: "plain", "biological", "logical", or a list of names from `biosym.operators`.
     prior: "biology", or weights as for `biosym.sampling`, for the search's costs to follow. Weight 0 is never.
     seed: one seed gives one result, on any number of workers, unless there is a `time_limit`.
     effort: multiplies the default amount of search.
@@ -106,7 +108,7 @@ def discover(
     check_noise(data, options)
     compared = [_stated(formula, data, headers) for formula in stated]
     earlier, settings = carried_on(resume, data, settings)
-    strategy = informed(Shapes, settings, data)
+    strategy = informed(_maker(strategy), settings, data)
     load_kernels()
     with reporting(progress) as report:
         budget = Budget(settings.effort * strategy.default_work(*data.X.shape), settings.time_limit, report)
@@ -132,6 +134,14 @@ def discover(
     check_shared(ranking.fits[0], options.shared)
     notes = finisher.notes + ["The search was interrupted; this is the front so far."] * budget.interrupted
     return Front(ranking, settings, options, (run.candidates or earlier)[:_KEPT_CANDIDATES], notes)
+
+
+def _maker(strategy: Any) -> Callable[[], Strategy]:
+    if isinstance(strategy, str) and strategy == "shapes":
+        return Shapes
+    from biosym.evolution._search import evolving
+
+    return lambda: evolving(strategy)
 
 
 def _stated(text: str, data: Data, columns: Sequence[Any]) -> Hypothesis:

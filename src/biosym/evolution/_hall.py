@@ -14,11 +14,11 @@ class Hall:
         self._trees = Trees.blank(0, max_size)
         self._intercepts = np.empty(0)
         self._waiting: list[tuple[Trees, np.ndarray]] = []
-        self._bars = np.full(max_size + 1, math.inf)
+        self.bars = np.full(max_size + 1, math.inf)
         self.least_error = math.inf
 
     def consider(self, trees: Trees, intercepts: np.ndarray) -> None:
-        rows = np.flatnonzero(trees.scores < self._bars[trees.sizes])
+        rows = np.flatnonzero(trees.scores < self.bars[trees.sizes])
         if len(rows):
             self._waiting.append((trees[rows], intercepts[rows]))
             self.least_error = min(self.least_error, trees.errors[rows].min())
@@ -30,7 +30,7 @@ class Hall:
         trees = sum((each for each, _ in self._waiting), self._trees)
         intercepts = np.concatenate([self._intercepts, *(each for _, each in self._waiting)])
         order, kept = np.argsort(trees.scores, kind="stable"), list[int]()
-        curves: list[list[tuple[float, float]]] = [[] for _ in self._bars]
+        curves: list[list[tuple[float, float]]] = [[] for _ in self.bars]
         facts = (each[order].tolist() for each in (trees.sizes, trees.errors, intercepts))
         for row, size, error, intercept in zip(order.tolist(), *facts, strict=True):
             alike = curves[size]
@@ -42,7 +42,7 @@ class Hall:
                 alike.append((error, intercept))
                 kept.append(row)
                 if len(alike) == _KEPT_PER_SIZE:
-                    self._bars[size] = trees.scores[row]
+                    self.bars[size] = trees.scores[row]
         rows = np.array(kept, np.int64)
         self._trees, self._intercepts, self._waiting = trees[rows], intercepts[rows], []
         return self._trees
@@ -50,5 +50,5 @@ class Hall:
     def shortlist(self, count: int) -> Trees:
         """The best few, and each that no smaller tree outscores."""
         leaders = self.leaders()
-        smallest_before = np.minimum.accumulate(np.append(len(self._bars), leaders.sizes))[:-1]
+        smallest_before = np.minimum.accumulate(np.append(len(self.bars), leaders.sizes))[:-1]
         return leaders[np.flatnonzero((np.arange(len(leaders)) < count) | (leaders.sizes < smallest_before))]
