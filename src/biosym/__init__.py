@@ -27,7 +27,7 @@ _HOMES = {
     "load": "_storage",
     "read_table": "_tables",
 }
-_MODULES = ["benchmark", "datasets", "laws", "ode", "operators", "sampling", "symbolic"]
+_MODULES = ["benchmark", "datasets", "evolution", "laws", "ode", "operators", "sampling", "symbolic"]
 
 __all__ = [*_HOMES, *_MODULES]
 

@@ -8,6 +8,9 @@ import biosym
 from biosym._cli import keeping, knowledge, sharing
 from biosym._executors import connected
 
+Strategy = Annotated[
+    str, typer.Option(metavar="NAME", help="shapes, genetic, firefly, difference_firefly or immune_plasma.")
+]
 Compare = Annotated[
     list[str] | None,
     typer.Option(metavar="FORMULA", help="A formula or law of yours to rank with the rest. May be repeated."),
@@ -35,6 +38,7 @@ def discover(
     noise: sharing.Noise = "auto",
     robust: sharing.Robust = True,
     weights: sharing.Weights = None,
+    strategy: Strategy = "shapes",
     operators: sharing.Operators = "plain",
     prior: Annotated[str | None, typer.Option(metavar="FILE", help="A prior in JSON, or biology.")] = None,
     seed: sharing.Seed = 0,
@@ -56,6 +60,7 @@ def discover(
             table,
             y,
             x=x or None,
+            strategy=strategy,
             operators=[*sharing.split_names(operators), *knowledge.define(define)],
             prior=prior,
             seed=seed,

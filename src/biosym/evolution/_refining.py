@@ -9,7 +9,7 @@ from string import ascii_lowercase
 import numpy as np
 
 from biosym._expressions import Expr, call, number, symbol
-from biosym._expressions.numbers import _tidy_signs
+from biosym._expressions.numbers import tidy
 from biosym._fitting.formulas import Formula
 from biosym._fitting.objective import Effort, Objective
 from biosym._search.interface import Candidate, Task
@@ -42,9 +42,7 @@ class Refiner:
 
     def candidate(self, tree: Expr, trim: bool) -> Candidate:
         """The tree, scaled and fitted to all the rows. To `trim` is to try it without each parameter."""
-        structure, tree = min(
-            ((self.cost(t), t) for t in (_tidy_signs(simplified(tree)), tree)), key=lambda p: p[0]
-        )
+        structure, tree = min(((self.cost(t), t) for t in (tidy(simplified(tree)), tree)), key=lambda p: p[0])
         values = {_SCALE: 1.0, _INTERCEPT: 0.0}
         if tree.is_number:
             expr = symbol(_SCALE)
@@ -102,7 +100,7 @@ class Refiner:
             targets.append(math.copysign(1, value))
         for target in dict.fromkeys(targets):
             extra = -TERM if target == 0 else ROUND_EXPONENT * (is_exponent and target != 1)
-            rounded = _tidy_signs(simplified(best.expr.substitute({name: number(target)})))
+            rounded = tidy(simplified(best.expr.substitute({name: number(target)})))
             trial = self._fitted(rounded, best.values, best.structure + extra)
             lossless = trial.loss <= max(best.loss * (1 + 1e-6), self.rows.floor)
             if trial.score < best.score and (lossless or is_exponent or target == 0):

@@ -7,6 +7,7 @@ import numpy as np
 from biosym._fitting.objective import Effort, Objective, summary
 from biosym._kernels import breeding, tokens
 from biosym._kernels.tokens import CONSTANT, OPCODE, PARAMETER, TERM, TOKEN, Programs, token
+from biosym._search.interface import Breach
 from biosym._search.workers import Workers
 from biosym.evolution._breeding import Breeder
 from biosym.evolution._costs import NESTING
@@ -39,6 +40,7 @@ class Scorer:
         self._width = breeder.genes.max_size * (_WRITTEN_OUT if len(breeder.alphabet.formulas) else 1) + 3
         self._seen: set[int] = set()
         self.hall = Hall(breeder.genes.max_size)
+        self.breach: Breach | None = None
 
     def score(self, trees: Trees, pool: Workers, effort: Effort | None, allowance: float | None) -> int:
         """Returns how many were evaluated: at most `allowance` new ones, or all if that is None.
@@ -65,6 +67,12 @@ class Scorer:
         parameters = (constants[rows] + self._linear) * len(objective.parts)
         trees.scores[rows] = objective.description_length(losses, parameters, costs[rows])
         trees.errors[rows] = np.sqrt(losses * ((2 / math.pi if self._absolute else 1) / objective.size))
+        if self.breach:
+            # Only contenders are checked. One that fails may still breed, but ranks behind the hall's last.
+            bars = self.hall.bars[trees.sizes]
+            if len(contenders := np.flatnonzero(trees.scores < bars)):
+                failed = contenders[self.breach(programs.select(contenders)) != 0]
+                trees.scores[failed] = bars[failed]
         self.hall.consider(trees, programs.tokens["value"][programs.stops - 1])
         return len(rows)
 

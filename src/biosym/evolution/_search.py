@@ -95,6 +95,7 @@ class Evolution:
 
     def _begin(self, task: Task) -> None:
         settings, alphabet = self._settings, Alphabet(task.inputs, task.operators)
+        self._first = task.objective
         self._prices = cost_table(task, alphabet)
         self._intercept = "+" in task.operators or "-" in task.operators
         binary = np.isin(task.objective.X, (0, 1)).all()
@@ -128,8 +129,10 @@ class Evolution:
         self._scorer = Scorer(
             sample, self._breeder, self._prices, self._intercept, settings.error == "absolute"
         )
+        self._scorer.breach = self._task.breach
+        self._solved &= self._task.breach is None
         # Errors under a noise model that the search chose are not in the response's unit.
-        target = 0.0 if self._objective else settings.target_error
+        target = settings.target_error if objective is self._first else 0.0
         self._target = max(target, math.sqrt(sample.floor / sample.size))
         self._objective, self._record, population.members = objective, math.inf, earlier.best(0)
         population.members = self._score(earlier).best(settings.population)
@@ -145,7 +148,7 @@ class Evolution:
 
     def _evolve(self) -> None:
         population, settings = self._population, self._settings
-        if self._task.objective is not self._objective:
+        if self._task.objective is not self._objective or self._task.breach != self._scorer.breach:
             self._turn_to(self._task.objective)
         while self.generations < (settings.generations or math.inf):
             if len(population.members) < 2 or self._stale > max(_STALE, 10 * settings.population):
