@@ -4,6 +4,7 @@ import math
 
 import pandas as pd
 
+import biosym
 from biosym._batch import outline
 from biosym._batch.judging import (
     CLEAR_NATS,
@@ -17,7 +18,6 @@ from biosym._batch.judging import (
 )
 from biosym._batch.phases import PHASES
 from biosym._batch.plan import Plan, Request
-from biosym._discover import discover
 from biosym._errors import InputError
 from biosym._fit import fit_data
 from biosym._formulas import hypothesis
@@ -106,7 +106,7 @@ def search(data: Data, request: Request) -> Front:
     ]
     table = pd.DataFrame(data.X, columns=list(data.columns)).assign(**{data.response: limits})
     waves = len(outline.turns(data)) > 3
-    front = discover(
+    front = biosym.discover(
         table,
         data.response,
         x=data.columns,
