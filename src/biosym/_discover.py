@@ -96,7 +96,8 @@ def discover(
     """
     settings = search_settings(operators, seed, effort, time_limit, known_laws)
     allowed, surprises = steer(prior, settings.operators)
-    settings = replace(settings, operators=allowed)
+    called = "" if prior is None else f"the prior {prior}" if isinstance(prior, str) else "a given prior"
+    settings = replace(settings, operators=allowed, prior=called)
     options = fit_options(noise, robust, group, shared)
     threads = as_executor(executor) or worker_count(workers)
     stated = [compare] if isinstance(compare, str) else list(compare or ())

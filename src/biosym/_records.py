@@ -89,6 +89,7 @@ class Settings:
     time_limit: float | None
     known_laws: bool = True
     resumed: int = 0
+    prior: str = ""  # in words, for reports
     knowledge: Knowledge = Knowledge()
 
 

@@ -1,6 +1,7 @@
 """The options for keeping a result: `--save`, `--no-data` and `--report`."""
 
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -8,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from biosym._errors import InputError
+from biosym._wording import printable
 from biosym._writing import writable
 
 Save = Annotated[
@@ -42,7 +44,14 @@ class Keeper:
 
     @property
     def checkpoint(self) -> Callable[[Any], None] | None:
-        return self._save if self.save else None
+        return self._try_saving if self.save else None
+
+    def _try_saving(self, result: Any) -> None:
+        """A checkpoint that fails must not cost the search."""
+        try:
+            self._save(result)
+        except InputError as error:
+            print(printable(f"No checkpoint: {error}"), file=sys.stderr)
 
     def _save(self, result: Any) -> None:
         result.save(self.save, data=self.data)

@@ -192,7 +192,7 @@ def _name_parts(name: str) -> tuple[str, str]:
         return name.rstrip("_"), ""
     if match := _SUBSCRIPTED.fullmatch(name):
         base, below = filter(None, match.groups())
-        if len(base) <= 3 or base in _GREEK:
+        if len(base) == 1 or base in _GREEK or (len(base) <= 3 and (below.isdigit() or base.isupper())):
             return base, below
     return name, ""
 

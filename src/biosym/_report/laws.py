@@ -106,7 +106,7 @@ def _groups(model: Model) -> Markup:
         estimates = (parts.estimate(group.parameters[key]) for key in varying)
         cells = (tag("td.figure", tag("b", value), f" ({interval})") for value, interval in estimates)
         rows.append(tag("tr", tag("td", str(label)), cells, tag("td.figure", parts.number(group.rmse))))
-    units = [getattr(model.parameters[key], "unit", None) for key in varying]
+    units = [model.parameters[key].unit for key in varying]
     heads = [
         joined(parts.name(key), unit and f" in {unit}", " (95% interval)")
         for key, unit in zip(varying, units, strict=True)
@@ -141,7 +141,7 @@ def _methods(model: Model, front: Front | None, version: str) -> Iterator[str]:
     yield "Rows had the given weights." * (data.weights is not None)
     yield f"Neighbouring residuals had a correlation of {model.correlation:.2f}." * bool(model.correlation)
     if front:
-        yield f"Screening for gross outliers and correlated residuals was {'on' if front._options.robust else 'off'}."
+        yield parts.screening(front._options.robust)
     for rows_of, treatment in (
         (model.outliers, "Gross outliers, left out"),
         (model.censored, "Censored readings"),

@@ -22,8 +22,8 @@ NOISES = {
     "combined": "noise that is constant at low responses and proportional at high ones",
     "poisson": "Poisson noise with an estimated dispersion",
 }
-_TONES = {"decisive": "good", "adequate": "good", "ok": "good", "ambiguous": "doubt", "other_law": "doubt"}
-_TONES |= {"poor_fit": "bad", "failed": "bad"}
+_TONES = dict.fromkeys(["decisive", "adequate", "ok"], "good") | dict.fromkeys(["poor_fit", "failed"], "bad")
+_TONES |= dict.fromkeys(["no_effect", "too_few_points", "empty"], "plain")
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -55,7 +55,7 @@ def name(symbol: str) -> Markup:
 
 
 def quantities(title: str, named: Mapping[str, Parameter], intervals: bool = True) -> Markup:
-    units = {key: getattr(each, "unit", None) for key, each in named.items()}
+    units = {key: each.unit for key, each in named.items()}
     rows = []
     for key, each in named.items():
         value, interval = estimate(each) if intervals else (number(each.value), "")
@@ -90,7 +90,7 @@ def badge(kind: str) -> Markup:
 
 
 def tone(kind: str) -> str:
-    return _TONES.get(kind, "plain")
+    return _TONES.get(kind, "doubt")
 
 
 def verdict(found: Any) -> Markup:
@@ -153,7 +153,13 @@ def search_sentence(settings: Settings) -> str:
     )
     laws = "alongside" if settings.known_laws else "without"
     earlier = f" It continued {count(settings.resumed, 'earlier run')}." * bool(settings.resumed)
-    return f"The search used {operators}, {laws} the catalogue of named laws, with seed {settings.seed} and {amount}.{earlier}"
+    prior = f" Its costs followed {settings.prior}." * bool(settings.prior)
+    used = f"The search used {operators}, {laws} the catalogue of named laws"
+    return f"{used}, with seed {settings.seed} and {amount}.{prior}{earlier}"
+
+
+def screening(robust: bool) -> str:
+    return f"Screening for gross outliers and correlated residuals was {'on' if robust else 'off'}."
 
 
 def count(amount: int, thing: str) -> str:

@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 import biosym
-from biosym._expressions import parse
+from biosym._expressions import parse, symbol, to_text
 from biosym._plots import scene
 from biosym._plots.curves import curve_grid, wants_log
 from biosym._plots.scene import BLUE, INK, Axis, Line, Panel, Points
 from biosym._report import markup, parts, svg
-from biosym._report.markup import Markup, joined, tag
+from biosym._report.markup import Markup, tag
 from biosym._results import Parameter
+from biosym._results.units import unit
 from biosym._tables.wells import ROW_LETTERS, well_name, well_position
 from biosym.laws import CATALOGUE
 
@@ -27,6 +28,8 @@ MOST_CURVES = 1536
 _POINTS_ON_A_PAGE = 40_000
 _PLATES = ((2, 3), (3, 4), (4, 6), (6, 8), (8, 12), (16, 24), (32, 48))
 _OWN = "#d55e00"
+
+Glosses = dict[tuple[str, str], tuple[str, str | None]]
 
 
 def page(job: Job, curves: Iterable[Fitted]) -> str:
@@ -39,13 +42,14 @@ def page(job: Job, curves: Iterable[Fitted]) -> str:
     counts = [tag("span", parts.badge(status), f" {count:,}") for status, count in job.counts.most_common()]
     cut = f"The first {len(drawn):,} are drawn here. " * (len(drawn) < len(job.curves))
     first = next((place for place, each in enumerate(drawn) if each.row["status"] == "ok"), 0)
+    glosses = _glosses(job, drawn)
     hint = "Click a curve for its parameters. Blue is the batch's law, and orange a curve's own."
     return markup.document(
         f"{title}: {subject}",
         parts.header(f"{subject} · {parts.count(len(job.curves), 'curve')}", title, tag("p.verdict", counts)),
         (_grid(name, places, drawn, points) for name, places in _plates(drawn).items()),
         tag("p.remark", cut, hint),
-        (_view(each, place, first, job, points) for place, each in enumerate(drawn)),
+        (_view(each, place, first, job, points, glosses) for place, each in enumerate(drawn)),
         tag("section", tag("h2", "All curves"), _table(drawn, job)),
         parts.closing(_methods(job), job.notes),
     )
@@ -152,12 +156,13 @@ def _panel(curve: Fitted, axes: tuple[Axis, Axis], points: int, steps: int, smal
     return panel
 
 
-def _view(curve: Fitted, place: int, first: int, job: Job, points: int) -> Markup:
+def _view(curve: Fitted, place: int, first: int, job: Job, points: int, glosses: Glosses) -> Markup:
     row, data = curve.row, curve.data
     estimates = {}
     for key, value in curve.values.items():
         low, high = (np.nan if pd.isna(row[each]) else row[each] for each in job._estimates[key][1:3])
-        estimates[key] = Parameter(value, interval=(low, high))
+        meaning, measure = glosses.get((row["formula"], key), ("", None))
+        estimates[key] = Parameter(value, interval=(low, high), meaning=meaning, unit=measure)
     laws = [row.get(key) for key in ("formula", "other_expression")]
     typeset = [
         isinstance(law, str) and parts.equations([parts.SETTER.formula(parse(law, data.inputs))])
@@ -174,6 +179,27 @@ def _view(curve: Fitted, place: int, first: int, job: Job, points: int) -> Marku
     return parts.view(place, heading, tag("div.pair", plot, tag("div", details)), shown=first)
 
 
+def _glosses(job: Job, curves: Sequence[Fitted]) -> Glosses:
+    """For each formula and quantity: its meaning and unit, which the rows do not hold."""
+    examples = {each.row["formula"]: each for each in curves if each.values}
+    glosses: Glosses = {}
+    for wanted in (job._wanted(plan) for plan in job.plans if plan.law):
+        for form, naming in (
+            [(wanted.form, None)] if wanted.form else [(v.form, v.naming) for v in wanted.variants]
+        ):
+            if example := examples.get(text := to_text(form.expr)):
+                meanings = naming.meanings if naming else {}
+                known = {key: (symbol(key), meanings.get(key, ""), "") for key in form.names}
+                for key, (quantity, meaning, kind) in (
+                    dict(naming.derived if naming else {}) | known
+                ).items():
+                    glosses[text, key] = (
+                        meaning,
+                        unit(quantity, form, example.values, example.data, kind == "dose"),
+                    )
+    return glosses
+
+
 def _table(curves: Sequence[Fitted], job: Job) -> Markup:
     names = [key for key in job._estimates if any(key in each.values for each in curves)]
     rows = (
@@ -184,7 +210,7 @@ def _table(curves: Sequence[Fitted], job: Job) -> Markup:
             (tag("td.figure", parts.number(each.values.get(key, np.nan))) for key in names),
             **svg.picks(place),
         )
-        for place, each in enumerate(curves)
+        for place, each in sorted(enumerate(curves), key=lambda pair: not pair[1].values)
     )
     return tag(
         "div.long", markup.table([" / ".join(curves[0].label), "Status", *map(parts.name, names)], rows)
@@ -203,7 +229,7 @@ def _methods(job: Job) -> Iterator[str]:
         )
     noise = parts.NOISES.get(asked.options.noise, "a noise model chosen for each curve")
     yield f"Parameters were estimated by maximum likelihood under {noise}."
-    yield f"Screening for gross outliers and correlated residuals was {'on' if asked.options.robust else 'off'}."
+    yield parts.screening(asked.options.robust)
     for kind, given in (("Held fixed", asked.fixed), ("Bounded", asked.bounds)):
         yield f"{kind}: {', '.join(f'{key} {value}' for key, value in (given or {}).items())}." * bool(given)
     yield "Intervals are 95% profile-likelihood limits, and assume the law."
