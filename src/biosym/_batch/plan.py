@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from biosym._formulas import hypothesis, read_formula
 from biosym._inference.hypotheses import Hypothesis
 from biosym._records import Data, Options
+from biosym.operators import Definition, registered
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Request:
     bounds: Mapping[str, Sequence[float | None]] | None
     seed: int
     effort: float
+    operators: tuple[Definition, ...] = field(default_factory=lambda: tuple(registered()))  # for the workers
 
 
 @dataclass(frozen=True)

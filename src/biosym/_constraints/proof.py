@@ -63,7 +63,9 @@ class _Proof:
     def holds(self, rule: Rule) -> bool:
         kind, column = rule
         if kind == FINITE:
-            return self._everywhere(lambda box: np.isfinite(np.broadcast_arrays(*enclose(self._law, box))).all(axis=0))
+            return self._everywhere(
+                lambda box: np.isfinite(np.broadcast_arrays(*enclose(self._law, box))).all(axis=0)
+            )
         if kind == POSITIVE:
             return self._everywhere(self._signed(1))
         if kind == "zero_at_zero":

@@ -30,7 +30,7 @@ class Rule(NamedTuple):
 
 
 class Region:
-    """The data's range, widened to the stated domain, and to 0 for an input at which the law must vanish."""
+    """The data's range, widened to the stated domain."""
 
     def __init__(self, knowledge: Knowledge, data: Data) -> None:
         self.inputs, self._X = data.inputs, data.X[:: 1 + len(data.y) // 2000]
@@ -41,7 +41,6 @@ class Region:
             kinds = knowledge.constraints.get(name, ())
             self.rules += [Rule(kind, column) for kind in kinds]
             ends = [self.low[column], self.high[column], *knowledge.domain.get(name, ())]
-            ends += [0.0] * ("zero_at_zero" in kinds)
             self.low[column], self.high[column] = min(ends), max(ends)
         self._levels = [self._levels_of(column) for column in range(len(data.inputs))]
         self._blocks: dict[Rule, slice] = {}

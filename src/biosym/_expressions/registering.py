@@ -21,7 +21,7 @@ class _Name(str):
     """It takes its definition along when pickled, so a formula that holds it works in any process."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return add, tuple(DEFINITIONS[self])
+        return add, (str(self), *DEFINITIONS[self][1:])
 
 
 def add(name: str, formula: str, arguments: Sequence[str] | None) -> str:
@@ -57,5 +57,5 @@ def add(name: str, formula: str, arguments: Sequence[str] | None) -> str:
     if len(DEFINITIONS) == _MOST_OPERATORS:
         raise InputError(f"At most {_MOST_OPERATORS} operators can be registered.")
     name = _Name(name)
-    TABLE[name], DEFINITIONS[name] = composed(name, names, definition.formula), definition
+    TABLE[name], DEFINITIONS[name] = composed(name, names, definition.formula), definition._replace(name=name)
     return name

@@ -16,6 +16,7 @@ from biosym._search.interface import Candidate, Strategy, Task
 from biosym._units import groups
 
 _ON_GROUPS = 0.55  # of the budget
+_SHORT_LAW = 18.0  # nats; if one this short with round constants leads, the groups were the right ones
 _SPARE_GROUPS = 2
 _MOST_INPUTS = 16
 _ROWS = 2000
@@ -59,7 +60,8 @@ class Dimensionless:
         coherent = all(np.isclose(np.prod(sizes**p), 1) for p in chosen) and not any(
             node.is_number and node.value != 1 for node in _factors(self._carrier)
         )
-        self._inner, self._plain = make(), make() if coherent and len(self._groups) > 1 else None
+        has_choices = len(self._groups) > 1 and any(each.args for each in self._groups)
+        self._inner, self._plain = make(), make() if coherent and has_choices else None
         self._seeds: Sequence[Candidate] = ()
         self._plain_seeds: Sequence[Candidate] = ()
         self._reduced: tuple[Objective, Objective] | None = None
@@ -90,7 +92,9 @@ class Dimensionless:
             )
             self._seeds = self._inner.search(inner) or self._seeds
             found += [self._in_inputs(each, task) for each in self._seeds[:20]]
-        if self._plain and not task.budget.interrupted:
+        best = min(found, key=lambda each: each.score)
+        settled = len(best.values) <= 1 and 0 < best.structure < _SHORT_LAW
+        if self._plain and not settled and not task.budget.interrupted:
             self._plain_seeds = (
                 self._plain.search(replace(task, seeds=self._plain_seeds)) or self._plain_seeds
             )

@@ -16,6 +16,7 @@ from biosym._fitting.objective import Objective
 from biosym._inference.hypotheses import Hypothesis
 from biosym._inference.ranking import Ranking
 from biosym._records import Data, Fit, Form, Knowledge, Options, Settings
+from biosym._results.estimates import typical_value
 from biosym._search.interface import Candidate
 from biosym._units.groups import is_consistent
 
@@ -58,8 +59,12 @@ class _InformedFinisher(Finisher):
         self._strict = False
 
     def _first_fault(self, fit: Fit) -> Rule | None:
-        for row in fit.table.tolist() if self.region else ():
-            assert self.region
+        if not self.region:
+            return None
+        rows = fit.table.tolist()
+        if len(rows) > 1:
+            rows.append([typical_value(fit, name) for name in fit.form.names])
+        for row in rows:
             if rule := unproved(fit.form.expr, dict(zip(fit.form.names, row, strict=True)), self.region):
                 return rule
         return None
@@ -102,9 +107,9 @@ class _InformedFinisher(Finisher):
         ranking = super().rank(possible, searched, hurry)
         # Refitting to all the rows, or sharing between groups, moves the values that were proved.
         fits = list(filter(self._honours, ranking.fits))
-        if self._knowledge.template is not None:
-            # A constant is not of the template's form, and stays only to say that there is no effect.
-            fits = fits[:1] + [fit for fit in fits[1:] if fit.form.expr.args]
+        # Zero, and a constant in place of a template, stay only to say that there is no effect.
+        constants = self._knowledge.template is None
+        fits[1:] = [fit for fit in fits[1:] if fit.form.expr.args or (constants and fit.form.names)]
         if not fits:
             raise InputError(
                 "No formula was found that honours all that is stated. Check it, or raise effort."

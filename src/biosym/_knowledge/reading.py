@@ -19,7 +19,7 @@ _OPPOSITES = ({"increasing", "decreasing"}, {"concave", "convex"})
 def by_column(
     role: str, given: Any, columns: Sequence[str], spare: Sequence[Any] = ()
 ) -> Iterator[tuple[str, Any]]:
-    """Each entry under the column that its key names, with or without a unit. Those for `spare` ones are skipped."""
+    """Each entry under the column that its key names, unit or not. Those for `spare` ones are skipped."""
     if given is not None and not isinstance(given, Mapping):
         raise InputError(f"{role} must map column names to values, not be {given!r}.")
     for key, value in (given or {}).items():

@@ -23,6 +23,7 @@ from biosym.operators import lookup
 
 _CALL = re.compile(r"`[^`]*`|([^\W\d]\w*)\s*\(")
 _LINE_COST = 2.7  # as for the shape
+_ROWS = 300
 _SWEEPS = 2
 _TRIED = 16
 _MOST_FUNCTIONS = 6
@@ -160,6 +161,7 @@ class Templated:
 
     def _improved(self, state: _State, name: str, task: Task) -> list[_State]:
         """Searches for what the function would have to be, to first order, for the template to meet each row."""
+        state = self._with_offset_left_to(name, state, task)
         objective, given = task.objective, self._template.arguments[name]
         rows = len(objective.y)
         values = {
@@ -194,10 +196,20 @@ class Templated:
             )
         return [self._lean(each, task) for each in states]
 
+    def _with_offset_left_to(self, name: str, state: _State, task: Task) -> _State:
+        """Takes from the other functions any constant that only adds to this one, which may then do without it."""
+        bodies, X = state.bodies, task.objective.X[:: 1 + len(task.objective.y) // _ROWS]
+        expr = self._template.expr.substitute(bodies | {name: bodies[name] + symbol(name)})
+        bindings = dict(zip(task.inputs, X.T, strict=True)) | state.whole.values | {name: 0.0}
+        for other in set(state.whole.values) - self._kept - set(bodies[name].symbols()):
+            if np.allclose(*np.abs(jacobian(expr, bindings, [name, other])[1]).T, rtol=1e-9, atol=0):
+                bodies = {key: body.substitute({other: 0.0}) for key, body in bodies.items()}
+        return state._replace(bodies=bodies)
+
     def _lean(self, state: _State, task: Task) -> _State:
         """Without the functions' constants that the template's own make redundant, as Vmax does a factor."""
         for name in [each for each in state.whole.values if each not in self._kept]:
-            for neutral in (1.0, 0.0) if _is_redundant(state.whole, name, task) else ():
+            for neutral in (0.0, 1.0) if _is_redundant(state.whole, name, task) else ():
                 bodies = {key: body.substitute({name: neutral}) for key, body in state.bodies.items()}
                 trial = self._carried(state, name, neutral, bodies, task)
                 if trial.whole.loss <= state.whole.loss * (1 + 1e-6) + task.objective.floor:
@@ -226,7 +238,7 @@ class Templated:
 
 def _is_redundant(whole: Candidate, name: str, task: Task) -> bool:
     """Whether the other parameters can undo any change in this one."""
-    X = task.objective.X[:: 1 + len(task.objective.y) // 300]
+    X = task.objective.X[:: 1 + len(task.objective.y) // _ROWS]
     names = [name, *(each for each in whole.values if each != name)]
     slopes = jacobian(whole.expr, dict(zip(task.inputs, X.T, strict=True)) | whole.values, names)[1].clip(
         -1e150, 1e150
@@ -241,6 +253,8 @@ def _without_neutrals(expr: Expr) -> Expr:
     args, zero = [_without_neutrals(arg) for arg in expr.args], number(0)
     if expr.op in ("+", "-") and zero in args:
         return args[0] if args[1] == zero else args[1] if expr.op == "+" else -args[1]
+    if expr.op == "neg" and args[0] == zero:
+        return zero
     if expr.op == "*" and all(arg.op == "neg" for arg in args):
         return args[0].args[0] * args[1].args[0]
     if expr.op == "*" and args[1].op == "/" and args[1].args[0] == number(1):

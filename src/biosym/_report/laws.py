@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from biosym._export.typesetting import response_symbol, short_symbols
 from biosym._plots.curves import model_panels, own_formulas, shown_models
-from biosym._report import markup, parts, svg
+from biosym._report import knowledge, markup, parts, svg
 from biosym._report.markup import Markup, joined, tag
 from biosym._report.parts import SETTER
 from biosym._results import Front, Model
@@ -35,6 +35,7 @@ def page(result: Front | Model) -> str:
             for place, each in enumerate(shown)
         ),
         front and parts.comparison(shown, front, front.rivals, _forms(front, shown)),
+        front and knowledge.next_points(front),
         parts.closing(_methods(best, front, version_of(result)), result.notes),
     )
 
@@ -133,6 +134,7 @@ def _methods(model: Model, front: Front | None, version: str) -> Iterator[str]:
     if front:
         yield f"A law for {data.response} was sought by symbolic regression with biosym {version}, on {rows}."
         yield parts.search_sentence(front._settings)
+        yield from knowledge.sentences(front)
         yield "Forms were ranked by description length, from which their weights follow."
     else:
         yield f"The formula {model.formula} was fitted to {rows} of {data.response} with biosym {version}."

@@ -1,0 +1,57 @@
+import pytest
+
+import biosym
+from biosym import InputError
+
+
+def best(table, template, **options):
+    front = biosym.discover(table, "v", template=template, workers=1, effort=0.5, **options)
+    assert all("Vmax" in model.parameters for model in front) or "Vmax" not in template
+    return front.best
+
+
+def values(model):
+    return {name: each.value for name, each in model.parameters.items()}
+
+
+def test_an_unknown_factor_is_found_with_no_redundant_constant(plate):
+    table = plate(lambda S, inhibitor: 100 * S / (20 + S) / (1 + inhibitor / 10))
+    model = best(table, "v = Vmax*S/(Km + S) * f(I)", units={"S": "mM", "I": "uM", "v": "U"})
+    assert model.formula == "Vmax*S/(Km + S)/(1 + a*I)" and model.parameters["a"].unit == "1/uM"
+    assert values(model) == pytest.approx({"Vmax": 100, "Km": 20, "a": 0.1}, rel=0.1)
+
+
+def test_an_unknown_function_deep_inside_keeps_the_known_parameters_positive(plate):
+    table = plate(lambda S, inhibitor: 100 * S / (20 * (1 + inhibitor / 10) + S))
+    model = best(table, "Vmax*S/(Km*f(I) + S)", constraints={"I": "decreasing"})
+    assert model.formula == "Vmax*S/(Km*(1 + a*I) + S)"
+    assert values(model) == pytest.approx({"Vmax": 100, "Km": 20, "a": 0.1}, rel=0.1)
+
+
+def test_two_unknown_functions(plate):
+    model = best(plate(lambda S, inhibitor: 100 * S / (20 + S) + 0.5 * inhibitor), "f(S) + g(I)")
+    assert sorted(values(model).values()) == pytest.approx([0.5, 20, 100], rel=0.1)
+
+
+def test_a_function_of_a_ratio(plate):
+    table = plate(lambda S, inhibitor: 0.6 * S / (1 + inhibitor / S))
+    model = best(table, "Vmax*S*f(I/S)")
+    assert model.predict({"S": 1000, "I": 3000})[0] == pytest.approx(150, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        ("Vmax*S/(Km + S)", "use fit or compare"),
+        ("S*f(J)", "Each argument of f must use an input"),
+        ("a*S(1 + f(I))", "To multiply"),
+        ("a*f(I", "never closed"),
+        ("f(I) + f(S)", "different arguments"),
+        ("a*f(I) +* S", "character 9"),
+        ("f(g(I))", "inside another"),
+        (5, "is text"),
+    ],
+)
+def test_bad_templates(plate, template, message):
+    with pytest.raises(InputError, match=message):
+        biosym.discover(plate(lambda S, inhibitor: S), "v", template=template)
