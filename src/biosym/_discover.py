@@ -21,7 +21,7 @@ from biosym._noise.choosing import check_noise
 from biosym._progress import reporting
 from biosym._records import Data
 from biosym._results import Front
-from biosym._resuming import carried_on, take_checkpoints
+from biosym._resuming import carried_on, earlier_front, no_worse, take_checkpoints
 from biosym._search.budget import Budget
 from biosym._search.interface import Breach, Candidate, Strategy, Task
 from biosym._search.shapes.strategy import Shapes
@@ -97,7 +97,7 @@ def discover(
     settings = search_settings(operators, seed, effort, time_limit, known_laws)
     allowed, surprises = steer(prior, settings.operators)
     called = "" if prior is None else f"the prior {prior}" if isinstance(prior, str) else "a given prior"
-    settings = replace(settings, operators=allowed, prior=called)
+    settings = replace(settings, operators=allowed, prior=called, strategy=str(strategy))
     options = fit_options(noise, robust, group, shared)
     threads = as_executor(executor) or worker_count(workers)
     stated = [compare] if isinstance(compare, str) else list(compare or ())
@@ -108,6 +108,7 @@ def discover(
     settings = replace(settings, knowledge=read_knowledge(data, constraints, positive, domain, template))
     check_noise(data, options)
     compared = [_stated(formula, data, headers) for formula in stated]
+    resume = earlier_front(resume)
     earlier, settings = carried_on(resume, data, settings)
     strategy = informed(_maker(strategy), settings, data)
     load_kernels()
@@ -132,6 +133,7 @@ def discover(
         except KeyboardInterrupt:
             budget.interrupt()
             ranking = finisher.rank(run.candidates, run.searched, hurry=True)
+    ranking = no_worse(ranking, resume, options, finisher, run.candidates, budget.interrupted)
     check_shared(ranking.fits[0], options.shared)
     notes = finisher.notes + ["The search was interrupted; this is the front so far."] * budget.interrupted
     return Front(ranking, settings, options, (run.candidates or earlier)[:_KEPT_CANDIDATES], notes)

@@ -25,6 +25,7 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
     def __init__(
         self,
         *,
+        strategy: Any = "shapes",
         operators: str | Iterable[str] = "plain",
         prior: Any = None,
         effort: float = 1.0,
@@ -32,9 +33,12 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         known_laws: bool = True,
         noise: str = "auto",
         robust: bool = True,
+        constraints: Any = None,
+        positive: bool = False,
         workers: int | None = None,
         random_state: Any = 0,
     ) -> None:
+        self.strategy = strategy
         self.operators = operators
         self.prior = prior
         self.effort = effort
@@ -42,6 +46,8 @@ class SymbolicRegressor(RegressorMixin, BaseEstimator):
         self.known_laws = known_laws
         self.noise = noise
         self.robust = robust
+        self.constraints = constraints
+        self.positive = positive
         self.workers = workers
         self.random_state = random_state
 

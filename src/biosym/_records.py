@@ -89,7 +89,8 @@ class Settings:
     time_limit: float | None
     known_laws: bool = True
     resumed: int = 0
-    prior: str = ""  # in words, for reports
+    prior: str = ""  # this and the strategy are in words, for reports
+    strategy: str = "shapes"
     knowledge: Knowledge = Knowledge()
 
 

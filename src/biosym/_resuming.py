@@ -8,8 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from biosym._errors import InputError
-from biosym._records import Data, Settings
+from biosym._finishing import Finisher
+from biosym._inference.ranking import Ranking
+from biosym._noise.likelihood import Likelihood
+from biosym._records import Data, Options, Settings
 from biosym._results import Front
 from biosym._search.budget import Budget
 from biosym._search.interface import Candidate
@@ -19,19 +24,24 @@ from biosym.operators import TABLE
 
 FIRST_SECONDS, LATER_SECONDS = 10.0, 30.0
 _WORK_TO_PAUSE = 20  # checkpoints take at most a twentieth of the time
+_ROWS = ("X", "y", "censoring", "weights", "groups")
 _LARGEST = 64  # of a fixed power, or of a tie's tag
 
 
-def carried_on(resume: Any, data: Data, settings: Settings) -> tuple[list[Candidate], Settings]:
-    """The earlier search's candidates, and the settings with one more continuation counted."""
-    if resume is None:
-        return [], settings
+def earlier_front(resume: Any) -> Front | None:
     if isinstance(resume, str | os.PathLike):
         from biosym._storage import load
 
         resume = load(resume)
-    if not isinstance(resume, Front):
+    if not isinstance(resume, Front | None):
         raise InputError(f"resume takes a front from discover, or its file, not a {type(resume).__name__}.")
+    return resume
+
+
+def carried_on(resume: Front | None, data: Data, settings: Settings) -> tuple[list[Candidate], Settings]:
+    """The earlier search's candidates, and the settings with one more continuation counted."""
+    if resume is None:
+        return [], settings
     if resume._data.columns != data.columns:
         raise InputError(
             f"The front to resume has the inputs {', '.join(resume._data.columns)}, but these data have "
@@ -46,6 +56,35 @@ def carried_on(resume: Any, data: Data, settings: Settings) -> tuple[list[Candid
     if settings.knowledge.template not in (None, resume._settings.knowledge.template):
         kept = []  # they are not of its form
     return kept, replace(settings, resumed=resume._settings.resumed + 1)
+
+
+def no_worse(
+    ranking: Ranking,
+    resume: Front | None,
+    options: Options,
+    finisher: Finisher,
+    found: Sequence[Candidate],
+    hurry: bool,
+) -> Ranking:
+    """The ranking, or one under the earlier noise model if the search has since chosen a worse one.
+
+    Scores compare only on the same rows, so a change in the data or in its outliers rules that out.
+    """
+    if resume is None or resume._options != options:
+        return ranking
+    before, now, best = resume._ranking.likelihood, ranking.likelihood, ranking.fits[0].score
+    same = all(np.array_equal(getattr(before.data, name), getattr(now.data, name)) for name in _ROWS)  # type: ignore[arg-type]
+    if (
+        not same
+        or before.noise.outliers != now.noise.outliers
+        or best <= resume.best.description_length + 1e-6
+    ):
+        return ranking
+    sampled = finisher.local is not finisher.whole
+    finisher.whole = Likelihood(now.all_rows, before.noise)
+    finisher.local = finisher.local if sampled else finisher.whole
+    again = finisher.rank(found, None, hurry)
+    return again if again.fits[0].score < best else ranking
 
 
 def _is_shape(state: Any, inputs: int) -> bool:

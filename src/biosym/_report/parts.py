@@ -143,7 +143,7 @@ def comparison(shown: Sequence[Any], front: Sequence[Any], rivals: Sequence[Any]
     )
 
 
-def search_sentence(settings: Settings) -> str:
+def search_sentence(settings: Settings, usual: str = "shape search") -> str:
     known = next((key for key, names in SETS.items() if set(names) == set(settings.operators)), None)
     operators = (
         f"the {known} operators ({', '.join(settings.operators)})" if known else ", ".join(settings.operators)
@@ -154,7 +154,8 @@ def search_sentence(settings: Settings) -> str:
     laws = "alongside" if settings.known_laws else "without"
     earlier = f" It continued {count(settings.resumed, 'earlier run')}." * bool(settings.resumed)
     prior = f" Its costs followed {settings.prior}." * bool(settings.prior)
-    used = f"The search used {operators}, {laws} the catalogue of named laws"
+    strategy = usual if settings.strategy == "shapes" else f"search ({settings.strategy})"
+    used = f"The {strategy} used {operators}, {laws} the catalogue of named laws"
     return f"{used}, with seed {settings.seed} and {amount}.{prior}{earlier}"
 
 

@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 
 import biosym
-from biosym._expressions import parse, symbol, to_text
+from biosym._expressions import parse, to_text
 from biosym._plots import scene
 from biosym._plots.curves import curve_grid, wants_log
 from biosym._plots.scene import BLUE, INK, Axis, Line, Panel, Points
+from biosym._records import Fit
 from biosym._report import markup, parts, svg
 from biosym._report.markup import Markup, tag
 from biosym._results import Parameter
-from biosym._results.units import unit
+from biosym._results.units import with_units
 from biosym._tables.wells import ROW_LETTERS, well_name, well_position
 from biosym.laws import CATALOGUE
 
@@ -188,15 +189,12 @@ def _glosses(job: Job, curves: Sequence[Fitted]) -> Glosses:
             [(wanted.form, None)] if wanted.form else [(v.form, v.naming) for v in wanted.variants]
         ):
             if example := examples.get(text := to_text(form.expr)):
-                meanings = naming.meanings if naming else {}
-                known = {key: (symbol(key), meanings.get(key, ""), "") for key in form.names}
-                for key, (quantity, meaning, kind) in (
-                    dict(naming.derived if naming else {}) | known
-                ).items():
-                    glosses[text, key] = (
-                        meaning,
-                        unit(quantity, form, example.values, example.data, kind == "dose"),
-                    )
+                meanings = {key: each[1] for key, each in naming.derived.items()} if naming else {}
+                meanings |= dict.fromkeys(form.names, "") | dict(naming.meanings if naming else {})
+                found = {key: Parameter(np.nan, meaning=meaning) for key, meaning in meanings.items()}
+                fit = Fit(form, np.empty(0), np.nan, naming=naming)
+                for key, each in with_units(found, fit, example.values, example.data).items():
+                    glosses[text, key] = each.meaning, each.unit
     return glosses
 
 

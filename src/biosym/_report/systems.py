@@ -121,7 +121,7 @@ def _methods(system: System) -> Iterator[str]:
     data = f"{parts.count(int(courses.seen.sum()), 'reading')} in {parts.count(len(courses.runs), 'run')}"
     if settings:
         yield f"Differential equations were sought with biosym {version_of(system)}, on {data}."
-        yield parts.search_sentence(settings)
+        yield parts.search_sentence(settings, "search")
         yield "Candidates were proposed by a weak form, and ranked by the description length of their simulations."
     else:
         yield f"The given equations were fitted to {data} with biosym {version_of(system)}."

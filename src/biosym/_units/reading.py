@@ -7,8 +7,6 @@ from typing import Any
 
 from biosym._errors import InputError
 from biosym._expressions import Expr, evaluate, parse
-from biosym._records import Data
-from biosym._tables.units import is_unit, split_unit
 
 Powers = dict[str, float]
 
@@ -87,10 +85,12 @@ def check_unit(column: str, text: Any) -> str:
     return str(text)
 
 
-def unit_of(data: Data, column: str) -> Powers | None:
+def unit_of(column: str, stated: Mapping[str, str]) -> Powers | None:
     """The stated unit, or else the header's. None if neither gives one."""
-    if column in data.units:
-        return powers_of(data.units[column])
+    if column in stated:
+        return powers_of(stated[column])
+    from biosym._tables.units import split_unit  # it loads pandas, which predicting does not need
+
     text = split_unit(column)[1]
     powers = powers_of(text) if text and not text.isdigit() else None
     return powers if powers is not None and all(map(_passes_for_a_unit, powers)) else None
@@ -98,6 +98,8 @@ def unit_of(data: Data, column: str) -> Powers | None:
 
 def _passes_for_a_unit(name: str) -> bool:
     """The usual ones need no Pint, which takes half a second to load. To Pint, most letters are units too."""
+    from biosym._tables.units import is_unit
+
     return is_unit(name) or name == "N" or (len(name) > 1 and meaning(name) is not None)
 
 

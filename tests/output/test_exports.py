@@ -1,0 +1,190 @@
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.mathtext import MathTextParser
+
+import biosym
+from biosym._export.dialects import Dialect
+from biosym._expressions import call, evaluate, parse, symbol
+from biosym._records import Form
+from biosym.operators import TABLE
+
+AWKWARD = [
+    ("[S] (µM)", "% inhibitor", "v"),
+    ("lambda", "np", "rate\nimport os"),
+    ("function", "_β", 'v"); stop("ran'),
+    ("group", "TRUE", "=1+1"),
+]
+
+
+def with_formula(model, expr, values=()):
+    """A model in x0 and x1 of any formula, unfitted."""
+    form = Form(expr, model._data.inputs)
+    return biosym.Model(replace(model._fit, form=form, table=np.array([values], float)), model._likelihood)
+
+
+@pytest.fixture(scope="module")
+def cases(made):
+    """Models, each with a table to predict."""
+    molar = pd.read_csv(made.ENZYME) * [1e-6, 1e-9]
+    wider = pd.DataFrame({"S": [0, 1e-9, 2e-6, 3e-5, 1e-2, -1e-6, np.nan]})
+    found = [(model, wider) for model in biosym.discover(molar, "v", x="S", **made.QUICK)]
+    found += [(made.inhibition(names), made.inhibition_table(names)[::9]) for names in AWKWARD]
+    table = made.grouped_table(('a"b\\', "µ'\n)", "=1"))
+    found.append((biosym.fit("michaelis_menten", table, "v", x="S", group="enzyme"), table[::15].copy()))
+    found[-1][1].iloc[0, 2] = "new"
+    X = np.array([[0.3, 0.7], [0.9, -0.4], [-0.6, 0.2], [-0.2, -0.5], [1e-9, 2.0], [1.5, 1.5]])
+    base, table = biosym.fit("a*x0 + x1", X, X.sum(axis=1)), pd.DataFrame(X, columns=["x0", "x1"])
+    for name, operator in TABLE.items():
+        args = [symbol(f"x{place % 2}") for place in range(operator.arity)]
+        found.append((with_formula(base, 2.0 * call(name, *args) / 3.0), table))
+    for text in (
+        "-x0**2",
+        "(-x0)**2",
+        "2**x0**2",
+        "x0 - (x1 - 1)",
+        "x0/(x1*3)",
+        "x0*-2",
+        "2**-x0",
+        "-(x0 + x1)",
+    ):
+        found.append((with_formula(base, parse(text)), table))
+    at_zero = pd.DataFrame({"x0": [0, 0.5, 3.0], "x1": [1.0, 2.0, 0]})
+    for text in ("x1/(1 + (2/x0)**1.5)", "exp(-1/x0)", "x0**x0", "1/(1 + exp(-900*(x0 - 1)))"):
+        found.append((with_formula(base, parse(text)), at_zero))
+    return found
+
+
+def arguments(model, table):
+    names = [*(model.inputs.values() or table.columns[:1]), *["enzyme"] * bool(model.groups)]
+    return [table[name].tolist() for name in names]
+
+
+def check(values, model, table):
+    np.testing.assert_allclose(values, model.predict(table), rtol=1e-9, atol=1e-200, err_msg=model.formula)
+
+
+def test_python(cases):
+    for model, table in cases:
+        code, names = model.export("python"), {}
+        exec(code, names)
+        assert code.isascii() and "os" not in names and code.count("\nimport ") == 1
+        check(names["predict"](*arguments(model, table)), model, table)
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is absent")
+def test_r(cases, tmp_path):
+    def literal(value):
+        return (
+            f"intToUtf8(c({', '.join(str(ord(c)) for c in value)}))"
+            if isinstance(value, str)
+            else repr(value)
+        )
+
+    lines = ["nan <- NaN", "options(warn = 2)"]
+    for model, table in cases:
+        vectors = ", ".join(f"c({', '.join(map(literal, each))})" for each in arguments(model, table))
+        lines += [model.export("r"), f'cat(sprintf("%.17g", predict_law({vectors})), "\\n")']
+    (tmp_path / "laws.R").write_text("\n".join(lines), encoding="ascii")
+    printed = subprocess.check_output(["Rscript", "--vanilla", tmp_path / "laws.R"], text=True)
+    for line, (model, table) in zip(printed.splitlines(), cases, strict=True):
+        check(list(map(float, line.split())), model, table)
+
+
+def test_excel(cases):
+    formulas = pytest.importorskip("formulas")
+    empty = pytest.importorskip("schedula").EMPTY
+    for model, table in cases:
+        compute, values = formulas.Parser().ast(model.export("excel"))[1].compile(), []
+        for row in zip(*arguments(model, table), strict=True):
+            cells = dict(zip(("A2", "B2"), row, strict=False))
+            given = [
+                formulas.Ranges().push(k, [[empty if cells[k] != cells[k] else cells[k]]])
+                for k in compute.inputs
+            ]
+            value = np.ravel(compute(*given))[0]
+            values.append(np.nan if isinstance(value, formulas.XlError) else float(value))
+        check(values, model, table)
+
+
+def test_excel_cells_can_be_chosen(made):
+    model = made.inhibition()
+    formula = model.export("excel", cells={"[S] (µM)": "c5", "pct_inhibitor": "$H$1"})
+    assert formula.startswith("=IF(COUNT(C5,$H$1)=2,") and "A2" not in formula
+    for cells, message in (
+        ({"S_uM": "A1)+X("}, "no cell"),
+        ({"T": "A1"}, "no input"),
+        ({"S_uM": "B2"}, "share"),
+    ):
+        with pytest.raises(biosym.InputError, match=message):
+            model.export("excel", cells=cells)
+
+
+def test_latex(made, cases, tmp_path):
+    text = made.front().best.export("latex", tmp_path / "law.tex")
+    assert (
+        r"v &= \frac{V_{\mathrm{max}}\,S}{K_{\mathrm{m}} + S}" in text == (tmp_path / "law.tex").read_text()
+    )
+    assert repr(made.front().best.parameters["Km"].value) in text
+    assert r"\frac{\mathrm{d}\,\mathrm{hare}}{\mathrm{d}t} &= a" in made.predation().export("latex")
+    parser = MathTextParser("path")
+    for model, _ in cases[:12] + cases[-12:]:
+        line = model.export("latex").splitlines()[1]
+        assert parser.parse(f"${line.replace('&', '').removesuffix(chr(92) * 2)}$").width > 0
+
+
+def test_an_unknown_kind_lists_the_known(made):
+    with pytest.raises(biosym.InputError, match="python, r, excel, latex"):
+        made.front().best.export("sbml")
+
+
+@pytest.mark.parametrize(("name", "run"), [("predation", 0), ("infusion", 0), ("infusion", 1)])
+def test_sbml_is_valid_and_simulates_as_we_do(made, name, run):
+    libsbml, roadrunner = pytest.importorskip("libsbml"), pytest.importorskip("roadrunner")
+    from biosym._plots.systems import Trajectories
+
+    system = getattr(made, name)()
+    text = system.export("sbml", run=list(system.initial)[run])
+    document = libsbml.readSBMLFromString(text)
+    document.checkConsistency()
+    assert document.getLevel() == 3 and not document.getNumErrors(libsbml.LIBSBML_SEV_ERROR)
+    ours, runner = Trajectories(system, steps=40), roadrunner.RoadRunner(text)
+    runner.integrator.relative_tolerance = 1e-10
+    theirs = runner.simulate(0, float(np.ptp(ours._times[run])), 40, [f"[{state}]" for state in system])
+    np.testing.assert_allclose(theirs, ours._paths[run], rtol=1e-5, atol=1e-7)
+
+
+def test_sbml_with_reserved_names_a_ramp_and_the_clock(made):
+    roadrunner = pytest.importorskip("roadrunner")
+    t = np.linspace(5, 9, 17)
+    table = pd.DataFrame({"t": t, "Time": 1 + np.sin(t) ** 2, "µ <&>": t % 1.3})
+    held = {"fixed": {"Pi": 0.4}, "initial": {"Time": 2.0}}
+    system = biosym.ode.fit_ode(
+        {"Time": "a*`µ <&>` - Pi*Time + 1/t"}, table, time="t", inputs="µ <&>", **held
+    )
+    runner = roadrunner.RoadRunner(system.export("sbml"))
+    runner.integrator.relative_tolerance = 1e-10
+    ours = system.simulate([2.0], t, {"µ <&>": table["µ <&>"]})
+    np.testing.assert_allclose(runner.simulate(0, 4, 17, ["[Time_]"]), ours, rtol=1e-5)
+
+
+def test_every_operator_has_its_value_in_sbml():
+    libsbml = pytest.importorskip("libsbml")
+    for name, operator in TABLE.items():
+        for values in ((0.3, 0.7, 0.2), (0.6, -0.4, 0.5)):
+            expr = call(name, *values[: operator.arity])
+            found = libsbml.SBMLTransforms.evaluateASTNode(
+                libsbml.parseL3Formula(Dialect("sbml").write(expr, {}))
+            )
+            assert found == pytest.approx(float(evaluate(expr, {})), rel=1e-12), name
+
+
+def test_sbml_names_its_extra(made, monkeypatch):
+    monkeypatch.setitem(sys.modules, "libsbml", None)
+    with pytest.raises(biosym.InputError, match=r"biosym-laws\[sbml\]"):
+        made.predation().export("sbml")

@@ -1,0 +1,192 @@
+import json
+import os
+import pickle
+import subprocess
+import sys
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import biosym
+from biosym._storage import codec, files
+
+GRID = np.append(np.geomspace(1e-3, 1e4, 50), [0, -30, np.nan])
+
+
+def reloaded(result, folder, **options):
+    result.save(folder / "saved.json", **options)
+    return biosym.load(folder / "saved.json")
+
+
+@pytest.mark.parametrize("data", [True, False])
+def test_a_front_comes_back_the_same(made, tmp_path, data):
+    front = made.front()
+    loaded = pickle.loads(pickle.dumps(reloaded(front, tmp_path, data=data)))
+    assert repr(loaded).startswith(repr(front))
+    pairs = zip(
+        [*front, *front.rivals, *front.compared], [*loaded, *loaded.rivals, *loaded.compared], strict=True
+    )
+    for before, after in pairs:
+        np.testing.assert_array_equal(before.predict(GRID), after.predict(GRID))
+        np.testing.assert_array_equal(before.band(GRID).prediction, after.band(GRID).prediction)
+        assert (before.parameters, before.derived, before.weight) == (
+            after.parameters,
+            after.derived,
+            after.weight,
+        )
+    assert loaded.best.solve(50) == pytest.approx(front.best.solve(50), rel=1e-12)
+
+
+@pytest.mark.parametrize("data", [True, False])
+def test_groups_come_back_the_same(made, tmp_path, data):
+    model, table = made.grouped(), made.grouped_table()
+    loaded = reloaded(reloaded(model, tmp_path, data=data), tmp_path)
+    np.testing.assert_array_equal(loaded.predict(table), model.predict(table))
+    assert loaded.contrast("Km", "K45A", "D102N") == model.contrast("Km", "K45A", "D102N")
+    part = reloaded(model.groups["K45A"], tmp_path, data=data)
+    assert part.parameters == loaded.groups["K45A"].parameters == model.groups["K45A"].parameters
+
+
+@pytest.mark.parametrize(
+    "labels", [(1, 2, 3), (0.5, 1.0, 2.0), tuple(pd.date_range("2024-01-01", periods=3))]
+)
+def test_labels_of_any_type_still_find_their_groups(made, tmp_path, labels):
+    table = made.grouped_table(labels)
+    table.index = pd.MultiIndex.from_arrays([table.index, table["enzyme"]])
+    model = biosym.fit("michaelis_menten", table, "v", x="S", group="enzyme")
+    np.testing.assert_array_equal(reloaded(model, tmp_path).predict(table), model.predict(table))
+
+
+@pytest.mark.parametrize("data", [True, False])
+def test_a_system_comes_back_the_same(made, tmp_path, data):
+    system, times = made.predation(), np.linspace(0, 5, 9)
+    loaded = reloaded(system, tmp_path, data=data)
+    np.testing.assert_array_equal(loaded.simulate([20, 5], times), system.simulate([20, 5], times))
+    assert (loaded.parameters, loaded.rmse, loaded.initial) == (
+        system.parameters,
+        system.rmse,
+        system.initial,
+    )
+
+
+def test_no_measurement_is_saved_without_data(made, tmp_path):
+    for result, readings in (
+        (made.dose_response(), made.dose_response()._data.y[:-3]),
+        (made.infusion(), made.infusion()._courses.readings.ravel()),
+    ):
+        for data in (True, False):
+            result.save(tmp_path / "saved.json", data=data)
+            text = (tmp_path / "saved.json").read_text()
+            found = [f"{each}," in text or f"{each})" in text for each in readings.tolist() if each % 1]
+            assert sum(found) >= len(found) - 1 if data else not any(found)
+
+
+def test_large_arrays_are_exact(made, tmp_path):
+    x = np.linspace(1, 9, 12_000)
+    model = biosym.fit("a*x", x, 2 * x + made.noise(len(x), 1))
+    np.testing.assert_array_equal(reloaded(model, tmp_path)._data.y, model._data.y)
+    assert "base64" in (tmp_path / "saved.json").read_text()
+
+
+def test_each_format_version_has_fixtures_that_load(made):
+    for version in range(1, files.VERSION + 1):
+        front, model, system = (
+            biosym.load(made.FIXTURES / f"{k}-{version}.json") for k in ("front", "model", "system")
+        )
+        assert front.best.predict(30)[0] == pytest.approx(49.96, abs=0.01)
+        assert front.best.parameters["Km"].interval == pytest.approx((27.6, 31.2), abs=0.1)
+        assert model.groups["K45A"].parameters["Km"].value == pytest.approx(30, rel=0.1)
+        assert system.parameters["a"].value == pytest.approx(0.55, rel=0.05)
+
+
+def test_loading_and_predicting_need_no_compiler(made):
+    script = (
+        "import sys, biosym\n"
+        "biosym.load(sys.argv[1]).best.predict([1, 2]), biosym.load(sys.argv[2])['hare'].predict([[1, 2]])\n"
+        "print(sorted({'numba', 'sympy', 'matplotlib', 'pandas'} & set(sys.modules)))"
+    )
+    paths = [made.FIXTURES / f"{kind}-1.json" for kind in ("front", "system")]
+    assert subprocess.check_output([sys.executable, "-c", script, *paths], text=True) == "[]\n"
+
+
+def test_a_failed_save_leaves_the_old_file(made, tmp_path, monkeypatch):
+    path = tmp_path / "saved.json"
+    path.write_text("old")
+    path.chmod(0o600)
+
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(biosym.InputError, match="No space left"):
+        patch.setattr(os, "fsync", full)
+        made.front().save(path)
+    assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+    made.front().save(path)
+    assert os.name == "nt" or path.stat().st_mode & 0o777 == 0o600
+    for wrong, message in ((tmp_path, "a folder"), (tmp_path / "no" / "saved.json", "no folder")):
+        with pytest.raises(biosym.InputError, match=message):
+            made.front().save(wrong)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "damaged: it is not complete JSON"),
+        (lambda text: "", "not a saved biosym result"),
+        (lambda text: "S,v\n1,2\n", "not a saved biosym result"),
+        (lambda text: '{"a":' + "[" * 100_000, "damaged"),
+        (lambda text: text.replace('"version":1', '"version":99'), "format version 99.*Upgrade"),
+        (lambda text: text.replace('"seed":0', '"seed":"0"'), "settings.seed must be a whole number"),
+        (lambda text: text.replace('"seed":0,', ""), "settings.seed is missing"),
+        (lambda text: text.replace('["/",', '["__import__",'), "no operator"),
+        (lambda text: text.replace('"shape":[30,1]', '"shape":[30000000000,1]'), "data.X must be an array"),
+        (lambda text: text.replace('"shape":[30,1]', '"shape":[15,2]'), r"X must be .* shape \(30, 1\)"),
+    ],
+)
+def test_a_damaged_file_names_its_fault(made, tmp_path, change, message):
+    (tmp_path / "bad.json").write_text(change((made.FIXTURES / "front-1.json").read_text()))
+    with pytest.raises(biosym.InputError, match=message):
+        biosym.load(tmp_path / "bad.json")
+
+
+@pytest.mark.parametrize("kind", ["front", "model", "system"])
+def test_any_one_wrong_value_is_refused_or_harmless(made, tmp_path, kind):
+    text, random = (made.FIXTURES / f"{kind}-1.json").read_text(), np.random.default_rng(0)
+    refused = 0
+    for _ in range(int(os.environ.get("BIOSYM_DAMAGES", 120))):
+        whole = json.loads(text)
+        parent, key = whole, "result"
+        while isinstance(parent[key], dict | list) and parent[key] and random.random() < 0.9:
+            parent = parent[key]
+            key = (list(parent) if isinstance(parent, dict) else range(len(parent)))[
+                random.integers(len(parent))
+            ]
+        parent[key] = [None, -1, 10**30, "x", [], {}, [[]], True, 0.5][random.integers(9)]
+        (tmp_path / "bad.json").write_text(json.dumps(whole))
+        try:
+            loaded = biosym.load(tmp_path / "bad.json")
+        except biosym.InputError:
+            refused += 1
+        else:
+            model = (
+                loaded["hare"] if kind == "system" and "hare" in loaded else getattr(loaded, "best", loaded)
+            )
+            assert model.predict([[1.0] * (1 + (kind == "system"))]).shape == (1,)
+    assert refused > 60
+
+
+def test_a_new_field_is_saved_with_no_further_work():
+    @dataclass(frozen=True)
+    class Record:
+        limits: dict[tuple[str, int], float | None]
+        state: object | int = 0
+        later: tuple[str, ...] = field(default=("default",))
+
+    Record.__module__ = "biosym._records"
+    record = Record({("S", 1): np.inf, ("I", 2): None}, (("x", -np.inf), True, None), ("a",))
+    plain, reader = json.loads(json.dumps(codec.encode(record, Record))), codec.Reader(lambda *_: None)
+    assert reader.read(plain, Record) == record
+    del plain["later"]
+    assert reader.read(plain, Record).later == ("default",)
