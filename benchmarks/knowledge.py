@@ -177,6 +177,7 @@ def units(options):
         for row in rows("units.csv")
         if row["Variable"]
     }
+    unit["mu_drift"] = "s/kg"  # the table has it upside down, as PhySO's authors report
     equations, missed, count = {row["Filename"]: row for row in rows("feynman_equations.csv")}, [], 0
     srbench, path = 0, Path(options.folder, "feynman_equations.csv")
     for problem in benchmark.suite(

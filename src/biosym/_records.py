@@ -35,7 +35,7 @@ class Data:
     groups: np.ndarray | None = None
     labels: tuple[Any, ...] = ()
     withheld: int = 0
-    units: Mapping[str, str] = field(default_factory=dict)  # as stated, by column; headers give the rest
+    units: Mapping[str, str] = field(default_factory=dict)  # as stated or filed; headers give the rest
     dimensionless_constants: bool = False
 
     def bindings(self) -> dict[str, np.ndarray]:

@@ -27,7 +27,8 @@ def units_of(model):
         ("mg.L-1", "mg/L"),
         ("OD600/h", "OD600/h"),
         ("°C", "°C"),
-        ("%", "%"),
+        ("% of control", "%"),
+        ("nmol/min/mg protein", "nmol/min/mg"),
         ("1", ""),
     ],
 )
@@ -100,7 +101,7 @@ def test_usual_headers_do_not_load_pint():
     code = (
         "import sys; from biosym._intake import read_data; from biosym._units.reading import unit_of\n"
         "data = read_data({'S (mM)': [1, 2], 'v (umol/min/mg)': [3, 4]}, 'v (umol/min/mg)')\n"
-        "assert unit_of(data, data.response) and unit_of(data, 'S (mM)') and 'pint' not in sys.modules"
+        "assert unit_of(data.response, {}) and unit_of('S (mM)', {}) and 'pint' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
@@ -153,3 +154,15 @@ def test_impossible_dimensions(pendulum, options, message):
 def test_dimensionless_constants_need_every_unit(base):
     with pytest.raises(InputError, match="'v' has none"):
         biosym.discover(base, "v", units={"S": "mM"}, dimensionless_constants=True)
+
+
+def test_the_rates_of_a_differential_equation_take_units_from_the_headers():
+    t = np.linspace(0, 12, 25)
+    table = pd.DataFrame({"Time [h]": t, "N (mg/L)": 9 / (1 + 20 * np.exp(-0.7 * t)) + 0.02 * np.sin(9 * t)})
+    system = biosym.ode.fit_ode({"N": "r*N*(1 - N/K)"}, table, time="Time [h]", states={"N": "N (mg/L)"})
+    assert {name: each.unit for name, each in system.parameters.items()} == {"r": "1/h", "K": "mg/L"}
+
+
+def test_a_row_of_units_in_a_file_counts_as_headers_do(base, tmp_path):
+    (tmp_path / "rates.csv").write_text("S,v\nmM,umol/min\n" + base.to_csv(index=False, header=False))
+    assert units_of(biosym.fit("michaelis_menten", tmp_path / "rates.csv", "v"))["Km"] == "mM"

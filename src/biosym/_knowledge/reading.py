@@ -37,7 +37,7 @@ def with_units(data: Data, units: Any, columns: Sequence[Any], dimensionless_con
     stated = by_column("units", units, [*data.columns, data.response], [*columns, data.response])
     return replace(
         data,
-        units={column: check_unit(column, text) for column, text in stated},
+        units={**data.units} | {column: check_unit(column, text) for column, text in stated},
         dimensionless_constants=bool(dimensionless_constants),
     )
 

@@ -202,7 +202,8 @@ class Templated:
         expr = self._template.expr.substitute(bodies | {name: bodies[name] + symbol(name)})
         bindings = dict(zip(task.inputs, X.T, strict=True)) | state.whole.values | {name: 0.0}
         for other in set(state.whole.values) - self._kept - set(bodies[name].symbols()):
-            if np.allclose(*np.abs(jacobian(expr, bindings, [name, other])[1]).T, rtol=1e-9, atol=0):
+            slopes = np.abs(jacobian(expr, bindings, [name, other])[1])
+            if np.allclose(slopes[:, 0], slopes[:, 1], rtol=1e-9, atol=0):
                 bodies = {key: body.substitute({other: 0.0}) for key, body in bodies.items()}
         return state._replace(bodies=bodies)
 

@@ -2,33 +2,35 @@
 
 from collections.abc import Mapping
 
-from biosym._expressions import symbol
+from biosym._expressions import Expr, symbol
 from biosym._inference.catalogue import log_base
-from biosym._records import Data, Fit
+from biosym._records import Data, Fit, Form
 from biosym._results.parameter import Parameter
 from biosym._units.groups import is_consistent
 from biosym._units.parameters import unit_text
 from biosym._units.reading import unit_of, written
 
 
+def unit(quantity: Expr, form: Form, values: Mapping[str, float], data: Data, is_dose: bool) -> str | None:
+    """The bracket after a logarithm's name, as in `log dose (M)`, gives the unit of a dose and not of the input."""
+    used = [place for place, name in enumerate(data.inputs) if name in form.expr.symbols()]
+    stated = {data.inputs[place]: unit_of(data.columns[place], data.units) for place in used}
+    response = unit_of(data.response, data.units)
+    if response is None and all(each is None for each in stated.values()):
+        return None
+    if data.dimensionless_constants and is_consistent(form.expr, values, data):
+        return ""
+    if is_dose:
+        return written(stated[data.inputs[used[0]]] or {}) or None
+    known = stated | {data.inputs[place]: {} for place in used if log_base(data, place)}
+    return unit_text(quantity, form.expr, values, known, response)
+
+
 def with_units(
     found: dict[str, Parameter], fit: Fit, values: Mapping[str, float], data: Data
 ) -> dict[str, Parameter]:
-    """Sets each one's unit. The bracket after a logarithm's name, as in `log dose (M)`, is the dose's unit."""
-    expr, derived = fit.form.expr, fit.naming.derived if fit.naming else {}
-    used = [place for place, name in enumerate(data.inputs) if name in expr.symbols()]
-    stated = {data.inputs[place]: unit_of(data, data.columns[place]) for place in used}
-    response = unit_of(data, data.response)
-    if response is None and all(each is None for each in stated.values()):
-        return found
-    pure = data.dimensionless_constants and is_consistent(expr, values, data)
-    known = stated | {data.inputs[place]: {} for place in used if log_base(data, place)}
+    derived = fit.naming.derived if fit.naming else {}
     for name, each in found.items():
         quantity, _, kind = derived.get(name, (symbol(name), "", ""))
-        if pure:
-            each.unit = ""
-        elif kind == "dose":
-            each.unit = written(stated[data.inputs[used[0]]] or {}) or None
-        else:
-            each.unit = unit_text(quantity, expr, values, known, response)
+        each.unit = unit(quantity, fit.form, values, data, kind == "dose")
     return found

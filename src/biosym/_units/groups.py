@@ -28,7 +28,7 @@ class Dimensions(NamedTuple):
 def dimensions(data: Data) -> Dimensions:
     rows, sizes = list[Powers](), list[float]()
     for column in (*data.columns, data.response):
-        unit = unit_of(data, column)
+        unit = unit_of(column, data.units)
         meanings = [(meaning(name), power) for name, power in (unit or {}).items()]
         if unit is None or not all(each for each, _ in meanings):
             raise InputError(
@@ -84,7 +84,8 @@ def carriers(data: Data, found: Dimensions) -> list[np.ndarray]:
     products = sorted(_products(inputs, response, list(range(len(inputs)))), key=_awkwardness)
     if not products:
         units = [
-            f"{name} ({written(unit_of(data, name) or {}) or 1})" for name in (data.response, *data.columns)
+            f"{name} ({written(unit_of(name, data.units) or {}) or 1})"
+            for name in (data.response, *data.columns)
         ]
         raise InputError(
             f"With dimensionless constants, {units[0]} cannot be formed from {', '.join(units[1:])}. "

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import reduce
+from operator import add
 
 import numpy as np
 
-from biosym._expressions import Expr, evaluate
+from biosym._expressions import Expr, evaluate, symbol
 from biosym._expressions.inlining import inline
-from biosym._units.reading import Powers, written
+from biosym._units.reading import Powers, unit_of, written
 
 _SCALING = {"neg": 1.0, "abs": 1.0, "relu": 1.0, "inv": -1.0, "sqrt": 0.5, "squared": 2.0, "cubed": 3.0}
 _ALIKE = ("+", "-", "max", "min", "<", "<=", ">", ">=")
@@ -59,7 +61,7 @@ class Balance:
 
     def _visit(self, node: Expr) -> Linear:
         if not node.args:
-            pure = abs(node.value) <= _LARGEST_PURE or self._pure
+            pure = 0 < abs(node.value) <= _LARGEST_PURE or self._pure
             return self._symbols[node.name] if node.is_symbol else {} if pure else {_Unknown(): 1.0}
         first, *rest = map(self._visit, node.args)
         if node.op in ("*", "/"):
@@ -126,3 +128,16 @@ def unit_text(
 def _exponents(expr: Expr, values: Mapping[str, float]) -> Iterator[str]:
     powers = (node.args[1] for node in inline(expr).walk() if node.op == "**")
     return iter({name: None for power in powers for name in power.symbols() if name in values})
+
+
+def rate_unit(
+    name: str, rates: Mapping[str, Expr], values: Mapping[str, float], columns: Mapping[str, str], time: str
+) -> str | None:
+    """The unit of a parameter of differential equations, from the headers of the variables and of the time."""
+    known, clock = {each: unit_of(column, {}) for each, column in columns.items()}, unit_of(time, {})
+    if clock is None and all(each is None for each in known.values()):
+        return None
+    # Each state's relative rate of change is per unit of time.
+    relative = reduce(add, (rate / symbol(state) for state, rate in rates.items()))
+    per_time = None if clock is None else {key: -power for key, power in clock.items()}
+    return unit_text(symbol(name), relative, values, known, per_time)

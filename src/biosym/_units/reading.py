@@ -16,6 +16,7 @@ _OF_THE_BENCH = re.compile(
 )
 _PURE = ("", "1", "-", "dimensionless", "fold", "ratio")
 _NAME = r"(?:a\.u\.?|OD\d+|cmH2O|[%‰]|°?[^\W\d]+)"
+_OF_WHAT = re.compile(r"\s+(of\s[^/]*|protein|enzyme|tissue|[DFB]W|(dry|fresh|wet|body) (weight|mass))\b")
 _PLAIN = str.maketrans("⁻−⁰¹²³⁴⁵⁶⁷⁸⁹·⋅×", "--0123456789***")
 _LONGEST = 200
 
@@ -45,7 +46,7 @@ def meaning(name: str) -> tuple[float, Powers] | None:
 
 def powers_of(text: str) -> Powers | None:
     """`umol/min`, `mmol L-1` or `mg/(kg·d)` as powers of names; None if it is not written as a unit is."""
-    text = text.strip()
+    text = _OF_WHAT.sub("", text.strip())
     if text in _PURE or len(text) > _LONGEST:
         return {} if text in _PURE else None
     text = re.sub(r"(^|\s)per\s", lambda found: "/" if found[1] else "1/", text.translate(_PLAIN))

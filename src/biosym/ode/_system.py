@@ -16,6 +16,7 @@ from biosym._inference.verdicts import Verdict
 from biosym._results.inputs import bind
 from biosym._results.output import SystemOutput
 from biosym._results.parameter import Parameter
+from biosym._units.parameters import rate_unit
 from biosym.ode._records import Study, SystemFit
 from biosym.ode._simulating import simulate
 
@@ -62,13 +63,16 @@ class System(SystemOutput, Mapping[str, "Equation"]):
         """Those of all the equations. One that occurs in several is one parameter."""
         from biosym.ode._estimating import interval
 
-        fit = self._fit
+        fit, courses = self._fit, self._courses
+        rates = dict(zip(courses.states, fit.exprs, strict=True))
+        columns = dict(zip(courses.variables, courses.columns, strict=True))
         return {
             name: Parameter(
                 value,
                 math.sqrt(variance),
                 partial(interval, self._study, fit, name),
                 fit.meanings.get(name, ""),
+                unit=rate_unit(name, rates, fit.values, columns, courses.time),
             )
             for (name, value), variance in zip(fit.values.items(), np.diag(fit.covariance), strict=True)
         }
@@ -164,7 +168,8 @@ class System(SystemOutput, Mapping[str, "Equation"]):
         lines += [f"  d{state}/d{clock} = {equation.formula}" for state, equation in self.items()]
         width = max(map(len, self.parameters), default=0)
         lines += [
-            f"  {name:<{width}}  {each!r}  {each.meaning}".rstrip() for name, each in self.parameters.items()
+            f"  {name:<{width}}  {each!r}{f' {each.unit}' * bool(each.unit)}  {each.meaning}".rstrip()
+            for name, each in self.parameters.items()
         ]
         for run, values in list(self.initial.items())[:6]:
             label = f" in run {run}" if len(self.initial) > 1 else ""
