@@ -214,3 +214,13 @@ def test_an_impossible_search_is_refused():
         discover(*datasets.hill(), strategy="genetics")
     with pytest.raises(InputError, match="fits in 6 nodes"):
         discover(*datasets.hill(), strategy=Genetic(min_depth=4, max_size=6), operators=["+"])
+
+
+def test_constraints_hold_and_templates_are_filled():
+    x = np.linspace(0.1, 4, 30)
+    y = np.tanh(2 * x) + np.random.default_rng(0).normal(0, 0.1, 30)
+    options = {"strategy": Genetic(evaluations=4000), "known_laws": False}
+    front = discover(x, y, constraints={"x0": "increasing"}, **options)
+    assert front.best.rmse < 0.11
+    assert all(np.diff(model.predict(np.linspace(0.1, 4, 500))).min() >= 0 for model in front)
+    assert discover(x, 2 * x * np.exp(-x), template="x0*f(x0)", **options).best.rmse < 1e-6

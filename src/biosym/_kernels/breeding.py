@@ -67,7 +67,7 @@ def _graft(rules: Any, into: Any, tree: Any, size: int, node: int, scion: Any, r
     """Writes the tree with the scion's branch at `root` in place of its own at `node`. Size 0 is too large."""
     cut, first, zero = _first(rules, tree, node), _first(rules, scion, root), np.int64(0)
     if size - (node - cut) + (root - first) > rules.max_size:
-        return zero
+        return 0
     length = _copy(into, _copy(into, zero, tree, zero, cut), scion, first, root + 1)
     return _copy(into, length, tree, node + 1, size)
 
@@ -153,7 +153,7 @@ def _move(
         if root == node:
             scion, root = spare[0], zero
             _draw_leaf(rules, scion[0], np.float64(rules.constant_share > 0))
-    return _graft(rules, into, tree, size, node, scion, root) if root >= 0 else zero
+    return _graft(rules, into, tree, size, node, scion, root) if root >= 0 else 0
 
 
 @kernel

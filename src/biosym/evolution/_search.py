@@ -59,6 +59,8 @@ def _load_kernels() -> None:
 class Evolution:
     """One run. It carries on from one `search` to the next, so that its limits hold for them all together."""
 
+    _scorer: Scorer
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.evaluations = self.generations = 0
