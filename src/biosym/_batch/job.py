@@ -3,7 +3,7 @@
 import math
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -104,7 +104,7 @@ class Job:
         out: str | os.PathLike[str] | None = None,
         overwrite: bool = False,
         progress: bool | Callable[[float], None] | None = None,
-    ) -> Iterator[Row]:
+    ) -> Generator[Row, None, None]:
         """Each is saved before it is yielded. Those that `out` already holds are not fitted again."""
         executor, ahead = as_executor(executor), _AHEAD_ON_EXECUTOR
         cores = worker_count(workers, useful=_MOST_PROCESSES)
@@ -230,7 +230,7 @@ class Job:
         self._estimates = {name: [unused(name + end) for end in ENDS] for name in names}
         self.columns = [*labels, *_LEADING, *chain(*self._estimates.values()), *self._trailing]
 
-    def _fresh(self, done: int, mapper: Callable[..., Iterator[Any]]) -> Any:
+    def _fresh(self, done: int, mapper: Callable[..., Iterator[Any]]) -> Generator[list[Any], None, None]:
         total = len(self.curves)
         size = max(1, min(int(_TASK_SECONDS / self._seconds_each()), total // 32))
         calls = (

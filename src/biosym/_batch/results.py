@@ -62,7 +62,7 @@ def discover_each(
     out: a .csv or .xlsx file. Rows are saved as they come, and the same call continues a run that was stopped.
     overwrite: start afresh, whatever `out` holds.
     """
-    check_apart(table, out)
+    _check_apart(table, out)
     job = Job(
         table,
         by,
@@ -86,7 +86,7 @@ def discover_each(
     return batch
 
 
-def check_apart(source: Any, out: str | os.PathLike[str] | None) -> None:
+def _check_apart(source: Any, out: str | os.PathLike[str] | None) -> None:
     paths = [each for each in (source, out) if isinstance(each, str | os.PathLike) and os.path.exists(each)]
     if len(paths) == 2 and os.path.samefile(*paths):
         raise InputError(f"{out} holds the data. Name another file for the results.")

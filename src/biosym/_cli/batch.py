@@ -37,7 +37,6 @@ Out = Annotated[
 @sharing.reads_table
 def batch(
     table: Any,
-    context: typer.Context,
     by: By = None,
     y: sharing.Response = "value",
     x: Inputs = None,
@@ -60,13 +59,12 @@ def batch(
 ) -> None:
     """Fit every curve of a plate or a screen, with a row of results for each."""
     from biosym._batch import Job
-    from biosym._batch.results import check_apart
     from biosym._batch.sheets import csv_line
     from biosym._executors import connected
-    from biosym._report.plates import MOST_CURVES, page
 
-    for source in ("file", "layout"):
-        check_apart(context.params[source], out)
+    if report:
+        from biosym._report.plates import MOST_CURVES, page
+
     job = Job(
         table,
         by or "well",

@@ -216,5 +216,8 @@ def total_nats(choice: Choice) -> float:
     nats = misfit + likelihood.offset + NOISE_COSTS[noise.kind] + _CORRELATION_COST * bool(noise.correlation)
     if noise.outliers:
         nats += len(noise.outliers) * (math.log(len(y) * np.ptp(y)) + _OUTLIER_COST)
-    small_sample = fit.count * (fit.count + 1) / max(len(y) - fit.count - 1, 0.25)
-    return nats + fit.count * (0.5 * math.log(len(y)) + 1.5) + small_sample + fit.structure
+    return nats + parameter_nats(fit.count, len(y)) + fit.structure
+
+
+def parameter_nats(count: int, rows: int) -> float:
+    return count * (0.5 * math.log(rows) + 1.5) + count * (count + 1) / max(rows - count - 1, 0.25)

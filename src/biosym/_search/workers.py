@@ -20,7 +20,8 @@ class Workers:
     """Once the budget's clock runs out, or Ctrl-C is pressed, fits that have not begun count as failed."""
 
     def __init__(self, count: int | Executor, budget: Budget) -> None:
-        self._remote, count = (count, 1) if isinstance(count, Executor) else (None, count)
+        self._remote = count if isinstance(count, Executor) else None
+        count = 1 if isinstance(count, Executor) else count
         # The calling thread is a worker too, whenever it has to wait.
         self._pool = ThreadPoolExecutor(count - 1, "biosym") if count > 1 else None
         self._queue: deque[tuple[Future[int], Callable[[], int]]] = deque()

@@ -1,0 +1,173 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import biosym
+from biosym import InputError, discover_each
+
+REAL_PLATE = Path(__file__).parents[3] / "shared/data/lab_files/biotek_epoch2_growth.csv"
+WELLS = [f"{row}{column}" for row in "ABCDEFGH" for column in range(1, 13)]
+
+
+def logistic(t, size, rate, middle):
+    return size / (1 + np.exp(-rate * (t - middle)))
+
+
+def long_table(curves, t):
+    return pd.concat([pd.DataFrame({"well": well, "time": t, "value": y}) for well, y in curves.items()])
+
+
+def write_mixed_plate(path, seed):
+    """80 logistic wells, 8 blank, 4 negative, 2 with two phases, 1 that overflows and 1 empty."""
+    random, t = np.random.default_rng(seed), np.arange(0, 36.1, 0.5)
+    rates = random.uniform(0.4, 0.8, 80)
+    curves = [0.09 + logistic(t, random.uniform(0.7, 1.3), rate, random.uniform(8, 16)) for rate in rates]
+    curves += [0.09 + 0.0002 * drift * t for drift in range(8)] + [-0.02 + 0 * t] * 4
+    curves += [0.09 + logistic(t, 0.5, 0.9, 7) + logistic(t, size, 0.7, 22) for size in (0.3, 0.6)]
+    curves += [0.09 + logistic(t, 2.2, 0.5, 14)]
+    cells = np.round(np.array(curves).T + random.normal(0, 0.01, (len(t), 95)), 3).astype(object)
+    cells[cells[:, 94] > 2.1, 94] = "OVRFLW"
+    clock = [f"{int(hour)}:{int(hour % 1 * 60):02}:00" for hour in t]
+    pd.DataFrame(cells, pd.Index(clock, name="Time"), WELLS[:95]).assign(H12="").to_csv(path)
+    return rates
+
+
+def test_a_mixed_plate_gets_a_status_for_every_well(tmp_path):
+    rates = write_mixed_plate(tmp_path / "plate.csv", 0)
+    batch = discover_each(tmp_path / "plate.csv", workers=1, effort=0.3)
+    assert list(batch.well) == WELLS
+    assert list(batch.status) == ["ok"] * 80 + ["no_effect"] * 12 + ["other_law"] * 2 + ["ok", "empty"]
+    assert set(batch.law.dropna()) == {"logistic"}
+    assert list(batch.other_law.dropna()) == ["two_phase_growth"] * 2
+    assert batch.loc[batch.status.isin(["no_effect", "empty"]), "baseline":"rmse"].isna().all(axis=None)
+    assert ((batch.r_low[:80] < rates) & (rates < batch.r_high[:80])).mean() > 0.87
+    assert batch.K[94] == pytest.approx(2.2, rel=0.03) and "Censored" in batch.notes[94]
+    drawn = list(batch.curves())
+    assert drawn[0].label == {"well": "A1"} and drawn[80].predict([1.0]) is None
+    for curve, line in ((drawn[0], drawn[0].predict), (drawn[93], drawn[93].predict_other)):
+        assert np.std(line(curve.data.X) - curve.data.y) < 0.013
+
+
+@pytest.mark.skipif(not REAL_PLATE.exists(), reason="needs the shared laboratory files")
+def test_lysing_cultures_of_a_real_plate_are_flagged():
+    batch = discover_each(REAL_PLATE, law="gompertz", workers=1).set_index("well")
+    readings = biosym.read_table(REAL_PLATE).groupby("well")["value"]
+    blank, lysed = readings.max() < 0.15, readings.last() < 0.9 * readings.max()
+    assert set(batch.index[batch.status == "no_effect"]) == set(blank.index[blank])
+    assert set(batch.index[batch.status == "poor_fit"]) == set(lysed.index[lysed & ~blank])
+    grown = batch[batch.status == "ok"]
+    assert len(grown) > 15 and (grown.baseline + grown.A - readings.last()).abs().max() < 0.08
+
+
+def test_a_law_in_no_catalogue_can_suit_most():
+    random, t = np.random.default_rng(0), np.linspace(0.2, 10, 40)
+    laws = {w: random.uniform(1, 3) * t**2 / (1 + random.uniform(0.02, 0.05) * t**4) for w in WELLS[:4]}
+    noisy = {well: y + random.normal(0, 0.02, len(t)) for well, y in laws.items()}
+    batch = discover_each(long_table(noisy, t), workers=1)
+    assert set(batch.status) == {"ok"} and batch.law[0] not in biosym.laws.CATALOGUE
+    for curve in batch.curves():
+        assert np.abs(curve.predict(t) - laws[curve.label["well"]]).max() < 0.04
+
+
+def test_rows_agree_with_fit_and_cover_the_truth(screen, hill):
+    table = screen(150)
+    batch = discover_each(table, **hill)
+    assert 0.9 <= ((batch.IC50_low < batch.truth) & (batch.truth < batch.IC50_high)).mean() < 1
+    model = biosym.fit("hill", table[:10], "response", x="dose")
+    for name, each in (model.parameters | model.derived).items():
+        cells = batch.loc[0, [name, f"{name}_low", f"{name}_high", f"{name}_stderr"]]
+        assert list(cells) == pytest.approx([each.value, *each.interval, each.stderr], rel=1e-3)
+    assert len(list(pickle.loads(pickle.dumps(batch)).curves())) == 150
+
+
+def test_small_clean_curves_are_not_taken_for_dead():
+    random, s = np.random.default_rng(0), np.geomspace(1, 1000, 12)
+    curves = {str(v): v * s / (30 + s) * random.normal(1, 0.02, 12) for v in (1000, 900, 800, 1, 0.01)}
+    batch = discover_each(long_table(curves, s), law="Vmax*time/(Km + time)", workers=1)
+    assert list(batch.Vmax) == pytest.approx([1000, 900, 800, 1, 0.01], rel=0.05)
+
+
+def test_bad_curves_stop_nothing(screen, hill):
+    table = screen(9).astype({"response": object})
+    table.loc[3, "response"] = "bubble"
+    table.loc[10:17, "response"] = np.nan
+    table.loc[20:29, "response"] = "<0.4"
+    table.loc[33, "response"] = np.inf
+    table.loc[40:49, "response"] = 7.0
+    table.loc[50:59, "response"] = 1e200
+    table.loc[61, "dose"] = np.nan
+    table.loc[70, "compound"] = None
+    batch = discover_each(table, **hill)
+    assert " ".join(batch.status) == "failed too_few_points failed failed no_effect failed ok ok ok"
+    assert "'bubble'" in batch.notes[0] and "Left out 1 reading" in batch.notes[6]
+    assert "Left out 1 reading with no 'compound'." in batch.attrs["notes"]
+
+
+def test_channels_and_plates_are_never_pooled():
+    random, t = np.random.default_rng(0), np.linspace(0, 24, 25)
+    table = pd.concat(
+        long_table(
+            {w: size * (logistic(t, 1, 0.6, 9) + random.normal(0, 0.01, 25)) for w in WELLS[:2]}, t
+        ).assign(channel=channel, plate=plate, status="mine")
+        for channel, plate, size in (("OD", 1, 1), ("OD", 2, 2), ("GFP", 1, 5000))
+    )
+    batch = discover_each(table, law="logistic", workers=1)
+    assert list(batch.columns[:5]) == ["well", "plate", "channel", "status_", "status"]
+    assert list(batch.K) == pytest.approx([1, 1, 2, 2, 5000, 5000], rel=0.03)
+
+
+def test_fixed_values_hold_for_every_curve(screen, hill):
+    batch = discover_each(screen(3), **hill, fixed={"top": 100, "bottom": 20})
+    assert set(batch.top) == {100} and list(batch.IC50) == pytest.approx(list(batch.truth), rel=0.3)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"law": "hil"}, "Did you mean 'hill'"),
+        ({"law": "a*z"}, "uses no input"),
+        ({"fixed": {"slope": 1}}, "no parameter 'slope'"),
+        ({"law": None, "fixed": {"n": 1}}, "Give law as well"),
+        ({"by": "well"}, "no column 'well'"),
+        ({"by": "dose"}, "two roles"),
+        ({"y": "compound", "by": "truth"}, "is not a number"),
+        ({"executor": "cluster"}, "concurrent.futures executor"),
+        ({"out": "results.pdf"}, ".csv or an .xlsx"),
+    ],
+)
+def test_faults_of_the_whole_batch_stop_it(screen, hill, change, message):
+    with pytest.raises(InputError, match=message):
+        discover_each(screen(2), **hill | change)
+
+
+def test_fit_and_discover_keep_a_plates_parts_apart():
+    t = np.linspace(0, 24, 13)
+    plate = long_table({well: logistic(t, 1, 0.6, 9) for well in WELLS[:2]}, t).reset_index(drop=True)
+    plate = plate.assign(channel="600", temperature=30 + plate.time / 99, raw=plate.value + 0.1)
+    plate["percent_of_control"] = 100 * plate.value
+    both = pd.concat([plate, plate.assign(channel="GFP")], ignore_index=True)
+    for run in (
+        lambda: biosym.fit("logistic", both, "value", group="well"),
+        lambda: biosym.discover(both, "value"),
+    ):
+        with pytest.raises(InputError, match=r"2 channels \(600, GFP\)"):
+            run()
+    assert list(biosym.fit("logistic", both, "value", group="channel").groups) == ["600", "GFP"]
+    for response in ("value", "percent_of_control"):
+        model = biosym.fit("logistic", plate, response)
+        assert "Inputs: time." in model.notes and any("2 wells are pooled" in note for note in model.notes)
+
+
+def test_many_short_curves_together_show_their_law(screen):
+    random, s = np.random.default_rng(0), np.geomspace(1, 1000, 8)
+    rates = [
+        random.uniform(50, 150) * s / (random.uniform(10, 80) + s) + random.normal(0, 2, 8) for _ in range(20)
+    ]
+    enzymes = long_table(dict(enumerate(rates)), s).rename(columns={"time": "S"})
+    batch = discover_each(enzymes, x="S", workers=1, effort=0.2)
+    assert set(batch.law) == {"michaelis_menten"} and set(batch.noise) == {"constant"}
+    batch = discover_each(screen(16), "compound", "response", "dose", workers=1, effort=0.2)
+    assert set(batch.law) == {"hill_inhibition"} and batch.bottom.median() == pytest.approx(20, abs=2)
