@@ -12,6 +12,7 @@ from biosym._errors import InputError
 from biosym._expressions import identifiers
 from biosym._records import Data
 from biosym._tables import find_column, is_numeric, numeric_column, read_table
+from biosym._tables.columns import origin_of
 from biosym._tables.units import is_unit
 
 MAX_ROWS = 10_000_000
@@ -121,6 +122,7 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = N
         group=group_name,
         groups=groups,
         labels=() if present is None else tuple(group_labels[int(code)] for code in present),
+        origins={str(label): origin for label in labels if (origin := origin_of(table, label))},
         units={str(label): unit for label, unit in table.attrs.get("units", {}).items() if is_unit(unit)},
     )
 

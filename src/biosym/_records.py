@@ -37,6 +37,7 @@ class Data:
     withheld: int = 0
     units: Mapping[str, str] = field(default_factory=dict)  # as stated or filed; headers give the rest
     dimensionless_constants: bool = False
+    origins: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # a date column's zero, and its unit
 
     def bindings(self) -> dict[str, np.ndarray]:
         return dict(zip(self.inputs, self.X.T, strict=True))

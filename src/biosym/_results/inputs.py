@@ -1,6 +1,6 @@
 """New inputs for a fitted model, matched to its symbols by name or by position."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,22 @@ from biosym._errors import InputError
 
 
 def bind(
-    X: Any, columns: Sequence[str], symbols: Sequence[str], used: Sequence[str]
+    X: Any,
+    columns: Sequence[str],
+    symbols: Sequence[str],
+    used: Sequence[str],
+    origins: Mapping[str, tuple[str, str]] | None = None,
 ) -> tuple[dict[str, Any], int]:
-    """The values of the `used` symbols, and the number of rows."""
+    """The values of the `used` symbols, and the number of rows. Dates count from the fitted data's `origins`."""
+    if origins and len(columns) == 1 and not isinstance(X, Mapping) and not hasattr(X, "columns"):
+        X = {columns[0]: X}
     is_series = hasattr(X, "keys") and getattr(X, "ndim", 2) == 1
     if (
         hasattr(X, "keys")
         and not (is_series and len(columns) == 1)
         and not all(isinstance(k, int) for k in X.keys())
     ):
-        return _by_name(X, {s: c for s, c in zip(symbols, columns, strict=True) if s in used})
+        return _by_name(X, {s: c for s, c in zip(symbols, columns, strict=True) if s in used}, origins or {})
     try:
         array = np.asarray(X, dtype=float)
     except (TypeError, ValueError) as error:
@@ -30,7 +36,9 @@ def bind(
     return dict(zip(symbols, array.T, strict=True)), len(array)
 
 
-def _by_name(X: Any, wanted: dict[str, str]) -> tuple[dict[str, Any], int]:
+def _by_name(
+    X: Any, wanted: dict[str, str], origins: Mapping[str, tuple[str, str]]
+) -> tuple[dict[str, Any], int]:
     import pandas as pd
 
     from biosym._tables import find_column, numeric_column
@@ -43,6 +51,9 @@ def _by_name(X: Any, wanted: dict[str, str]) -> tuple[dict[str, Any], int]:
         except ValueError:
             raise InputError("The inputs differ in length. Give each one value, or one per row.") from None
     labels = {s: s if s in X.columns and c not in X.columns else find_column(X, c) for s, c in wanted.items()}
+    if origins:
+        X = X.copy(deep=False)
+        X.attrs["origins"] = {labels[symbol]: origins.get(column) for symbol, column in wanted.items()}
     return {symbol: numeric_column(X, label)[0] for symbol, label in labels.items()}, len(X)
 
 

@@ -252,7 +252,7 @@ class Model(ModelOutput):
     def _bind(self, X: Any) -> tuple[dict[str, Any], np.ndarray]:
         """Every symbol's value, and each row's group, which is -1 for the typical one."""
         data = self._data
-        bindings, rows = bind(X, data.columns, data.inputs, list(self.inputs))
+        bindings, rows = bind(X, data.columns, data.inputs, list(self.inputs), data.origins)
         if self._group is not None or not hasattr(X, "keys") or data.group not in X.keys():
             return bindings | self._values, np.broadcast_to(-1 if self._group is None else self._group, rows)
         groups = np.broadcast_to(

@@ -99,6 +99,20 @@ def elapsed_scale(moments: pd.Series, name: str) -> tuple[str, str]:
     return known.min().isoformat(), time_unit_in(name) or ("d" if whole_days else "h")
 
 
+def origin_of(table: pd.DataFrame, label: Hashable) -> tuple[str, str] | None:
+    """The moment and the unit by which `numeric_column` counts a column's dates, or None if it has none."""
+    moments = _series(table, label).dropna()
+    if moments.dtype.kind == "O" and holds_values(cells := _cells(moments)):
+        try:
+            moments = pd.Series(convert(cells, str(label), Options(), {"."}).other)
+        except Ambiguous:
+            return None
+    if moments.dtype.kind != "M" or moments.empty:
+        return None
+    origin, unit = table.attrs.get("origins", {}).get(label) or elapsed_scale(moments, str(label))
+    return origin, unit
+
+
 def _elapsed(table: pd.DataFrame, label: Hashable, moments: pd.Series) -> NDArray[np.float64]:
     if moments.isna().all():
         return np.full(len(moments), np.nan)
