@@ -240,7 +240,7 @@ DESIGNS = {
     "gompertz": ("100*exp(-exp(-0.3*(x0 - 8)))", np.linspace(0, 12, 10), [(0, 30)], 2),
     "biexponential": ("60*exp(-1.5*x0) + 40*exp(-0.15*x0)", np.linspace(0, 4, 10), [(0, 24)], 1),
 }
-ROUND, MOST_ADDED = 2, 24
+ROUND, MOST_ADDED = 1, 24
 
 
 def evenly(count, ranges):
@@ -255,7 +255,7 @@ def evenly(count, ranges):
 
 
 def points_needed(name, seed, suggested, effort):
-    """How many points are added, two at a time, before the true law is decisive; 0 if it is from the start."""
+    """How many points are added, one at a time, before the true law is decisive; 0 if it is from the start."""
     truth, first, ranges, sd = DESIGNS[name]
     first, random = first.reshape(len(first), -1), np.random.default_rng(seed)
     noise, added = random.normal(0, sd, len(first) + MOST_ADDED), np.empty((0, len(ranges)))

@@ -15,7 +15,8 @@ _LEVELS = 40
 _POINTS = 3000
 _TOLD_APART = 1.0  # squared standard errors
 _MOST_PAIRS = 3
-_ALONE = 0.6
+_PLAIN_GAP = 3.0  # standard errors
+_ALONE = 0.6  # of the best point's gap
 _TIGHTENING = 0.01  # enough to choose among points that separate nothing
 
 
@@ -105,11 +106,12 @@ def suggest(
         means = np.array([each.means for each in beliefs])
         gaps = np.nan_to_num(means[:, None] - means[None], posinf=0.0, neginf=0.0).clip(-1e6, 1e6)
     odds, evidence = np.outer(weights, weights), np.zeros((len(laws), len(laws), 1))
-    # Each point must tell much by itself, since the wrong laws' responses to the others are only approximate.
+    # Where one point can settle it, each should, so that losing a well does not matter.
     alone = np.einsum(
         "ij,ijp->p", odds, np.abs(gaps) / np.sqrt(1 + np.array([each.variance for each in beliefs]))
     )
-    usable &= alone >= _ALONE * alone[usable].max(initial=0.0)
+    if (most := alone[usable].max(initial=0.0)) > _PLAIN_GAP * (odds.sum() - odds.trace()):
+        usable &= alone >= _ALONE * most
     chosen: list[Suggestion] = []
     for _ in range(count if usable.any() else 0):
         slack = np.array([each.variance for each in beliefs])

@@ -32,6 +32,7 @@ class Courses:
     columns: tuple[str, ...]
     time: str = "t"
     notes: tuple[str, ...] = ()
+    headers: tuple[str, ...] = ()  # the table's own names for `columns`, which may state units
 
     @property
     def slices(self) -> list[slice]:

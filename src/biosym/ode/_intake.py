@@ -200,6 +200,7 @@ def read_courses(
         inputs=tuple(identifiers([*states, *inputs])[len(states) :]),
         columns=tuple(map(str, [*states, *inputs])),
         time="t" if time == _TIME else str(time),
+        headers=tuple(map(str, [*states.values(), *inputs.values()])),
     )
     _check_inputs(courses)
     used = [time, *runs, *states.values(), *inputs.values()]

@@ -66,6 +66,7 @@ class System(SystemOutput, Mapping[str, "Equation"]):
         fit, courses = self._fit, self._courses
         rates = dict(zip(courses.states, fit.exprs, strict=True))
         columns = dict(zip(courses.variables, courses.columns, strict=True))
+        columns |= dict(zip(courses.variables, courses.headers, strict=False))
         return {
             name: Parameter(
                 value,
