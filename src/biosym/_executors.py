@@ -1,7 +1,10 @@
 """Where work runs: in this process, in local processes, or on a user's executor or Dask cluster."""
 
+import os
 import signal
 import sys
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
@@ -54,7 +57,9 @@ def local_processes(count: int) -> Iterator[Executor]:
     """Processes that neither fork this one nor import its main script. They stay a while, for the next call."""
     from loky import get_reusable_executor
 
-    pool = get_reusable_executor(count, timeout=_IDLE_SECONDS, initializer=_ignore_ctrl_c, env=_ONE_THREAD)
+    pool = get_reusable_executor(
+        count, timeout=_IDLE_SECONDS, initializer=_serve, initargs=(os.getpid(),), env=_ONE_THREAD
+    )
     try:
         yield pool
     except BaseException:
@@ -62,14 +67,30 @@ def local_processes(count: int) -> Iterator[Executor]:
         raise
 
 
-def _ignore_ctrl_c() -> None:
+def _serve(parent: int) -> None:
+    """Ctrl-C is the parent's to handle. If the parent is killed, a worker would wait for it for ever."""
+
+    def follow() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":  # elsewhere a launcher may stand between the two
+        threading.Thread(target=follow, daemon=True).start()
 
 
 def in_order(
-    executor: Executor | None, ahead: int, function: Callable[..., Result], calls: Iterable[tuple[Any, ...]]
+    executor: Executor | None,
+    ahead: int,
+    function: Callable[..., Result],
+    calls: Iterable[tuple[Any, ...]],
+    cancel: bool = True,
 ) -> Iterator[Result]:
-    """As `Executor.map`, but with at most `ahead` calls under way, so that memory does not grow with them."""
+    """As `Executor.map`, but with at most `ahead` calls under way, so that memory does not grow with them.
+
+    `cancel` is False for local processes: they are killed instead, and loky fails on futures already cancelled.
+    """
     if executor is None:
         yield from (function(*arguments) for arguments in calls)
         return
@@ -82,5 +103,5 @@ def in_order(
         while waiting:
             yield waiting.popleft().result()
     finally:
-        for future in waiting:
+        for future in waiting if cancel else ():
             future.cancel()

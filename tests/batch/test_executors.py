@@ -17,7 +17,7 @@ from biosym._cli import app
 from biosym._executors import in_order
 
 UNGUARDED_SCRIPT = """
-import multiprocessing, os, sys
+import multiprocessing, os, signal, sys
 import biosym
 from biosym._batch import job
 
@@ -25,16 +25,18 @@ multiprocessing.set_start_method("spawn")
 print("the script runs")
 job._START_SECONDS, job._FIT_SECONDS = 0, 1
 biosym.discover_each(sys.argv[1], "compound", "response", "dose", "hill", workers=2, out=sys.argv[2])
-print(len(multiprocessing.active_children()))
+print(len(multiprocessing.active_children()), flush=True)
+os.kill(os.getpid(), signal.SIGKILL)
 """
 
 
-def test_local_processes_need_no_main_guard(screen, hill, tmp_path):
+def test_local_processes_need_no_main_guard_and_end_with_a_killed_parent(screen, hill, tmp_path):
     screen(8).to_csv(data := tmp_path / "data.csv", index=False)
     (tmp_path / "script.py").write_text(UNGUARDED_SCRIPT)
     command = [sys.executable, tmp_path / "script.py", data, tmp_path / "two.csv"]
+    # The workers hold the pipes too, so this returns only once they have gone.
     assert (
-        subprocess.run(command, capture_output=True, text=True, check=True).stdout == "the script runs\n2\n"
+        subprocess.run(command, capture_output=True, text=True, timeout=200).stdout == "the script runs\n2\n"
     )
     biosym.discover_each(data, **hill, out=tmp_path / "one.csv")
     assert (tmp_path / "two.csv").read_bytes() == (tmp_path / "one.csv").read_bytes()

@@ -106,7 +106,7 @@ class Job:
         progress: bool | Callable[[float], None] | None = None,
     ) -> Generator[Row, None, None]:
         """Each is saved before it is yielded. Those that `out` already holds are not fitted again."""
-        executor, ahead = as_executor(executor), _AHEAD_ON_EXECUTOR
+        mapper = partial(in_order, as_executor(executor), _AHEAD_ON_EXECUTOR)
         cores = worker_count(workers, useful=_MOST_PROCESSES)
         with ExitStack() as stack:
             journal = None if out is None else stack.enter_context(Journal(out, self._identity(), overwrite))
@@ -116,8 +116,8 @@ class Job:
                 seconds += _SEARCH_SECONDS * self.settings.effort * min(len(self.curves), SEARCHED)
             if executor is None and cores > 1 and seconds > _START_SECONDS:
                 cores = min(cores, math.ceil(seconds))
-                executor, ahead = stack.enter_context(local_processes(cores)), _AHEAD_FOR_EACH * cores
-            mapper = partial(in_order, executor, ahead)
+                pool = stack.enter_context(local_processes(cores))
+                mapper = partial(in_order, pool, _AHEAD_FOR_EACH * cores, cancel=False)
             report = stack.enter_context(reporting(progress, "curves")) or (lambda share, count: None)
             report(done / len(self.curves), done)
             channels = range(len(self.curves.channel_names))
