@@ -65,7 +65,7 @@ def ode(
         "inputs": drivers or None,
     }
     common |= {"noise": noise, "robust": robust, "seed": seed, "effort": effort}
-    given = {
+    given: dict[str, Any] = {
         "initial": sharing.assignments(initial, float, "--initial S=762"),
         "fixed": sharing.assignments(fixed, float, "--fixed n=1"),
         "start": sharing.assignments(start, float, "--start k=0.5"),

@@ -196,7 +196,8 @@ class Search:
             winners.append([(equation, trial) for trial in ranked[: 2 if len(forms) == 2 else 1]])
         self._combine(parent, [each for each in winners if each])
         for trial in dict.fromkeys([parent, self.hall.best]):
-            self._enter(list(filter(self._is_new, _unshared(trial.loose))), trial.loose_solution.paths)
+            children = [each for each in _unshared(trial.loose) if self._is_new(each)]
+            self._enter(children, trial.loose_solution.paths)
 
     def _combine(self, parent: Trial, winners: list[list[tuple[int, Trial]]]) -> None:
         """Takes the winning change to several equations at once."""
