@@ -46,9 +46,9 @@ def _cautions(model: Model, table: pd.DataFrame) -> list[str]:
             )
     if model.groups and data.group not in table:
         notes.append(f"There is no column {data.group!r}, so every row has the typical group's parameters.")
-    elif model.groups and (count := group_numbers(table[data.group], data.labels).count(-1)):
+    elif model.groups and (new := group_numbers(table[data.group], data.labels).count(-1)):
         notes.append(
-            f"{data.group!r} is a new group on {count:,} of the rows; they have the typical parameters."
+            f"{data.group!r} is a new group on {new:,} of the rows; they have the typical parameters."
         )
     return notes
 

@@ -73,7 +73,7 @@ def no_worse(
     if resume is None or resume._options != options:
         return ranking
     before, now, best = resume._ranking.likelihood, ranking.likelihood, ranking.fits[0].score
-    same = all(np.array_equal(getattr(before.data, name), getattr(now.data, name)) for name in _ROWS)  # type: ignore[arg-type]
+    same = all(np.array_equal(getattr(before.data, name), getattr(now.data, name)) for name in _ROWS)
     if (
         not same
         or before.noise.outliers != now.noise.outliers

@@ -38,6 +38,8 @@ def cases(made):
     table = made.grouped_table(('a"b\\', "µ'\n)", "=1"))
     found.append((biosym.fit("michaelis_menten", table, "v", x="S", group="enzyme"), table[::15].copy()))
     found[-1][1].iloc[0, 2] = "new"
+    model = biosym.fit("michaelis_menten", made.grouped_table((0.5, 1.0, 2.0)), "v", x="S", group="enzyme")
+    found += [(model, pd.DataFrame({"S": 20.0, "enzyme": labels})) for labels in ([1, 2, 3], [0.5, 1.0])]
     X = np.array([[0.3, 0.7], [0.9, -0.4], [-0.6, 0.2], [-0.2, -0.5], [1e-9, 2.0], [1.5, 1.5]])
     base, table = biosym.fit("a*x0 + x1", X, X.sum(axis=1)), pd.DataFrame(X, columns=["x0", "x1"])
     for name, operator in TABLE.items():

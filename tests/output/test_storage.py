@@ -83,6 +83,22 @@ def test_no_measurement_is_saved_without_data(made, tmp_path):
             assert sum(found) >= len(found) - 1 if data else not any(found)
 
 
+def test_the_order_of_keys_does_not_matter(made, tmp_path):
+    whole = json.loads((made.FIXTURES / "system-1.json").read_text())
+    (tmp_path / "sorted.json").write_text(json.dumps(whole, sort_keys=True, indent=2), encoding="utf-8-sig")
+    assert repr(biosym.load(tmp_path / "sorted.json")) == repr(biosym.load(made.FIXTURES / "system-1.json"))
+
+
+@pytest.mark.parametrize("form", [lambda dates: dates, lambda dates: dates.strftime("%Y-%m-%d")])
+def test_new_dates_count_from_the_fitted_ones(made, tmp_path, form):
+    dates = form(pd.date_range("2024-01-01", periods=20))
+    table = pd.DataFrame({"date": dates, "y": 2.0 * np.arange(20) + made.noise(20, 0.01)})
+    model, later = reloaded(biosym.fit("line", table[:12], "y", x="date"), tmp_path), table[-2:]
+    later.to_csv(tmp_path / "later.csv", index=False)
+    for X in (later, later["date"], biosym.read_table(tmp_path / "later.csv"), [18, 19]):
+        assert model.predict(X) == pytest.approx([36, 38], abs=0.05)
+
+
 def test_large_arrays_are_exact(made, tmp_path):
     x = np.linspace(1, 9, 12_000)
     model = biosym.fit("a*x", x, 2 * x + made.noise(len(x), 1))

@@ -29,13 +29,15 @@ class _Script:
         self.formula = self.dialect.write(model._fit.form.expr, names)
         self.typical = [self.dialect.number(value) for value in model._values.values()]
         self.groups = {
-            str(label): ", ".join(map(self.dialect.number, each._values.values()))
+            label: ", ".join(map(self.dialect.number, each._values.values()))
             for label, each in (model.groups if self.parameters else {}).items()
         }
         self.comment = [
             f"# {data.response!a}{f' by the law {model.name!a}' * bool(model.name)}, from biosym."
         ]
         self.comment += [f"# {names[symbol]} is the column {column!a}." for symbol, column in inputs.items()]
+        for column, (origin, unit) in data.origins.items():
+            self.comment.append(f"# Give {column!a} as the time in {unit!a} since {origin!a}.")
         if self.groups:
             self.comment.append(
                 f"# group is the column {data.group!a}. Any other label gets the typical values."
@@ -49,9 +51,17 @@ def to_python(model: Model) -> str:
     body = [f"{name} = np.asarray({name}, dtype=float)" for name in script.inputs]
     if script.groups:
         head += [f"# {parameters}", f"TYPICAL = [{', '.join(script.typical)}]", "GROUPS = {"]
-        head += [*(f"    {label!a}: [{row}]," for label, row in script.groups.items()), "}", ""]
+        head += [
+            *(
+                f"    {label if _is_number(label) else str(label)!a}: [{row}],"
+                for label, row in script.groups.items()
+            ),
+            "}",
+            "",
+        ]
         body += [
-            "parameters = [GROUPS.get(str(label), TYPICAL) for label in np.array(group, dtype=object, ndmin=1)]",
+            "group = np.array(group, dtype=object, ndmin=1)",
+            "parameters = [GROUPS.get(label) or GROUPS.get(str(label), TYPICAL) for label in group]",
             f"[{parameters}] = np.array(parameters, dtype=float).T",
         ]
     else:
@@ -73,16 +83,22 @@ def to_r(model: Model) -> str:
     # Whole numbers would be multiplied as 32-bit integers.
     body = [f"{name} <- as.numeric({name})" for name in script.inputs]
     if script.groups:
-        labels, rows = (
-            ", ".join(map(_r_string, script.groups)),
-            [*script.groups.values(), ", ".join(script.typical)],
-        )
+        rows, key = [*script.groups.values(), ", ".join(script.typical)], "as.character(group)"
+        if all(map(_is_number, script.groups)):
+            labels, key = (
+                ", ".join(map(script.dialect.number, script.groups)),
+                f"suppressWarnings(as.numeric({key}))",
+            )
+        else:
+            labels = ", ".join(
+                _r_string(str(k).upper() if isinstance(k, bool) else str(k)) for k in script.groups
+            )
         body += [
             "parameters <- rbind(",
             *(f"  c({row})," for row in rows[:-1]),
             f"  c({rows[-1]})  # typical",
         ]
-        body.append(f")[match(as.character(group), c({labels}), nomatch = {len(rows)}), , drop = FALSE]")
+        body.append(f")[match({key}, c({labels}), nomatch = {len(rows)}), , drop = FALSE]")
         body += [f"{name} <- parameters[, {place}]" for place, name in enumerate(script.parameters, 1)]
     else:
         body += [f"{name} <- {value}" for name, value in zip(script.parameters, script.typical, strict=True)]
@@ -92,6 +108,11 @@ def to_r(model: Model) -> str:
     ]
     signature = f"predict_law <- function({inputs}{', group = NA' * bool(script.groups)}) {{"
     return "\n".join([*script.comment, signature, *(f"  {line}" for line in body), "}", ""])
+
+
+def _is_number(label: object) -> bool:
+    """Such a label is matched by value, since 1 and 1.0 differ as text."""
+    return type(label) in (int, float) and abs(label) < 1e15  # type: ignore[arg-type]
 
 
 def _r_string(text: str) -> str:

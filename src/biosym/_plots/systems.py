@@ -28,7 +28,8 @@ class Trajectories:
         courses, withheld = system._courses, system._study.withheld
         self._runs = range(min(len(courses.runs), _MOST_RUNS))
         self._drawn = scene.thinned(len(courses.times), most_points // len(system)) & (not withheld)
-        self._times = [np.linspace(*courses.times[courses.slices[run]][[0, -1]], steps) for run in self._runs]
+        spans = (courses.times[rows] for rows in courses.slices[:_MOST_RUNS])
+        self._times = [np.linspace(times[0], times[-1], steps) for times in spans]
         self._paths = [self._simulated(run) for run in self._runs]
         self._colours = scene.colours(len(self._runs))
 
@@ -82,7 +83,7 @@ class Trajectories:
                 points.append(
                     Points(courses.times[chosen], courses.readings[chosen, state], colour, marker, size)
                 )
-        heights = np.concatenate([each.y for each in (*lines, *points)])
+        heights = np.concatenate([each.y for each in lines] + [each.y for each in points])
         label = courses.columns[states[0]] if len(states) == 1 else "State"
         panel = Panel(
             Axis.around(courses.time, np.concatenate(self._times)),

@@ -93,7 +93,7 @@ def _law(model: Model, intervals: bool) -> Markup:
         parts.glossary(symbols),
         parts.quantities("Parameter", model.parameters, intervals),
         parts.quantities("Derived", derived, intervals),
-        tag("p.remark", " ".join(filter(None, [*remarks, f"RMSE {parts.number(model.rmse)}."]))),  # type: ignore[arg-type]
+        tag("p.remark", (f"{each} " for each in remarks if each), f"RMSE {parts.number(model.rmse)}."),
         tag("code", f"{response_symbol(model)} = {model.expression}"),
     )
 

@@ -61,8 +61,8 @@ def quantities(title: str, named: Mapping[str, Parameter], intervals: bool = Tru
         value, interval = estimate(each) if intervals else (number(each.value), "")
         cells = [tag("td.figure", tag("b", value)), intervals and tag("td.figure", interval)]
         cells.append(any(units.values()) and tag("td", units[key]))
-        remarks = [each.meaning and tag("small", each.meaning)]
-        remarks.append(each.extrapolated and tag("small.caution", "outside the tested range"))
+        caution = each.extrapolated and tag("small.caution", "outside the tested range")
+        remarks = [each.meaning and tag("small", each.meaning), caution]
         rows.append(tag("tr", tag("td", name(key), remarks), cells))
     heads = [title, "Value", *["95% interval"] * intervals, *["Unit"] * any(units.values())]
     return markup.table(heads, rows) if rows else Markup()

@@ -18,7 +18,7 @@ _SHAPES = {"x": "m-4-4l8 8m0-8l-8 8", "v": "m-4.5-3h9l-4.5 7.5z", "^": "m-4.5 3h
 def figure(panels: Sequence[Panel], heights: Sequence[int], width: int = 600, caption: str = "") -> Markup:
     """Panels one above another, on the x axis of the last, with the first one's legend."""
     ticks = [
-        panel.y.ticks(max(4, min(height // 30, 8))) for panel, height in zip(panels, heights, strict=False)
+        panel.y.ticks(max(5, min(height // 30, 8))) for panel, height in zip(panels, heights, strict=False)
     ]
     left = int(34 + _LETTER * max((len(text) for each in ticks for _, text in each), default=1))
     parts, top = [], _TOP

@@ -36,7 +36,8 @@ class Damaged(Exception):
 
 def fields_of(record: Any) -> dict[str, Any]:
     """A dataclass's or named tuple's fields, or the arguments that a class's `__reduce__` gives."""
-    names = _annotations(type(record))
+    kind: type = type(record)
+    names = _annotations(kind)
     if isinstance(record, Verdict):
         return {"kind": record.kind, "sentence": record.sentence}
     if dataclasses.is_dataclass(record) or isinstance(record, tuple):
@@ -83,8 +84,8 @@ def encode(value: Any, hint: Any) -> Any:
     if kind is np.ndarray:
         return _array(value)
     if kind in (dict, Mapping):
-        pairs = [[encode(key, args[0]), encode(each, args[1])] for key, each in value.items()]
-        return dict(pairs) if args[0] is str else pairs
+        # As pairs, since order matters and tools reorder an object's keys.
+        return [[encode(key, args[0]), encode(each, args[1])] for key, each in value.items()]
     if kind in (tuple, list, Sequence, frozenset):
         items = sorted(value) if kind is frozenset else value
         return [encode(*each) for each in zip(items, _item_types(kind, args, len(items)), strict=True)]
@@ -144,10 +145,6 @@ class Reader:
             return self.formulas[-1]
         if kind is np.ndarray:
             return _read_array(_expect(item, "an array", dict))
-        if kind in (dict, Mapping) and args[0] is str:
-            return {
-                key: self._field(key, each, args[1]) for key, each in _expect(item, "a table", dict).items()
-            }
         if kind in (dict, Mapping):
             return dict(self.read(item, list[tuple[args]]))  # type: ignore[valid-type]
         if kind in (tuple, list, Sequence, frozenset):
