@@ -80,7 +80,11 @@ def fit_data(wanted: Hypothesis, data: Data, options: Options) -> Model:
     if choice and choice[0] is not plain:
         # Other weights may favour another valley, or another variant.
         again = wanted.fits(choice[0])
-        if again and (again[0].form is not choice[1].form or again[0].loss < 0.999 * choice[1].loss):
+        # A variant that won only in logarithms has yet to be tried under the other kinds of noise.
+        if again and (
+            any(again[0].form is not tried.form for tried in (choice[1], fits[0]))
+            or again[0].loss < 0.999 * choice[1].loss
+        ):
             choice = choose_noise(plain, again[:1], options, choice[0])
     if not choice:
         raise _undefined(wanted, data, bool(fits))

@@ -146,3 +146,12 @@ def test_the_commands(tmp_path):
     assert found["best"]["name"] == "Michaelis-Menten" and found["compared"][0]["rank"] > 1
     assert "Km > 0" in CliRunner().invoke(app, ["laws", "michaelis_menten"]).stdout
     assert biosym.laws.get("hill").formula in CliRunner().invoke(app, ["laws", "all"]).stdout
+
+
+def test_an_outlier_that_hides_the_baseline_does_not_make_the_noise_proportional():
+    dose = np.repeat([0, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100], 3)
+    response = 10 + 90 / (1 + (dose / 0.5) ** 1.5) + np.random.default_rng(0).normal(0, 3, 30)
+    response[7] = 41
+    model = biosym.fit("hill", dose, response)
+    assert (model.noise, model.outliers) == ("constant", [7])
+    assert model.parameters["IC50"].value == pytest.approx(0.4467, rel=0.01)
