@@ -14,5 +14,5 @@ def unknown_name(kind: str, name: object, known: Iterable[object]) -> InputError
     by_lower_case = {each.lower(): each for each in names}
     nearest = get_close_matches(str(name).lower(), by_lower_case, n=1, cutoff=0.5)
     hint = f" Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else ""
-    listed = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
+    listed = ", ".join(names[:40]) + (f" and {len(names) - 40:,} more" if len(names) > 40 else "")
     return InputError(f"There is no {kind} {name!r}.{hint} Choose from: {listed}.")

@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -55,7 +56,9 @@ def run(table, folder, *options):
 
 
 def test_the_command_suggests_points_only_when_ambiguous(tied, base, tmp_path):
-    assert run(tied, tmp_path).split("Measure next:")[1].count("separates") == 4
+    lines = run(tied, tmp_path).split("Measure next:\n")[1].splitlines()
+    assert len(set(lines)) == len(lines) and all("separates" in line for line in lines)
+    assert sum(int((re.findall(r"(\d) times", line) or [1])[0]) for line in lines) == 4
     assert "Measure next" not in run(base, tmp_path)
     found = json.loads(run(base, tmp_path, "--suggest", "2", "--suggest-range", "S=5:50", "--json"))
     assert [5 <= each["S"] <= 50 for each in found["suggestions"]] == [True, True]

@@ -82,7 +82,11 @@ def laws(law: Annotated[str, typer.Argument(help="A law's key, or all.")]) -> No
         repr(found),
         *(f"  {name}{' > 0' * bool(role.sign)}: {role.meaning}" for name, role in found.parameters.items()),
     ]
-    lines += [f"  {name} = {each.formula}: {each.definition}" for name, each in found.derived.items()]
+    lines += [
+        f"  {name} = {each.formula}: {each.definition}"
+        for name, each in found.derived.items()
+        if name not in found.parameters
+    ]
     sharing.show("\n".join(lines))
 
 

@@ -1,6 +1,7 @@
 """The options for what the user already knows, and for the next experiment."""
 
 import re
+from collections import Counter
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -73,8 +74,10 @@ def next_points(front: "Front", count: int | None, within: dict[str, Any]) -> li
 
 def as_lines(points: list[dict[str, Any]]) -> list[str]:
     lines = ["", "Measure next:"] * bool(points)
-    for *settings, (_, expected), (_, separates) in (point.items() for point in points):
+    repeats = Counter(tuple(point.items()) for point in points)
+    for (*settings, (_, expected), (_, separates)), count in repeats.items():
         where = ", ".join(f"{name} = {value:g}" for name, value in settings)
         aim = f"separates {separates}" if separates else "tightens the parameters"
-        lines.append(f"  {where} (expect {expected:.3g}): {aim}")
+        times = f", {count} times" * (count > 1)
+        lines.append(f"  {where}{times} (expect {float(f'{expected:.3g}'):g}): {aim}")
     return lines
