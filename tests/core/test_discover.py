@@ -142,6 +142,12 @@ def test_noise_free_data_give_exact_constants():
     assert discover(X, 2.5 * X[:, 0] / (0.7 + X[:, 1]), **PLAIN).best.expression == "2.5*x0/(0.7 + x1)"
 
 
+@pytest.mark.parametrize("law", ["x0**5 + x0**3 - x0", "log(1 + x0) + cos(x0**2)", "sin(x0)*exp(-x0**2) + 2"])
+def test_a_short_exact_formula_beats_long_approximations(law):
+    x = np.random.default_rng(0).uniform(0, 1.5, 20)
+    assert symbolic.equivalent(discover(x, evaluate(parse(law), {"x0": x}), **PLAIN).best.expression, law)
+
+
 def test_round_constants_are_stated_exactly_when_many_rows_show_them():
     rng = np.random.default_rng(0)
     X = rng.uniform(0, 3, (400, 2))

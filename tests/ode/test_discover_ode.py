@@ -191,6 +191,12 @@ def test_only_the_given_operators_are_used():
     }
 
 
+def test_simulate_starts_from_a_tiny_value_at_a_late_time(logistic):
+    late, early = (logistic[2].simulate(1e-24, np.linspace(first, first + 20, 5)) for first in (1900, 0))
+    np.testing.assert_allclose(late, early, rtol=1e-6)
+    assert late[-1, 0] > 1e-23
+
+
 def test_simulate_gives_nan_after_a_blow_up(logistic):
     paths = logistic[2].simulate(-5.0, [2, 0, 0.1, 30])
     assert paths[1, 0] == -5 and paths[2, 0] < -5

@@ -49,7 +49,12 @@ def simulate(
 
     varying = any(callable(each) or np.ndim(each) for each in (inputs or {}).values())
     longest = float(np.median(np.diff(distinct))) if varying and len(distinct) > 1 else math.inf
-    return _solve(slopes, start, distinct, longest, courses.scales)[places]
+    # Counted from 0, a first step can be as small as a tiny state needs without being lost to rounding.
+    began = distinct[0]
+    paths = _solve(
+        lambda time, states: slopes(began + time, states), start, distinct - began, longest, courses.scales
+    )
+    return paths[places]
 
 
 def _solve(

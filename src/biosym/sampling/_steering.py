@@ -51,7 +51,7 @@ def _nestings(prior: Prior, allowed: Sequence[str]) -> dict[str, float]:
         for parent, tables in prior.conditionals.items()
         if parent in allowed and TABLE[parent].arity == 1
         for child in allowed
-        if tables[arity := TABLE[child].arity] is not prior.overall[arity]
+        if (arity := TABLE[child].arity) <= 2 and tables[arity] is not prior.overall[arity]
     }
 
 

@@ -13,6 +13,7 @@ from biosym._search.interface import Breach
 from biosym._search.shapes import growing, shrinking
 from biosym._search.shapes.clues import Clues
 from biosym._search.shapes.encoding import Encoder
+from biosym._search.shapes.exact import exact_guesses
 from biosym._search.shapes.growing import FAR, NEAR, SHRINK, WIDE
 from biosym._search.shapes.leaders import LEVEL_WIDTH, Entry, Leaders
 from biosym._search.shapes.library import Library
@@ -37,6 +38,8 @@ _SCHEDULE = [(NEAR, True), (WIDE, False), (NEAR, False), (WIDE, True), (NEAR, Fa
 _FAR_SLICE = 250  # children a round, and twice that with several inputs
 _QUIET_ROUNDS = 12  # enough for a chain of simplifications to show any gain
 _RELAXED_INPUTS = 10
+_NEARLY_EXACT = 1e-5  # share of the variance left unexplained
+_GUESSES_UP_TO = 500  # rows
 _SUMS_UP_TO = 2000  # rows
 
 
@@ -59,6 +62,7 @@ class ShapeSearch:
         self._far: deque[tuple[Batch, np.ndarray, float]] = deque()
         self._far_turns = count()
         self._watch, self._breach = watch, breach
+        self._guessed = False
         self._round = self._round_at_best = 0
         self.screen = Screen(objective, self._random)
         self.leaders = Leaders(objective.size)
@@ -83,6 +87,8 @@ class ShapeSearch:
             children = self._grow(*_SCHEDULE[self._round % len(_SCHEDULE)], workers) if grow else 0
             children += self._grow_far(workers) if grow else 0
             self._round += 1
+            if grow and not self._guessed and self.leaders.best.loss < _NEARLY_EXACT * self._objective.spread:
+                self._guess(workers)
             # Simplifying comes in chains of small batches, so it is done here and now, while the workers fit.
             for turn in range(1 + min(children // 1200, 3)):
                 children += self._shrink(
@@ -176,6 +182,15 @@ class ShapeSearch:
         batch, children, loss = self._far.popleft()
         self.screen.later(self.screen.start(batch, children, _DISTANT, workers, loss), self._keep)
         return 1 + len(children)
+
+    def _guess(self, workers: Workers) -> None:
+        self._guessed, used = True, sorted(columns(self.leaders.best.shape))
+        if used and self._objective.groups is None and len(self._objective.y) <= _GUESSES_UP_TO:
+            batch = Batch(
+                self._encoder,
+                map(normalise, exact_guesses(self._objective, self._encoder, self._library, used)),
+            )
+            self._keep(self.screen.start(batch, np.flatnonzero(batch.costs < math.inf), _CAREFUL, workers)())
 
     def _relax(self, shape: Shape, inputs: list[int], workers: Workers) -> None:
         def round_the_best(results: Results) -> None:
