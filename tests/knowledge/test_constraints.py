@@ -105,3 +105,9 @@ def test_a_law_may_vanish_with_either_of_two_substrates():
         {"A": A, "B": B, "v": v}, constraints=dict.fromkeys("AB", ["zero_at_zero", "increasing"])
     )
     assert front.best.law == "ping_pong"
+
+
+def test_zero_at_zero_is_not_reached_through_a_pole(base):
+    falling = base.assign(v=5 * base.S**-0.7 * np.random.default_rng(2).lognormal(0, 0.1, 30))
+    front = discover(falling, constraints={"S": "zero_at_zero"}, noise="proportional")
+    assert all(model.predict(np.linspace(0, 1, 10_000)).min() >= 0 for model in front.rivals)

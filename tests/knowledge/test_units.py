@@ -7,6 +7,8 @@ import pytest
 
 import biosym
 from biosym import InputError
+from biosym._expressions import parse, to_text
+from biosym._knowledge.products import tidied
 from biosym._units.reading import powers_of, written
 
 
@@ -166,3 +168,16 @@ def test_the_rates_of_a_differential_equation_take_units_from_the_headers():
 def test_a_row_of_units_in_a_file_counts_as_headers_do(base, tmp_path):
     (tmp_path / "rates.csv").write_text("S,v\nmM,umol/min\n" + base.to_csv(index=False, header=False))
     assert units_of(biosym.fit("michaelis_menten", tmp_path / "rates.csv", "v"))["Km"] == "mM"
+
+
+@pytest.mark.parametrize(
+    ("found", "plain"),
+    [
+        ("a*sqrt(x)*sqrt(y)/sqrt(z)", "a*sqrt(x*y/z)"),
+        ("y*(1 + x/y + 2*cos(z)/sqrt(y/x))", "y + x + 2*cos(z)*sqrt(x*y)"),
+        ("x*sqrt(z)/sqrt(y**2/z)", "x*z/y"),
+        ("sqrt(s**2)*(x/y)**2*y", "x**2*sqrt(s**2)/y"),
+    ],
+)
+def test_groups_are_multiplied_out(found, plain):
+    assert to_text(tidied(parse(found), ["x", "y", "z", "s"], ["x", "y", "z"])) == plain

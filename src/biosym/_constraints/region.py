@@ -1,6 +1,7 @@
 """Where the constraints must hold, and a grid over that region on which most breaches show."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -103,6 +104,22 @@ class Region:
                 else:
                     sizes = -values.min(axis=1) if rule.kind == POSITIVE else 0 * values.sum(axis=1)
             yield rule, np.where(sizes <= TOLERANCE, 0.0, np.where(np.isnan(sizes), np.inf, sizes))
+
+
+def down_to_zero(knowledge: Knowledge, data: Data) -> Iterator[Region]:
+    """The region drawn out to 0 in each input at which the law vanishes, lest a pole on the way does the work.
+
+    They go one at a time, since a law of two substrates is 0/0 where both are absent.
+    """
+    for name, kinds in knowledge.constraints.items():
+        if "zero_at_zero" in kinds:
+            ends = (0.0, *knowledge.domain.get(name, ()))
+            own = {
+                each: tuple(k for k in its if k != "zero_at_zero")
+                for each, its in knowledge.constraints.items()
+            }
+            domain = {**knowledge.domain, name: (min(ends), max(ends))}
+            yield Region(replace(knowledge, constraints=own, domain=domain), data)
 
 
 def _fall(lines: np.ndarray) -> np.ndarray:

@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
-from operator import mul
 
 import numpy as np
 
 from biosym._errors import InputError
-from biosym._expressions import Expr, call, evaluate, number, symbol
+from biosym._expressions import Expr, evaluate, symbol
 from biosym._fitting.objective import Objective
 from biosym._knowledge.composing import best_first, fitted, lettered
+from biosym._knowledge.products import factors, product, tidied
 from biosym._records import Data
 from biosym._search.interface import Candidate, Strategy, Task
 from biosym._units import groups
@@ -31,14 +30,16 @@ class Dimensionless:
         found, self._data = groups.dimensions(data), data
         sizes, bindings = found.sizes[:-1], data.bindings()
 
+        self._positive = [name for name, x in bindings.items() if x.min() >= 0]
+
+        def written(exponents: np.ndarray, factor: float) -> Expr:
+            return product(dict(zip(map(symbol, data.inputs), exponents.tolist(), strict=True)), factor)
+
         def usable(exprs: Sequence[Expr]) -> list[Expr]:
             return [each for each in exprs if np.isfinite(evaluate(each, bindings)).all()]
 
         carriers = usable(
-            [
-                groups.product(data, p, np.prod(sizes**p) / found.sizes[-1])
-                for p in groups.carriers(data, found)
-            ]
+            [written(p, np.prod(sizes**p) / found.sizes[-1]) for p in groups.carriers(data, found)]
         )
         if not carriers:
             raise InputError(
@@ -53,12 +54,12 @@ class Dimensionless:
             spare = len(chosen) + 1 - rank
             is_new = not chosen or rank > np.linalg.matrix_rank(np.array(chosen))
             if is_new or spare <= _SPARE_GROUPS:
-                either = usable([groups.product(data, q, np.prod(sizes**q)) for q in (p, -p)])[:1]
+                either = usable([written(q, np.prod(sizes**q)) for q in (p, -p)])[:1]
                 self._groups += either
                 chosen += [p] * len(either)
         # Where units differ by a factor, as mM and µM do, the plain search would fold it into its constants.
         coherent = all(np.isclose(np.prod(sizes**p), 1) for p in chosen) and not any(
-            node.is_number and node.value != 1 for node in _factors(self._carrier)
+            node.is_number and node.value != 1 for node in factors(self._carrier)
         )
         has_choices = len(self._groups) > 1 and any(each.args for each in self._groups)
         self._inner, self._plain = make(), make() if coherent and has_choices else None
@@ -116,37 +117,5 @@ class Dimensionless:
         swaps: dict[str, Expr] = {f"group{place}": each for place, each in enumerate(self._groups)}
         swaps |= {name: symbol(f" {name}") for name in candidate.values}
         values = {f" {name}": value for name, value in candidate.values.items()}
-        expr = _tidied(candidate.expr.substitute(swaps) * self._carrier, task.inputs)
+        expr = tidied(candidate.expr.substitute(swaps) * self._carrier, task.inputs, self._positive)
         return fitted(*lettered(expr, values, task.inputs), candidate.structure, task)
-
-
-def _factors(expr: Expr) -> dict[Expr, float]:
-    """The power of each factor of a product, in reading order."""
-    if expr.op in ("*", "/"):
-        powers = _factors(expr.args[0])
-        for factor, power in _factors(expr.args[1]).items():
-            powers[factor] = powers.get(factor, 0.0) + (power if expr.op == "*" else -power)
-        return powers
-    times = 0.5 if expr.op == "sqrt" else expr.args[1].value if expr.op == "**" else 0.0
-    if times % 1 == 0 and times or times and expr.args[0].is_symbol:
-        return {factor: power * times for factor, power in _factors(expr.args[0]).items()}
-    return {expr: 1.0}
-
-
-def _tidied(expr: Expr, inputs: Sequence[str]) -> Expr:
-    """Each product as one fraction, constants first, in which no input stands twice."""
-    if expr.op not in ("*", "/", "**"):
-        return Expr(expr.op, tuple(_tidied(arg, inputs) for arg in expr.args)) if expr.args else expr
-    sides: tuple[list[Expr], list[Expr]] = [], []
-    for factor, power in sorted(
-        _factors(expr).items(),
-        key=lambda each: (bool(each[0].args), each[0].name in inputs, each[0].is_symbol),
-    ):
-        if power and factor != number(1):
-            base = (
-                Expr(factor.op, tuple(_tidied(arg, inputs) for arg in factor.args)) if factor.args else factor
-            )
-            size = abs(power)
-            sides[power < 0].append(base if size == 1 else call("sqrt", base) if size == 0.5 else base**size)
-    above = reduce(mul, sides[0]) if sides[0] else number(1)
-    return above / reduce(mul, sides[1]) if sides[1] else above

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from biosym._constraints.proof import unproved
-from biosym._constraints.region import FINITE, POSITIVE, Region, Rule
+from biosym._constraints.region import FINITE, POSITIVE, Region, Rule, down_to_zero
 from biosym._errors import InputError
 from biosym._expressions import number, to_text
 from biosym._finishing import Finisher
@@ -53,6 +53,7 @@ class _InformedFinisher(Finisher):
         )
         self.region = Region(knowledge, data) if knowledge.constrains else None
         self.breach = self.region.breach if self.region else None
+        self._down_to_zero = list(down_to_zero(knowledge, data))
         self._unconstrained = self._sound
         self._fault = cache(self._first_fault)
         self._witnesses: list[Fit] = []
@@ -65,8 +66,9 @@ class _InformedFinisher(Finisher):
         if len(rows) > 1:
             rows.append([typical_value(fit, name) for name in fit.form.names])
         for row in rows:
-            if rule := unproved(fit.form.expr, dict(zip(fit.form.names, row, strict=True)), self.region):
-                return rule
+            for region in (self.region, *self._down_to_zero):
+                if rule := unproved(fit.form.expr, dict(zip(fit.form.names, row, strict=True)), region):
+                    return rule
         return None
 
     def _honours(self, fit: Fit) -> bool:

@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from functools import reduce
 from itertools import combinations, islice
-from operator import mul
 from typing import NamedTuple
 
 import numpy as np
 
 from biosym._errors import InputError
-from biosym._expressions import Expr, call, number, symbol
+from biosym._expressions import Expr, number
 from biosym._records import Data
 from biosym._units.parameters import Balance
 from biosym._units.reading import Powers, meaning, unit_of, written
@@ -104,15 +102,3 @@ def pure_numbers(found: Dimensions) -> list[np.ndarray]:
             whole = next((each.round() for each in multiples if np.allclose(each, each.round())), exponents)
             groups.append(-whole if whole.sum() < 0 else whole)
     return sorted(groups, key=_awkwardness)
-
-
-def product(data: Data, exponents: np.ndarray, factor: float) -> Expr:
-    """`factor` converts between units of one dimension, as between mM and µM."""
-
-    def side(sign: int) -> list[Expr]:
-        chosen = [(symbol(name), sign * p) for name, p in zip(data.inputs, exponents.tolist(), strict=True)]
-        return [x if p == 1 else call("sqrt", x) if p == 0.5 else x**p for x, p in chosen if p > 0]
-
-    above = [number(float(f"{factor:.12g}"))] * (not math.isclose(factor, 1)) + side(1)
-    top = reduce(mul, above) if above else number(1)
-    return top / reduce(mul, side(-1)) if side(-1) else top
