@@ -136,3 +136,11 @@ def test_one_negative_reading_outside_the_sample_rules_out_log_normal_noise():
     front = discover(x, y, effort=0.05, workers=1)
     assert "combined" in str(front)
     assert front.best.predict([2.0])[0] == pytest.approx(50 / np.e, rel=0.01)
+
+
+def test_a_law_that_misses_a_dense_curve_smoothly_still_passes_through_it():
+    t = np.linspace(0, 24, 97)
+    y = 0.7 / (1 + np.exp(5 - t)) + 0.015 * t + np.random.default_rng(0).normal(0, 0.001, len(t))
+    default, plain = fit("gompertz", t, y), fit("gompertz", t, y, robust=False, noise="constant")
+    assert default.correlation > 0.5
+    assert default.rmse < 1.31 * plain.rmse

@@ -8,7 +8,7 @@ import numpy as np
 
 from biosym._batch.plan import Plan, Request
 from biosym._fit import fit_data
-from biosym._noise.choosing import total_nats
+from biosym._noise.choosing import through_the_points, total_nats
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Data, Noise
 from biosym._results import Model
@@ -18,7 +18,6 @@ PLAIN_MISFIT = 0.06  # of the range: anyone would see it on a plot
 PRICE = 0.15  # in log(RMSE), of a nat of unfamiliarity, where no law is exact
 PARAMETER_COST = 0.4  # nats, at that price
 STRAYING = 1.15  # times the least RMSE
-_WEAKER = (0.97, 0.95, 0.92, 0.88, 0.82, 0.75, 0.6, 0.3)
 
 
 class Judged(NamedTuple):
@@ -58,11 +57,7 @@ def judged(model: Model, request: Request) -> Judged:
 
 
 def _through_the_points(model: Model, request: Request) -> Model:
-    """The fit under the strongest correlation that keeps it on the readings.
-
-    A textbook law misses a real curve smoothly. That looks like a correlation near 1, under which a fit follows
-    the curve's slopes and can pass well clear of its level, so that a plateau would be misreported.
-    """
+    """A table of results is read without its plots, so its fits may stray less than `fit` allows."""
     data, noise = model._data, model._likelihood.noise
     free = request.options.noise == "auto"
     plain = Noise(outliers=noise.outliers) if free else replace(noise, correlation=0.0)
@@ -71,13 +66,8 @@ def _through_the_points(model: Model, request: Request) -> Model:
     closest = Model(fit, likelihood)
     if not fit.loss < math.inf or model.rmse <= STRAYING * closest.rmse:
         return model
-    for correlation in _WEAKER:
-        if correlation <= noise.correlation:
-            likelihood = Likelihood(data, replace(plain, correlation=correlation))
-            weaker = Model(likelihood.refit(fit), likelihood)
-            if weaker.rmse <= STRAYING * closest.rmse:
-                return weaker
-    return closest
+    likelihood, fit = through_the_points(likelihood, fit, noise.correlation, STRAYING)
+    return Model(fit, likelihood)
 
 
 def stands_out(fitted: Judged, plan: Plan) -> bool:

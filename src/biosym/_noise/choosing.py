@@ -21,6 +21,8 @@ _LEAST_DOF = 5
 _DENSE_FROM = 16  # readings in a series
 _FLOORS = np.geomspace(1e-3, 1, 13)  # of the largest response
 _CORRELATIONS = 1 - np.geomspace(0.9, 0.01, 40)
+_WEAKER = (0.97, 0.95, 0.92, 0.88, 0.82, 0.75, 0.6, 0.3)
+_STRAYING = 1.3  # truly correlated noise seldom moves a fit further
 _REWEIGHTINGS = 8
 _WIDE_RANGE = 8
 _FEW_ROWS = 40
@@ -204,8 +206,25 @@ def _with_correlation(likelihood: Likelihood, fit: Fit) -> Choice:
         1 - _CORRELATIONS**2
     )
     correlation = float(_CORRELATIONS[np.argmin(nats + volumes)])
-    correlated = Likelihood(likelihood.all_rows, replace(likelihood.noise, correlation=correlation))
-    return min([(likelihood, fit), (correlated, correlated.refit(fit))], key=total_nats)
+    return min(
+        [(likelihood, fit), through_the_points(likelihood, fit, correlation, _STRAYING)], key=total_nats
+    )
+
+
+def through_the_points(independent: Likelihood, fit: Fit, correlation: float, straying: float) -> Choice:
+    """The fit under the strongest correlation, up to the given one, that raises its RMSE by at most `straying`.
+
+    A law misses a real curve smoothly. That looks like a correlation near 1, under which a fit follows the
+    curve's slopes and can pass well clear of its level, so that a plateau would be misreported.
+    """
+    for each in (correlation, *(weaker for weaker in _WEAKER if weaker < correlation)):
+        correlated = Likelihood(independent.all_rows, replace(independent.noise, correlation=each))
+        refit = correlated.refit(fit)
+        if refit.loss < math.inf:
+            misses = independent.residuals(refit.form, refit.table)
+            if misses @ misses <= straying**2 * fit.loss:
+                return correlated, refit
+    return independent, fit
 
 
 def total_nats(choice: Choice) -> float:
@@ -213,7 +232,10 @@ def total_nats(choice: Choice) -> float:
     likelihood, fit = choice
     noise, y, size = likelihood.noise, likelihood.all_rows.y, likelihood.size
     misfit = 0.5 * size * math.log(2 * math.pi * math.e * max(fit.loss, likelihood.exact.floor) / size)
-    nats = misfit + likelihood.offset + NOISE_COSTS[noise.kind] + _CORRELATION_COST * bool(noise.correlation)
+    # With few readings to spare, a fit can make any kind of noise look right.
+    caution = len(y) / max(len(y) - fit.count, 1)
+    nats = misfit + likelihood.offset + caution * NOISE_COSTS[noise.kind]
+    nats += _CORRELATION_COST * bool(noise.correlation)
     if noise.outliers:
         nats += len(noise.outliers) * (math.log(len(y) * np.ptp(y)) + _OUTLIER_COST)
     return nats + parameter_nats(fit.count, len(y)) + fit.structure
