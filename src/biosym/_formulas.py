@@ -55,8 +55,8 @@ def hypothesis(
     fixed: Mapping[str, float] | None = None,
     bounds: Mapping[str, Sequence[float | None]] | None = None,
 ) -> Hypothesis:
-    given = _numbers("start", start) | (held := _numbers("fixed", fixed))
-    limits = {name: _limits(name, pair) for name, pair in _mapping("bounds", bounds).items()}
+    given = read_numbers("start", start) | (held := read_numbers("fixed", fixed))
+    limits = {name: read_limits(name, pair) for name, pair in read_mapping("bounds", bounds).items()}
     for name, (low, high) in limits.items():
         if not low <= given.get(name, low) <= high:
             raise InputError(f"{name} = {given[name]:g} is outside its bounds, {low:g} to {high:g}.")
@@ -73,7 +73,7 @@ def hypothesis(
             given,
         )
     form = _form(formula, data.columns, data.inputs, data.response, frozenset(held), tuple(limits.items()))
-    _check_names(named, form.names)
+    check_names(named, form.names)
     _check_size(form, data)
     return Hypothesis(form, (), given)
 
@@ -126,13 +126,13 @@ def _variants(law: laws.Law, data: Data, named: Sequence[str]) -> list[catalogue
         for each in (law, *map(laws.get, law.also))
         for variant in catalogue.variants(each, data.inputs, tuple(range(count)), base or 10.0)
     ]
-    _check_names(named, list(dict.fromkeys(name for each in variants for name in each.form.names)))
+    check_names(named, list(dict.fromkeys(name for each in variants for name in each.form.names)))
     if suitable := [each for each in variants if set(named) <= set(each.form.names)]:
         return suitable
     raise InputError(f"No one form of {law.name} has all of {', '.join(named)}. Leave one out.")
 
 
-def _check_names(named: Sequence[str], parameters: Sequence[str]) -> None:
+def check_names(named: Sequence[str], parameters: Sequence[str]) -> None:
     for name in named:
         if name not in parameters:
             raise unknown_name("parameter", name, parameters)
@@ -149,20 +149,20 @@ def _check_size(form: Form, data: Data) -> None:
         )
 
 
-def _mapping(role: str, given: Any) -> Mapping[str, Any]:
+def read_mapping(role: str, given: Any) -> Mapping[str, Any]:
     if given is not None and not isinstance(given, Mapping):
         raise InputError(f"{role} must map parameter names to values, not be {given!r}.")
     return given or {}
 
 
-def _numbers(role: str, given: Any) -> dict[str, float]:
-    for name, value in _mapping(role, given).items():
+def read_numbers(role: str, given: Any) -> dict[str, float]:
+    for name, value in read_mapping(role, given).items():
         if not isinstance(value, Real) or not math.isfinite(value):
             raise InputError(f"{role} gives {name} as {value!r}. It must be a finite number.")
     return {name: float(value) for name, value in (given or {}).items()}
 
 
-def _limits(name: str, pair: Any) -> tuple[float, float]:
+def read_limits(name: str, pair: Any) -> tuple[float, float]:
     try:
         low, high = (
             default if end is None else float(end)

@@ -275,7 +275,7 @@ def _other_columns(
         raise InputError("There is no numeric column beside the response. Add the input, and name it with x.")
     if named:
         for label in labels:
-            if _is_identifier(table, label, alone=len(labels) == 1):
+            if is_identifier(table, label, alone=len(labels) == 1):
                 rest = ", ".join(repr(each) for each in labels if each != label) or repr(label)
                 raise InputError(
                     f"Column {label!r} looks like an identifier, not a measurement. "
@@ -285,7 +285,7 @@ def _other_columns(
     return labels
 
 
-def _is_identifier(table: pd.DataFrame, label: Hashable, alone: bool) -> bool:
+def is_identifier(table: pd.DataFrame, label: Hashable, alone: bool) -> bool:
     """Whole numbers under a name such as `subject`, or that count 1, 2, 3 under a name that says nothing."""
     values = np.unique(numeric_column(table, label)[0])
     values = values[~np.isnan(values)]

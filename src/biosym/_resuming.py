@@ -19,7 +19,7 @@ from biosym._results import Front
 from biosym._search.budget import Budget
 from biosym._search.interface import Candidate
 from biosym._search.shapes.shape import INPUT, SUM, all_factors, all_terms
-from biosym._search.shapes.strategy import _shape
+from biosym._search.shapes.strategy import shape_from
 from biosym.operators import TABLE
 
 FIRST_SECONDS, LATER_SECONDS = 10.0, 30.0
@@ -90,7 +90,7 @@ def no_worse(
 def _is_shape(state: Any, inputs: int) -> bool:
     """A state may come from a file, and the kernels trust its columns."""
     try:
-        shape = _shape(state)
+        shape = shape_from(state)
         for term in all_terms(shape):
             if math.isinf(term.value) or not 0 <= operator.index(term.tie) < _LARGEST:
                 return False

@@ -11,7 +11,8 @@ from biosym._knowledge.dimensionless import Dimensionless
 from biosym._knowledge.template import Templated, read_template
 from biosym._records import Data, Form, Settings
 from biosym._search.interface import Candidate, Strategy, Task
-from biosym._search.shapes.strategy import Shapes, _samples
+from biosym._search.samples import growing_samples
+from biosym._search.shapes.strategy import Shapes
 from biosym.operators import TABLE, registered
 
 _MOST_CALLS = 40
@@ -47,7 +48,7 @@ class _WithCalls:
         return best_first([*self._found, *self._inner.search(task)])
 
     def _first(self, task: Task) -> Iterator[Candidate]:
-        sample = replace(next(_samples(task.objective, task.seed)), groups=None)
+        sample = replace(next(growing_samples(task.objective, task.seed)), groups=None)
         for operator in self._operators:
             for term in islice(_calls(operator, task.inputs), _MOST_CALLS):
                 cost = _COST_PER_INPUT * len(set(term.symbols()) & set(task.inputs))

@@ -18,7 +18,7 @@ from biosym._formulas import hypothesis, read_formula
 from biosym._knowledge.composing import best_first, fitted, lettered
 from biosym._records import Data, Form
 from biosym._search.interface import Candidate, Strategy, Task
-from biosym._search.shapes.strategy import _samples
+from biosym._search.samples import growing_samples
 from biosym.operators import lookup
 
 _CALL = re.compile(r"`[^`]*`|([^\W\d]\w*)\s*\(")
@@ -136,7 +136,7 @@ class Templated:
 
     def _first(self, task: Task) -> list[_State]:
         """Every function as a constant, and as a straight line."""
-        states, sample = [], next(_samples(task.objective, task.seed))
+        states, sample = [], next(growing_samples(task.objective, task.seed))
         for sloped in (False, True):
             bodies = {
                 name: sum(

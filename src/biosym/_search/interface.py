@@ -1,6 +1,7 @@
 """What a search strategy is given, and what it returns."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -30,6 +31,13 @@ class Candidate:
     structure: float
     score: float
     state: Any = None
+
+
+def ranked(candidates: Iterable[Candidate | None]) -> list[Candidate]:
+    """Those that could be fitted, best first."""
+    return sorted(
+        (each for each in candidates if each and each.score < math.inf), key=lambda each: each.score
+    )
 
 
 @dataclass(frozen=True, eq=False)

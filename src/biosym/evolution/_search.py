@@ -12,8 +12,8 @@ from biosym._expressions import Expr, number
 from biosym._fitting.objective import Effort, Objective
 from biosym._kernels.breeding import PRUNE
 from biosym._search.budget import Budget
-from biosym._search.interface import WORK_PER_SECOND, Candidate, Task
-from biosym._search.shapes.strategy import _ranked, _samples
+from biosym._search.interface import WORK_PER_SECOND, Candidate, Task, ranked
+from biosym._search.samples import growing_samples
 from biosym._search.workers import Workers
 from biosym.evolution._breeding import Breeder, Genes
 from biosym.evolution._costs import cost_table
@@ -127,7 +127,7 @@ class Evolution:
         """Scores on another objective do not compare, so the leaders and the population are scored again."""
         population, settings = self._population, self._settings
         earlier = self._scorer.hall.leaders() + population.members if self._objective else self._seeds()
-        sample = next(_samples(objective, self._task.seed))
+        sample = next(growing_samples(objective, self._task.seed))
         self._scorer = Scorer(
             sample, self._breeder, self._prices, self._intercept, settings.error == "absolute"
         )
@@ -211,7 +211,7 @@ class Evolution:
         if self._objective is None:
             return []
         task, alphabet = self._task, self._breeder.alphabet
-        *_, rows = _samples(task.objective, task.seed)
+        *_, rows = growing_samples(task.objective, task.seed)
         leaders = self._scorer.hall.shortlist(3 if hurried or rows is not task.objective else _FINISHED)
         if not len(leaders) and task.seeds:
             return []
@@ -220,4 +220,4 @@ class Evolution:
         for row, size in enumerate(leaders.sizes):
             trim = row < 2 or (not task.budget.overdue and (row < _TRIMMED or size <= _SMALL))
             found.append(refiner.candidate(alphabet.decode(leaders, row), trim))
-        return _ranked({each.expr: each for each in reversed(_ranked(found))}.values())
+        return ranked({each.expr: each for each in reversed(ranked(found))}.values())

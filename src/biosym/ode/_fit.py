@@ -10,7 +10,7 @@ import numpy as np
 from biosym._checks import fit_options, search_settings
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, identifiers, parse, symbol
-from biosym._formulas import _check_names, _limits, _mapping, _numbers
+from biosym._formulas import check_names, read_limits, read_mapping, read_numbers
 from biosym._inference.verdicts import Verdict
 from biosym._kernels.projection import MAX_PARAMETERS
 from biosym._records import Options, Settings
@@ -84,11 +84,11 @@ def fit_ode(
     names = list(dict.fromkeys(n for expr in exprs for n in expr.symbols() if n not in courses.variables))
     if len(names) > MAX_PARAMETERS:
         raise InputError(f"The equations have {len(names)} parameters; the limit is {MAX_PARAMETERS}.")
-    held, notes = _held(_mapping("initial", initial), exprs, courses)
-    starts = _numbers("start", start)
-    ends = {name: _limits(name, pair) for name, pair in _mapping("bounds", bounds).items()}
-    ends |= {name: (value, value) for name, value in _numbers("fixed", fixed).items()}
-    _check_names([*starts, *ends], names)
+    held, notes = _held(read_mapping("initial", initial), exprs, courses)
+    starts = read_numbers("start", start)
+    ends = {name: read_limits(name, pair) for name, pair in read_mapping("bounds", bounds).items()}
+    ends |= {name: (value, value) for name, value in read_numbers("fixed", fixed).items()}
+    check_names([*starts, *ends], names)
     limits = np.array([ends.get(name, (-math.inf, math.inf)) for name in names]).reshape(-1, 2).T
     problem = Problem(exprs, names, starts, limits)
     load_integrator()
@@ -211,5 +211,5 @@ def _held(
         for label, value in given.items():
             if str(label) not in runs:
                 raise unknown_name("run", label, runs)
-            held[runs.index(str(label)), state] = _numbers("initial", {name: value})[name]
+            held[runs.index(str(label)), state] = read_numbers("initial", {name: value})[name]
     return held, notes

@@ -10,7 +10,7 @@ import pandas as pd
 
 from biosym._errors import InputError
 from biosym._expressions import identifiers
-from biosym._intake import LARGEST, _is_identifier, as_table
+from biosym._intake import LARGEST, as_table, is_identifier
 from biosym._tables import find_column, is_numeric, numeric_column
 from biosym.ode._courses import Courses
 
@@ -138,7 +138,7 @@ def refuse_labels(table: pd.DataFrame, states: Iterable[Hashable]) -> None:
     for label in states:
         values = numeric_column(table, label)[0]
         if (
-            _is_identifier(table, label, alone=False)
+            is_identifier(table, label, alone=False)
             and np.count_nonzero(np.diff(np.sort(values))) < len(values) / 2
         ):
             raise InputError(

@@ -1,9 +1,8 @@
 """The shape search as a strategy: on growing samples of the rows, ending with formulas fitted to all."""
 
 import gc
-import math
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from biosym._fitting.formulas import Formula
-from biosym._fitting.objective import Effort, Objective
+from biosym._fitting.objective import Effort
 from biosym._search.budget import Budget
-from biosym._search.interface import WORK_PER_SECOND, Candidate, Task
+from biosym._search.interface import WORK_PER_SECOND, Candidate, Task, ranked
 from biosym._search.rounding import allows_round_constants, with_round_constants
+from biosym._search.samples import SAMPLES, growing_samples
 from biosym._search.shapes.costs import Costs
 from biosym._search.shapes.encoding import Encoder
 from biosym._search.shapes.forms import to_expression
@@ -26,11 +26,9 @@ from biosym._search.shapes.search import ShapeSearch
 from biosym._search.shapes.shape import Factor, Shape, Term, all_terms, normalise
 from biosym._search.workers import Workers
 
-_SAMPLES = (256, 1024, 4096, 32768)
 _GROWING_UP_TO = 6000  # rows; on more, the leaders are only refitted and simplified
 _FINISH = Effort(starts=1, probes=1, steps=60, tolerance=1e-10)
 _MOST_SECONDS = 7.0
-_RUN = 16  # neighbouring rows sampled together, which a row transform needs
 
 
 class Shapes:
@@ -50,23 +48,21 @@ class Shapes:
         rounds = task.pure_constants or allows_round_constants(objective.size, len(task.inputs))
         rounds = rounds and objective.groups is None
         encoder = Encoder(Costs(task.operators, len(task.inputs), rounds, task.surprises), objective.X)
-        budget = task.budget.part(0.7 if rows > _SAMPLES[-1] else 0.9 if rounds else 1.0)
+        budget = task.budget.part(0.7 if rows > SAMPLES[-1] else 0.9 if rounds else 1.0)
         shapes = self._finalists(task, encoder, budget)
         # On many rows each refit takes a while, so past the time limit only the first few are made.
-        sure = len(shapes) if rows <= _SAMPLES[1] else 3
-        candidates = _ranked(
+        sure = len(shapes) if rows <= SAMPLES[1] else 3
+        candidates = ranked(
             _candidate(shape, task, encoder)
             for i, shape in enumerate(shapes)
             if i < sure or not task.budget.overdue
         )
         if candidates and candidates[0].loss <= objective.floor:
-            candidates = _ranked(
-                [_candidate(candidates[0].state, task, encoder, exact=True), *candidates[1:]]
-            )
+            candidates = ranked([_candidate(candidates[0].state, task, encoder, exact=True), *candidates[1:]])
         if rounds and not task.budget.overdue:
-            leading = candidates[: 3 if rows <= _SAMPLES[-1] else 1]
+            leading = candidates[: 3 if rows <= SAMPLES[-1] else 1]
             leading += [each for each in (_multiplied_out(c, task, encoder) for c in leading) if each]
-            candidates = _ranked([*candidates, *(with_round_constants(each, task) for each in leading)])
+            candidates = ranked([*candidates, *(with_round_constants(each, task) for each in leading)])
         return candidates
 
     def so_far(self) -> list[Candidate]:
@@ -74,12 +70,12 @@ class Shapes:
         if self._running is None:
             return []
         search, task, encoder = self._running
-        return _ranked(_candidate(entry.shape, task, encoder) for entry in search.leaders.finalists(12, 1))
+        return ranked(_candidate(entry.shape, task, encoder) for entry in search.leaders.finalists(12, 1))
 
     def _finalists(self, task: Task, encoder: Encoder, budget: Budget) -> list[Shape]:
         library = Library(encoder, task.objective.X)
-        shapes = [_shape(seed.state) for seed in task.seeds if seed.state] + [(Term(),)]
-        for stage, sample in enumerate(_samples(task.objective, task.seed)):
+        shapes = [shape_from(seed.state) for seed in task.seeds if seed.state] + [(Term(),)]
+        for stage, sample in enumerate(growing_samples(task.objective, task.seed)):
             if stage and budget.overdue:
                 break
             # Asked again about the same rows, the first stage goes on from where it stopped.
@@ -91,7 +87,7 @@ class Shapes:
             if stage == 0:
                 self._last = (question, search)
             grow = stage == 0 or len(sample.y) <= _GROWING_UP_TO
-            last = sample is task.objective or stage == len(_SAMPLES) - 1
+            last = sample is task.objective or stage == len(SAMPLES) - 1
             search.add(shapes)
             self._running = search, task, encoder
             _run(search, budget.part(1.0 if last else 0.55), task.workers, grow)
@@ -99,12 +95,6 @@ class Shapes:
             best = search.leaders.finalists(*((24, 2) if grow and not hurried else (6, 1)))
             shapes = [entry.shape for entry in best]
         return shapes
-
-
-def _ranked(candidates: Iterable[Candidate | None]) -> list[Candidate]:
-    return sorted(
-        (each for each in candidates if each and each.score < math.inf), key=lambda each: each.score
-    )
 
 
 def _run(search: ShapeSearch, budget: Budget, workers: int | Executor, grow: bool) -> None:
@@ -141,20 +131,6 @@ def _interpreter_tuned() -> Iterator[None]:
             sys.setswitchinterval(interval)
 
 
-def _samples(objective: Objective, seed: int) -> Iterator[Objective]:
-    """Nested samples of the rows, and then all of them unless they are too many to search on."""
-    rows = len(objective.y)
-    sizes = [size for size in _SAMPLES if 1.6 * size * len(objective.parts) < rows]
-    if sizes:
-        run = 1 if objective.transform is None else _RUN
-        runs = np.random.default_rng(seed).permutation(rows // run)
-        for size in sizes:
-            chosen = np.sort(runs[: size * len(objective.parts) // run])
-            yield objective.subset((run * chosen[:, None] + np.arange(run)).ravel())
-    if len(sizes) < len(_SAMPLES):
-        yield objective
-
-
 def _candidate(shape: Shape, task: Task, encoder: Encoder, exact: bool = False) -> Candidate:
     """The shape as a formula, refitted in that form so that its values and its loss belong together."""
     expr, values = to_expression(shape, task.inputs, encoder.origins, task.operators, exact)
@@ -183,9 +159,9 @@ def _multiplied_out(candidate: Candidate, task: Task, encoder: Encoder) -> Candi
     return replace(other, structure=structure, score=other.score - other.structure + structure)
 
 
-def _shape(state: Any) -> Shape:
+def shape_from(state: Any) -> Shape:
     """A shape from its nested tuples, or from the lists that they were saved as."""
     return tuple(
-        Term(tuple(Factor(op, _shape(inner), *rest) for op, inner, *rest in factors), *numbers)
+        Term(tuple(Factor(op, shape_from(inner), *rest) for op, inner, *rest in factors), *numbers)
         for factors, *numbers in state
     )
