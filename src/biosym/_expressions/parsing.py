@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from functools import cache
 
 from biosym._errors import InputError, unknown_name
 from biosym._expressions.tree import Expr, call, number, symbol
@@ -10,6 +11,7 @@ from biosym.operators import TABLE, lookup
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 150
+MAX_NODES = 10_000
 
 _TOKEN = re.compile(
     r"""\s*(?:
@@ -36,7 +38,39 @@ def parse(text: str, inputs: Collection[str] = ()) -> Expr:
     """
     if len(text) > MAX_LENGTH:
         raise InputError(f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
-    return _Parser(text, inputs).formula()
+    return checked_size(_Parser(text, inputs).formula())
+
+
+def checked_size(expr: Expr, deepest: int = MAX_DEPTH) -> Expr:
+    """The tree, if it is within the limits once operators that are formulas are written out.
+
+    Its text does not show that: chains in brackets stack up, and an operator may repeat its argument.
+    """
+
+    def extent(node: Expr, depth: int, arguments: Mapping[str, tuple[int, int]]) -> tuple[int, int]:
+        if not node.args:
+            return arguments.get(node.name, (0, 1))
+        levels = nodes = deepest + 1
+        if depth <= deepest:
+            parts, operator = [extent(arg, depth + 1, arguments) for arg in node.args], TABLE[node.op]
+            if operator.formula:
+                return extent(_body(operator.formula), 0, dict(zip(operator.arguments, parts, strict=True)))
+            levels, nodes = 1 + max(parts)[0], 1 + sum(count for _, count in parts)
+        if levels > deepest:
+            raise InputError(f"The formula nests or chains more than {deepest} operations.")
+        if nodes > MAX_NODES:
+            raise InputError(
+                f"With its operators written out, the formula has more than {MAX_NODES:,} nodes."
+            )
+        return levels, nodes
+
+    extent(expr, 0, {})
+    return expr
+
+
+@cache
+def _body(formula: str) -> Expr:
+    return parse(formula)
 
 
 class _Parser:

@@ -1,16 +1,17 @@
 """That the records of a file agree with one another. The kernels trust the sizes that they are given."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from biosym._checks import NOISES
 from biosym._expressions import Expr
+from biosym._expressions.parsing import checked_size
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Data, Fit, Noise, Spread
 from biosym._search.interface import Candidate
-from biosym._storage.codec import Damaged
+from biosym._storage.codec import DEEPEST, Damaged
 from biosym.ode._records import Study, SystemFit
 from biosym.operators import TABLE
 
@@ -57,12 +58,14 @@ def _noise(noise: Noise, data: Data) -> None:
     require(all(0 <= row < rows for row in noise.outliers) and len(noise.outliers) < rows, "noise.outliers")
 
 
-def formulas(exprs: Iterable[Expr]) -> None:
+def formulas(exprs: Sequence[Expr]) -> None:
     for node in (node for expr in exprs for node in expr.walk() if node.args):
         known = node.op in TABLE and TABLE[node.op].arity == len(node.args)
         require(
             known, "a formula", f"uses {node.op[:40]!r}, which is no operator of {len(node.args)} arguments"
         )
+    for expr in exprs:
+        checked_size(expr, DEEPEST)
 
 
 def fits(found: Sequence[Fit], data: Data) -> None:
@@ -71,6 +74,7 @@ def fits(found: Sequence[Fit], data: Data) -> None:
         form, names = fit.form, set(fit.form.names)
         require(form.inputs == data.inputs, "form.inputs")
         _array(fit, "table", (len(data.slices), len(names)))
+        require(np.isfinite(fit.table).all(), "table", "must hold finite numbers")
         require({*fit.shared, *fit.rounded, *form.held} <= names, "a fit", "names a parameter that it lacks")
         others = [each[0] for each in fit.naming.derived.values()] if fit.naming else []
         others += [each for condition, swaps in form.mirrors for each in (condition, *swaps.values())]

@@ -21,7 +21,7 @@ from biosym._inference.verdicts import Verdict
 _LISTED = 10_000  # numbers; a larger array is packed, which reads fifty times faster
 _DTYPES = {"bool": "?", "int8": "i1", "int64": "<i8", "float64": "<f8"}
 _NOT_FINITE = ("nan", "inf", "-inf")
-_DEEPEST = 200
+DEEPEST = 200
 
 
 class Damaged(Exception):
@@ -186,7 +186,7 @@ def _expect(item: Any, what: str, *types: type) -> Any:
 
 
 def _read_loose(item: Any, depth: int = 0) -> Any:
-    if depth > _DEEPEST:
+    if depth > DEEPEST:
         raise Damaged("nests too deeply")
     if isinstance(item, dict):
         if item.get("float") not in _NOT_FINITE:
@@ -199,7 +199,7 @@ def _read_tree(item: Any, depth: int) -> Expr:
     if not isinstance(item, list):
         leaf = _expect(_read_loose(item), "a formula", str, int, float)
         return symbol(leaf) if isinstance(leaf, str) else number(leaf)
-    if depth > _DEEPEST or len(item) < 2 or not isinstance(item[0], str):
+    if depth > DEEPEST or len(item) < 2 or not isinstance(item[0], str):
         raise Damaged("must be a formula")
     return Expr(item[0], tuple(_read_tree(each, depth + 1) for each in item[1:]))
 

@@ -44,6 +44,7 @@ class SavedSystem:
         checks.require(
             (len(self.scales), len(self.stepped)) == (len(courses.states), len(courses.inputs)), "scales"
         )
+        checks.require(all(0 < each < 1e100 for each in self.scales), "scales")
         vars(courses).update(scales=np.array(self.scales), settings=list(self.stepped))
         front, rivals = ([self.fits[place] for place in each] for each in (self.front, self.rivals))
         return System(self.fits[0], self.study, Findings(front, rivals, self.weights, self.verdict))

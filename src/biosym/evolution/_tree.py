@@ -7,7 +7,7 @@ from functools import reduce
 
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, call, parse, symbol, to_text
-from biosym._expressions.parsing import MAX_DEPTH, MAX_LENGTH
+from biosym._expressions.parsing import MAX_DEPTH, MAX_LENGTH, checked_size
 from biosym.evolution._genome import depth_of
 from biosym.operators import TABLE, lookup
 from biosym.sampling import Equation
@@ -67,7 +67,7 @@ def _read(text: str) -> Expr:
     expr = _item(next(words), words, 0)
     if extra := next(words, None):
         raise InputError(f"The tree is complete before {extra!r}. Check its brackets.")
-    return expr
+    return checked_size(expr)
 
 
 def _item(word: str, words: Iterator[str], depth: int) -> Expr:
