@@ -31,6 +31,7 @@ class Uncertainty:
         self._in_groups: dict[Expr, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
 
     @cached_property
+    @np.errstate(all="ignore")  # a variance that overflows is as good as infinite
     def spread(self) -> Spread:
         likelihood, fit, form = self.likelihood, self.fit, self.fit.form
         objective, squares, dof = likelihood.objective, fit.loss, likelihood.size - fit.count
@@ -101,6 +102,8 @@ class Uncertainty:
                 return self._profile(
                     changed, table, pivot, group, error, np.array([along[n] for n in changed.names])
                 )
+        if not math.isfinite(value):
+            return _UNBOUNDED
         return around(value, error / value if value > 0 else error, self.spread.t_dof, value > 0)
 
     def _parameter_interval(self, name: str, group: int) -> tuple[float, float]:

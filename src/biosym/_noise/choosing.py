@@ -104,6 +104,7 @@ def _has_scatter(likelihood: Likelihood, fit: Fit, dof: int) -> bool:
     return likelihood.size - fit.count >= dof and 1e3 * likelihood.exact.floor < fit.loss < math.inf
 
 
+@np.errstate(all="ignore")
 def _floor(data: Data, means: np.ndarray, outliers: tuple[int, ...] = ()) -> tuple[float, float]:
     """The likeliest floor of combined noise about these means, and its gain in nats over constant noise."""
     usable = (data.censoring == 0) & ((means != 0) | (data.y != 0))

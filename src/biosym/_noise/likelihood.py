@@ -135,6 +135,7 @@ class Likelihood:
             residuals = self.objective.y - (np.log(means) if self.logged else means)
         return residuals if self.objective.weights is None else residuals * np.sqrt(self.objective.weights)
 
+    @np.errstate(all="ignore")  # values that the data do not bound may overflow, and such a step is not taken
     def solve(
         self,
         form: Form,

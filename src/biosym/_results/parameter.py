@@ -53,6 +53,8 @@ class Parameter:
 
     def __repr__(self) -> str:
         low, high = self.interval
+        if not math.isfinite(self.value):
+            return "not determined by the data"
         if low == high:
             return f"{self.value:.6g}"
         # Enough digits to tell the ends from the value.

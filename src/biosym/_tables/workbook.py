@@ -30,7 +30,17 @@ def _as_input_error() -> Iterator[None]:
 
     try:
         yield
-    except (CalamineError, zipfile.BadZipFile, zlib.error, NotImplementedError, RuntimeError) as error:
+    except InputError:
+        raise
+    except (
+        CalamineError,
+        zipfile.BadZipFile,
+        zlib.error,
+        RuntimeError,
+        ValueError,
+        EOFError,
+        OSError,
+    ) as error:
         raise InputError(
             f"The workbook is damaged or has a password ({error}). Save it again as xlsx or CSV."
         ) from None

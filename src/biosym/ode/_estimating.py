@@ -90,7 +90,9 @@ def interval(study: Study, fit: SystemFit, name: str) -> tuple[float, float]:
                 fit.covariance[place] / stderr**2 if nearest == value else (values - best) / (nearest - value)
             )
             power = (
-                pull * value / best if nearest == value else np.log(values / best) / np.log(nearest / value)
+                pull * value / best
+                if nearest == value
+                else np.log(values / best) / np.log(np.divide(nearest, value))
             )
             starts += [values + pull * (held - nearest), values * (held / np.float64(nearest)) ** power]
         starts = [each for each in starts if np.isfinite(each).all()]
