@@ -64,7 +64,7 @@ class _Proof:
         kind, column = rule
         if kind == FINITE:
             return self._everywhere(
-                lambda box: np.isfinite(np.broadcast_arrays(*enclose(self._law, box))).all(axis=0)
+                lambda box: np.isfinite(np.maximum(*map(np.abs, enclose(self._law, box))))
             )
         if kind == POSITIVE:
             return self._everywhere(self._signed(1))
