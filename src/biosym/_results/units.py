@@ -8,7 +8,7 @@ from biosym._records import Data, Fit, Form
 from biosym._results.parameter import Parameter
 from biosym._units.groups import is_consistent
 from biosym._units.parameters import unit_text
-from biosym._units.reading import unit_of, written
+from biosym._units.reading import Powers, unit_of, written
 
 
 def unit(quantity: Expr, form: Form, values: Mapping[str, float], data: Data, is_dose: bool) -> str | None:
@@ -22,7 +22,9 @@ def unit(quantity: Expr, form: Form, values: Mapping[str, float], data: Data, is
         return ""
     if is_dose:
         return written(stated[data.inputs[used[0]]] or {}) or None
-    known = stated | {data.inputs[place]: {} for place in used if log_base(data, place)}
+    known: dict[str, Powers | None] = stated | {
+        data.inputs[place]: {} for place in used if log_base(data, place)
+    }
     return unit_text(quantity, form.expr, values, known, response)
 
 
