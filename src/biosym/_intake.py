@@ -10,7 +10,7 @@ import pandas as pd
 
 from biosym._errors import InputError
 from biosym._expressions import identifiers
-from biosym._records import Data
+from biosym._records import LARGEST, Data
 from biosym._tables import find_column, is_numeric, numeric_column, read_table
 from biosym._tables.columns import origin_of
 from biosym._tables.units import is_unit
@@ -18,7 +18,6 @@ from biosym._tables.units import is_unit
 MAX_ROWS = 10_000_000
 MAX_INPUTS = 500
 MAX_CELLS = 100_000_000
-LARGEST = 1e100  # and its inverse: beyond these, sums of squares overflow or vanish
 
 _IDENTIFIER_WORDS = {
     "id",

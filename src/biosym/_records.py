@@ -11,6 +11,8 @@ import numpy as np
 
 from biosym._expressions import Expr, evaluate
 
+LARGEST = 1e100  # and its inverse: beyond these, sums of squares overflow or vanish
+
 
 @dataclass(frozen=True, eq=False)
 class Data:

@@ -13,8 +13,7 @@ from biosym._batch.plan import Plan, Request
 from biosym._batch.searching import own_law, replaces, simpler_law
 from biosym._errors import InputError
 from biosym._fitting.forms import linear_names
-from biosym._intake import LARGEST
-from biosym._records import Data
+from biosym._records import LARGEST, Data
 from biosym._results import Model
 
 Row = dict[str, Any]

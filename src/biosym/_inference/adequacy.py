@@ -67,6 +67,7 @@ def _constant(inputs: tuple[str, ...]) -> Form:
     return Form(symbol(" level"), inputs)
 
 
+@np.errstate(all="ignore")
 def poor_fit(likelihood: Likelihood, fit: Fit, subject: str) -> Verdict | None:
     """`subject` is what the sentence calls the law."""
     if fit.loss <= 1e3 * likelihood.exact.floor:

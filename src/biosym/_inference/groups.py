@@ -59,6 +59,7 @@ def typical(values: np.ndarray, by_factors: bool) -> float:
     return float(np.exp(np.log(values).mean()) if by_factors else values.mean())
 
 
+@np.errstate(all="ignore")
 def between_groups(
     values: np.ndarray, errors: np.ndarray, by_factors: bool
 ) -> tuple[float, tuple[float, float]]:

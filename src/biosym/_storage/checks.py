@@ -9,7 +9,7 @@ from biosym._checks import NOISES
 from biosym._expressions import Expr
 from biosym._expressions.parsing import checked_size
 from biosym._noise.likelihood import Likelihood
-from biosym._records import Data, Fit, Noise, Spread
+from biosym._records import LARGEST, Data, Fit, Noise, Spread
 from biosym._search.interface import Candidate
 from biosym._storage.codec import DEEPEST, Damaged
 from biosym.ode._records import Study, SystemFit
@@ -75,6 +75,7 @@ def fits(found: Sequence[Fit], data: Data) -> None:
         require(form.inputs == data.inputs, "form.inputs")
         _array(fit, "table", (len(data.slices), len(names)))
         require(np.isfinite(fit.table).all(), "table", "must hold finite numbers")
+        require(fit.loss >= 0, "loss", "must be 0 or more")
         require({*fit.shared, *fit.rounded, *form.held} <= names, "a fit", "names a parameter that it lacks")
         others = [each[0] for each in fit.naming.derived.values()] if fit.naming else []
         others += [each for condition, swaps in form.mirrors for each in (condition, *swaps.values())]
@@ -97,6 +98,7 @@ def systems(found: Sequence[SystemFit], study: Study) -> None:
     require(states and runs and len(courses.columns) == len(set(courses.variables)), "courses.columns")
     _array(courses, "times", (rows,))
     _array(courses, "readings", (rows, states))
+    require(not (np.abs(courses.readings) > LARGEST).any(), "courses.readings", "are too large")
     _array(courses, "censoring", (rows, states), "if")
     _array(courses, "drivers", (rows, len(courses.inputs)))
     _array(courses, "edges", (runs + 1,), "i")
@@ -105,6 +107,7 @@ def systems(found: Sequence[SystemFit], study: Study) -> None:
     in_order = all((np.diff(courses.times[each]) >= 0).all() for each in courses.slices)
     require(in_order and np.isfinite(courses.times).all(), "courses.times")
     _array(study.noise, "weights", (rows, states))
+    require(not (np.abs(study.noise.weights) > LARGEST).any(), "noise.weights", "are too large")
     _array(study.noise, "carry", (states,))
     _array(study, "positive", (states,), "b")
     require(len(study.pieces) == runs and all(0 < each <= rows for each in study.pieces), "study.pieces")
@@ -113,6 +116,8 @@ def systems(found: Sequence[SystemFit], study: Study) -> None:
         count, known = len(fit.values), {*courses.variables, *fit.values}
         require(len(fit.exprs) == states and all(set(each.symbols()) <= known for each in fit.exprs), "exprs")
         _array(fit, "covariance", (count, count))
+        require(np.isfinite(list(fit.values.values())).all(), "values", "must be finite numbers")
+        require(not (fit.covariance.diagonal() < 0).any(), "covariance", "has a negative variance")
         _array(fit, "limits", (4, count))
         _array(fit, "initial", (runs, states))
         _array(fit, "restarts", (*fit.restarts.shape[:1], states))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from biosym._inference.verdicts import Verdict
+from biosym._records import LARGEST
 from biosym._storage import checks
 from biosym.ode._records import Study, SystemFit
 from biosym.ode._system import Findings, System
@@ -44,7 +45,7 @@ class SavedSystem:
         checks.require(
             (len(self.scales), len(self.stepped)) == (len(courses.states), len(courses.inputs)), "scales"
         )
-        checks.require(all(0 < each < 1e100 for each in self.scales), "scales")
+        checks.require(all(0 < each < LARGEST for each in self.scales), "scales")
         vars(courses).update(scales=np.array(self.scales), settings=list(self.stepped))
         front, rivals = ([self.fits[place] for place in each] for each in (self.front, self.rivals))
         return System(self.fits[0], self.study, Findings(front, rivals, self.weights, self.verdict))
