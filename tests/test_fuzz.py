@@ -1,0 +1,126 @@
+"""A short seeded run of the fuzzer, and the faults that longer runs have found."""
+
+import io
+import json
+import re
+import subprocess
+import sys
+from functools import reduce
+from operator import getitem
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import biosym
+from biosym import InputError
+from biosym._expressions import evaluate, parse
+from biosym.evolution import Tree
+from biosym.ode import fit_ode
+
+BENCHMARKS = Path(__file__).resolve().parents[1] / "benchmarks"
+S = np.array([0.5, 1, 2, 4, 8, 16])
+V = 5 * S / (2 + S) + 0.05 * np.sin(np.arange(6))
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the caps need Linux")
+
+
+def python(*arguments):
+    return subprocess.run([sys.executable, *arguments], cwd=BENCHMARKS, capture_output=True, text=True)
+
+
+@on_linux
+def test_only_input_errors_come_out():
+    done = python("fuzz.py", "--scale", "0.1", "--seconds", "30")
+    assert done.returncode == 0, done.stdout + done.stderr
+    counts = np.array(re.findall(r"(\d+) accepted, (\d+) refused, 0 faults", done.stdout), dtype=int)
+    assert len(counts) == 13 and (counts.sum(axis=0) > 100).all()
+
+
+@on_linux
+def test_the_fuzzer_sees_each_kind_of_fault():
+    script = """
+import os, fuzz
+uses = [lambda: 1 / 0, lambda: fuzz.np.log(0), lambda: bytes(10**10), lambda: any(0 for _ in iter(int, 1))]
+for use in [*uses, lambda: os._exit(3)]:
+    fuzz.TARGETS["faulty"] = 1, lambda rng: None, lambda _: use()
+    print(fuzz.outcomes("faulty", 0, 1, seconds=0.2)[0].split()[0])
+"""
+    seen = python("-c", script).stdout.split()
+    assert seen == ["ZeroDivisionError", "RuntimeWarning", "MemoryError", "TooSlow", "crash"]
+
+
+def test_chains_in_brackets_count_towards_the_depth():
+    assert evaluate(parse("(x" + "+x" * 75 + ")" + "+x" * 75), {"x": 1.0}) == 151
+    with pytest.raises(InputError, match="more than 150 operations"):
+        parse("(x" + "+x" * 75 + ")" + "+x" * 76)
+    with pytest.raises(InputError, match="more than 150 operations"):
+        parse("(" * 12 + "x" + ("+x" * 130 + ")") * 12)
+    with pytest.raises(InputError, match="more than 150 operations"):
+        Tree.parse("(+ " * 12 + "x" + (" x" * 130 + ")") * 12)
+
+
+def test_an_operator_that_repeats_its_argument_cannot_double_without_end(tmp_path):
+    assert evaluate(parse("if_else(" * 5 + "x" + ", 2, 3)" * 5), {"x": 1.0}) == 2
+    with pytest.raises(InputError, match="10,000 nodes"):
+        biosym.fit("if_else(" * 40 + "x" + ", a, b)" * 40, S, V)
+
+    biosym.fit("a*x", S, V).save(path := tmp_path / "law.json")
+    saved = json.loads(path.read_text())
+    form = saved["result"]["fit"]["form"]
+    for _ in range(40):
+        form["expr"] = ["if_else", form["expr"], 1, 2]
+    path.write_text(json.dumps(saved))
+    with pytest.raises(InputError, match="10,000 nodes"):
+        biosym.load(path)
+
+
+def test_a_workbook_that_lost_some_bytes_is_called_damaged():
+    pd.DataFrame({"S": S, "v": V}).to_excel(whole := io.BytesIO(), index=False)
+    data = whole.getvalue()
+    with pytest.raises(InputError, match="workbook is damaged"):
+        biosym.read_table(io.BytesIO(data[:500] + data[502:]))
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "message"),
+    [
+        (("fit", "table", "values", 0), "nan", "table must hold finite numbers"),
+        (("fit", "loss"), "nan", "loss must be 0 or more"),
+        (("study", "noise", "weights", "values", 0), 1e308, "weights are too large"),
+        (("scales", 0), "nan", "scales"),
+        (("fits", 0, "values", 0, 1), "inf", "values must be finite"),
+        (("fits", 0, "covariance", "values", 0), -1, "negative variance"),
+        (("study", "courses", "readings", "values", 0), "inf", "readings are too large"),
+    ],
+)
+def test_impossible_numbers_in_a_saved_file_are_refused(tmp_path, place, value, message):
+    result = biosym.fit("a*x", S, V) if place[0] == "fit" else fit_ode({"x": "k"}, V, S, effort=0.1)
+    result.save(path := tmp_path / "law.json")
+    saved = json.loads(path.read_text())
+    reduce(getitem, place[:-1], saved["result"])[place[-1]] = value
+    path.write_text(json.dumps(saved))
+    with pytest.raises(InputError, match=message):
+        biosym.load(path)
+
+
+def test_a_rate_at_exactly_zero_has_an_interval():
+    system = fit_ode({"x": "-k*x"}, V, S, bounds={"k": (0, 1)}, effort=0.1)
+    k = system.parameters["k"]
+    assert k.value == k.interval[0] == 0 < k.interval[1] < 1
+
+
+def test_a_derived_quantity_that_overflows_is_undetermined():
+    model = biosym.fit("hill", np.array([-50.0, -50, -49]), np.array([-51.0, -52, -53]))
+    assert not np.isnan([each.interval for each in model.derived.values()]).any()
+    assert "EC50" in str(model)
+    assert repr(biosym.Parameter(np.inf, np.inf, (0, np.inf))) == "not determined by the data"
+
+
+def test_overflow_on_the_way_to_a_fit_is_silent():
+    table = {"x": -(10 ** (np.arange(8) / 2)), "y": np.exp(-np.arange(8)), "g": list("abbbbbbb")}
+    model = biosym.fit("hill", pd.DataFrame(table), "y", group="g")
+    assert model.rmse < np.std(table["y"])
+    assert "logEC50" in str(model)
