@@ -32,7 +32,7 @@ _COMMANDS: list[Callable[..., None]] = [
     benchmark,
 ]
 for _command in _COMMANDS:
-    app.command(no_args_is_help=True)(_command)
+    app.command(no_args_is_help=_command is not laws)(_command)
 app.command()(sample)  # it needs no arguments
 
 

@@ -70,8 +70,8 @@ def fit(
         sharing.show(model)
 
 
-def laws(law: Annotated[str, typer.Argument(help="A law's key, or all.")]) -> None:
-    """Show a named law, or with `all` the whole catalogue."""
+def laws(law: Annotated[str, typer.Argument(help="A law's key.")] = "all") -> None:
+    """List the named laws, or show one."""
     from biosym.laws import CATALOGUE, get
 
     if law == "all":

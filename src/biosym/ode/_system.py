@@ -166,7 +166,9 @@ class System(SystemOutput, Mapping[str, "Equation"]):
     def __repr__(self) -> str:
         clock = self._courses.time if self._courses.time.isidentifier() else "t"
         lines = [self.name] if self.name else []
-        lines += [f"  d{state}/d{clock} = {equation.formula}" for state, equation in self.items()]
+        lines += [
+            f"  {_change(state)}/{_change(clock)} = {equation.formula}" for state, equation in self.items()
+        ]
         width = max(map(len, self.parameters), default=0)
         lines += [
             f"  {name:<{width}}  {each!r}{f' {each.unit}' * bool(each.unit)}  {each.meaning}".rstrip()
@@ -254,3 +256,7 @@ class Equation:
         return with_numbers(
             self._expr.substitute(rounded), {}, dict.fromkeys(self._courses.variables, np.ones(1)), 0.0
         )
+
+
+def _change(name: str) -> str:
+    return f"d{name}" if len(name) <= 2 else f"d({name})"

@@ -1,6 +1,7 @@
 """The shape search as a strategy: on growing samples of the rows, ending with formulas fitted to all."""
 
 import gc
+import math
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
@@ -48,7 +49,9 @@ class Shapes:
         rounds = task.pure_constants or allows_round_constants(objective.size, len(task.inputs))
         rounds = rounds and objective.groups is None
         encoder = Encoder(Costs(task.operators, len(task.inputs), rounds, task.surprises), objective.X)
-        budget = task.budget.part(0.7 if rows > SAMPLES[-1] else 0.9 if rounds else 1.0)
+        # Refitting the finalists on all the rows, and rounding them, take time that grows with the rows.
+        finishing = (0.3 if rounds else 0.0) + 2e-6 * rows
+        budget = task.budget.part(1 - min(finishing / (task.budget.seconds or math.inf), 0.3))
         shapes = self._finalists(task, encoder, budget)
         # On many rows each refit takes a while, so past the time limit only the first few are made.
         sure = len(shapes) if rows <= SAMPLES[1] else 3
@@ -90,7 +93,9 @@ class Shapes:
             last = sample is task.objective or stage == len(SAMPLES) - 1
             search.add(shapes)
             self._running = search, task, encoder
-            _run(search, budget.part(1.0 if last else 0.55), task.workers, grow)
+            # After the last sample on which shapes grow, little is left to do.
+            share = 1.0 if last else 0.85 if stage and 4 * len(sample.y) > _GROWING_UP_TO else 0.55
+            _run(search, budget.part(share), task.workers, grow)
             hurried = task.budget.interrupted or (budget.overdue and sample is not task.objective)
             best = search.leaders.finalists(*((24, 2) if grow and not hurried else (6, 1)))
             shapes = [entry.shape for entry in best]
