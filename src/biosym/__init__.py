@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from biosym._batch import discover_each as discover_each
-    from biosym._discover import discover as discover
     from biosym._errors import InputError as InputError
     from biosym._estimator import SymbolicRegressor as SymbolicRegressor
-    from biosym._fit import fit as fit
+    from biosym._jobs.discover import discover as discover
+    from biosym._jobs.fit import fit as fit
     from biosym._results import Front as Front
     from biosym._results import Model as Model
     from biosym._results import Parameter as Parameter
@@ -21,9 +21,9 @@ _HOMES = {
     "InputError": "_errors",
     "Model": "_results",
     "Parameter": "_results",
-    "discover": "_discover",
+    "discover": "_jobs.discover",
     "discover_each": "_batch",
-    "fit": "_fit",
+    "fit": "_jobs.fit",
     "load": "_storage",
     "read_table": "_tables",
 }

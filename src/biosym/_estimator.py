@@ -12,7 +12,7 @@ try:
 except ImportError as error:
     raise ImportError("SymbolicRegressor needs scikit-learn: pip install 'biosym-laws[sklearn]'") from error
 
-from biosym._discover import discover
+from biosym._jobs.discover import discover
 
 
 class SymbolicRegressor(RegressorMixin, BaseEstimator):

@@ -97,7 +97,7 @@ def test_a_large_table_is_finished_on_all_its_rows():
 
 
 def test_an_interrupt_while_finishing_still_gives_a_front(monkeypatch):
-    from biosym._finishing import Finisher
+    from biosym._inference.finishing import Finisher
 
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -7,7 +7,7 @@ from biosym._constraints.proof import unproved
 from biosym._constraints.region import Region
 from biosym._expressions import call, parse, symbol
 from biosym._expressions.derivatives import jacobian
-from biosym._intake import read_data
+from biosym._input.data import read_data
 from biosym._records import Knowledge
 from biosym.operators import TABLE
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import biosym
-from biosym import _resuming
+from biosym._jobs import resuming
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +60,7 @@ def test_only_a_front_on_the_same_inputs_can_be_resumed(made, table):
 
 def test_states_that_the_kernels_cannot_trust_are_dropped(made):
     front = made.front()
-    kept, _ = _resuming.carried_on(front, front._data, front._settings)
+    kept, _ = resuming.carried_on(front, front._data, front._settings)
     assert [each.state for each in kept] == [each.state for each in front._candidates]
     for state in (
         7,
@@ -72,13 +72,13 @@ def test_states_that_the_kernels_cannot_trust_are_dropped(made):
         bad = biosym.Front(
             front._ranking, front._settings, front._options, [replace(kept[0], state=state)], []
         )
-        assert _resuming.carried_on(bad, front._data, front._settings)[0][0].state is None
+        assert resuming.carried_on(bad, front._data, front._settings)[0][0].state is None
 
 
 @pytest.mark.parametrize("knowledge", [{}, {"positive": True}])
 def test_checkpoints_do_not_change_the_result(table, tmp_path, monkeypatch, knowledge):
     for name, seconds in (("FIRST_SECONDS", 0), ("LATER_SECONDS", 0), ("_WORK_TO_PAUSE", 1)):
-        monkeypatch.setattr(_resuming, name, seconds)
+        monkeypatch.setattr(resuming, name, seconds)
     taken, options = [], {"workers": 1, "effort": 0.2, **knowledge}
     front = biosym.discover(table, "y", checkpoint=taken.append, **options)
     assert repr(front) == repr(biosym.discover(table, "y", **options))

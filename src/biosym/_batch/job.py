@@ -19,12 +19,12 @@ from biosym._batch.curves import Curves
 from biosym._batch.fitting import ENDS, Row, rows_of
 from biosym._batch.journal import Journal
 from biosym._batch.plan import Plan, Request
-from biosym._checks import fit_options, search_settings, worker_count
 from biosym._errors import InputError
 from biosym._executors import as_executor, in_order, local_processes
 from biosym._expressions import evaluate, parse
-from biosym._formulas import MAX_PARAMETERS
 from biosym._inference.hypotheses import Hypothesis
+from biosym._input.formulas import MAX_PARAMETERS
+from biosym._input.settings import fit_options, search_settings, worker_count
 from biosym._progress import reporting
 from biosym._records import Data
 from biosym.laws import CATALOGUE, Law

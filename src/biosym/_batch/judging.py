@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from biosym._batch.plan import Plan, Request
-from biosym._fit import fit_data
+from biosym._jobs.fit import fit_data
 from biosym._noise.choosing import through_the_points, total_nats
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Data, Noise

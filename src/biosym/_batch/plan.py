@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from biosym._formulas import hypothesis, read_formula
 from biosym._inference.hypotheses import Hypothesis
+from biosym._input.formulas import hypothesis, read_formula
 from biosym._records import Data, Options
 from biosym.operators import Definition, registered
 

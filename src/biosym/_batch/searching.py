@@ -19,10 +19,10 @@ from biosym._batch.judging import (
 from biosym._batch.phases import PHASES
 from biosym._batch.plan import Plan, Request
 from biosym._errors import InputError
-from biosym._fit import fit_data
-from biosym._formulas import hypothesis
 from biosym._inference.catalogue import applicable, input_kind, suits
 from biosym._inference.hypotheses import fit_laws
+from biosym._input.formulas import hypothesis
+from biosym._jobs.fit import fit_data
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Data, Noise
 from biosym._results import Front

@@ -11,8 +11,8 @@ from biosym._constraints.proof import unproved
 from biosym._constraints.region import FINITE, POSITIVE, Region, Rule, down_to_zero
 from biosym._errors import InputError
 from biosym._expressions import number, to_text
-from biosym._finishing import Finisher
 from biosym._fitting.objective import Objective
+from biosym._inference.finishing import Finisher
 from biosym._inference.hypotheses import Hypothesis
 from biosym._inference.ranking import Ranking
 from biosym._records import Data, Fit, Form, Knowledge, Options, Settings

@@ -14,7 +14,7 @@ from biosym._expressions.derivatives import jacobian
 from biosym._expressions.numbers import tidy
 from biosym._fitting.guessing import fit_unaided
 from biosym._fitting.objective import Objective
-from biosym._formulas import hypothesis, read_formula
+from biosym._input.formulas import hypothesis, read_formula
 from biosym._knowledge.composing import best_first, fitted, lettered
 from biosym._records import Data, Form
 from biosym._search.interface import Candidate, Strategy, Task

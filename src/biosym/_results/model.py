@@ -207,7 +207,7 @@ class Model(ModelOutput):
 
     def score(self, X: Any, y: Any) -> float:
         """The RMSE on other data. `y` is its values, or a column of `X`. Rows with no `y` do not count."""
-        from biosym._intake import response_values
+        from biosym._input.data import response_values
 
         predicted = self.predict(X)
         observed = response_values(X, y, len(predicted))

@@ -10,7 +10,7 @@ import numpy as np
 
 from biosym._errors import InputError
 from biosym._inference.suggestions import possible_points, suggest
-from biosym._knowledge.reading import read_ranges
+from biosym._input.knowledge import read_ranges
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from biosym._checks import NOISES
 from biosym._expressions import Expr
 from biosym._expressions.parsing import checked_size
+from biosym._input.settings import NOISES
 from biosym._noise.likelihood import Likelihood
 from biosym._records import LARGEST, Data, Fit, Noise, Spread
 from biosym._search.interface import Candidate

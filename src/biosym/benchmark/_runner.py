@@ -43,7 +43,7 @@ def run(
         these problems are returned too. Our own runs are repeated once the source has changed.
     pythons: the interpreter for a method that is installed in another environment.
     patience: seconds after which a run counts as hung. By default three times the limit, plus a minute.
-    executor: a `concurrent.futures` executor or a Dask client, to run several at once, each in a process of its own.
+    executor: a `concurrent.futures` executor or a Dask client, to run several at once in separate processes.
     on_run: called with each problem and its run, new or saved, before a new one is saved.
     """
     pythons, executor = pythons or {}, as_executor(executor)

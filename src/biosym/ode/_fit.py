@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from biosym._checks import fit_options, search_settings
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, identifiers, parse, symbol
-from biosym._formulas import check_names, read_limits, read_mapping, read_numbers
 from biosym._inference.verdicts import Verdict
+from biosym._input.formulas import check_names, read_limits, read_mapping, read_numbers
+from biosym._input.settings import fit_options, search_settings
 from biosym._kernels.projection import MAX_PARAMETERS
 from biosym._records import Options, Settings
 from biosym.ode._courses import Courses

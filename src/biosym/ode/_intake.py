@@ -10,7 +10,7 @@ import pandas as pd
 
 from biosym._errors import InputError
 from biosym._expressions import identifiers
-from biosym._intake import as_table, is_identifier
+from biosym._input.data import as_table, is_identifier
 from biosym._records import LARGEST
 from biosym._tables import find_column, is_numeric, numeric_column
 from biosym.ode._courses import Courses

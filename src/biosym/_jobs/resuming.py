@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from biosym._errors import InputError
-from biosym._finishing import Finisher
+from biosym._inference.finishing import Finisher
 from biosym._inference.ranking import Ranking
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Data, Options, Settings

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from biosym._checks import fit_options
 from biosym._errors import InputError
 from biosym._expressions import Expr, to_text
-from biosym._formulas import columns_in, hypothesis, read_formula
 from biosym._inference.groups import check_shared, share
 from biosym._inference.hypotheses import Hypothesis
 from biosym._inference.sampling import extend, sample_of
-from biosym._intake import as_table, read_data
-from biosym._knowledge.reading import with_units
+from biosym._input.data import as_table, read_data
+from biosym._input.formulas import columns_in, hypothesis, read_formula
+from biosym._input.knowledge import with_units
+from biosym._input.settings import fit_options
 from biosym._noise.choosing import carry_over, check_noise, choose_noise
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Data, Noise, Options

@@ -4,24 +4,24 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from biosym._checks import fit_options, search_settings, worker_count
 from biosym._errors import InputError
 from biosym._executors import as_executor
 from biosym._expressions import Expr
-from biosym._finishing import Finisher
 from biosym._fitting.objective import Objective, load_kernels
-from biosym._formulas import columns_in, hypothesis, read_formula
+from biosym._inference.finishing import Finisher
 from biosym._inference.groups import check_shared
 from biosym._inference.hypotheses import Hypothesis
-from biosym._intake import as_table, read_data
+from biosym._input.data import as_table, read_data
+from biosym._input.formulas import columns_in, hypothesis, read_formula
+from biosym._input.knowledge import read_knowledge, with_units
+from biosym._input.settings import fit_options, search_settings, worker_count
+from biosym._jobs.resuming import carried_on, earlier_front, no_worse, take_checkpoints
 from biosym._knowledge.finishing import finisher_for
-from biosym._knowledge.reading import read_knowledge, with_units
 from biosym._knowledge.strategies import informed
 from biosym._noise.choosing import check_noise
 from biosym._progress import reporting
 from biosym._records import Data
 from biosym._results import Front
-from biosym._resuming import carried_on, earlier_front, no_worse, take_checkpoints
 from biosym._search.budget import Budget
 from biosym._search.interface import Breach, Candidate, Strategy, Task
 from biosym._search.shapes.strategy import Shapes

@@ -9,7 +9,7 @@ from typing import Any
 from biosym._constraints.region import KINDS
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import symbol
-from biosym._formulas import columns_in
+from biosym._input.formulas import columns_in
 from biosym._records import Data, Knowledge
 from biosym._units.reading import check_unit
 

@@ -1,0 +1,1 @@
+"""From what users pass (tables, formulas, settings and knowledge) to checked records."""

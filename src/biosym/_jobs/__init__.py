@@ -1,0 +1,1 @@
+"""The main jobs: each checks its input, runs a search or a fit, and finishes the result."""
