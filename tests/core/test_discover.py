@@ -196,7 +196,7 @@ def test_ctrl_c_returns_the_front_so_far():
             _thread.interrupt_main()
 
     calls = []
-    front = discover(*base(), time_limit=600, workers=2, progress=progress)
+    front = discover(*base(), time_limit=30, workers=2, progress=progress)
     assert front.best.rmse < 2.5
     assert "interrupted" in str(front)
 
