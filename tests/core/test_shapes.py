@@ -11,6 +11,8 @@ from biosym._search.shapes.costs import Costs
 from biosym._search.shapes.encoding import Encoder, decode
 from biosym._search.shapes.forms import to_expression
 from biosym._search.shapes.growing import filled
+from biosym._search.shapes.library import one_plus
+from biosym._search.shapes.shape import DECADE, INPUT, Factor, Term
 from biosym._search.shapes.strategy import Shapes
 from biosym.operators import SETS
 
@@ -64,6 +66,13 @@ def test_normal_form_and_written_form_keep_the_curve(searched):
 )
 def test_poles_between_the_points_are_found(formula, pole):
     assert has_pole(parse(formula), {}, ["x"], np.arange(10.0)[:, None]) == pole
+
+
+def test_a_power_of_ten_is_allowed_only_inside_a_bracket():
+    encoder = Encoder(Costs(SETS["plain"], 1), np.arange(9.0)[:, None])
+    ten = Factor("exp", (Term((Factor(INPUT, column=0),), DECADE, False),))
+    assert encoder.cost((Term((ten,)),)) == np.inf
+    assert encoder.cost((Term((one_plus((ten,), -1.0),)),)) < 6
 
 
 def test_a_pole_in_an_unsampled_corner_is_found():

@@ -97,13 +97,14 @@ class Costs:
         root = self._shift.get("sqrt", 0.0) if size == 0.5 else 0.0
         return _POWERS.get(size, _OTHER_POWER) + root + (self._division if factor.power < 0 else 0.0)
 
-    def fixed(self, term: Term, op: str, gauge: Term | None) -> float:
+    def fixed(self, term: Term, op: str, gauge: Term | None, depth: int) -> float:
         """The cost of holding a coefficient at a round value, inside `op`.
 
         `gauge` is an earlier fixed term of the same bracket. The first needs no coefficient at all.
         """
         if abs(term.value) == DECADE:
-            plain = [(f.op, f.power) for f in term.factors] == [(INPUT, 1)]
+            # Titration curves hold it in a bracket. Elsewhere it would only be a rate near 2.3 by chance.
+            plain = depth > 1 and [(f.op, f.power) for f in term.factors] == [(INPUT, 1)]
             return 1.8 if op == "exp" and plain and "**" in self._operators else math.inf
         scale_free, roundness = op in (SUM, "log", "relu"), ROUND.get(abs(term.value), math.inf)
         if scale_free and gauge is None and not roundness:

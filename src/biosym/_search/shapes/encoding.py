@@ -115,7 +115,7 @@ class Encoder:
                 tie = self.costs.tie if term.tie else 0.0
                 value = token(PARAMETER, term.value, term.tie, role if part else constant_role, cost + tie)
             else:
-                value = token(CONSTANT, term.value, cost=cost + self.costs.fixed(term, op, gauge))
+                value = token(CONSTANT, term.value, cost=cost + self.costs.fixed(term, op, gauge, depth))
                 gauge = gauge or term
             part = part + value + _TIMES if part else value
             code, cost = code + part + self._plus if code else part, 0.0
