@@ -68,7 +68,11 @@ def fifty_inputs():
 
 def two_workers():
     for label, (X, y, *_) in {"1 input": datasets.gompertz(), "4 inputs": _with_decoys(250, 4, 1)}.items():
-        one, two = (timed(biosym.discover, X, y, effort=12 / X[0].size, workers=count)[1] for count in (1, 2))
+        turns = [
+            [timed(biosym.discover, X, y, effort=12 / X[0].size, workers=n)[1] for n in (1, 2)]
+            for _ in range(4)
+        ]
+        one, two = np.min(turns, axis=0)
         print(f"{label}, the same search: {one:.2f} s on one worker, {two:.2f} s on two, {one / two:.2f}x")
 
 
