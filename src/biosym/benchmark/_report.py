@@ -137,7 +137,7 @@ def plot_recovery(runs: Iterable[Run], path: str | Path) -> None:
         axes.set_xticks(limits, [f"{limit:g}" for limit in limits])
         axes.minorticks_off()
         axes.spines[["top", "right"]].set_visible(False)
-        axes.legend(frameon=False)
+        axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     try:
         figure.savefig(path, dpi=150)
     except (OSError, ValueError) as error:
