@@ -1,6 +1,5 @@
 """Drawing equations: first a structure, then each node's content given its parent."""
 
-import gc
 from bisect import bisect
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -8,6 +7,7 @@ from numbers import Integral
 from random import Random
 from typing import Any
 
+from biosym._collector import collector_paused
 from biosym._errors import InputError
 from biosym._expressions import Expr, symbol
 from biosym.sampling._equation import Equation, check_defined
@@ -51,13 +51,9 @@ def sample(
     equations = stream(
         prior, max_num_variables, depth=depth, max_depth=max_depth, unique=unique, reduced=reduced, seed=seed
     )
-    collecting = gc.isenabled()
-    gc.disable()  # trees hold no cycles, yet searching them for some takes longer than drawing them
-    try:
+    # Trees hold no cycles, yet searching them for some takes longer than drawing them.
+    with collector_paused():
         return list(islice(equations, whole("n", n, 0, MAX_LIST)))
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def stream(

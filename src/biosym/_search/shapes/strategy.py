@@ -1,6 +1,5 @@
 """The shape search as a strategy: on growing samples of the rows, ending with formulas fitted to all."""
 
-import gc
 import math
 import sys
 from collections.abc import Callable, Iterator
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from biosym._collector import collector_paused
 from biosym._fitting.formulas import Formula
 from biosym._fitting.objective import Effort
 from biosym._search.budget import Budget
@@ -109,7 +109,8 @@ def _run(search: ShapeSearch, budget: Budget, workers: int | Executor, grow: boo
         return budget.seconds is None and search.screen.work > 1.5 * search.work_at_best + patience
 
     try:
-        with _interpreter_tuned(), Workers(workers, budget) as pool:
+        # The search makes no reference cycles, but its many tuples set off full collections of 0.1 s each.
+        with collector_paused(), _quick_switching(), Workers(workers, budget) as pool:
             search.run(budget, pool, settled, grow)
     except KeyboardInterrupt:
         budget.interrupt()
@@ -117,21 +118,14 @@ def _run(search: ShapeSearch, budget: Budget, workers: int | Executor, grow: boo
 
 
 @contextmanager
-def _interpreter_tuned() -> Iterator[None]:
-    """Two of Python's defaults, set aside while the search runs.
-
-    The search makes no reference cycles, but its many tuples set off full collections of 0.1 s each. And
-    a worker needs the GIL only for a moment between kernels, but would wait 5 ms for it each time.
-    """
-    collecting, interval = gc.isenabled(), sys.getswitchinterval()
-    gc.disable()
+def _quick_switching() -> Iterator[None]:
+    """A worker needs the GIL only for a moment between kernels, but would wait 5 ms for it each time."""
+    interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-4)
     try:
         yield
     finally:
-        # Searches may overlap on several threads; only the one that found the defaults puts them back.
-        if collecting:
-            gc.enable()
+        # Searches may overlap on several threads; only the one that found the default puts it back.
         if interval > 2e-4:
             sys.setswitchinterval(interval)
 

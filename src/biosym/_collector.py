@@ -1,0 +1,17 @@
+"""Pausing Python's cycle collector around work that makes many small objects and no cycles."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Pauses may overlap on several threads; only the one that found the collector on turns it back on."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
