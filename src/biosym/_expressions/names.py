@@ -1,10 +1,13 @@
-"""Column names as symbols that are valid in a formula."""
+"""Names for the symbols of a formula: valid ones for columns, and letters for parameters."""
 
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import count
+from string import ascii_lowercase
 
+from biosym._expressions.tree import Expr, symbol
 from biosym.operators import lookup
 
 _SPELLED_OUT = str.maketrans({"μ": "u", "%": " pct ", "°": " deg "})
@@ -31,3 +34,15 @@ def _identifier(name: str) -> str:
     if not text.isidentifier():
         text = f"x_{text}"
     return f"{text}_" if keyword.iskeyword(text) or lookup(text) else text
+
+
+def letters(taken: Collection[str]) -> Iterator[str]:
+    names = (letter + str(n or "") for n in count() for letter in ascii_lowercase if letter not in "eijlo")
+    return (name for name in names if name not in taken)
+
+
+def lettered(expr: Expr, values: Mapping[str, float], kept: Collection[str]) -> tuple[Expr, dict[str, float]]:
+    """The formula with all but the `kept` symbols named a, b, c ... in reading order."""
+    names = dict(zip((name for name in expr.symbols() if name not in kept), letters(kept), strict=False))
+    renamed = expr.substitute({old: symbol(new) for old, new in names.items()})
+    return renamed, {names.get(name, name): values[name] for name in expr.symbols() if name in values}

@@ -50,6 +50,11 @@ def tidy(expr: Expr) -> Expr:
     return call(expr.op, *args)
 
 
+def with_minus(expr: Expr) -> Expr:
+    """The opposite of an expression, with the sign written on its first factor."""
+    return call(expr.op, with_minus(expr.args[0]), expr.args[1]) if expr.op in ("*", "/") else -expr
+
+
 def _negated(expr: Expr) -> Expr | None:
     """The opposite of a product that starts with a negative number."""
     if expr.is_number and expr.value < 0:

@@ -7,8 +7,9 @@ import numpy as np
 
 from biosym._errors import InputError
 from biosym._expressions import Expr, evaluate, symbol
+from biosym._expressions.names import lettered
 from biosym._fitting.objective import Objective
-from biosym._knowledge.composing import best_first, fitted, lettered
+from biosym._knowledge.composing import best_first, fitted
 from biosym._knowledge.products import factors, product, tidied
 from biosym._records import Data
 from biosym._search.interface import Candidate, Strategy, Task

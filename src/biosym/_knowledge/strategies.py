@@ -5,8 +5,9 @@ from dataclasses import replace
 from itertools import islice, product
 
 from biosym._expressions import Expr, call, symbol
+from biosym._expressions.names import lettered
 from biosym._fitting.guessing import fit_unaided
-from biosym._knowledge.composing import best_first, fitted, lettered
+from biosym._knowledge.composing import best_first, fitted
 from biosym._knowledge.dimensionless import Dimensionless
 from biosym._knowledge.template import Templated, read_template
 from biosym._records import Data, Form, Settings

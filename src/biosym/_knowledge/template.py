@@ -11,11 +11,12 @@ import numpy as np
 from biosym._errors import InputError
 from biosym._expressions import Expr, call, evaluate, number, parse, symbol
 from biosym._expressions.derivatives import jacobian
+from biosym._expressions.names import lettered
 from biosym._expressions.numbers import tidy
 from biosym._fitting.guessing import fit_unaided
 from biosym._fitting.objective import Objective
 from biosym._input.formulas import hypothesis, read_formula
-from biosym._knowledge.composing import best_first, fitted, lettered
+from biosym._knowledge.composing import best_first, fitted
 from biosym._records import Data, Form
 from biosym._search.interface import Candidate, Strategy, Task
 from biosym._search.samples import growing_samples

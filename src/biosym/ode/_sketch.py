@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from biosym._expressions import Expr, call, evaluate, number, symbol
+from biosym._expressions.numbers import with_minus
 from biosym._kernels.tokens import CONSTANT, FIXED_TERM, TOKEN, token
 from biosym.ode._rates import Rate, Rates, expand, times
 from biosym.ode._shooting import Equations, term_code
@@ -191,11 +192,7 @@ def _total(terms: list[tuple[bool, Expr]]) -> Expr:
     if not terms:
         return number(0)
     (negative, total), *rest = sorted(terms, key=lambda term: term[0])
-    total = _negated(total) if negative else total
+    total = with_minus(total) if negative else total
     for negative, term in rest:
         total = total - term if negative else total + term
     return total
-
-
-def _negated(expr: Expr) -> Expr:
-    return call(expr.op, _negated(expr.args[0]), expr.args[1]) if expr.op in ("*", "/") else -expr

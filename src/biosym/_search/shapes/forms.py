@@ -3,11 +3,11 @@
 import math
 from collections.abc import Collection, Sequence
 from functools import reduce
-from itertools import count
 from operator import mul
-from string import ascii_lowercase
 
 from biosym._expressions import Expr, call, number, symbol
+from biosym._expressions.names import lettered
+from biosym._expressions.numbers import with_minus
 from biosym._search.shapes.encoding import origin_of
 from biosym._search.shapes.shape import (
     DECADE,
@@ -38,11 +38,7 @@ def to_expression(
     tidy = rebuild(normalise(rebuild(shape, on_term=_without_fractions)), on_term=_usual_gauge)
     tidy = rebuild(tidy, on_term=_roundest_gauge) if exact else tidy
     expr = _signed(writer.sum(tuple(map(_without_minus, tidy)), ""))
-    letters = (letter + str(n or "") for n in count() for letter in ascii_lowercase if letter not in "eijlo")
-    unused = (name for name in letters if name not in inputs)
-    names = {key: next(unused) for key in expr.symbols() if key in writer.values}
-    renamed = expr.substitute({key: symbol(name) for key, name in names.items()})
-    return renamed, {name: writer.values[key] for key, name in names.items()}
+    return lettered(expr, writer.values, inputs)
 
 
 def _without_fractions(term: Term) -> Term:
@@ -140,11 +136,7 @@ def _under_one_root(factors: tuple[Factor, ...]) -> tuple[Factor, ...]:
 def _signed(part: Signed) -> Expr:
     """The expression with its sign, written on its first factor."""
     sign, expr = part
-    if sign > 0:
-        return expr
-    if expr.op in ("*", "/"):
-        return call(expr.op, _signed((sign, expr.args[0])), expr.args[1])
-    return -expr
+    return expr if sign > 0 else with_minus(expr)
 
 
 def _power(base: Expr, power: float) -> Expr:
