@@ -9,10 +9,11 @@ from biosym._errors import InputError
 from biosym._expressions import Expr, evaluate, symbol
 from biosym._expressions.names import lettered
 from biosym._fitting.objective import Objective
-from biosym._knowledge.composing import best_first, fitted
+from biosym._knowledge.composing import best_first
 from biosym._knowledge.products import factors, product, tidied
 from biosym._records import Data
 from biosym._search.interface import Candidate, Strategy, Task
+from biosym._search.refitting import fitted
 from biosym._units import groups
 
 _ON_GROUPS = 0.55  # of the budget

@@ -7,11 +7,12 @@ from itertools import islice, product
 from biosym._expressions import Expr, call, symbol
 from biosym._expressions.names import lettered
 from biosym._fitting.guessing import fit_unaided
-from biosym._knowledge.composing import best_first, fitted
+from biosym._knowledge.composing import best_first
 from biosym._knowledge.dimensionless import Dimensionless
 from biosym._knowledge.template import Templated, read_template
 from biosym._records import Data, Form, Settings
 from biosym._search.interface import Candidate, Strategy, Task
+from biosym._search.refitting import fitted
 from biosym._search.samples import growing_samples
 from biosym._search.shapes.strategy import Shapes
 from biosym.operators import TABLE, registered

@@ -16,9 +16,10 @@ from biosym._expressions.numbers import tidy
 from biosym._fitting.guessing import fit_unaided
 from biosym._fitting.objective import Objective
 from biosym._input.formulas import hypothesis, read_formula
-from biosym._knowledge.composing import best_first, fitted
+from biosym._knowledge.composing import best_first
 from biosym._records import Data, Form
 from biosym._search.interface import Candidate, Strategy, Task
+from biosym._search.refitting import fitted
 from biosym._search.samples import growing_samples
 from biosym.operators import lookup
 

@@ -8,13 +8,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from biosym._collector import collector_paused
-from biosym._fitting.formulas import Formula
-from biosym._fitting.objective import Effort
 from biosym._search.budget import Budget
 from biosym._search.interface import WORK_PER_SECOND, Candidate, Task, ranked
+from biosym._search.refitting import fitted
 from biosym._search.rounding import allows_round_constants, with_round_constants
 from biosym._search.samples import SAMPLES, growing_samples
 from biosym._search.shapes.costs import Costs
@@ -28,7 +25,6 @@ from biosym._search.shapes.shape import Factor, Shape, Term, all_terms, normalis
 from biosym._search.workers import Workers
 
 _GROWING_UP_TO = 6000  # rows; on more, the leaders are only refitted and simplified
-_FINISH = Effort(starts=1, probes=1, steps=60, tolerance=1e-10)
 _MOST_SECONDS = 7.0
 
 
@@ -133,12 +129,7 @@ def _quick_switching() -> Iterator[None]:
 def _candidate(shape: Shape, task: Task, encoder: Encoder, exact: bool = False) -> Candidate:
     """The shape as a formula, refitted in that form so that its values and its loss belong together."""
     expr, values = to_expression(shape, task.inputs, encoder.origins, task.operators, exact)
-    formula = Formula(expr, task.inputs)
-    fits = formula.fit(task.objective, np.array([values[name] for name in formula.names]), _FINISH)
-    loss, structure = float(fits.losses[0]), encoder.cost(shape)
-    score = task.objective.description_length(loss, len(values) * len(task.objective.parts), structure)
-    fitted = dict(zip(formula.names, fits.values[0].tolist(), strict=True))
-    return Candidate(expr, fitted, loss, structure, float(score), shape)
+    return replace(fitted(expr, values, encoder.cost(shape), task), state=shape)
 
 
 def _multiplied_out(candidate: Candidate, task: Task, encoder: Encoder) -> Candidate | None:
