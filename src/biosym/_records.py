@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -43,6 +43,11 @@ class Data:
 
     def bindings(self) -> dict[str, np.ndarray]:
         return dict(zip(self.inputs, self.X.T, strict=True))
+
+    def called(self, row: int) -> str:
+        """A row in words. Labels count from 0, so its values are what finds it in a file."""
+        named = [*zip(self.columns[:2], self.X[row], strict=False), (self.response, self.y[row])]
+        return f"row {self.rows[row]} ({', '.join(f'{name} = {value:g}' for name, value in named)})"
 
     def take(self, rows: np.ndarray) -> Data:
         """Some of the rows, in order, with the groups that are left numbered afresh."""
@@ -120,6 +125,11 @@ class Noise:
     correlation: float = 0.0
     outliers: tuple[int, ...] = ()
 
+    @property
+    def outline(self) -> tuple[str, tuple[int, ...], bool]:
+        """What changes which laws fit best. The rest only moves their values a little."""
+        return self.kind, self.outliers, self.correlation > 0
+
 
 @dataclass(frozen=True, eq=False)
 class Form:
@@ -148,10 +158,14 @@ class Form:
         """How many numbers are fitted."""
         return groups * len(self.free) - (groups - 1) * len(shared)
 
+    def named(self, values: Iterable[Any]) -> dict[str, Any]:
+        """A value, or a column of values, for each parameter."""
+        return dict(zip(self.names, values, strict=True))
+
     def usual(self, values: np.ndarray) -> np.ndarray:
         """Rows of values, each turned into the textbook one among those that give the same curve."""
         for condition, swaps in () if self.held or self.bounds else self.mirrors:
-            named = dict(zip(self.names, values.T, strict=True))
+            named = self.named(values.T)
             turned = np.column_stack([evaluate(swaps[n], named) if n in swaps else named[n] for n in named])
             values = np.where(np.reshape(evaluate(condition, named) > 0, (-1, 1)), turned, values)
         return values
@@ -159,7 +173,7 @@ class Form:
     def bindings(self, data: Data, table: np.ndarray) -> dict[str, Any]:
         """Every symbol's value on the rows. `table` has a row of parameter values for each group."""
         values = table[0] if data.groups is None else table[data.groups].T
-        return data.bindings() | dict(zip(self.names, values, strict=True))
+        return data.bindings() | self.named(values)
 
     def means(self, data: Data, table: np.ndarray) -> np.ndarray:
         values = evaluate(self.expr, self.bindings(data, table))
@@ -197,6 +211,9 @@ class Fit:
     @property
     def count(self) -> int:
         return self.form.count(len(self.table), self.shared)
+
+    def named(self, group: int = 0) -> dict[str, float]:
+        return self.form.named(self.table[group].tolist())
 
 
 @dataclass(frozen=True, eq=False)

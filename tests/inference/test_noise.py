@@ -43,7 +43,7 @@ def test_proportional_noise_is_least_squares_in_logarithms():
         stats.linregress(np.log(S), np.log(y)),
     )
     assert (exponent.value, exponent.stderr) == pytest.approx((known.slope, known.stderr), rel=1e-5)
-    with pytest.raises(InputError, match=r"Row \d has y = -"):
+    with pytest.raises(InputError, match=r"cannot give row \d \(x0 = 1, y = -"):
         fit("a*x^b", S, -y, noise="proportional")
 
 

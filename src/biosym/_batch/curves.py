@@ -11,7 +11,8 @@ import pandas as pd
 from biosym._batch.outline import steadied
 from biosym._errors import InputError
 from biosym._expressions import identifiers
-from biosym._input.data import as_table, plate_column
+from biosym._input.arrays import as_table
+from biosym._input.roles import plate_column
 from biosym._records import Data
 from biosym._tables import find_column, numeric_column
 

@@ -5,13 +5,13 @@ Ends are rounded to nearest. Rounding keeps order, so they enclose what `predict
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import Any
 
 import numpy as np
 
-from biosym._expressions import Expr, call, evaluate, number, parse, symbol
+from biosym._expressions import Expr, call, evaluate, number, symbol
 from biosym._expressions.inlining import inline
+from biosym._expressions.parsing import parsed
 
 Interval = tuple[Any, Any]
 
@@ -59,7 +59,6 @@ _RISING: dict[str, Callable[[Any], Any]] = {
     "relu": lambda a: np.maximum(a, 0.0),
     STEP: lambda a: np.heaviside(a, 0.0),
 }
-_parsed = cache(parse)
 
 
 def in_primitives(expr: Expr, values: Mapping[str, float]) -> Expr:
@@ -73,10 +72,10 @@ def in_primitives(expr: Expr, values: Mapping[str, float]) -> Expr:
             return number(float(evaluate(call(node.op, *args), {})))
         named = dict(zip("ab", args, strict=False))
         if node.op == "**" and not args[1].is_number:
-            return lower(_parsed("exp(b*log(a))"), named)
+            return lower(parsed("exp(b*log(a))"), named)
         if node.op == STEP:
             return call(STEP, lower(symbol("a") - symbol("b"), named))
-        return lower(_parsed(_REWRITTEN[node.op]), named) if node.op in _REWRITTEN else call(node.op, *args)
+        return lower(parsed(_REWRITTEN[node.op]), named) if node.op in _REWRITTEN else call(node.op, *args)
 
     return lower(inline(expr), {name: number(value) for name, value in values.items()})
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from biosym._expressions import Expr, evaluate
+from biosym._fitting.grids import covering
 from biosym._fitting.objective import Objective
 from biosym._kernels.tokens import Programs
 from biosym._records import Data, Knowledge
@@ -52,10 +53,8 @@ class Region:
             self._blocks[rule] = slice(start, len(self._points))
 
     def _levels_of(self, column: int) -> np.ndarray:
-        """Dense where the data are, and even over the whole range."""
-        x, low, high = np.unique(self._X[:, column]), self.low[column], self.high[column]
-        by_rank = np.interp(np.linspace(0, len(x) - 1, _STEPS // 2), range(len(x)), x)
-        levels = np.union1d(by_rank, np.linspace(low, high, _STEPS // 2))
+        low = self.low[column]
+        levels = covering(self._X[:, column], _STEPS // 2, (low, self.high[column]))
         # Levels that nearly coincide would turn rounding error into curvature.
         return levels[np.append(True, np.diff(levels) > 1e-3 * np.abs(levels[1:] - low))]
 

@@ -54,7 +54,7 @@ def checked_size(expr: Expr, deepest: int = MAX_DEPTH) -> Expr:
         if depth <= deepest:
             parts, operator = [extent(arg, depth + 1, arguments) for arg in node.args], TABLE[node.op]
             if operator.formula:
-                return extent(_body(operator.formula), 0, dict(zip(operator.arguments, parts, strict=True)))
+                return extent(parsed(operator.formula), 0, dict(zip(operator.arguments, parts, strict=True)))
             levels, nodes = 1 + max(parts)[0], 1 + sum(count for _, count in parts)
         if levels > deepest:
             raise InputError(f"The formula nests or chains more than {deepest} operations.")
@@ -69,7 +69,8 @@ def checked_size(expr: Expr, deepest: int = MAX_DEPTH) -> Expr:
 
 
 @cache
-def _body(formula: str) -> Expr:
+def parsed(formula: str) -> Expr:
+    """As `parse`, remembered: for formulas that stand in a table and are needed again and again."""
     return parse(formula)
 
 

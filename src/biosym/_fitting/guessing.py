@@ -8,13 +8,12 @@ import numpy as np
 
 from biosym._expressions import Expr
 from biosym._expressions.derivatives import jacobian
+from biosym._expressions.homogeneity import ALIKE, COMPARISONS, DEGREES
 from biosym._fitting.forms import AS_IT_STANDS, CLOSE, best_of, inverse, linear_names, solve
 from biosym._fitting.objective import CONVERGE, Effort, Objective
 from biosym._records import Form
 
 _SHORT = Effort(starts=1, probes=1, steps=12, tolerance=1e-4)
-_KEEP_UNITS = {"neg": 1.0, "abs": 1.0, "relu": 1.0, "inv": -1.0, "sqrt": 0.5, "squared": 2.0, "cubed": 3.0}
-_ALIKE = ("+", "-", "max", "min", "<", "<=", ">", ">=")
 _AGREEING = 1e-3
 _MOST_ROUNDS = 14
 
@@ -122,7 +121,8 @@ def _draw(form: Form, objective: Objective, count: int, turn: int) -> np.ndarray
 def _units(form: Form) -> tuple[np.ndarray, np.ndarray]:
     """Each parameter's unit, as powers of the inputs' and the response's; and which stand for logarithms.
 
-    Terms of a sum share a unit, and the argument of a function has none. Least squares settles the rest.
+    Terms of a sum share a unit, and the argument of a function has none. Least squares settles the rest,
+    since a start needs a size even where the units are open or in conflict.
     """
     names = [*form.names, *form.inputs]
     basis, none = np.eye(len(names) + 1), np.zeros(len(names) + 1)
@@ -140,17 +140,17 @@ def _units(form: Form) -> tuple[np.ndarray, np.ndarray]:
         first, *rest = map(unit, node.args)
         if node.op in ("*", "/"):
             return first + rest[0] if node.op == "*" else first - rest[0]
-        if node.op in _ALIKE:
+        if node.op in ALIKE:
             # A number other than 1, such as 273.15, has whatever unit it needs.
             loose = [arg.is_number and abs(arg.value) != 1 for arg in node.args]
             equations.append(none if any(loose) else first - rest[0])
-            return none if node.op[0] in "<>" else rest[0] if loose[0] else first
+            return none if node.op in COMPARISONS else rest[0] if loose[0] else first
         if node.op == "**":
             equations.append(rest[0])
             return first * (node.args[1].value if node.args[1].is_number else 1.0)
-        if node.op not in _KEEP_UNITS and not node.op.startswith("log"):
+        if node.op not in DEGREES and not node.op.startswith("log"):
             equations.append(first)
-        return first * _KEEP_UNITS.get(node.op, 0.0)
+        return first * DEGREES.get(node.op, 0.0)
 
     whole = unit(form.expr) - basis[-1]
     # The response's unit counts for little, since a linear parameter usually absorbs it.

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from biosym._expressions import Expr, evaluate
+from biosym._fitting.grids import box_shares, covering
 
 _PROBES = 512
 _BISECTIONS = 26
@@ -56,12 +57,8 @@ def has_pole(expr: Expr, values: Mapping[str, float], inputs: Sequence[str], X: 
 def _probes(X: np.ndarray) -> np.ndarray:
     """Points in order along one input, dense where the data are; or spread over the box of several."""
     if X.shape[1] == 1:
-        x = np.unique(X)
-        by_rank = np.interp(np.linspace(0, len(x) - 1, _PROBES), np.arange(len(x)), x)
-        return np.union1d(by_rank, np.linspace(x[0], x[-1], _PROBES))[:, None]
-    # A third of the coordinates are clipped to an end, since divisors are most extreme in the corners.
-    shares = np.random.default_rng(0).uniform(-0.25, 1.25, (_PROBES, X.shape[1])).clip(0, 1)
-    return X.min(axis=0) + shares * np.ptp(X, axis=0)
+        return covering(X, _PROBES)[:, None]
+    return np.asarray(X.min(axis=0) + box_shares(_PROBES, X.shape[1]) * np.ptp(X, axis=0))
 
 
 def _divisors(expr: Expr) -> Iterator[Expr]:

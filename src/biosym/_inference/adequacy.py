@@ -8,6 +8,7 @@ import numpy as np
 from biosym._expressions import symbol
 from biosym._inference.verdicts import Verdict
 from biosym._noise.likelihood import Likelihood
+from biosym._noise.significance import f_test
 from biosym._records import Fit, Form
 
 _FEWEST_ROWS = 5
@@ -50,16 +51,10 @@ def no_effect(likelihood: Likelihood) -> Verdict:
 
 def _is_flat(likelihood: Likelihood, fit: Fit) -> bool:
     """Whether a constant for each group fits about as well, and shows no misfit of its own."""
-    from scipy.special import fdtrc
-
-    data = likelihood.data
-    levels = np.array([[data.y[rows].mean()] for rows in data.slices])
-    constant = likelihood.refit(Fit(_constant(data.inputs), levels, math.inf))
+    constant = likelihood.constant(_constant(likelihood.data.inputs))
     if constant.loss <= likelihood.exact.floor:
         return True
-    extra, dof = max(fit.count - constant.count, 1), likelihood.size - fit.count
-    gain = max(constant.loss / max(fit.loss, likelihood.exact.floor) - 1, 0.0)
-    return fdtrc(extra, dof, gain * dof / extra) > _EFFECT_BELOW and not poor_fit(likelihood, constant, "")
+    return likelihood.chance(constant, fit) > _EFFECT_BELOW and not poor_fit(likelihood, constant, "")
 
 
 @lru_cache(maxsize=64)
@@ -70,7 +65,7 @@ def _constant(inputs: tuple[str, ...]) -> Form:
 @np.errstate(all="ignore")
 def poor_fit(likelihood: Likelihood, fit: Fit, subject: str) -> Verdict | None:
     """`subject` is what the sentence calls the law."""
-    if fit.loss <= 1e3 * likelihood.exact.floor:
+    if likelihood.is_exact(fit.loss):
         return None
     exact = likelihood.data.censoring == 0
     residuals = likelihood.residuals(fit.form, fit.table)
@@ -84,15 +79,13 @@ def poor_fit(likelihood: Likelihood, fit: Fit, subject: str) -> Verdict | None:
 
 
 def _misses_replicates(residuals: np.ndarray, settings: np.ndarray, count: int) -> bool:
-    from scipy.special import fdtrc
-
     sizes = np.bincount(settings)
     between = float(np.sum(np.bincount(settings, residuals) ** 2 / np.maximum(sizes, 1)))
-    within, distinct = float(residuals @ residuals) - between, np.count_nonzero(sizes)
+    within, distinct = float(residuals @ residuals) - between, int(np.count_nonzero(sizes))
     spare, repeats = distinct - count, len(residuals) - distinct
     if spare < 1 or repeats < 2 or within <= 1e-12 * between:
         return False
-    return bool(fdtrc(spare, repeats, between / spare / (within / repeats)) < _MISFIT_BELOW)
+    return f_test(between + within, within, spare, repeats) < _MISFIT_BELOW
 
 
 def _has_runs(likelihood: Likelihood, residuals: np.ndarray, exact: np.ndarray) -> bool:

@@ -8,7 +8,8 @@ from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
-from biosym._expressions import Expr, evaluate, parse, symbol
+from biosym._expressions import Expr, evaluate, symbol
+from biosym._expressions.parsing import parsed
 from biosym._fitting.forms import ROUGH, solve
 from biosym._fitting.objective import Objective
 from biosym._records import Data, Form, Naming
@@ -51,7 +52,7 @@ class Variant:
         """Which rows of values have the signs and the order that the law requires."""
         allowed = (values[:, [name in self.form.positive for name in self.form.names]] > 0).all(axis=1)
         if self.requires.args:
-            allowed &= evaluate(self.requires, dict(zip(self.form.names, values.T, strict=True))) > 0
+            allowed &= evaluate(self.requires, self.form.named(values.T)) > 0
         return np.asarray(allowed)
 
     def fit(
@@ -72,20 +73,15 @@ class Variant:
 
 
 def input_count(law: Law) -> int:
-    return 1 + ("z" in _parsed(law.formula).symbols())
-
-
-@cache
-def _parsed(text: str) -> Expr:
-    return parse(text)
+    return 1 + ("z" in parsed(law.formula).symbols())
 
 
 def _formulas(law: Law) -> list[Expr]:
     """Without a baseline, and then with one if the law can take it."""
-    plain = _parsed(law.formula)
+    plain = parsed(law.formula)
     if not law.baseline:
         return [plain]
-    return [plain, _parsed(law.baseline) if isinstance(law.baseline, str) else symbol("baseline") + plain]
+    return [plain, parsed(law.baseline) if isinstance(law.baseline, str) else symbol("baseline") + plain]
 
 
 @cache
@@ -114,14 +110,14 @@ def variants(
             tuple(each.name for each in family if each is not law and len(own) in _sizes(each)),
             {name: role[1] for name, role in roles.items()},
             {
-                name: (_parsed(q.formula).substitute(swaps), q.definition, q.kind)
+                name: (parsed(q.formula).substitute(swaps), q.definition, q.kind)
                 for name, q in law.derived.items()
             },
         )
         mirrors = tuple(
             (
-                _parsed(condition).substitute(swaps),
-                {names[n]: _parsed(text).substitute(swaps) for n, text in to.items()},
+                parsed(condition).substitute(swaps),
+                {names[n]: parsed(text).substitute(swaps) for n, text in to.items()},
             )
             for condition, to in law.mirrors.items()
         )
@@ -131,8 +127,8 @@ def variants(
                 columns,
                 law.cost + _BASELINE_COST * place - _HINT_CREDIT * bool(law.family),
                 naming,
-                tuple(_parsed(role[2]) for role in roles.values()),
-                _parsed(law.requires).substitute(swaps),
+                tuple(parsed(role[2]) for role in roles.values()),
+                parsed(law.requires).substitute(swaps),
             )
         )
     return tuple(found)

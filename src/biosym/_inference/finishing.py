@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 
 from biosym._expressions import Expr, symbol
+from biosym._expressions.names import letters
 from biosym._expressions.numbers import rounded_values
 from biosym._fitting.forms import solve_apart
 from biosym._fitting.objective import Objective
@@ -19,7 +20,7 @@ from biosym._inference.groups import share
 from biosym._inference.hypotheses import Hypothesis, fit_laws, settle_baselines
 from biosym._inference.ranking import Ranking, staircase
 from biosym._inference.recognition import Probes, as_rounded
-from biosym._inference.sampling import extend, sample_of
+from biosym._inference.subsample import extend, sample_of
 from biosym._noise.choosing import carry_over, choose_noise
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Data, Fit, Form, Noise, Options, Settings
@@ -66,7 +67,7 @@ class Finisher:
     def _has_no_pole(self, fit: Fit) -> bool:
         data, form = self.plain.data, fit.form
         return fit.loss < math.inf and not any(
-            has_pole(form.expr, dict(zip(form.names, values, strict=True)), data.inputs, data.X[rows])
+            has_pole(form.expr, form.named(values), data.inputs, data.X[rows])
             for values, rows in zip(fit.table, data.slices, strict=True)
         )
 
@@ -87,10 +88,10 @@ class Finisher:
 
     def _laws(self, fit: Fit | None) -> tuple[Objective, list[tuple[Variant, Fit]]]:
         """The catalogue's fits in the inputs that a fit uses, or in all, and the objective that they are on."""
-        inputs, noise = self._data.inputs, self.local.noise
+        inputs = self._data.inputs
         used = inputs if fit is None else fit.form.expr.symbols()
         columns = tuple(column for column, name in enumerate(inputs) if name in used)
-        key = columns, noise.kind, noise.outliers, noise.correlation > 0
+        key = columns, self.local.noise.outline
         if key not in self._catalogue:
             objective = self.local.steering
             variants = applicable(self.plain.data, columns, self._operators) if 0 < len(columns) <= 2 else ()
@@ -132,12 +133,8 @@ class Finisher:
             whole = carry_over(
                 choice, self._whole_plain, extend(choice[1], self._whole_plain), self._options
             )[0]
-        (self.local, self._leader), self.whole, after = choice, whole, choice[0].noise
-        return (before.kind, before.outliers, before.correlation > 0) != (
-            after.kind,
-            after.outliers,
-            after.correlation > 0,
-        )
+        (self.local, self._leader), self.whole = choice, whole
+        return self.local.noise.outline != before.outline
 
     def interim(self, candidates: Sequence[Candidate]) -> Ranking:
         """A ranking for a checkpoint, which leaves no trace on the final one."""
@@ -181,12 +178,9 @@ class Finisher:
 
     def _constant(self) -> Fit:
         """No effect at all. The small-sample term already favours it enough in the smallest tables."""
-        name = "a"
-        while name in self._data.inputs:
-            name += "_"
+        name = next(letters(self._data.inputs))
         credit = _NO_EFFECT_CREDIT * float(np.clip((self.local.size - 6) / 10, 0, 1))
-        levels = np.array([[self.local.data.y[rows].mean()] for rows in self.local.data.slices])
-        return self.local.refit(Fit(self._form(symbol(name)), levels, math.inf, -credit))
+        return self.local.constant(self._form(symbol(name)), -credit)
 
     def _leaders(self, pool: Sequence[Fit], count: int) -> list[Fit]:
         """The best sound fits that are within reach of the best, with a second writing of a form not counted."""
@@ -216,7 +210,8 @@ class Finisher:
             named = self.local.refit(rounded)
         else:
             return fit
-        if named.loss > max(fit.loss * 1.001, 1e3 * self.local.exact.floor) or not self._sound(named):
+        as_good = named.loss <= fit.loss * 1.001 or self.local.is_exact(named.loss)
+        if not (as_good and self._sound(named)):
             return fit
         own = named.score - named.structure
         # A rounded value keeps the credit that it earned, except across groups, which may yet share it.
@@ -239,7 +234,7 @@ class Finisher:
         fit = share(whole, fit if whole is self.local else extend(fit, whole), self._options.shared)
         if fit.loss > whole.exact.floor or len(fit.table) > 1 or form.held:
             return fit
-        values = dict(zip(form.names, fit.table[0].tolist(), strict=True))
+        values = fit.named()
         values = rounded_values(form.expr, values, whole.data.bindings(), 1e-10 * np.abs(whole.data.y).max())
         return replace(fit, table=np.array([list(values.values())]))
 

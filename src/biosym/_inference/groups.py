@@ -7,8 +7,8 @@ import numpy as np
 
 from biosym._errors import unknown_name
 from biosym._fitting.objective import Effort
-from biosym._inference.profile import t_limit
 from biosym._noise.likelihood import Likelihood
+from biosym._noise.significance import t_limit
 from biosym._records import Fit
 
 _VARIES_BELOW = 0.01  # the p-value at which groups are taken to differ
@@ -17,19 +17,15 @@ _TRIAL = Effort(starts=1, probes=1, steps=40, tolerance=1e-7)
 
 def share(likelihood: Likelihood, fit: Fit, wanted: tuple[str, ...] | None) -> Fit:
     """The fit with the `wanted` parameters shared, or else each in turn that an F-test finds alike."""
-    groups = len(fit.table)
-    if groups == 1:
+    if len(fit.table) == 1:
         return fit
     if wanted is not None:
         return likelihood.refit(_sharing(fit, tuple(name for name in fit.form.free if name in wanted)))
-    from scipy.special import fdtrc
 
     def alike(trial: Fit) -> bool:
-        dof = likelihood.size - fit.count
-        if dof < 1 or trial.loss <= 1e3 * likelihood.exact.floor:
-            return trial.loss < math.inf
-        rise = max(trial.loss / max(fit.loss, likelihood.exact.floor) - 1, 0.0)
-        return bool(fdtrc(groups - 1, dof, rise * dof / (groups - 1)) > _VARIES_BELOW)
+        return trial.loss < math.inf and (
+            likelihood.is_exact(trial.loss) or likelihood.chance(trial, fit) > _VARIES_BELOW
+        )
 
     undecided = list(fit.form.free)
     while undecided:

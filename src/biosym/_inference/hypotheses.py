@@ -63,18 +63,10 @@ def settle_baselines(likelihood: Likelihood, fits: Sequence[Fit]) -> list[Fit]:
     for plain, raised in permutations([fit for fit in fits if fit.naming], 2):
         assert plain.naming and raised.naming
         same_law = plain.naming.key == raised.naming.key and len(raised.form.names) > len(plain.form.names)
-        extra, dof = raised.count - plain.count, likelihood.size - raised.count
-        if (
-            not same_law
-            or abs(plain.score - raised.score) > _CLOSE_NATS
-            or plain not in kept
-            or raised not in kept
-        ):
+        close = abs(plain.score - raised.score) <= _CLOSE_NATS
+        if not (same_law and close and plain in kept and raised in kept):
             continue
-        from scipy.special import fdtrc
-
-        gain = max(plain.loss, likelihood.exact.floor) / max(raised.loss, likelihood.exact.floor) - 1
-        shown = min(extra, dof) > 0 and fdtrc(extra, dof, max(gain, 0.0) * dof / extra) < _BASELINE_BELOW
+        shown = raised.count > plain.count and likelihood.chance(plain, raised) < _BASELINE_BELOW
         chosen, score = raised if shown else plain, min(plain.score, raised.score)
         kept = [fit for fit in kept if fit not in (plain, raised)]
         kept.append(replace(chosen, score=score, structure=chosen.structure + score - chosen.score))

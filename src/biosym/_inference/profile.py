@@ -2,21 +2,13 @@
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
 
-LEVEL = 0.95
+from biosym._noise.significance import t_limit
+
 _MOST_STEPS = 60
 _TOLERANCE = 2e-3  # of the limit's t value
 _FURTHEST_LOG = 30.0  # past the value, or past 1 for a value that has run off towards 0 or infinity
 _FURTHEST_STEPS = 1e7
-
-
-@lru_cache(maxsize=4096)
-def t_limit(dof: float, level: float = LEVEL) -> float:
-    """How many standard errors a two-sided interval reaches."""
-    from scipy.special import stdtrit
-
-    return float(-stdtrit(dof, (1 - level) / 2)) if dof > 0 else math.inf
 
 
 def profile_interval(

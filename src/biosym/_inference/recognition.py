@@ -8,6 +8,7 @@ import numpy as np
 from biosym._expressions import evaluate
 from biosym._expressions.derivatives import jacobian
 from biosym._fitting.forms import solve
+from biosym._fitting.grids import by_rank
 from biosym._fitting.objective import Effort, Objective
 from biosym._inference.catalogue import Variant
 from biosym._records import Data, Fit, Form
@@ -22,16 +23,13 @@ class Probes:
     """Points between the data's own, on which forms that merely tie on the data come apart."""
 
     def __init__(self, data: Data) -> None:
-        random, columns = np.random.default_rng(0), []
-        for x in map(np.unique, data.X.T):
-            columns.append(
-                random.permutation(np.interp(np.linspace(0, len(x) - 1, _PROBES), range(len(x)), x))
-            )
+        random = np.random.default_rng(0)
+        columns = [random.permutation(by_rank(x, _PROBES)) for x in data.X.T]
         self._X = np.column_stack(columns)
         self._inputs = dict(zip(data.inputs, columns, strict=True))
 
     def _bindings(self, form: Form, values: np.ndarray) -> dict[str, np.ndarray]:
-        return self._inputs | dict(zip(form.names, values, strict=True))
+        return self._inputs | form.named(values)
 
     def curve(self, fit: Fit) -> np.ndarray:
         """The first group's."""

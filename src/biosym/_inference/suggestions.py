@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from biosym._expressions.derivatives import jacobian
+from biosym._fitting.grids import box_shares
 from biosym._inference.uncertainty import Uncertainty
 from biosym._noise.likelihood import relative_variance
 from biosym._records import Data
@@ -42,8 +43,7 @@ def possible_points(data: Data, ranges: Mapping[str, tuple[float, float]]) -> np
         levels.append(np.unique(np.clip([low, *values, high], low, high)))
     if len(levels) == 1:
         return levels[0][:, None]
-    # A third of the coordinates lie at an end, where laws differ most.
-    shares = np.random.default_rng(0).uniform(-0.25, 1.25, (len(levels), _POINTS)).clip(0, 1)
+    shares = box_shares(_POINTS, len(levels)).T
     columns = [
         each[(share * (len(each) - 1)).round().astype(int)]
         for each, share in zip(levels, shares, strict=True)

@@ -80,7 +80,7 @@ class Uncertainty:
         fit, form = self.fit, self.fit.form
         if quantity.name in form.free:
             return self._parameter_interval(quantity.name, group)
-        named = dict(zip(form.names, fit.table[group], strict=True))
+        named = fit.named(group)
         free = [name for name in quantity.symbols() if name not in form.held]
         if not free:
             return (float(evaluate(quantity, named)),) * 2
@@ -96,9 +96,7 @@ class Uncertainty:
                 table = np.column_stack(
                     [values if n == pivot else fit.table[:, form.names.index(n)] for n in changed.names]
                 )
-                along = dict(zip(form.names, self._direction(slopes[group], group), strict=True)) | {
-                    pivot: 1.0
-                }
+                along = form.named(self._direction(slopes[group], group)) | {pivot: 1.0}
                 return self._profile(
                     changed, table, pivot, group, error, np.array([along[n] for n in changed.names])
                 )

@@ -17,8 +17,6 @@ from biosym._tables.units import split_unit
 
 MAX_PARAMETERS = 40
 
-Limits = Mapping[str, tuple[float, float]]
-
 
 def read_formula(text: Any, columns: Sequence[Hashable]) -> laws.Law | Expr:
     """The law that the text names, or else its tree. It may start with `response =`."""
@@ -162,14 +160,18 @@ def read_numbers(role: str, given: Any) -> dict[str, float]:
     return {name: float(value) for name, value in (given or {}).items()}
 
 
-def read_limits(name: str, pair: Any) -> tuple[float, float]:
+def read_ends(pair: Any, defaults: tuple[float, float]) -> tuple[float, float]:
+    """A low and a high end, with a default for None. Both are NaN if `pair` is not two of them."""
     try:
-        low, high = (
-            default if end is None else float(end)
-            for end, default in zip(pair, (-math.inf, math.inf), strict=True)
-        )
+        ends = zip(() if isinstance(pair, str) else pair, defaults, strict=True)
+        low, high = (float(default if end is None else end) for end, default in ends)
     except (TypeError, ValueError):
-        low = high = math.nan
+        return math.nan, math.nan
+    return low, high
+
+
+def read_limits(name: str, pair: Any) -> tuple[float, float]:
+    low, high = read_ends(pair, (-math.inf, math.inf))
     if not low < high:
         raise InputError(f"The bounds of {name} are {pair!r}. Give (low, high), with None for an open end.")
     return low, high

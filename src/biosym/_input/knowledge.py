@@ -9,7 +9,7 @@ from typing import Any
 from biosym._constraints.region import KINDS
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import symbol
-from biosym._input.formulas import columns_in
+from biosym._input.formulas import columns_in, read_ends
 from biosym._records import Data, Knowledge
 from biosym._units.reading import check_unit
 
@@ -78,11 +78,7 @@ def read_ranges(role: str, given: Any, data: Data) -> dict[str, tuple[float, flo
     found = {}
     for column, pair in by_column(role, given, data.columns):
         x = data.X[:, data.columns.index(column)]
-        try:
-            ends = zip(() if isinstance(pair, str) else pair, (x.min(), x.max()), strict=True)
-            low, high = (float(tested if end is None else end) for end, tested in ends)
-        except (TypeError, ValueError):
-            low = high = math.nan
+        low, high = read_ends(pair, (x.min(), x.max()))
         if not -math.inf < low <= high < math.inf:
             raise InputError(
                 f"{role} gives {column!r} as {pair!r}. Give (low, high), finite and in that order, "

@@ -11,7 +11,8 @@ from biosym._fitting.objective import Objective, load_kernels
 from biosym._inference.finishing import Finisher
 from biosym._inference.groups import check_shared
 from biosym._inference.hypotheses import Hypothesis
-from biosym._input.data import as_table, read_data
+from biosym._input.arrays import as_table
+from biosym._input.data import read_data
 from biosym._input.formulas import columns_in, hypothesis, read_formula
 from biosym._input.knowledge import read_knowledge, with_units
 from biosym._input.settings import fit_options, search_settings, worker_count

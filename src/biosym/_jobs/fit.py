@@ -10,8 +10,9 @@ from biosym._errors import InputError
 from biosym._expressions import Expr, to_text
 from biosym._inference.groups import check_shared, share
 from biosym._inference.hypotheses import Hypothesis
-from biosym._inference.sampling import extend, sample_of
-from biosym._input.data import as_table, read_data
+from biosym._inference.subsample import extend, sample_of
+from biosym._input.arrays import as_table
+from biosym._input.data import read_data
 from biosym._input.formulas import columns_in, hypothesis, read_formula
 from biosym._input.knowledge import with_units
 from biosym._input.settings import fit_options
@@ -111,10 +112,7 @@ def _undefined(wanted: Hypothesis, data: Data, only_in_logs: bool) -> InputError
         )
     values = np.array([[wanted.given.get(name, 1.0) for name in form.names]] * len(data.slices))
     faulty = np.flatnonzero(~np.isfinite(form.means(data, values)))
-    where = ", ".join(
-        f"{name} = {value:g}" for name, value in zip(data.inputs, data.X[faulty[:1]].ravel(), strict=False)
-    )
-    place = f"row {data.rows[faulty[0]]} ({where})" if len(faulty) else "some rows"
+    place = data.called(faulty[0]) if len(faulty) else "some rows"
     return InputError(
         f"{to_text(form.expr)} is undefined on {place} for all values tried. Check it, or give a start."
     )

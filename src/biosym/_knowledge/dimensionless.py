@@ -9,10 +9,9 @@ from biosym._errors import InputError
 from biosym._expressions import Expr, evaluate, symbol
 from biosym._expressions.names import lettered
 from biosym._fitting.objective import Objective
-from biosym._knowledge.composing import best_first
 from biosym._knowledge.products import factors, product, tidied
 from biosym._records import Data
-from biosym._search.interface import Candidate, Strategy, Task
+from biosym._search.interface import Candidate, Strategy, Task, ranked
 from biosym._search.refitting import fitted
 from biosym._units import groups
 
@@ -102,7 +101,7 @@ class Dimensionless:
                 self._plain.search(replace(task, seeds=self._plain_seeds)) or self._plain_seeds
             )
             found += self._plain_seeds
-        return best_first(each for each in found if groups.is_consistent(each.expr, each.values, self._data))
+        return ranked(each for each in found if groups.is_consistent(each.expr, each.values, self._data))
 
     def _on_groups(self, objective: Objective) -> Objective:
         """The response over its carrier, weighted so that the misfit is what it was."""

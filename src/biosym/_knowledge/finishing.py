@@ -67,12 +67,12 @@ class _InformedFinisher(Finisher):
             rows.append([typical_value(fit, name) for name in fit.form.names])
         for row in rows:
             for region in (self.region, *self._down_to_zero):
-                if rule := unproved(fit.form.expr, dict(zip(fit.form.names, row, strict=True)), region):
+                if rule := unproved(fit.form.expr, fit.form.named(row), region):
                     return rule
         return None
 
     def _honours(self, fit: Fit) -> bool:
-        if self._data.dimensionless_constants and not is_consistent(fit.form.expr, _values(fit), self._data):
+        if self._data.dimensionless_constants and not is_consistent(fit.form.expr, fit.named(), self._data):
             return False
         return fit.loss < math.inf and not self._fault(fit)
 
@@ -81,7 +81,7 @@ class _InformedFinisher(Finisher):
         return fit if self._fixed_form else super()._named(fit)
 
     def _eligible(self, law: Fit) -> bool:
-        return not (self._strict and self.region and self.region.broken(law.form.expr, _values(law)))
+        return not (self._strict and self.region and self.region.broken(law.form.expr, law.named()))
 
     def _constant(self) -> Fit:
         """No effect at all, which is 0 where the knowledge allows no other constant."""
@@ -156,7 +156,7 @@ class _InformedFinisher(Finisher):
         for region in (tested, self.region):
             sizes: dict[Rule, float] = {}
             for row in fit.table.tolist():
-                found = region.broken(fit.form.expr, dict(zip(fit.form.names, row, strict=True)))
+                found = region.broken(fit.form.expr, fit.form.named(row))
                 sizes |= {rule: max(size, sizes.get(rule, 0.0)) for rule, size in found.items()}
             finite = {rule: size for rule, size in sizes.items() if np.isfinite(size)}
             if sizes := finite or {r: s for r, s in sizes.items() if r.kind in (FINITE, "zero_at_zero")}:
@@ -169,8 +169,3 @@ class _InformedFinisher(Finisher):
             return "positive" if rule.kind == POSITIVE else "finite throughout the domain"
         column = self._data.columns[rule.column]
         return f"zero at {column} = 0" if rule.kind == "zero_at_zero" else f"{rule.kind} in {column}"
-
-
-def _values(fit: Fit) -> dict[str, float]:
-    """The first group's."""
-    return dict(zip(fit.form.names, fit.table[0].tolist(), strict=True))

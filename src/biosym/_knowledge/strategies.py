@@ -7,11 +7,10 @@ from itertools import islice, product
 from biosym._expressions import Expr, call, symbol
 from biosym._expressions.names import lettered
 from biosym._fitting.guessing import fit_unaided
-from biosym._knowledge.composing import best_first
 from biosym._knowledge.dimensionless import Dimensionless
 from biosym._knowledge.template import Templated, read_template
 from biosym._records import Data, Form, Settings
-from biosym._search.interface import Candidate, Strategy, Task
+from biosym._search.interface import Candidate, Strategy, Task, ranked
 from biosym._search.refitting import fitted
 from biosym._search.samples import growing_samples
 from biosym._search.shapes.strategy import Shapes
@@ -47,7 +46,7 @@ class _WithCalls:
     def search(self, task: Task) -> list[Candidate]:
         earlier = self._found or self._first(task)
         self._found = [fitted(each.expr, each.values, each.structure, task) for each in earlier]
-        return best_first([*self._found, *self._inner.search(task)])
+        return ranked([*self._found, *self._inner.search(task)])
 
     def _first(self, task: Task) -> Iterator[Candidate]:
         sample = replace(next(growing_samples(task.objective, task.seed)), groups=None)
@@ -57,7 +56,7 @@ class _WithCalls:
                 scaled = symbol(" scale") * term
                 for expr in () if task.budget.overdue else (term, scaled, symbol(" offset") + scaled):
                     form = Form(lettered(expr, {}, task.inputs)[0], tuple(task.inputs))
-                    values = dict(zip(form.names, fit_unaided(form, sample, {}).tolist(), strict=True))
+                    values = form.named(fit_unaided(form, sample, {}).tolist())
                     yield Candidate(form.expr, values, 0.0, cost, 0.0)
 
 

@@ -16,9 +16,8 @@ from biosym._expressions.numbers import tidy
 from biosym._fitting.guessing import fit_unaided
 from biosym._fitting.objective import Objective
 from biosym._input.formulas import hypothesis, read_formula
-from biosym._knowledge.composing import best_first
 from biosym._records import Data, Form
-from biosym._search.interface import Candidate, Strategy, Task
+from biosym._search.interface import Candidate, Strategy, Task, ranked
 from biosym._search.refitting import fitted
 from biosym._search.samples import growing_samples
 from biosym.operators import lookup
@@ -127,8 +126,8 @@ class Templated:
                 leader, name, replace(task, budget=task.budget.part(1 / (len(turns) - turn)))
             )
         by_formula = {id(each.whole): each for each in states}
-        self._states = [by_formula[id(each)] for each in best_first(s.whole for s in states)[: 2 * _TRIED]]
-        return best_first(self._plain(each.whole, task) for each in self._states)
+        self._states = [by_formula[id(each)] for each in ranked(s.whole for s in states)[: 2 * _TRIED]]
+        return ranked(self._plain(each.whole, task) for each in self._states)
 
     def _state(
         self, bodies: dict[str, Expr], costs: dict[str, float], values: dict[str, float], task: Task
@@ -152,7 +151,7 @@ class Templated:
             tries = []
             for given in (ones, {}):
                 start = fit_unaided(replace(form, held=frozenset(given)), replace(sample, groups=None), given)
-                values = dict(zip(form.names, start.tolist(), strict=True))
+                values = form.named(start.tolist())
                 tries.append(self._state(bodies, dict.fromkeys(bodies, _LINE_COST * sloped), values, task))
             states.append(self._lean(tries[tries[1].whole.loss < 0.99 * tries[0].whole.loss], task))
         if all(each.whole.loss == math.inf for each in states):

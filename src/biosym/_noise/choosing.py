@@ -33,10 +33,9 @@ Choice = tuple[Likelihood, Fit]
 def check_noise(data: Data, options: Options) -> None:
     faulty = {"proportional": data.y <= 0, "poisson": data.y < 0}.get(options.noise)
     if faulty is not None and faulty.any():
-        row = int(faulty.argmax())
         raise InputError(
-            f"Row {data.rows[row]} has {data.response} = {data.y[row]:g}, which {options.noise} noise "
-            "cannot give. Use noise='combined', or leave the choice to 'auto'."
+            f"{options.noise.capitalize()} noise cannot give {data.called(int(faulty.argmax()))}. "
+            "Use noise='combined', or leave the choice to 'auto'."
         )
 
 
@@ -101,7 +100,7 @@ def _kinds(plain: Likelihood, fit: Fit, options: Options) -> Iterator[str]:
 
 
 def _has_scatter(likelihood: Likelihood, fit: Fit, dof: int) -> bool:
-    return likelihood.size - fit.count >= dof and 1e3 * likelihood.exact.floor < fit.loss < math.inf
+    return likelihood.size - fit.count >= dof and fit.loss < math.inf and not likelihood.is_exact(fit.loss)
 
 
 @np.errstate(all="ignore")

@@ -9,6 +9,7 @@ import numpy as np
 
 from biosym._fitting.forms import CLOSE, Pin, solve_together
 from biosym._fitting.objective import Effort, Objective
+from biosym._noise.significance import f_test
 from biosym._records import Data, Fit, Form, Noise
 
 _LEAST_COUNT = 0.25  # a smaller mean count would give one stray event too much weight
@@ -111,6 +112,20 @@ class Likelihood:
         if self.noise.correlation:
             nats += 0.5 * len(self.neighbours[0]) * math.log(1 - self.noise.correlation**2)
         return nats
+
+    def is_exact(self, loss: float) -> bool:
+        """Whether a fit leaves no scatter beyond rounding error."""
+        return loss <= 1e3 * self.exact.floor
+
+    def chance(self, restricted: Fit, full: Fit) -> float:
+        """The p-value of an F-test between a fit and one with more parameters that contains it."""
+        before, after = (max(fit.loss, self.exact.floor) for fit in (restricted, full))
+        return f_test(before, after, max(full.count - restricted.count, 1), self.size - full.count)
+
+    def constant(self, form: Form, structure: float = 0.0) -> Fit:
+        """The fit of a form that is one parameter and nothing else."""
+        levels = np.array([[self.data.y[rows].mean()] for rows in self.data.slices])
+        return self.refit(Fit(form, levels, math.inf, structure))
 
     def score(self, fit: Fit, loss: float) -> float:
         """A group's own value of a parameter is close to the others', so it costs less than a new parameter."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from biosym._fitting.forms import inverse, slopes_and_residuals
 from biosym._noise.likelihood import Likelihood
+from biosym._noise.significance import t_limit
 from biosym._records import Fit
 
 _FALSE_ALARMS = 0.003  # in a table
@@ -17,8 +18,6 @@ _MAD_TO_SD = 1.4826
 
 def without_outliers(likelihood: Likelihood, fit: Fit) -> tuple[Likelihood, Fit]:
     """Sets the worst rows aside, refits, and takes back each one that the refit predicts well enough."""
-    from scipy.special import stdtrit
-
     data, dof = likelihood.data, likelihood.size - fit.count
     if dof <= _LEAST_DOF:
         return likelihood, fit
@@ -39,7 +38,7 @@ def without_outliers(likelihood: Likelihood, fit: Fit) -> tuple[Likelihood, Fit]
         refit = trimmed.refit(fit)
         if not refit.loss < np.inf:
             break
-        limit = max(-stdtrit(dof - len(suspects), _FALSE_ALARMS / 2 / likelihood.size), _LEAST_T)
+        limit = max(t_limit(dof - len(suspects), 1 - _FALSE_ALARMS / likelihood.size), _LEAST_T)
         gross = _stand_out(likelihood, refit, suspects, limit**2 * refit.loss / (dof - len(suspects)))
         if gross.all():
             return trimmed, refit

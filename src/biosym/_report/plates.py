@@ -18,7 +18,7 @@ from biosym._records import Fit
 from biosym._report import markup, parts, svg
 from biosym._report.markup import Markup, tag
 from biosym._results import Parameter
-from biosym._results.units import with_units
+from biosym._results.units import label_units
 from biosym._tables.wells import ROW_LETTERS, well_name, well_position
 from biosym.laws import CATALOGUE
 
@@ -193,7 +193,7 @@ def _glosses(job: Job, curves: Sequence[Fitted]) -> Glosses:
                 meanings |= dict.fromkeys(form.names, "") | dict(naming.meanings if naming else {})
                 found = {key: Parameter(np.nan, meaning=meaning) for key, meaning in meanings.items()}
                 fit = Fit(form, np.empty(0), np.nan, naming=naming)
-                for key, each in with_units(found, fit, example.values, example.data).items():
+                for key, each in label_units(found, fit, example.values, example.data).items():
                     glosses[text, key] = each.meaning, each.unit
     return glosses
 

@@ -8,9 +8,10 @@ import numpy as np
 from biosym._errors import InputError
 from biosym._expressions import symbol
 from biosym._expressions.derivatives import jacobian
-from biosym._inference.profile import t_limit
+from biosym._fitting.grids import covering
 from biosym._inference.uncertainty import Uncertainty
 from biosym._noise.likelihood import relative_variance
+from biosym._noise.significance import t_limit
 from biosym._results.estimates import by_factors
 
 _GRID = 512
@@ -72,13 +73,10 @@ def invert(curve: Callable[[np.ndarray], np.ndarray], y: Any, tested: np.ndarray
     except (TypeError, ValueError):
         raise InputError(f"solve takes a number or an array of numbers, not {y!r}.") from None
     x = np.unique(tested)
-    inside = np.union1d(
-        np.interp(np.linspace(0, len(x) - 1, _GRID), range(len(x)), x), np.linspace(x[0], x[-1], _GRID)
-    )
     reaches = (np.ptp(x) or 1.0) * np.append(0, np.geomspace(1e-3, 1e9, _GRID))
     below = x[0] - reaches if x[0] < 0 else x[0] * np.append(np.geomspace(1, 1e-15, _GRID), 0)
     found, flat = np.full(wanted.size, np.nan), wanted.ravel()
-    for grids in ([inside], [below, x[-1] + reaches]):
+    for grids in ([covering(x, _GRID)], [below, x[-1] + reaches]):
         open_ = np.flatnonzero(np.isnan(found))
         roots = np.array([_first_root(curve, flat[open_], grid) for grid in grids])
         distances = np.nan_to_num(np.abs(roots - roots.clip(x[0], x[-1])), nan=np.inf)

@@ -57,7 +57,7 @@ def estimate(
         return Parameter(value, *between_groups(values, errors, factors), meaning)
     group = group or 0
     if value is None:
-        value = float(evaluate(quantity, dict(zip(fit.form.names, fit.table[group], strict=True))))
+        value = float(evaluate(quantity, fit.named(group)))
     return Parameter(
         value,
         lambda: uncertainty.in_groups(quantity)[1][group],

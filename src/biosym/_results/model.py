@@ -21,7 +21,7 @@ from biosym._results.estimates import Contrast
 from biosym._results.inputs import bind, group_numbers
 from biosym._results.output import ModelOutput
 from biosym._results.parameter import Parameter
-from biosym._results.units import with_units
+from biosym._results.units import label_units
 
 
 class Model(ModelOutput):
@@ -79,7 +79,7 @@ class Model(ModelOutput):
             )
             for name, value in self._values.items()
         }
-        return with_units(found, self._fit, self._values, self._data)
+        return label_units(found, self._fit, self._values, self._data)
 
     @cached_property
     def derived(self) -> dict[str, Parameter]:
@@ -87,7 +87,7 @@ class Model(ModelOutput):
         if not self._fit.naming or self.verdict == "no_effect":
             return {}
         found = estimates.derived(self._uncertainty, self._group, self._data.X[self._rows])
-        return with_units(found, self._fit, self._values, self._data)
+        return label_units(found, self._fit, self._values, self._data)
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -147,7 +147,7 @@ class Model(ModelOutput):
             raise unknown_name("group", a if first < 0 else b, self._data.labels)
         found = estimates.contrast(self._uncertainty, known[name], first, second)
         found.ratio.unit = ""
-        with_units({name: found.difference}, self._fit, self._values, self._data)
+        label_units({name: found.difference}, self._fit, self._values, self._data)
         return found
 
     @property
@@ -207,7 +207,7 @@ class Model(ModelOutput):
 
     def score(self, X: Any, y: Any) -> float:
         """The RMSE on other data. `y` is its values, or a column of `X`. Rows with no `y` do not count."""
-        from biosym._input.data import response_values
+        from biosym._input.arrays import response_values
 
         predicted = self.predict(X)
         observed = response_values(X, y, len(predicted))
@@ -242,7 +242,7 @@ class Model(ModelOutput):
         fit = self._fit
         if self._group is None:
             return {name: estimates.typical_value(fit, name) for name in fit.form.names}
-        return dict(zip(fit.form.names, fit.table[self._group].tolist(), strict=True))
+        return fit.named(self._group)
 
     @cached_property
     def _rounded(self) -> Expr:

@@ -28,7 +28,7 @@ def unit(quantity: Expr, form: Form, values: Mapping[str, float], data: Data, is
     return unit_text(quantity, form.expr, values, known, response)
 
 
-def with_units(
+def label_units(
     found: dict[str, Parameter], fit: Fit, values: Mapping[str, float], data: Data
 ) -> dict[str, Parameter]:
     derived = fit.naming.derived if fit.naming else {}

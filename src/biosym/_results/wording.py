@@ -49,12 +49,7 @@ def noise_notes(likelihood: Likelihood, fit: Fit) -> list[str]:
         detail += f", with a correlation of {noise.correlation:.2f} between neighbouring points"
     notes = [f"Noise: {noise.kind}{detail}."]
     if noise.outliers:
-        # Rows count from 0, so the values are what finds one in a file.
-        named = [*zip(data.columns[:2], data.X.T, strict=False), (data.response, data.y)]
-        listed = [
-            f"row {data.rows[row]} ({', '.join(f'{name} = {values[row]:g}' for name, values in named)})"
-            for row in noise.outliers[:_LISTED]
-        ]
+        listed = map(data.called, noise.outliers[:_LISTED])
         more = f" and {len(noise.outliers) - _LISTED:,} more" * (len(noise.outliers) > _LISTED)
         notes.append(f"Left out of the fit as gross outliers: {', '.join(listed)}{more}.")
     return notes

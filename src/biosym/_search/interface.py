@@ -34,10 +34,11 @@ class Candidate:
 
 
 def ranked(candidates: Iterable[Candidate | None]) -> list[Candidate]:
-    """Those that could be fitted, best first."""
-    return sorted(
-        (each for each in candidates if each and each.score < math.inf), key=lambda each: each.score
-    )
+    """Those that could be fitted, best first, and each formula once."""
+    distinct: dict[Expr, Candidate] = {}
+    for each in sorted((c for c in candidates if c and c.score < math.inf), key=lambda c: c.score):
+        distinct.setdefault(each.expr, each)
+    return list(distinct.values())
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,13 +3,11 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from biosym._expressions import Expr, number
 from biosym._expressions.numbers import tidy
-from biosym._fitting.formulas import Formula
 from biosym._fitting.objective import Effort
 from biosym._search.interface import Candidate, Task
+from biosym._search.refitting import fitted
 
 _REFIT = Effort(starts=1, probes=1, steps=12, tolerance=1e-7)
 _WITHIN = 0.12
@@ -56,11 +54,10 @@ def with_round_constants(candidate: Candidate, task: Task) -> Candidate | None:
 
 def _holding(candidate: Candidate, task: Task, held: list[str], value: float) -> Candidate:
     """The candidate refitted with some parameters held, the last of them at `value`."""
-    formula, start = Formula(candidate.expr, task.inputs, held=held), candidate.values | {held[-1]: value}
-    fits = formula.fit(task.objective, np.array([start[name] for name in formula.names]), _REFIT)
-    loss, values = float(fits.losses[0]), dict(zip(formula.names, fits.values[0].tolist(), strict=True))
-    score = task.objective.description_length(loss, len(values) - len(held), candidate.structure)
-    return replace(candidate, values=values, loss=loss, score=float(score))
+    start = candidate.values | {held[-1]: value}
+    return replace(
+        fitted(candidate.expr, start, candidate.structure, task, held, _REFIT), state=candidate.state
+    )
 
 
 def _near(value: float) -> list[tuple[Expr, float, float]]:

@@ -8,12 +8,11 @@ from operator import add
 import numpy as np
 
 from biosym._expressions import Expr, evaluate, symbol
+from biosym._expressions.homogeneity import ALIKE, COMPARISONS, DEGREES
 from biosym._expressions.inlining import inline
 from biosym._units.reading import Powers, unit_of, written
 
-_SCALING = {"neg": 1.0, "abs": 1.0, "relu": 1.0, "inv": -1.0, "sqrt": 0.5, "squared": 2.0, "cubed": 3.0}
-_ALIKE = ("+", "-", "max", "min", "<", "<=", ">", ">=")
-_TRUTHS = ("<", "<=", ">", ">=", "and_", "or_", "nor", "not_", "arg")
+_TRUTHS = (*COMPARISONS, "and_", "or_", "nor", "not_", "arg")
 _LARGEST_PURE = 10  # a larger number in a formula, such as 273.15, is a quantity whose unit is not stated
 _NUDGE = 0.0137
 _ZERO = 1e-9
@@ -66,7 +65,7 @@ class Balance:
         first, *rest = map(self._visit, node.args)
         if node.op in ("*", "/"):
             return _plus(first, rest[0], 1 if node.op == "*" else -1)
-        if node.op in _ALIKE:
+        if node.op in ALIKE:
             if not any(arg.is_number and arg.value == 0 for arg in node.args):
                 self._equations.append((0, _plus(first, rest[0], -1)))
             return {} if node.op in _TRUTHS else rest[0] if node.args[0].is_number else first
@@ -74,8 +73,8 @@ class Balance:
             self._equations.append((0, rest[0]))
             if set(node.args[1].symbols()) <= set(self._values):
                 return _plus({}, first, float(evaluate(node.args[1], self._values)))
-        if node.op in _SCALING:
-            return _plus({}, first, _SCALING[node.op])
+        if node.op in DEGREES:
+            return _plus({}, first, DEGREES[node.op])
         if node.op not in (*_TRUTHS, "if_then"):
             # People take logarithms of quantities with units, so that equation gives way to the others.
             self._equations.append((2 if node.op.startswith("log") else 0, first))

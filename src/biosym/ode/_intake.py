@@ -10,7 +10,8 @@ import pandas as pd
 
 from biosym._errors import InputError
 from biosym._expressions import identifiers
-from biosym._input.data import as_table, is_identifier
+from biosym._input.arrays import as_table
+from biosym._input.roles import is_identifier
 from biosym._records import LARGEST
 from biosym._tables import find_column, is_numeric, numeric_column
 from biosym.ode._courses import Courses

@@ -1,0 +1,26 @@
+"""The F and t distributions, as the tests and intervals use them. SciPy loads only when one is needed."""
+
+import math
+from functools import lru_cache
+
+LEVEL = 0.95
+
+
+def f_test(restricted: float, full: float, extra: int, dof: int) -> float:
+    """The chance that `extra` needless parameters lower a sum of squares from `restricted` to `full`.
+
+    `dof` is that of the full fit's residuals. With nothing to test, the chance is 1.
+    """
+    from scipy.special import fdtrc
+
+    if min(extra, dof) < 1:
+        return 1.0
+    return float(fdtrc(extra, dof, max(restricted / full - 1, 0.0) * dof / extra))
+
+
+@lru_cache(maxsize=4096)
+def t_limit(dof: float, level: float = LEVEL) -> float:
+    """How many standard errors a two-sided interval reaches."""
+    from scipy.special import stdtrit
+
+    return float(-stdtrit(dof, (1 - level) / 2)) if dof > 0 else math.inf
