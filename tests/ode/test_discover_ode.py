@@ -6,10 +6,10 @@ from scipy.integrate import solve_ivp
 from biosym import InputError, datasets
 from biosym._expressions import evaluate, parse
 from biosym.ode import discover_ode
-from biosym.ode._catalogue import CATALOGUE, arrangements, meanings
-from biosym.ode._naming import Names
-from biosym.ode._rates import Rates
-from biosym.ode._sketch import Sketch
+from biosym.ode._terms.catalogue import CATALOGUE, arrangements, meanings
+from biosym.ode._terms.naming import Names
+from biosym.ode._terms.rates import Rates
+from biosym.ode._terms.sketch import Sketch
 from biosym.operators import resolve
 from biosym.symbolic import solved
 

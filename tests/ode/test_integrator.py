@@ -10,8 +10,8 @@ from biosym._expressions import evaluate, parse
 from biosym._fitting.formulas import Formula
 from biosym._fitting.objective import Objective
 from biosym.ode._courses import Courses
-from biosym.ode._scatter import Scatter
-from biosym.ode._shooting import FINISH, SCREEN, SIMULATE, Shooting, compile_equations, free_limits
+from biosym.ode._fitting.shooting import FINISH, SCREEN, SIMULATE, Shooting, compile_equations, free_limits
+from biosym.ode._records import Scatter
 
 PREDATION = ["a*x - b*x*y", "c*x*y - d*y"], {"a": 1.1, "b": 0.4, "c": 0.1, "d": 0.4}
 

@@ -36,6 +36,10 @@ def _identifier(name: str) -> str:
     return f"{text}_" if keyword.iskeyword(text) or lookup(text) else text
 
 
+def renamed(expr: Expr, names: Mapping[str, str]) -> Expr:
+    return expr.substitute({old: symbol(new) for old, new in names.items()})
+
+
 def letters(taken: Collection[str]) -> Iterator[str]:
     names = (letter + str(n or "") for n in count() for letter in ascii_lowercase if letter not in "eijlo")
     return (name for name in names if name not in taken)
@@ -44,5 +48,5 @@ def letters(taken: Collection[str]) -> Iterator[str]:
 def lettered(expr: Expr, values: Mapping[str, float], kept: Collection[str]) -> tuple[Expr, dict[str, float]]:
     """The formula with all but the `kept` symbols named a, b, c ... in reading order."""
     names = dict(zip((name for name in expr.symbols() if name not in kept), letters(kept), strict=False))
-    renamed = expr.substitute({old: symbol(new) for old, new in names.items()})
-    return renamed, {names.get(name, name): values[name] for name in expr.symbols() if name in values}
+    own = {names.get(name, name): values[name] for name in expr.symbols() if name in values}
+    return renamed(expr, names), own

@@ -43,6 +43,8 @@ def tidy(expr: Expr) -> Expr:
         return args[1] if args[0].value > 0 else -args[1]
     if expr.op in ("*", "/", "**") and args[1].is_number and args[1].value == 1:
         return args[0]
+    if expr.op == "**" and args[0].is_number and args[0].value == 1:
+        return args[0]
     if expr.op == "neg" and (args[0].is_number or _negated(args[0])):
         return _negated(args[0]) or -args[0]
     if expr.op in ("+", "-") and (positive := _negated(args[1])):

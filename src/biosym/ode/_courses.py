@@ -43,14 +43,18 @@ class Courses:
         return self.states + self.inputs
 
     @cached_property
+    def run_of(self) -> np.ndarray:
+        """Each row's run."""
+        return np.repeat(np.arange(len(self.runs)), np.diff(self.edges))
+
+    @cached_property
     def seen(self) -> np.ndarray:
         return ~np.isnan(self.readings)
 
     @cached_property
     def absent(self) -> np.ndarray:
         """Per row and state: whether it reads 0 throughout that run, as a species left out of a flask does."""
-        largest = np.fmax.reduceat(np.abs(self.readings), self.edges[:-1])
-        return np.repeat(largest == 0, np.diff(self.edges), axis=0)
+        return (np.fmax.reduceat(np.abs(self.readings), self.edges[:-1]) == 0)[self.run_of]
 
     @cached_property
     def counted(self) -> np.ndarray:
@@ -99,12 +103,18 @@ class Courses:
         parts = [drive(each, self.times[rows]) for each, rows in zip(self.knots, self.slices, strict=True)]
         return np.concatenate(parts)
 
-    def bindings(self, paths: np.ndarray) -> dict[str, np.ndarray]:
-        return dict(zip(self.variables, np.hstack([paths, self.driven]).T, strict=True))
+    def points(self, paths: np.ndarray) -> np.ndarray:
+        """The states on `paths` beside the inputs: a column for each of the `variables`."""
+        return np.hstack([paths, self.driven])
+
+    def misses(self, paths: np.ndarray) -> np.ndarray:
+        """The readings less the `paths`; 0 at a gap, and where a path keeps within a reading's limit."""
+        errors = np.nan_to_num(self.readings - paths)
+        return np.where(self.censoring * errors < 0, 0.0, errors)
 
     def refined(self, least: int) -> tuple[Courses, np.ndarray]:
         """With empty rows added until each run has about `least` times; and where the old rows now stand."""
-        added, owners = [self.times], [np.repeat(np.arange(len(self.runs)), np.diff(self.edges))]
+        added, owners = [self.times], [self.run_of]
         for run, rows in enumerate(self.slices):
             times = np.unique(self.times[rows])
             parts = -(-least // len(times))

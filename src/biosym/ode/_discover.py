@@ -11,10 +11,11 @@ from biosym._errors import InputError
 from biosym._input.settings import fit_options, search_settings, worker_count
 from biosym._progress import reporting
 from biosym._search.budget import Budget
-from biosym.ode._finishing import finish
-from biosym.ode._intake import gather, has_names, read_courses, refuse_labels, state_columns
-from biosym.ode._search import Search, default_work
-from biosym.ode._shooting import load_integrator
+from biosym.ode._fitting.shooting import load_integrator
+from biosym.ode._input.checking import read_courses
+from biosym.ode._input.gathering import gather, has_names, refuse_labels, state_columns
+from biosym.ode._search.finishing import finish
+from biosym.ode._search.search import Search, default_work
 from biosym.ode._system import System
 
 _LEAST_TIMES = 48  # in a run, between which the weak form integrates
@@ -52,11 +53,8 @@ def discover_ode(
     robust: whether to allow for gross outliers, and for errors that are correlated in time.
     operators, seed, effort, time_limit, workers, progress: as for `biosym.discover`.
     """
-    settings, threads = (
-        search_settings(operators, seed, effort, time_limit, known_laws),
-        worker_count(workers),
-    )
-    options = fit_options(noise, robust)
+    settings = search_settings(operators, seed, effort, time_limit, known_laws)
+    options, threads = fit_options(noise, robust), worker_count(workers)
     table, clock, runs, drivers = gather(X, t, time, run, inputs)
     columns = state_columns(table, X, states, [clock, *runs, *drivers])
     if states is None and has_names(X):

@@ -1,13 +1,23 @@
 """Plain records of a fitted system, and of what it was fitted to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from biosym._expressions import Expr
+from biosym._expressions import Expr, to_text
 from biosym._records import Settings
 from biosym.ode._courses import Courses
-from biosym.ode._scatter import Scatter
+
+
+class Scatter(NamedTuple):
+    """`weights` is 1/sd for each reading, and 0 for an outlier or a gap. `carry` is the lag-1 correlation."""
+
+    kind: str
+    weights: np.ndarray
+    carry: np.ndarray
+    cost: float = 0.0  # minus the log likelihood, with the preference for constant noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,3 +66,8 @@ class SystemFit:
     @property
     def complexity(self) -> int:
         return sum(expr.size() for expr in self.exprs)
+
+    def summary(self, states: Sequence[str]) -> str:
+        return "; ".join(
+            f"{state}' = {to_text(expr)}" for state, expr in zip(states, self.exprs, strict=True)
+        )

@@ -11,7 +11,7 @@ import numpy as np
 
 from biosym._errors import unknown_name
 from biosym._expressions import Expr, evaluate, to_sympy, to_text
-from biosym._expressions.numbers import with_numbers
+from biosym._expressions.numbers import tidy
 from biosym._inference.verdicts import Verdict
 from biosym._results.inputs import bind
 from biosym._results.output import SystemOutput
@@ -35,11 +35,9 @@ class System(SystemOutput, Mapping[str, "Equation"]):
 
     __eq__, __hash__ = object.__eq__, object.__hash__
 
-    def __init__(self, fit: SystemFit, study: Study, findings: Findings | None = None) -> None:
-        self._fit, self._study, self._courses = fit, study, study.courses
-        self._findings = findings or Findings(
-            [fit], [fit], [1.0], Verdict("adequate", "No other form was compared.")
-        )
+    def __init__(self, fit: SystemFit, study: Study, findings: Findings) -> None:
+        self._fit, self._study, self._findings = fit, study, findings
+        self._courses = study.courses
 
     def __getitem__(self, state: str) -> Equation:
         for index, names in enumerate(zip(self._courses.states, self._courses.columns, strict=False)):
@@ -61,7 +59,7 @@ class System(SystemOutput, Mapping[str, "Equation"]):
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
         """Those of all the equations. One that occurs in several is one parameter."""
-        from biosym.ode._estimating import interval
+        from biosym.ode._fitting.estimating import interval
 
         fit, courses = self._fit, self._courses
         rates = dict(zip(courses.states, fit.exprs, strict=True))
@@ -122,10 +120,9 @@ class System(SystemOutput, Mapping[str, "Equation"]):
         """The run, the time and the state of each gross outlier. They count in `rmse`, but do not bend the fit."""
         courses = self._courses
         rows, states = np.nonzero(courses.seen & (self._study.noise.weights == 0))
-        runs = np.searchsorted(courses.edges, rows, "right") - 1
         return [
-            (courses.runs[run], float(courses.times[row]), courses.states[state])
-            for run, row, state in zip(runs, rows, states, strict=True)
+            (courses.runs[courses.run_of[row]], float(courses.times[row]), courses.states[state])
+            for row, state in zip(rows, states, strict=True)
         ]
 
     @cached_property
@@ -161,7 +158,7 @@ class System(SystemOutput, Mapping[str, "Equation"]):
 
     def summary(self) -> str:
         """The formulas on one line."""
-        return "; ".join(f"{state}' = {equation.formula}" for state, equation in self.items())
+        return self._fit.summary(self._courses.states)
 
     def __repr__(self) -> str:
         clock = self._courses.time if self._courses.time.isidentifier() else "t"
@@ -193,12 +190,8 @@ class Equation:
     """One state's rate of change."""
 
     def __init__(self, system: System, index: int) -> None:
-        self._system, self._index = system, index
-        self._expr, self._values, self._courses = (
-            system._fit.exprs[index],
-            system._fit.values,
-            system._courses,
-        )
+        self._system, self._index, self._courses = system, index, system._courses
+        self._expr, self._values = system._fit.exprs[index], system._fit.values
 
     @property
     def formula(self) -> str:
@@ -253,9 +246,7 @@ class Equation:
         for (name, value), spread in zip(fit.values.items(), spreads, strict=True):
             digits = math.ceil(math.log10(abs(value) / spread)) + 2 if value and 0 < spread < math.inf else 4
             rounded[name] = float(f"{value:.{min(max(digits, 4), 8) if spread else 17}g}")
-        return with_numbers(
-            self._expr.substitute(rounded), {}, dict.fromkeys(self._courses.variables, np.ones(1)), 0.0
-        )
+        return tidy(self._expr.substitute(rounded))
 
 
 def _change(name: str) -> str:

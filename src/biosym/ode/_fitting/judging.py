@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from biosym._inference.verdicts import Verdict
+from biosym.ode._fitting.shooting import Shooting
 from biosym.ode._records import SystemFit
-from biosym.ode._shooting import Shooting
 
 _LEAST_DOF = 3
 _MISFIT_THAT_MATTERS = 0.03  # of the readings' spread
@@ -16,9 +16,9 @@ _BEYOND_DOUBT = 3.3  # standard errors of that ratio's logarithm
 
 
 def objection(
-    fit: SystemFit, shooting: Shooting, free_residuals: np.ndarray, freedom: float
+    fit: SystemFit, shooting: Shooting, free_residuals: np.ndarray, freedom: np.ndarray
 ) -> Verdict | None:
-    """`free_residuals` are those of a smooth curve through each run, which spends `freedom` parameters."""
+    """`free_residuals` are those of a smooth curve through each run, with that run's `freedom` for each state."""
     varies = shooting.spread > shooting.floor
     if varies and (fit.dof < _LEAST_DOF or shooting.size < fit.initial.size + 5):
         return Verdict(
@@ -33,7 +33,8 @@ def objection(
     noise = shooting.loss_of(free_residuals) / shooting.size
     # The loss is of whitened residuals, which correlation in time makes no smaller than the raw ones.
     ratio = fit.loss / fit.dof / max(noise, 1e-300)
-    error = math.sqrt(2 / fit.dof + 2 / max(shooting.size - freedom, 1))
+    spent = freedom.sum() * shooting.courses.seen.any(axis=0).sum()
+    error = math.sqrt(2 / fit.dof + 2 / max(shooting.size - spent, 1))
     matters = fit.loss > _MISFIT_THAT_MATTERS**2 * shooting.spread
     if matters and ratio > _POOR and math.log(ratio) > _BEYOND_DOUBT * error:
         return Verdict(

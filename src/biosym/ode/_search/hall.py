@@ -8,10 +8,10 @@ import numpy as np
 
 from biosym._kernels.projection import MAX_PARAMETERS
 from biosym._search.budget import Budget
-from biosym.ode._naming import Names
-from biosym.ode._shooting import Equations, Shooting, Solution
-from biosym.ode._sketch import Form, Sketch
-from biosym.ode._tightening import tighten
+from biosym.ode._fitting.shooting import Equations, Shooting, Solution
+from biosym.ode._search.tightening import tighten
+from biosym.ode._terms.naming import Names
+from biosym.ode._terms.sketch import Form, Sketch
 
 _OVERHEAD = 2_500_000  # of the Python around one fit, in node evaluations
 _HOPELESS = 40.0  # nats behind the best
@@ -100,7 +100,7 @@ class Hall:
         price, count = self.price(solution.loss, len(loose.constants)), len(loose.constants)
         if count and trial.score - price * (count + 2) < lead:
             self._budget.spend(_OVERHEAD * count // 8)
-            spread = self.shooting.variance(solution) * inverse(solution.curvature)
+            spread = self.shooting.covariance(solution)
             if (found := tighten(loose, spread, price)) and trial.score - found[1] < lead + 2 * price:
                 fit = self._fit(self.shooting, found[0], solution.paths)
                 self.spend(fit)
@@ -136,11 +136,3 @@ class Hall:
 
 def _failed(paths: np.ndarray) -> Solution:
     return Solution(np.empty(0), np.empty(0), paths, np.empty(0), math.inf, 0)
-
-
-def inverse(curvature: np.ndarray) -> np.ndarray:
-    """The inverse, in which a direction that the data leave open has a huge variance and not none."""
-    norms = np.sqrt(np.abs(np.nan_to_num(np.diag(curvature))))
-    norms = np.outer(*[np.where(norms > 1e-120, norms, 1e-20)] * 2)
-    sizes, directions = np.linalg.eigh(np.nan_to_num(curvature / norms))
-    return directions / np.maximum(sizes, 1e-13) @ directions.T / norms

@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from biosym._expressions.derivatives import jacobian
 from biosym._fitting.objective import Objective
-from biosym.ode._shooting import Shooting
+from biosym.ode._fitting.shooting import Shooting
+from biosym.ode._terms.sketch import Sketch
 
 _MOST_NODES = 320
 _NODES_PER_RUN = 20  # at least; of more runs than fit, an even sample is taken
@@ -20,15 +22,26 @@ _MOST_ROWS = 64
 
 
 class Reference(NamedTuple):
-    """At the nodes: the variables, the states' slopes, and the Jacobian of the slopes in the states.
+    """At the nodes: the states' slopes, and the Jacobian of the slopes in the states.
 
     `freedoms` holds, for each equation, the derivatives of its slope in its parameters.
     """
 
-    variables: np.ndarray
     slopes: np.ndarray
     jacobians: np.ndarray
     freedoms: list[np.ndarray]
+
+    @classmethod
+    def of(cls, sketch: Sketch, variables: np.ndarray, states: int) -> "Reference":
+        names = [f"v{i}" for i in range(variables.shape[1])]
+        exprs, values = sketch.expressions(names, states)
+        bindings = dict(zip(names, variables.T, strict=True)) | values
+        linear = [jacobian(expr, bindings, [*names[:states], *values]) for expr in exprs]
+        return cls(
+            np.nan_to_num(np.column_stack([slope for slope, _ in linear])),
+            np.stack([each[:, :states] for _, each in linear], axis=1),
+            [each[:, states:] for _, each in linear],
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +78,7 @@ class Nodes:
         count = min(len(courses.runs), _MOST_NODES // _NODES_PER_RUN)
         runs = np.unique(np.linspace(0, len(courses.runs) - 1, count).round())
         stops = np.append(shooting.firsts[1:], len(courses.times))
-        chosen = np.flatnonzero(np.isin(np.searchsorted(courses.edges, shooting.firsts, "right") - 1, runs))
+        chosen = np.flatnonzero(np.isin(courses.run_of[shooting.firsts], runs))
         chosen = chosen[: _MOST_NODES // 6]
         self._segments = [(i, np.arange(shooting.firsts[i], stops[i])) for i in chosen.tolist()]
         self._nodes = [self._place(rows, paths, _MOST_NODES // len(chosen)) for _, rows in self._segments]
@@ -114,15 +127,13 @@ class Nodes:
         """
         courses, noise, d, total = self._courses, self._shooting.noise, len(states), len(self.rows)
         responses, residuals = np.zeros((d, total * d, total)), np.zeros(total * d)
-        loss, size, first = 0.0, 0, 0
+        misses, loss, size, first = courses.misses(paths)[:, states], 0.0, 0, 0
         # Correlated errors weigh on slow changes as larger independent ones would.
         thinning = (1 - noise.carry[states]) / (1 + noise.carry[states])
         for (segment, rows), nodes in zip(self._segments, self._nodes, strict=True):
             times, count = courses.times[nodes], len(nodes)
             nearest = np.searchsorted((times[1:] + times[:-1]) / 2, courses.times[rows])
-            errors = np.nan_to_num(courses.readings[rows] - paths[rows])[:, states]
-            errors[courses.censoring[rows][:, states] * errors < 0] = 0.0
-            squares = noise.weights[rows][:, states] ** 2
+            errors, squares = misses[rows], noise.weights[rows][:, states] ** 2
             weights, sums = np.zeros((count, d)), np.zeros((count, d))
             np.add.at(weights, nearest, squares * thinning)
             np.add.at(sums, nearest, squares * thinning * errors)

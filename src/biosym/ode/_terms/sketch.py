@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biosym._expressions import Expr, call, evaluate, number, symbol
-from biosym._expressions.numbers import with_minus
+from biosym._expressions import Expr, evaluate, number, symbol
+from biosym._expressions.numbers import tidy, with_minus
 from biosym._kernels.tokens import CONSTANT, FIXED_TERM, TOKEN, token
-from biosym.ode._rates import Rate, Rates, expand, times
-from biosym.ode._shooting import Equations, term_code
+from biosym.ode._fitting.shooting import Equations, term_code
+from biosym.ode._terms.expanding import expand, times
+from biosym.ode._terms.rates import Rate, Rates
 
 ROUND = -1  # the slot of a constant that is not fitted
 _TERM = 0.7
@@ -21,7 +22,6 @@ _REUSED = 0.4  # a rate that another equation has already paid for
 _FOREIGN = 0.8  # a meeting of variables that changes a third
 _DRAINING = 1.5  # a loss that goes on when a positive state has run out
 _NO_CHANGE = 2.0  # the preference for no equation at all
-_ONE = number(1)
 
 
 class Flow(NamedTuple):
@@ -147,11 +147,10 @@ class Sketch:
         for i, (equation, rate) in enumerate(self.terms):
             slot, factor = self.links[i]
             inner = {
-                name: _constant(self.links[j], "#")
-                for name, j in zip(rate.inner, self.places[rate], strict=True)
+                name: _constant(self.links[j]) for name, j in zip(rate.inner, self.places[rate], strict=True)
             }
-            term = times(_constant(Link(slot, abs(factor)), "#"), rate.expr.substitute(renamed | inner))
-            sums[equation].append((factor * [*signs, 1.0][slot] < 0, _without_ones(term)))
+            term = times(_constant(Link(slot, abs(factor))), rate.expr.substitute(renamed | inner))
+            sums[equation].append((factor * [*signs, 1.0][slot] < 0, tidy(term)))
         values = {f"#{slot}": float(value) for slot, value in enumerate(self.values * signs)}
         return [_total(terms) for terms in sums], values
 
@@ -161,30 +160,18 @@ def term_cost(equation: int, rate: Rate) -> float:
     return _TERM + rate.cost + _FOREIGN * foreign
 
 
-def _constant(link: Link, prefix: str) -> Expr:
+def _constant(link: Link) -> Expr:
     if link.slot == ROUND:
         return number(link.factor)
-    return (
-        symbol(f"{prefix}{link.slot}") if link.factor == 1 else link.factor * symbol(f"{prefix}{link.slot}")
-    )
+    return symbol(f"#{link.slot}") if link.factor == 1 else link.factor * symbol(f"#{link.slot}")
 
 
 @lru_cache(maxsize=4096)
 def _code(equation: int, rate: Rate, links: tuple[Link, ...], variables: int) -> bytes:
-    inner = {name: _constant(link, "#") for name, link in zip(rate.inner, links[1:], strict=True)}
-    columns = [f"v{i}" for i in range(variables)] + [
-        f"#{i}" for i in range(1 + max(slot for slot, _ in links))
-    ]
-    return term_code(_constant(links[0], "#") * rate.expr.substitute(inner), columns, equation)
-
-
-def _without_ones(expr: Expr) -> Expr:
-    if not expr.args:
-        return expr
-    args = [_without_ones(arg) for arg in expr.args]
-    if (expr.op in ("*", "/", "**") and args[1] == _ONE) or (expr.op == "**" and args[0] == _ONE):
-        return args[0]
-    return args[1] if expr.op == "*" and args[0] == _ONE else call(expr.op, *args)
+    inner = {name: _constant(link) for name, link in zip(rate.inner, links[1:], strict=True)}
+    slots = range(1 + max(slot for slot, _ in links))
+    columns = [f"v{i}" for i in range(variables)] + [f"#{i}" for i in slots]
+    return term_code(_constant(links[0]) * rate.expr.substitute(inner), columns, equation)
 
 
 def _total(terms: list[tuple[bool, Expr]]) -> Expr:

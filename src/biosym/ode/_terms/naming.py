@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biosym._expressions import Expr, evaluate, symbol
-from biosym.ode._catalogue import Named, arrangements, meanings
+from biosym._expressions import Expr, evaluate
+from biosym._expressions.names import renamed
 from biosym.ode._courses import Courses
-from biosym.ode._rates import Rate, Rates, expand
+from biosym.ode._fitting.starts import match_slopes
 from biosym.ode._records import SystemFit
-from biosym.ode._sketch import Sketch
-from biosym.ode._starts import match_slopes
+from biosym.ode._terms.catalogue import Named, arrangements, meanings
+from biosym.ode._terms.expanding import expand
+from biosym.ode._terms.rates import Rate, Rates
+from biosym.ode._terms.sketch import Sketch
 from biosym.operators import TABLE
 
 _SOME_NAMED_SYSTEM = 0.7  # nats: even odds that the truth is in the catalogue
@@ -23,16 +25,13 @@ Signature = frozenset[tuple[int, object, bool]]  # each term's equation, family 
 
 def name_of(fit: SystemFit, courses: Courses, paths: np.ndarray) -> str | None:
     """The name of given equations, if the catalogue has a system with the same terms."""
-    values = np.hstack([np.abs(paths), courses.driven])
+    values = courses.points(np.abs(paths))
     rates = Rates(values, [True] * values.shape[1], TABLE)
     # Parameters are renamed too, since a user may well call one v0.
-    renamed = dict(zip(courses.variables, rates.variables, strict=True)) | {
-        name: f"#{name}" for name in fit.values
-    }
-    exprs = [expr.substitute({old: symbol(new) for old, new in renamed.items()}) for expr in fit.exprs]
-    sketch = Sketch.read(
-        dict(enumerate(exprs)), {renamed[name]: value for name, value in fit.values.items()}, rates
-    )
+    names = dict(zip(courses.variables, rates.variables, strict=True))
+    names |= {name: f"#{name}" for name in fit.values}
+    exprs = {equation: renamed(expr, names) for equation, expr in enumerate(fit.exprs)}
+    sketch = Sketch.read(exprs, {names[name]: value for name, value in fit.values.items()}, rates)
     castings = Names(rates, len(exprs), favoured=False).of(sketch) if sketch else []
     return castings[0].named.name if castings else None
 

@@ -7,9 +7,15 @@ import numpy as np
 
 from biosym._expressions import Expr
 from biosym._inference.profile import profile_interval
-from biosym.ode._hall import inverse
+from biosym.ode._fitting.shooting import (
+    FINISH,
+    PROFILE,
+    SIMULATE,
+    Shooting,
+    compile_equations,
+    unit_covariance,
+)
 from biosym.ode._records import Study, SystemFit
-from biosym.ode._shooting import FINISH, PROFILE, SIMULATE, Shooting, compile_equations
 
 _RUNAWAY = 20  # times the largest reading
 PATIENCE = 20  # a finished system may take this many times the steps that a candidate gets
@@ -39,14 +45,12 @@ def estimate(
         )
     if whole.loss == math.inf or np.any(np.abs(whole.paths) > _RUNAWAY * largest):
         return None
-    errors = np.nan_to_num(courses.readings - whole.paths)
-    errors[courses.censoring * errors < 0] = 0.0
     counts = np.where(courses.seen.any(axis=0), courses.seen.sum(axis=0), np.nan)
     moving = limits[0] < limits[1]
     dof = shooting.size - shooting.nuisances - int(moving.sum())
     covariance = np.zeros(solution.curvature.shape)
     spread = solution.loss / dof if dof > 0 else np.nan
-    covariance[np.ix_(moving, moving)] = spread * inverse(solution.curvature[np.ix_(moving, moving)])
+    covariance[np.ix_(moving, moving)] = spread * unit_covariance(solution.curvature[np.ix_(moving, moving)])
     return SystemFit(
         exprs=tuple(exprs),
         values=dict(zip(values, solution.values.tolist(), strict=True)),
@@ -56,7 +60,7 @@ def estimate(
         restarts=solution.initial,
         loss=solution.loss,
         dof=dof,
-        rmse=np.sqrt(np.sum(errors**2, axis=0) / counts),
+        rmse=np.sqrt(np.sum(courses.misses(whole.paths) ** 2, axis=0) / counts),
         score=shooting.score(solution.loss, int(moving.sum()), structure),
     )
 
@@ -65,11 +69,8 @@ def interval(study: Study, fit: SystemFit, name: str) -> tuple[float, float]:
     """The 95% profile-likelihood interval, with the other parameters and the initial values refitted."""
     if study.withheld:
         return fit.intervals[name]
-    shooting, place, best = (
-        objective(study),
-        list(fit.values).index(name),
-        np.array(list(fit.values.values())),
-    )
+    shooting, place = objective(study), list(fit.values).index(name)
+    best = np.array(list(fit.values.values()))
     value, stderr = fit.values[name], math.sqrt(fit.covariance[place, place])
     if fit.dof > 0 and fit.loss < shooting.floor:
         # The misfit is then too near the integrator's own error to profile, and the model is linear on that scale.

@@ -8,18 +8,11 @@ import numpy as np
 
 from biosym._expressions import Expr
 from biosym._records import Options
-from biosym.ode._shooting import (
-    SCREEN,
-    Shooting,
-    Solution,
-    compile_equations,
-    follows,
-    free_limits,
-    ladder,
-    renoised,
-)
-from biosym.ode._smoothing import Smooth
-from biosym.ode._starts import draw, match_slopes
+from biosym.ode._fitting.ladder import follows, ladder
+from biosym.ode._fitting.reweighting import renoised
+from biosym.ode._fitting.shooting import SCREEN, Shooting, Solution, compile_equations, free_limits
+from biosym.ode._fitting.smoothing import Smooth
+from biosym.ode._fitting.starts import draw, match_slopes
 
 _STARTS = 12
 _STARTS_IN_THE_DARK = 150  # with unobserved states
@@ -66,9 +59,8 @@ def best_of_many(
             negative = np.any(each.values < 0) or np.any(each.paths[courses.edges[:-1]][hidden] < 0)
             return whole.score(each.loss, 0) + _FOR_A_NEGATIVE_VALUE * negative
 
-        return sorted((each for each in solutions if each.loss < math.inf), key=cost)[:_LEADERS] or [
-            solutions[0]
-        ]
+        fitted = [each for each in solutions if each.loss < math.inf]
+        return sorted(fitted, key=cost)[:_LEADERS] or [solutions[0]]
 
     rungs = [whole.pieces] if hidden.any() else ladder(courses, free.freedom)
     for patience in (1, whole.patience):
@@ -119,17 +111,15 @@ def _starts(
     starts = draw(
         problem.exprs, names, dict(zip(courses.variables, levels.T, strict=True)), courses.span, random
     )
-    rows = np.repeat(hidden, np.diff(courses.edges), axis=0)
+    rows = hidden[courses.run_of]
     guesses = sizes * np.where(random.random(sizes.shape) < 0.3, 0.02, 1.0)
     paths = [np.where(rows, guess, free.paths) if hidden.any() else free.paths for guess in guesses]
     fixed = {name: low for name, (low, high) in zip(names, problem.bounds.T, strict=True) if low == high}
     moving = [name for name in names if name not in fixed]
     if moving and not unseen.any():
-        exprs, known = (
-            [expr.substitute(fixed) for expr in problem.exprs],
-            ~rows.any(axis=1) | rows.any(axis=1).all(),
-        )
-        variables = {name: values[known] for name, values in courses.bindings(free.paths).items()}
+        exprs = [expr.substitute(fixed) for expr in problem.exprs]
+        known = ~rows.any(axis=1) | rows.any(axis=1).all()
+        variables = dict(zip(courses.variables, courses.points(free.paths)[known].T, strict=True))
         matched = match_slopes(exprs, moving, variables, free.slopes[known], courses.span, random, 48)[0]
         places = [list(names).index(name) for name in moving]
         starts[: (count + 1) // 2, places] = np.resize(matched[::3], ((count + 1) // 2, len(moving)))

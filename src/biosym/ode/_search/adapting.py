@@ -7,9 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from biosym._records import Options
-from biosym.ode._hall import Hall, inverse
-from biosym.ode._shooting import Shooting, follows, renoised
-from biosym.ode._sketch import Sketch
+from biosym.ode._fitting.ladder import follows
+from biosym.ode._fitting.reweighting import renoised
+from biosym.ode._fitting.shooting import Shooting
+from biosym.ode._search.hall import Hall
+from biosym.ode._terms.sketch import Sketch
 
 _CERTAIN = 5.0  # standard errors
 _JOLT = 0.02  # about how far a new candidate's parameters start from their best
@@ -58,7 +60,7 @@ def trim(hall: Hall) -> None:
     """Drops the best's least certain term for as long as that pays."""
     while (best := hall.best).loose.terms:
         solution, flows = best.loose_solution, best.loose.flows
-        errors = np.sqrt(hall.shooting.variance(solution) * np.diag(inverse(solution.curvature)))
+        errors = np.sqrt(np.diag(hall.shooting.covariance(solution)))
         weakest = int(np.argmin((np.abs(solution.values) / errors)[: len(flows)]))
         if abs(solution.values[weakest]) < _CERTAIN * errors[weakest]:
             hall.enter([Sketch.of(flows[:weakest] + flows[weakest + 1 :])], solution.paths, urgent=True)

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from biosym.ode._sketch import ROUND, Link, Sketch
+from biosym.ode._terms.sketch import ROUND, Link, Sketch
 
 # The prior odds of each coincidence, per unit of the constant's logarithm.
 _ODDS_OF_CONSERVED = {1.0: 3.0, 2.0: 0.05, 0.5: 0.05}  # by the ratio of the two coefficients
@@ -29,7 +29,7 @@ def tighten(sketch: Sketch, covariance: np.ndarray, price: float) -> tuple[Sketc
     `price` is the cost of a parameter.
     """
     sizes = np.where(sketch.constants == 0, 1.0, sketch.constants)
-    state = _State(sketch, covariance / np.outer(sizes, sizes), price)
+    state = _State(sketch, np.clip(covariance / np.outer(sizes, sizes), -1e60, 1e60), price)
     while state.take(state.conserved()):
         pass
     plain = state.sketch(0.0), state.gain

@@ -1,4 +1,7 @@
-"""How the readings scatter about a trajectory: each state's noise, and its correlation in time."""
+"""How the readings scatter about a trajectory: each state's noise, and its correlation in time.
+
+`_noise` cannot serve here: it has one response with one level of noise, and refits a formula to judge each kind.
+"""
 
 from typing import NamedTuple
 
@@ -6,6 +9,7 @@ import numpy as np
 
 from biosym._records import Options
 from biosym.ode._courses import Courses
+from biosym.ode._records import Scatter
 
 # A misfit below this share of a state's level is no evidence: it may be rounding, or another integrator's error.
 RESOLUTION = 1e-4
@@ -18,15 +22,6 @@ _GROSS = 5.0  # standard deviations
 _OUTLIER_COST = 4.0
 _MOST_OUTLIERS = 0.05
 _MOST_CORRELATION = 0.98
-
-
-class Scatter(NamedTuple):
-    """`weights` is 1/sd for each reading, and 0 for an outlier or a gap. `carry` is the lag-1 correlation."""
-
-    kind: str
-    weights: np.ndarray
-    carry: np.ndarray
-    cost: float = 0.0  # minus the log likelihood, with the preference for constant noise
 
 
 class _Option(NamedTuple):
@@ -62,11 +57,8 @@ def _state(
     courses: Courses, state: int, paths: np.ndarray, residuals: np.ndarray, kind: str, robust: bool
 ) -> _Option:
     """Minus the log likelihood, and the standard deviation on each row."""
-    rows, scale, level = (
-        np.flatnonzero(courses.counted[:, state]),
-        courses.scales[state],
-        np.abs(paths[:, state]),
-    )
+    rows = np.flatnonzero(courses.counted[:, state])
+    scale, level = courses.scales[state], np.abs(paths[:, state])
     if kind in _KNEES:
         # Where a state crosses zero, a slight error in timing would otherwise get a huge weight.
         least = 0.01 if paths[:, state].min() < 0 else 0.0
@@ -78,7 +70,7 @@ def _state(
     options = []
     for shape in shapes:
         errors = residuals[rows, state] / shape[rows]
-        stray = _strays(errors, np.searchsorted(courses.edges, rows, "right")) & robust
+        stray = _strays(errors, courses.run_of[rows]) & robust
         sd = shape * max(np.sqrt(np.mean(errors[~stray] ** 2)), RESOLUTION)
         cost = np.log(sd[rows[~stray]]).sum() + stray.sum() * (_OUTLIER_COST + np.log(scale))
         sd[rows[stray]] = np.inf
@@ -92,7 +84,7 @@ def _strays(errors: np.ndarray, runs: np.ndarray) -> np.ndarray:
     usual = max(1.48 * float(np.median(sizes)), 10 * RESOLUTION)
     beside = np.maximum(np.append(np.inf, sizes[:-1]), np.append(sizes[1:], 0.0))
     stray = (
-        (sizes > (_GROSS + 30 / len(sizes)) * usual) & (sizes > 3 * beside) & (np.diff(runs, prepend=0) == 0)
+        (sizes > (_GROSS + 30 / len(sizes)) * usual) & (sizes > 3 * beside) & (np.diff(runs, prepend=-1) == 0)
     )
     return stray & (len(sizes) >= 12 and stray.sum() <= 1 + _MOST_OUTLIERS * len(sizes))
 

@@ -7,66 +7,18 @@ symbols are inner parameters.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, reduce
 from itertools import combinations_with_replacement, permutations, product
 from operator import mul
-from typing import NamedTuple
 
 import numpy as np
 
 from biosym._expressions import Expr, evaluate, number, parse, symbol
+from biosym.ode._terms.expanding import times
+from biosym.ode._terms.kinds import KINDS, Kind, inner_range
 
-
-class _Kind(NamedTuple):
-    """A function of u, or of u and v. `own` is the extra cost of multiplying it by u itself."""
-
-    text: str
-    cost: float
-    positive: bool = True
-    own: float = math.inf
-    family: str = ""
-
-
-# K and L are levels of u, and J of v. W is a width, M a midpoint, R a ratio, n a Hill slope, m and q powers.
-_KINDS = (
-    _Kind("u/(K + u)", 1.0, own=2.5),
-    _Kind("K/(K + u)", 2.4),
-    *(
-        _Kind(text.replace("n", n), cost, n not in "24", own, family=text)
-        for text, own in (("u**n/(K**n + u**n)", 2.5), ("K**n/(K**n + u**n)", 1.5))
-        for n, cost in (("2", 2.6), ("3", 3.7), ("4", 3.7), ("n", 2.2))
-    ),
-    _Kind("u/(K + u + u**2/L)", 1.6),
-    _Kind("u/(K**2 + u**2)", 3.4, False),
-    _Kind("log(K/u)", 3.8, own=0.3),
-    _Kind("u**m", 2.4),
-    _Kind("u*u**q", 2.2),
-    _Kind("u**(2/3)", 3.6),
-    _Kind("u**0.75", 4.6),
-    _Kind("sqrt(u)", 4.2),
-    _Kind("1/u", 5.5),
-    _Kind("exp(-u/W)", 3.2, False, own=0.4),
-    _Kind("exp(u/W)", 4.2, False, own=0.5),
-    _Kind("1/(1 + exp((M - u)/W))", 3.0, False),
-    _Kind("1/(1 + exp((u - M)/W))", 3.0, False),
-    _Kind("sin(u)", 3.6, False),
-    _Kind("cos(u)", 4.2, False),
-    _Kind("sin(u)*cos(u)", 5.5, False),
-    _Kind("u*abs(u)", 3.5, False),
-    _Kind("u*v/(u + v)", 3.5),
-    _Kind("u*v/(u + R*v)", 3.0),
-    _Kind("u*v/(K + u + R*v)", 3.0),
-    _Kind("u/(K + u + R*v)", 3.4),
-    _Kind("u*v/((K + u)*(J + v))", 3.8),
-    _Kind("u**2/(J + v)", 3.8),
-    _Kind("u*log(v/u)", 4.6),
-    _Kind("u/v", 5.0),
-    _Kind("u**2/v", 4.2),
-    _Kind("sin(u - v)", 5.5, False),
-    _Kind("sin(u)*cos(v)", 6.0, False),
-)
 _DEGREES = (0.8, 0.6, 1.2, 2.6, 4.2, 5.0)  # of a mass-action term
 _PURE_POWER = 1.2  # three or more of one kind seldom meet
 _TIMES_ANOTHER = 0.6  # of the kind's own cost: the rarer a kind, the rarer its products
@@ -77,7 +29,8 @@ _OTHER_OPERATOR = 2.5
 _TWINS = 100_000  # beyond any other rate's index
 _MOST_MONOMIALS = 130
 _ALL_PRODUCTS_UP_TO = 4  # variables; with more, only the cheap kinds multiply another variable
-_ONE = number(1)
+_POINTS = 4  # at which a rate is probed
+_parsed = cache(parse)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,17 +76,17 @@ class Rates:
             for chosen in monomials:
                 powers = [self._power(i, chosen.count(i)) for i in sorted(set(chosen))]
                 self._add(
-                    reduce(mul, powers) if powers else _ONE,
+                    reduce(mul, powers) if powers else number(1),
                     cost + self._choice * degree + _PURE_POWER * (degree > 2 and len(powers) == 1),
                     mass_action=True,
                 )
-        for kind in _KINDS:
+        for kind in KINDS:
             self._add_kind(kind, varying)
 
     def _power(self, variable: int, power: int) -> Expr:
         return symbol(self.variables[variable]) ** power if power > 1 else symbol(self.variables[variable])
 
-    def _add_kind(self, kind: _Kind, varying: list[int]) -> None:
+    def _add_kind(self, kind: Kind, varying: list[int]) -> None:
         template, few = _parsed(kind.text), len(varying) <= _ALL_PRODUCTS_UP_TO
         count = 1 + ("v" in template.symbols())
         for chosen in permutations(varying, count):
@@ -159,7 +112,7 @@ class Rates:
         cost += self._waves(expr)
         if cost < math.inf and self.allows(expr):
             inner = self._inner(expr)
-            ranges = [_range(name, [self._values[:, i] for i in chosen], len(inner)) for name in inner]
+            ranges = [inner_range(name, [self._values[:, i] for i in chosen], len(inner)) for name in inner]
             grid = np.array(list(product(*(each for each, _ in ranges))))
             limits = np.array([each for _, each in ranges]).reshape(-1, 4).T
             self._register(expr, cost, grid, limits, family, mass_action)
@@ -224,12 +177,8 @@ class Rates:
                 return None
             start = np.array([[values[name] for name in inner]])
             limits = np.array([[-np.inf, np.inf, abs(each) or 1.0, 0] for each in start[0]]).reshape(-1, 4).T
-            found = (
-                self._register(
-                    expr, _NOVELTY + self._cost(expr) + self._waves(expr), start, limits, None, False
-                ),
-                inner,
-            )
+            cost = _NOVELTY + self._cost(expr) + self._waves(expr)
+            found = self._register(expr, cost, start, limits, None, False), inner
         rate, order = found
         if len(order) != len(rate.inner):
             return None
@@ -251,75 +200,7 @@ class Rates:
         return cost
 
 
-_POINTS = 4
-_parsed = cache(parse)
-
-
 def _probes(count: int) -> np.ndarray:
     """For each variable: its value at a few arbitrary points, and then where each in turn is nearly 0."""
     points = np.random.default_rng(5).uniform(0.3, 1.2, (count, _POINTS))
     return np.hstack([points, np.where(np.eye(count), 1e-30, points[:, :1])])
-
-
-def times(factor: Expr, expr: Expr) -> Expr:
-    """The product, with the factor in front and no needless bracket."""
-    if expr.op in ("*", "/"):
-        return Expr(expr.op, (times(factor, expr.args[0]), expr.args[1]))
-    return factor * expr
-
-
-def _range(name: str, columns: list[np.ndarray], count: int) -> tuple[np.ndarray, list[float]]:
-    """The values to try for an inner parameter, and its limits."""
-    u = columns[name == "J"]
-    top, width, steps = float(np.abs(u).max()), float(np.ptp(u)), 18 if count == 1 else 8
-    if name in "nmq":
-        low, high, *grid = {
-            "n": (0.4, 16, 1.4, 2.5, 3.5, 5, 8),
-            "m": (0.05, 1, 0.15, 0.3, 0.42, 0.55, 0.65, 0.75, 0.87),
-            "q": (0.05, 8, 0.15, 0.3, 0.5, 0.75, 1.3, 1.6, 2.5, 3.5, 5),
-        }[name]
-        return np.array(grid), [low, high, 1.0, 1]
-    if name == "M":
-        return np.linspace(u.min(), u.max(), steps), [u.min() - width, u.max() + width, width, 0]
-    if name == "W":
-        shares = np.geomspace(0.03, 2, 14) if count == 1 else np.geomspace(0.02, 0.3, 4)
-        return width * shares, [2e-3 * width, 30 * width, width, 1]
-    if name == "R":
-        ratio = top / float(np.abs(columns[1]).max())
-        return ratio * np.geomspace(0.03, 30, steps), [1e-3 * ratio, 1e3 * ratio, ratio, 1]
-    low = max(0.01 * top, 0.3 * float(np.abs(u).min()))
-    return np.geomspace(low, 3 * top, steps), [1e-5 * top, 1e3 * top, low, 1]
-
-
-def expand(expr: Expr, variables: Collection[str]) -> list[tuple[Expr, Expr]]:
-    """The expression as a sum of coefficients times rates. No bracket is opened that would copy a parameter."""
-    if not any(name in variables for name in expr.symbols()):
-        return [(expr, _ONE)]
-    if expr.op not in ("+", "-", "neg", "*", "/", "**"):
-        return [(_ONE, expr)]
-    parts = [expand(arg, variables) for arg in expr.args]
-    if expr.op in ("+", "-", "neg"):
-        last = parts.pop()
-        return [*(parts[0] if parts else []), *(last if expr.op == "+" else [(-c, rate) for c, rate in last])]
-    left, right = parts
-    if expr.op == "**":
-        if len(left) > 1 or right[0][1] != _ONE:
-            return [(_ONE, expr)]
-        return [(left[0][0] ** expr.args[1], left[0][1] ** expr.args[1])]
-
-    def tunable(terms: list[tuple[Expr, Expr]]) -> bool:
-        return any(name not in variables for _, rate in terms for name in rate.symbols())
-
-    if len(right) > 1 and (expr.op == "/" or tunable(left)):
-        right = [(_ONE, expr.args[1])]
-    if len(left) > 1 and tunable(right):
-        left = [(_ONE, expr.args[0])]
-    return list(_products(expr.op, left, right))
-
-
-def _products(
-    op: str, left: list[tuple[Expr, Expr]], right: list[tuple[Expr, Expr]]
-) -> Iterator[tuple[Expr, Expr]]:
-    for (a, f), (b, g) in product(left, right):
-        rate = f if g == _ONE else g if f == _ONE and op == "*" else Expr(op, (f, g))
-        yield Expr(op, (a, b)), rate

@@ -2,24 +2,23 @@
 
 import math
 from dataclasses import replace
-from itertools import count
-from string import ascii_lowercase
 
 import numpy as np
 
-from biosym._expressions import evaluate, symbol
+from biosym._expressions import evaluate
+from biosym._expressions.names import letters, renamed
 from biosym._inference.verdicts import among_rivals, rival_weights, still_standing
-from biosym.ode._catalogue import meanings
 from biosym.ode._courses import Courses
-from biosym.ode._estimating import estimate, objective
-from biosym.ode._hall import Trial
-from biosym.ode._judging import objection
-from biosym.ode._naming import Casting
+from biosym.ode._fitting.estimating import estimate, objective
+from biosym.ode._fitting.judging import objection
+from biosym.ode._fitting.shooting import free_limits
 from biosym.ode._records import Study, SystemFit
-from biosym.ode._search import Search
-from biosym.ode._shooting import free_limits
-from biosym.ode._sketch import Sketch
+from biosym.ode._search.hall import Trial
+from biosym.ode._search.search import Search
 from biosym.ode._system import Findings, System
+from biosym.ode._terms.catalogue import meanings
+from biosym.ode._terms.naming import Casting
+from biosym.ode._terms.sketch import Sketch
 
 _MOST_RIVALS = 8
 _MOST_SIMPLER = 5
@@ -35,10 +34,9 @@ def finish(search: Search, courses: Courses, rows: np.ndarray, notes: list[str])
     rivals = finisher.rivals(ranked)
     fits = [fit for trial in rivals if (fit := finisher.fit(trial))]
     best, smooth = fits[0], search.smooth
-    titles = [fit.name or System(fit, finisher.study).summary() for fit in fits]
+    titles = [fit.name or fit.summary(courses.states) for fit in fits]
     titles[0] = best.name or "these equations"
-    freedom = float(smooth.freedom.sum()) * len(courses.states)
-    verdict = objection(best, finisher.shooting, smooth.residuals[rows], freedom)
+    verdict = objection(best, finisher.shooting, smooth.residuals[rows], smooth.freedom)
     weights = rival_weights([trial.score for trial in rivals]).tolist()
     front = finisher.front(ranked, best)
     return System(
@@ -77,15 +75,11 @@ class _Finisher:
         variables = self.study.courses.variables
         exprs, values = trial.sketch.expressions(variables, len(self.study.courses.states))
         limits = dict(zip(values, trial.sketch.equations(len(variables)).limits.T, strict=True))
-        letters = (
-            letter + str(n or "") for n in count() for letter in ascii_lowercase if letter not in "eijlot"
-        )
-        unused = (name for name in letters if name not in variables)
         keys = dict.fromkeys(key for expr in exprs for key in expr.symbols() if key in values)
-        names = {key: next(unused) for key in keys}
+        names = dict(zip(keys, letters([*variables, "t"]), strict=False))
         return estimate(
             self.shooting,
-            [expr.substitute({key: symbol(name) for key, name in names.items()}) for expr in exprs],
+            [renamed(expr, names) for expr in exprs],
             {name: values[key] for key, name in names.items()},
             np.array([limits[key] for key in names]).reshape(-1, 4).T,
             trial.solution.paths[self._rows],
@@ -100,10 +94,8 @@ class _Finisher:
         if values is None:
             return None
         names = {name: name + "_" * (name in variables) for name in casting.names}
-        renamed = names | dict(zip(search.rates.variables, variables, strict=True))
-        exprs = [
-            expr.substitute({old: symbol(new) for old, new in renamed.items()}) for expr in casting.exprs
-        ]
+        roles = dict(zip(search.rates.variables, variables, strict=True))
+        exprs = [renamed(expr, names | roles) for expr in casting.exprs]
         start = dict(zip(names.values(), values.tolist(), strict=True))
         fit = estimate(
             self.shooting, exprs, start, free_limits(values, True), paths[self._rows], trial.structure
@@ -121,7 +113,7 @@ class _Finisher:
     def _around(self, paths: np.ndarray) -> dict[str, np.ndarray]:
         """States near the trajectories but off them, where a conserved total cannot make two forms look alike."""
         rows = np.linspace(0, len(paths) - 1, 64).astype(int)
-        points = np.hstack([paths, self._search.courses.driven])[rows]
+        points = self._search.courses.points(paths)[rows]
         nudges = np.random.default_rng(0).uniform(0.7, 1.3, points.shape)
         return dict(zip(self._search.rates.variables, (points * nudges).T, strict=True))
 

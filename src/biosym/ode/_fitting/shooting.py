@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from biosym._expressions import Expr, symbol
+from biosym._fitting.forms import inverse
 from biosym._fitting.formulas import Formula
 from biosym._fitting.objective import Objective, load_kernels
 from biosym._kernels.tokens import FIXED_TERM, TOKEN, token
-from biosym._records import Options
 from biosym.ode._courses import Courses
-from biosym.ode._scatter import RESOLUTION, Scatter, scatter
+from biosym.ode._fitting.scatter import RESOLUTION
+from biosym.ode._records import Scatter
 
 Held = Mapping[tuple[int, int], float]  # initial values that are known, by run and state
-_FLATTERY = 15.0  # nats, when as many numbers are fitted as are left over
-_ENOUGH_TO_TELL = 80  # readings; with more, a fit barely depends on its weights
 
 
 class Descent(NamedTuple):
@@ -95,10 +94,11 @@ class Shooting:
 
         self.courses, self.noise, self.positive = courses, noise, positive
         self.pieces, self.held, self.patience = list(pieces or [1] * len(courses.runs)), held or {}, patience
-        cuts = [_cuts(courses, rows, count) for rows, count in zip(courses.slices, self.pieces, strict=True)]
-        self.firsts = np.concatenate(cuts)
+        self.firsts = np.concatenate(
+            [_cuts(courses, *run) for run in zip(courses.slices, self.pieces, strict=True)]
+        )
         stops = np.append(self.firsts[1:], len(courses.times))
-        runs = np.repeat(np.arange(len(cuts)), [len(each) for each in cuts])
+        runs = courses.run_of[self.firsts]
         knots = np.cumsum([0, *map(len, courses.knots)])
         begins = courses.times[self.firsts]
         lengths = courses.times[stops - 1] - begins
@@ -165,6 +165,9 @@ class Shooting:
         """The noise's variance in units of the weights."""
         return (solution.loss + self.floor) / max(self.size - self.nuisances - len(solution.values), 1)
 
+    def covariance(self, solution: Solution) -> np.ndarray:
+        return self.variance(solution) * unit_covariance(solution.curvature)
+
     def score(self, loss: float, parameters: int, structure: float = 0.0) -> float:
         """The description length in nats."""
         if not self.size:
@@ -201,62 +204,18 @@ class Shooting:
         return Solution(values, initial, simulated, curvature, loss, work)
 
 
+def unit_covariance(curvature: np.ndarray) -> np.ndarray:
+    """Eliminating the initial values can leave a parameter's curvature just below 0, which is none at all."""
+    felt = np.diag(curvature) > 0
+    return inverse(np.nan_to_num(curvature) * np.outer(felt, felt))
+
+
 def _cuts(courses: Courses, rows: slice, count: int) -> np.ndarray:
     """The first row of each of a run's segments, which share its reading times evenly."""
     times = courses.times[rows]
     read = np.unique(times[courses.seen[rows].any(axis=1)])
     count = max(1, min(count, len(read) // 3))
     return rows.start + np.append(0, np.searchsorted(times, read[len(read) * np.arange(1, count) // count]))
-
-
-def ladder(courses: Courses, freedom: np.ndarray) -> list[list[int]]:
-    """Numbers of segments for each run, from short ones that any equation can follow to whole runs."""
-    pieces = []
-    for rows, wiggles in zip(courses.slices, freedom, strict=True):
-        times = len(np.unique(courses.times[rows][courses.seen[rows].any(axis=1)]))
-        pieces.append(max(1, min(times // 5, int(wiggles / 3))))
-    rungs = [pieces]
-    while max(rungs[-1]) > 1:
-        rungs.append([max(1, round(count / 3.5)) for count in rungs[-1]])
-    return rungs
-
-
-def renoised(shooting: Shooting, equations: Equations, solution: Solution, options: Options) -> Scatter:
-    """The noise that these equations leave. With few readings, each kind is judged at its own fit."""
-    courses, independent = shooting.courses, np.zeros(len(shooting.noise.carry))
-
-    def settled(kind: str, rounds: int) -> Scatter:
-        # The correlation is read off a fit that assumes none; otherwise the two would feed on each other.
-        noise, fit = shooting.noise, solution
-        for turn in range(rounds + 1):
-            if turn or noise.carry.any():
-                refit = shooting.changed(noise._replace(carry=independent)).fit(
-                    equations, fit.values, fit.paths
-                )
-                fit = refit if refit.loss < math.inf else fit
-            noise = scatter(
-                courses, fit.paths, courses.readings - fit.paths, replace(options, noise=kind), shooting.whole
-            )
-        return noise
-
-    first = settled(options.noise, 0)
-    if options.noise != "auto" or shooting.size > _ENOUGH_TO_TELL:
-        return first
-    choices = [settled(kind, 2) for kind in dict.fromkeys(["constant", "proportional", first.kind])]
-    # Uneven weights let a fit pass through its heaviest readings, which then seem to bear those weights out.
-    fitted = shooting.nuisances + len(solution.values)
-    flattery = _FLATTERY * fitted / max(shooting.size - fitted, 1)
-    choices = [noise._replace(cost=noise.cost + flattery * (noise.kind != "constant")) for noise in choices]
-    return min(choices, key=lambda noise: noise.cost)
-
-
-def follows(short: Shooting, before: Solution, long: Shooting, after: Solution, leniently: bool) -> bool:
-    """Whether a fit on longer segments is about as good, given the initial values that it does without."""
-    ratio = (after.loss + long.floor) / (before.loss + short.floor)
-    saved = short.nuisances - long.nuisances
-    if short.size * math.log(ratio) < saved * math.log(max(short.size, 8)):
-        return True
-    return leniently and ratio < (5 if after.loss < 0.2 * long.spread else 1.5)
 
 
 @cache

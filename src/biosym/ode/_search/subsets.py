@@ -9,9 +9,9 @@ from itertools import combinations, product
 import numpy as np
 
 from biosym._expressions import evaluate
-from biosym.ode._rates import Rate, Rates
-from biosym.ode._sketch import Flow, term_cost
-from biosym.ode._weak import WeakForm
+from biosym.ode._search.weak import WeakForm
+from biosym.ode._terms.rates import Rate, Rates
+from biosym.ode._terms.sketch import Flow, term_cost
 
 _MOST_TERMS = 7
 _MOST_BENT = 2  # terms of one equation that are not mass action
@@ -69,12 +69,7 @@ class Columns:
 
 
 def propose(
-    form: WeakForm,
-    columns: Columns,
-    equation: int,
-    system: Sequence[Flow],
-    price: float,
-    most: int = _MOST_TERMS,
+    form: WeakForm, columns: Columns, equation: int, system: Sequence[Flow], price: float
 ) -> tuple[list[Proposal], int]:
     """Right-hand sides of every size for one equation of a system, best first; and the work done.
 
@@ -104,7 +99,7 @@ def propose(
     beam: list[tuple[int, ...]] = [()]
     firsts = np.flatnonzero(np.diff(columns.indices, prepend=-1))
     stops = np.append(firsts[1:], len(costs))
-    for size in range(min(most, len(target) - 1)):
+    for size in range(min(_MOST_TERMS, len(target) - 1)):
         if len(own) - 2 <= size:
             beam += [subset for subset in combinations(sorted(own), size) if subset not in beam]
         if not beam:

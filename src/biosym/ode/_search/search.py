@@ -7,22 +7,23 @@ from itertools import product
 
 import numpy as np
 
-from biosym._expressions.derivatives import jacobian
 from biosym._records import Options, Settings
 from biosym._search.budget import Budget
 from biosym._search.interface import WORK_PER_SECOND, Task
 from biosym._search.shapes.strategy import Shapes
-from biosym.ode._adapting import lengthened, reweighted, trim, with_challengers_heard
 from biosym.ode._courses import Courses
-from biosym.ode._hall import Hall, Mapper, Trial
-from biosym.ode._naming import Names
-from biosym.ode._rates import Rates
-from biosym.ode._scatter import scatter
-from biosym.ode._shooting import Shooting, ladder
-from biosym.ode._sketch import Flow, Form, Sketch
-from biosym.ode._smoothing import smooth
-from biosym.ode._subsets import Columns, Proposal, fill_in, propose
-from biosym.ode._weak import Nodes, Reference, WeakForm
+from biosym.ode._fitting.ladder import ladder
+from biosym.ode._fitting.scatter import scatter
+from biosym.ode._fitting.shooting import Shooting
+from biosym.ode._fitting.smoothing import smooth
+from biosym.ode._search.adapting import lengthened, reweighted, trim, with_challengers_heard
+from biosym.ode._search.hall import Hall, Mapper, Trial
+from biosym.ode._search.moves import replaced, unshared
+from biosym.ode._search.subsets import Columns, Proposal, fill_in, propose
+from biosym.ode._search.weak import Nodes, Reference, WeakForm
+from biosym.ode._terms.naming import Names
+from biosym.ode._terms.rates import Rates
+from biosym.ode._terms.sketch import Flow, Form, Sketch
 
 _TRIED_PER_EQUATION = 10
 _WORTH_TRYING = 12.0  # nats behind the best proposal
@@ -59,7 +60,7 @@ class Search:
         self._states = range(len(courses.states))
         self._random = np.random.default_rng(settings.seed)
         positive = [*self.smooth.positive, *(courses.driven.min(axis=0) >= 0)]
-        self.rates = Rates(np.hstack([self.smooth.paths, courses.driven]), positive, settings.operators)
+        self.rates = Rates(courses.points(self.smooth.paths), positive, settings.operators)
         self._usual_rates = len(self.rates.all)
         self.names = Names(self.rates, len(courses.states), settings.known_laws)
         self.rungs = ladder(courses, self.smooth.freedom)
@@ -105,15 +106,10 @@ class Search:
     def _begin(self) -> list[list[Proposal]]:
         """Proposals from the smoothed readings, for each equation. Whole systems of them are entered."""
         paths, nodes = self.smooth.paths, Nodes(self._shortest, self.smooth.paths)
-        variables, slopes = (
-            np.hstack([paths, self.courses.driven])[nodes.rows],
-            self.smooth.slopes[nodes.rows],
-        )
+        variables, slopes = self.courses.points(paths)[nodes.rows], self.smooth.slopes[nodes.rows]
         still = np.zeros((len(nodes.rows), len(self._states), len(self._states)))
         columns = Columns(self.rates, variables, [])
-        forms = nodes.weak_forms(
-            Reference(variables, slopes, still, []), paths, columns.sample(), coupled=False
-        )
+        forms = nodes.weak_forms(Reference(slopes, still, []), paths, columns.sample(), coupled=False)
         options = [self._propose(form, columns, i, [], _FIRST_PRICE) for i, form in enumerate(forms)]
         systems = []
         for plain, most in ((False, math.inf), (True, math.inf), (True, 3), (True, 2)):
@@ -161,7 +157,7 @@ class Search:
             )
             if leads or (close and len(children) < _TRIED_PER_EQUATION):
                 children += [
-                    each for each in _replaced(system, equation, proposal.flows) if self._is_new(each)
+                    each for each in replaced(system, equation, proposal.flows) if self._is_new(each)
                 ]
         return children
 
@@ -175,9 +171,11 @@ class Search:
         """Tries other right-hand sides for each equation: sets of rates, or `freely` formed ones."""
         system, paths = parent.loose.flows, parent.loose_solution.paths
         nodes = Nodes(self.hall.shooting, paths)
-        variables = np.hstack([paths, self.courses.driven])[nodes.rows]
+        variables = self.courses.points(paths)[nodes.rows]
         columns = Columns(self.rates, variables, system)
-        forms = nodes.weak_forms(self._reference(parent.loose, variables), paths, columns.sample(), coupled)
+        forms = nodes.weak_forms(
+            Reference.of(parent.loose, variables, len(self._states)), paths, columns.sample(), coupled
+        )
         self.budget.spend(_LINEARISING * len(nodes.rows) * len(forms) ** 2 + 40 * columns.values.size)
         price = self.hall.price(parent.solution.loss, len(parent.solution.values))
         winners = []
@@ -186,7 +184,7 @@ class Search:
                 continue
             if freely:
                 proposals = self._shapes(form, variables, equation)
-                children = [each for flows in proposals for each in _replaced(system, equation, flows)]
+                children = [each for flows in proposals for each in replaced(system, equation, flows)]
                 children = [each for each in children if self._is_new(each)]
             else:
                 children = self._children(
@@ -196,7 +194,7 @@ class Search:
             winners.append([(equation, trial) for trial in ranked[: 2 if len(forms) == 2 else 1]])
         self._combine(parent, [each for each in winners if each])
         for trial in dict.fromkeys([parent, self.hall.best]):
-            children = [each for each in _unshared(trial.loose) if self._is_new(each)]
+            children = [each for each in unshared(trial.loose) if self._is_new(each)]
             self._enter(children, trial.loose_solution.paths)
 
     def _combine(self, parent: Trial, winners: list[list[tuple[int, Trial]]]) -> None:
@@ -232,20 +230,6 @@ class Search:
                 sketch = Sketch.read({equation: candidate.expr}, candidate.values, self.rates)
                 yield from [sketch.flows] if sketch else []
 
-    def _reference(self, sketch: Sketch, variables: np.ndarray) -> Reference:
-        states = self.rates.variables[: len(self._states)]
-        exprs, values = sketch.expressions(self.rates.variables, len(states))
-        bindings = dict(zip(self.rates.variables, variables.T, strict=True)) | values
-        slopes, derivatives = zip(
-            *(jacobian(expr, bindings, [*states, *values]) for expr in exprs), strict=True
-        )
-        return Reference(
-            variables,
-            np.nan_to_num(np.column_stack(slopes)),
-            np.stack([each[:, : len(states)] for each in derivatives], axis=1),
-            [each[:, len(states) :] for each in derivatives],
-        )
-
     def _adapt(self, late: bool) -> None:
         """After a new best: longer segments if it can follow them, and its noise."""
         before = self.hall
@@ -260,34 +244,3 @@ class Search:
             self._tried = Counter(self.hall.trials.keys())
             self._expanded.clear()
         self._adapted_to = (late, self.hall.best.loose.form)
-
-
-def _replaced(system: Sequence[Flow], equation: int, flows: list[Flow]) -> Iterator[Sketch]:
-    """With new flows into one equation; and, where one of them supplants a shared rate, with that done in all."""
-    others = [flow for flow in system if flow.equation != equation]
-    yield Sketch.of(others + flows)
-    old = {flow.rate: flow for flow in system if flow.equation == equation}
-    lost = [flow for rate, flow in old.items() if all(rate is not each.rate for each in flows)]
-    for gone, new in product(lost, (flow for flow in flows if flow.rate not in old)):
-        if gone.coefficient * new.coefficient > 0 and any(flow.rate is gone.rate for flow in others):
-            ratio = new.coefficient / gone.coefficient
-            yield Sketch.of(
-                [
-                    Flow(flow.equation, new.rate, flow.coefficient * ratio, new.inner)
-                    if flow.rate is gone.rate
-                    else flow
-                    for flow in others
-                ]
-                + flows
-            )
-
-
-def _unshared(sketch: Sketch) -> Iterator[Sketch]:
-    """Without each rate that several equations share, or with other inner values for it in the last of them."""
-    for rate in sketch.places:
-        flows = [flow for flow in sketch.flows if flow.rate is rate]
-        others = [flow for flow in sketch.flows if flow.rate is not rate]
-        if len(flows) > 1:
-            yield Sketch.of(others)
-        if len(flows) > 1 and rate.inner:
-            yield Sketch.of([*others, *flows[:-1], flows[-1]._replace(rate=rate.twin)])

@@ -5,7 +5,8 @@ from functools import cache
 from itertools import permutations
 from typing import NamedTuple
 
-from biosym._expressions import Expr, parse, symbol
+from biosym._expressions import Expr, parse
+from biosym._expressions.names import renamed
 
 _STATES = "xyzw"
 
@@ -129,5 +130,5 @@ def arrangements(states: Sequence[str]) -> Iterator[tuple[Named, list[Expr]]]:
     for named in CATALOGUE:
         if len(_parsed(named)) == len(states):
             for roles in permutations(range(len(states))):
-                cast = {_STATES[role]: symbol(state) for role, state in zip(roles, states, strict=True)}
-                yield named, [_parsed(named)[role].substitute(cast) for role in roles]
+                cast = {_STATES[role]: state for role, state in zip(roles, states, strict=True)}
+                yield named, [renamed(_parsed(named)[role], cast) for role in roles]

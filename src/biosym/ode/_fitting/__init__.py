@@ -1,0 +1,1 @@
+"""Fitting equations of one form to the readings, by simulation."""

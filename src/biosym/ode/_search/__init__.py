@@ -1,0 +1,1 @@
+"""Finding the form: proposing by the weak form, and choosing by simulation."""

@@ -1,0 +1,1 @@
+"""What equations are built from: rates, sums of them, and named systems."""

@@ -1,0 +1,79 @@
+"""The kinds of rate beyond mass action, each with its cost in nats, and the values that their constants take."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Kind(NamedTuple):
+    """A function of u, or of u and v. `own` is the extra cost of multiplying it by u itself."""
+
+    text: str
+    cost: float
+    positive: bool = True
+    own: float = math.inf
+    family: str = ""
+
+
+# K and L are levels of u, and J of v. W is a width, M a midpoint, R a ratio, n a Hill slope, m and q powers.
+KINDS = (
+    Kind("u/(K + u)", 1.0, own=2.5),
+    Kind("K/(K + u)", 2.4),
+    *(
+        Kind(text.replace("n", n), cost, n not in "24", own, family=text)
+        for text, own in (("u**n/(K**n + u**n)", 2.5), ("K**n/(K**n + u**n)", 1.5))
+        for n, cost in (("2", 2.6), ("3", 3.7), ("4", 3.7), ("n", 2.2))
+    ),
+    Kind("u/(K + u + u**2/L)", 1.6),
+    Kind("u/(K**2 + u**2)", 3.4, False),
+    Kind("log(K/u)", 3.8, own=0.3),
+    Kind("u**m", 2.4),
+    Kind("u*u**q", 2.2),
+    Kind("u**(2/3)", 3.6),
+    Kind("u**0.75", 4.6),
+    Kind("sqrt(u)", 4.2),
+    Kind("1/u", 5.5),
+    Kind("exp(-u/W)", 3.2, False, own=0.4),
+    Kind("exp(u/W)", 4.2, False, own=0.5),
+    Kind("1/(1 + exp((M - u)/W))", 3.0, False),
+    Kind("1/(1 + exp((u - M)/W))", 3.0, False),
+    Kind("sin(u)", 3.6, False),
+    Kind("cos(u)", 4.2, False),
+    Kind("sin(u)*cos(u)", 5.5, False),
+    Kind("u*abs(u)", 3.5, False),
+    Kind("u*v/(u + v)", 3.5),
+    Kind("u*v/(u + R*v)", 3.0),
+    Kind("u*v/(K + u + R*v)", 3.0),
+    Kind("u/(K + u + R*v)", 3.4),
+    Kind("u*v/((K + u)*(J + v))", 3.8),
+    Kind("u**2/(J + v)", 3.8),
+    Kind("u*log(v/u)", 4.6),
+    Kind("u/v", 5.0),
+    Kind("u**2/v", 4.2),
+    Kind("sin(u - v)", 5.5, False),
+    Kind("sin(u)*cos(v)", 6.0, False),
+)
+
+
+def inner_range(name: str, columns: list[np.ndarray], count: int) -> tuple[np.ndarray, list[float]]:
+    """The values to try for an inner parameter, and its limits."""
+    u = columns[name == "J"]
+    top, width, steps = float(np.abs(u).max()), float(np.ptp(u)), 18 if count == 1 else 8
+    if name in "nmq":
+        low, high, *grid = {
+            "n": (0.4, 16, 1.4, 2.5, 3.5, 5, 8),
+            "m": (0.05, 1, 0.15, 0.3, 0.42, 0.55, 0.65, 0.75, 0.87),
+            "q": (0.05, 8, 0.15, 0.3, 0.5, 0.75, 1.3, 1.6, 2.5, 3.5, 5),
+        }[name]
+        return np.array(grid), [low, high, 1.0, 1]
+    if name == "M":
+        return np.linspace(u.min(), u.max(), steps), [u.min() - width, u.max() + width, width, 0]
+    if name == "W":
+        shares = np.geomspace(0.03, 2, 14) if count == 1 else np.geomspace(0.02, 0.3, 4)
+        return width * shares, [2e-3 * width, 30 * width, width, 1]
+    if name == "R":
+        ratio = top / float(np.abs(columns[1]).max())
+        return ratio * np.geomspace(0.03, 30, steps), [1e-3 * ratio, 1e3 * ratio, ratio, 1]
+    low = max(0.01 * top, 0.3 * float(np.abs(u).min()))
+    return np.geomspace(low, 3 * top, steps), [1e-5 * top, 1e3 * top, low, 1]
