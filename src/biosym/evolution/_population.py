@@ -27,19 +27,17 @@ class Population:
     spent: Callable[[], float]
 
     def offer(self, places: np.ndarray, children: Trees) -> np.ndarray:
-        """Each child replaces the member at its place if it is better. Returns the rows of those that did."""
+        """The best child for each place replaces the member there if it is better. Returns those children's rows."""
         members = self.members
         better = np.flatnonzero(self.score(children).scores < members.scores[places])
-        if not len(better):
-            return better
+        better = better[np.argsort(children.scores[better], kind="stable")]
         # Rewritings of other members would soon make them all alike.
         own, new = curves(members.errors).tolist(), curves(children.errors[better]).tolist()
-        kept = []
+        kept: dict[int, int] = {}
         for row, place, curve in zip(better.tolist(), places[better].tolist(), new, strict=True):
-            if curve == own[place] or curve not in own:
-                own[place] = curve
-                kept.append(row)
-        rows = np.array(kept, np.int64)
+            if place not in kept and (curve == own[place] or curve not in own):
+                own[place], kept[place] = curve, row
+        rows = np.array(sorted(kept.values()), np.int64)
         members[places[rows]] = children[rows]
         return rows
 

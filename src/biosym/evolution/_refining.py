@@ -3,30 +3,25 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import count
-from string import ascii_lowercase
 
 import numpy as np
 
 from biosym._expressions import Expr, call, number, symbol
+from biosym._expressions.names import lettered
 from biosym._expressions.numbers import tidy
 from biosym._fitting.formulas import Formula
 from biosym._fitting.objective import Effort, Objective
 from biosym._search.interface import Candidate, Task
+from biosym._search.refitting import fitted
 from biosym.evolution._costs import ROUND_EXPONENT, TERM
 from biosym.evolution._simplifying import simplified
 
-_TESTS = {
-    "and_": 2,
-    "or_": 2,
-    "nor": 2,
-    "not_": 1,
-    "if_then": 1,
-    "if_else": 1,
-}  # arguments that are true or false
+# How many of an operator's arguments are true or false.
+_TESTS = {"and_": 2, "or_": 2, "nor": 2, "not_": 1, "if_then": 1, "if_else": 1}
 STEPS = frozenset({"<", "<=", ">", ">=", *_TESTS})
 
-_REFIT = Effort(starts=1, probes=1, steps=40, tolerance=1e-10)
+_EXPONENTIAL = frozenset({"exp", "+", "*", "/"})
+_GLANCE = Effort(starts=1, probes=1, steps=6, tolerance=1e-10)
 _SCALE, _INTERCEPT = "#scale", "#intercept"  # no input can have these names
 _SCAN = np.linspace(-1, 1, 41)
 
@@ -40,17 +35,22 @@ class Refiner:
     cost: Callable[[Expr], float]
     intercept: bool
 
-    def candidate(self, tree: Expr, trim: bool) -> Candidate:
+    def candidates(self, tree: Expr, trim: bool) -> list[Candidate]:
         """The tree, scaled and fitted to all the rows. To `trim` is to try it without each parameter."""
-        structure, tree = min(((self.cost(t), t) for t in (tidy(simplified(tree)), tree)), key=lambda p: p[0])
+        spellings = [min(tidy(simplified(tree)), tree, key=self.cost)]
+        if trim and _EXPONENTIAL.issubset(self.task.operators):
+            spellings.append(simplified(_with_exp(spellings[0])))
+        return [self._refined(each, trim) for each in dict.fromkeys(spellings)]
+
+    def _refined(self, tree: Expr, trim: bool) -> Candidate:
+        structure = self.cost(tree)
         values = {_SCALE: 1.0, _INTERCEPT: 0.0}
         if tree.is_number:
             expr = symbol(_SCALE)
         else:
             expr = _scaled(_released(_compared(tree) if ">" in self.task.operators else tree, values))
-            expr, structure = (
-                (expr + symbol(_INTERCEPT), structure + TERM) if self.intercept else (expr, structure)
-            )
+            if self.intercept:
+                expr, structure = expr + symbol(_INTERCEPT), structure + TERM
         best = self._fitted(expr, values, structure)
         if trim and best.loss < math.inf:
             for name in _thresholds(best):
@@ -58,16 +58,13 @@ class Refiner:
             for name in reversed(list(best.values)):
                 if name in best.values and best.expr.args:
                     best = next(self._without(name, best), best)
-        if self.rows is not self.task.objective:
-            best = replace(self, rows=self.task.objective)._fitted(best.expr, best.values, best.structure)
-        return self._named(best)
+        expr, values = lettered(best.expr, best.values, self.task.inputs)
+        if self.rows is self.task.objective:
+            return replace(best, expr=expr, values=values)
+        return fitted(expr, values, best.structure, self.task)
 
     def _fitted(self, expr: Expr, values: Mapping[str, float], structure: float) -> Candidate:
-        formula = Formula(expr, self.task.inputs)
-        fits = formula.fit(self.rows, np.array([values[name] for name in formula.names]), _REFIT)
-        loss, fitted = float(fits.losses[0]), dict(zip(formula.names, fits.values[0].tolist(), strict=True))
-        score = self.rows.description_length(loss, len(fitted) * len(self.rows.parts), structure)
-        return Candidate(expr, fitted, loss, structure, float(score))
+        return fitted(expr, values, structure, replace(self.task, objective=self.rows))
 
     def _scanned(self, name: str, best: Candidate) -> Candidate:
         """With a threshold, which no slope leads to, in the middle of its best stretch on ever finer grids."""
@@ -76,7 +73,7 @@ class Refiner:
         for reach in (1.0, 0.1, 0.01, 0.001):
             starts = np.tile(values, (len(_SCAN), 1))
             starts[:, column] *= 1 + reach * _SCAN
-            fits = formula.fit(self.rows, starts, _REFIT._replace(steps=6))
+            fits = formula.fit(self.rows, starts, _GLANCE)
             tied = np.flatnonzero(fits.losses <= max(fits.losses.min() * (1 + 1e-6), self.rows.floor))
             values = fits.values[tied[len(tied) // 2]]
         return self._fitted(best.expr, dict(zip(formula.names, values.tolist(), strict=True)), best.structure)
@@ -106,18 +103,18 @@ class Refiner:
             if trial.score < best.score and (lossless or is_exponent or target == 0):
                 yield trial
 
-    def _named(self, candidate: Candidate) -> Candidate:
-        """With parameters a, b, c ... in reading order."""
-        letters = (
-            letter + str(n or "") for n in count() for letter in ascii_lowercase if letter not in "eijlo"
-        )
-        names = dict(
-            zip(candidate.values, (each for each in letters if each not in self.task.inputs), strict=False)
-        )
-        expr = candidate.expr.substitute({old: symbol(new) for old, new in names.items()})
-        return replace(
-            candidate, expr=expr, values={names[old]: value for old, value in candidate.values.items()}
-        )
+
+def _with_exp(node: Expr, is_root: bool = True) -> Expr:
+    """With its other spellings of an exponential written out, since a formula costs what its cheapest one does.
+
+    At the root, the scale and the intercept make up the rest of tanh.
+    """
+    args = [_with_exp(arg, False) for arg in node.args]
+    if node.op == "**" and args[0].is_number and args[0].value > 0:
+        return call("exp", math.log(args[0].value) * args[1])
+    if node.op == "tanh" and is_root:
+        return 1 / (1 + call("exp", -2 * args[0]))
+    return call(node.op, *args) if args else node
 
 
 def _released(node: Expr, values: dict[str, float]) -> Expr:

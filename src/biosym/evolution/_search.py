@@ -216,8 +216,8 @@ class Evolution:
         if not len(leaders) and task.seeds:
             return []
         refiner = Refiner(task, rows, self._cost, self._intercept)
-        found = [refiner.candidate(number(1), trim=False)]
+        found = refiner.candidates(number(1), trim=False)
         for row, size in enumerate(leaders.sizes):
             trim = row < 2 or (not task.budget.overdue and (row < _TRIMMED or size <= _SMALL))
-            found.append(refiner.candidate(alphabet.decode(leaders, row), trim))
+            found += refiner.candidates(alphabet.decode(leaders, row), trim)
         return ranked({each.expr: each for each in reversed(ranked(found))}.values())

@@ -12,6 +12,8 @@ from biosym.evolution._settings import Settings, between, whole
 from biosym.evolution._simplifying import simplified
 
 _TINY = 1e-300
+# Brighter trees whose shares are scored as one batch. Few shares help, so a tree seldom has to pass one over.
+_LIGHTS = 10
 _BY_GAP = np.array([SHARE, SUBSTITUTE, SHARE | SUBSTITUTE, SHARE | SHARE_AGAIN | SUBSTITUTE])
 
 
@@ -71,12 +73,11 @@ class Firefly(Settings):
 
     def _advance(self, population: Population) -> None:
         members = population.members
-        # All that are drawn to one tree move at once, so that they are scored as a batch.
-        for bright in range(len(members)):
-            dimmer = np.flatnonzero(members.scores > members.scores[bright])
-            moving, light = members[dimmer], members[np.full(len(dimmer), bright)]
+        for first in range(0, len(members), _LIGHTS):
+            bright, dim = np.nonzero(members.scores[first : first + _LIGHTS, None] < members.scores)
+            moving, light = members[dim], members[first + bright]
             moves = self._moves(moving.errors, light.errors)
-            population.offer(dimmer, population.breeder.vary(moves, moving, light))
+            population.offer(dim, population.breeder.vary(moves, moving, light))
 
     def _moves(self, errors: np.ndarray, brighter: np.ndarray) -> np.ndarray | int:
         return SHARE
@@ -100,9 +101,10 @@ class DifferenceFirefly(Firefly):
             raise InputError(f"alpha, beta and gamma must be in rising order, not {limits}.")
 
     def _advance(self, population: Population) -> None:
+        members, breeder, before = population.members, population.breeder, population.members.scores.copy()
         super()._advance(population)
-        members, breeder = population.members, population.breeder
-        trees = {place: simplified(breeder.alphabet.decode(members, place)) for place in range(len(members))}
+        moved = np.flatnonzero(members.scores < before).tolist()
+        trees = {place: simplified(breeder.alphabet.decode(members, place)) for place in moved}
         shorter = {
             p: tree for p, tree in trees.items() if tree.size() < members.sizes[p] and breeder.allows(tree)
         }
