@@ -13,11 +13,15 @@ from biosym._expressions import evaluate, parse
 from biosym._fitting.objective import Effort, Objective
 from biosym._kernels.breeding import MUTATE, PRUNE, SHARE, SHARE_AGAIN, SUBSTITUTE
 from biosym._search.budget import Budget
+from biosym._search.interface import Task, ranked
 from biosym._search.workers import Workers
 from biosym.evolution import DifferenceFirefly, Firefly, Genetic, ImmunePlasma
 from biosym.evolution._breeding import Breeder, Genes
 from biosym.evolution._genome import Alphabet
+from biosym.evolution._population import Population
+from biosym.evolution._refining import Refiner
 from biosym.evolution._scoring import Scorer
+from biosym.evolution._search import evolving
 from biosym.operators import SETS
 
 ALL = [Genetic, Firefly, DifferenceFirefly, ImmunePlasma]
@@ -224,3 +228,25 @@ def test_constraints_hold_and_templates_are_filled():
     assert front.best.rmse < 0.11
     assert all(np.diff(model.predict(np.linspace(0.1, 4, 500))).min() >= 0 for model in front)
     assert discover(x, 2 * x * np.exp(-x), template="x0*f(x0)", **options).best.rmse < 1e-6
+
+
+@pytest.mark.parametrize("tree", ["tanh(0.4*x - 4)", "1/(0.001 + 0.5**x)"])
+def test_a_law_costs_what_its_cheapest_spelling_does(tree):
+    x = np.linspace(0, 24, 60)
+    y = 1.3 / (1 + np.exp(-0.7 * (x - 10))) + np.random.default_rng(0).normal(0, 0.02, 60)
+    search = evolving(Genetic(evaluations=1))
+    task = Task(Objective(x[:, None], y), ["x"], SETS["plain"], Budget(1))
+    search.search(task)
+    best = ranked(Refiner(task, task.objective, search._cost, True).candidates(parse(tree), trim=True))[0]
+    assert len(best.values) == 3 and {"tanh", "**"}.isdisjoint(node.op for node in best.expr.walk())
+    assert symbolic.solved(best.expr.substitute(best.values), "1.3/(1 + exp(-0.7*(x - 10)))", {"x": x})
+
+
+def test_of_several_children_for_one_place_the_best_is_kept():
+    source = breeder(["+", "*"], 0, 3, 20)
+    members, children = source.ramped(2, 1, 2), source.ramped(4, 1, 2)
+    members.scores[:] = members.errors[:] = 5, 7
+    children.scores[:] = children.errors[:] = 4, 2, 3, 8
+    population = Population(members, source, lambda trees: trees, None, None)
+    assert population.offer(np.array([0, 0, 0, 1]), children).tolist() == [1]
+    assert members.scores.tolist() == [2, 7] and members.code(0) == children.code(1)

@@ -45,12 +45,8 @@ class Host:
         self, X: np.ndarray, y: np.ndarray, seed: int, seconds: float | None, patience: float
     ) -> dict[str, Any]:
         """The method's formula and times or, if it fails or takes longer than `patience`, an `error`."""
-        failed: dict[str, Any] = {
-            "expression": None,
-            "rivals": [],
-            "seconds": None,
-            "cpu_seconds": None,
-            "error": None,
+        failed: dict[str, Any] = dict.fromkeys(["expression", "seconds", "cpu_seconds", "error"]) | {
+            "rivals": []
         }
         request = json.dumps({"X": X.tolist(), "y": y.tolist(), "seed": seed, "seconds": seconds})
         try:

@@ -41,7 +41,7 @@ def our_version() -> str:
     """The release and a digest of the source, so that a run of older code is never resumed as current."""
     root = Path(biosym.__file__).parent
     digest = hashlib.sha256()
-    for path in sorted(root.rglob("*.py")):
+    for path in sorted([*root.rglob("*.py"), *root.rglob("*.toml")]):
         if path.relative_to(root).parts[0] not in ("benchmark", "symbolic", "datasets", "_cli"):
             digest.update(path.read_bytes())
     return f"biosym {biosym.__version__}+{digest.hexdigest()[:8]}"

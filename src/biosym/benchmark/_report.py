@@ -112,10 +112,7 @@ def describe(run: Run) -> str:
 
 def plot_recovery(runs: Iterable[Run], path: str | Path) -> None:
     """Draw the share of laws recovered against the time limit, with a panel per suite."""
-    try:
-        from matplotlib.figure import Figure
-    except ImportError:
-        raise InputError("The plot needs Matplotlib. Install it with: pip install matplotlib") from None
+    from matplotlib.figure import Figure
 
     table = summary(runs).dropna(subset="time_limit")
     suites = [

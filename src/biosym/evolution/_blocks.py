@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from itertools import islice
+from typing import Any
 
 from biosym._errors import InputError
 from biosym._expressions import Expr, symbol
@@ -14,7 +15,7 @@ from biosym.evolution._tree import Tree
 from biosym.operators import TABLE, resolve
 from biosym.sampling import Equation, stream
 from biosym.sampling._drawing import checked_seed, whole
-from biosym.sampling._equation import check_defined
+from biosym.sampling._equation import check_defined, operators_in
 from biosym.sampling._weights import PriorLike
 
 Names = str | Iterable[str]
@@ -50,14 +51,7 @@ def generate_population(
         )
     check_limits(min_depth, max_depth, max_size)
     names = _names(variables)
-    genes = Genes(
-        resolve(functions),
-        len(names),
-        *_constants(names, constants, integers),
-        min_depth,
-        max_depth,
-        max_size,
-    )
+    genes = _genes(functions, names, constants, integers, min_depth, max_depth, max_size)
     breeder = Breeder(genes, Alphabet(names, TABLE), checked_seed(seed))
     draw = (lambda n: breeder.ramped(n, min_depth, max_depth)) if prior is None else _sampler(breeder, prior)
     found = breeder.distinct(draw, size)
@@ -105,9 +99,7 @@ def substitute(
     expr = _expr(tree)
     names = _names(expr.symbols() if variables is None else variables)
     alphabet = Alphabet(_names([*names, *expr.symbols()]), TABLE)
-    genes = Genes(
-        resolve(functions), len(names), *_constants(names, constants, integers), 0, MAX_SIZE, MAX_SIZE
-    )
+    genes = _genes(functions, names, constants, integers, 0, MAX_SIZE, MAX_SIZE)
     child = Breeder(genes, alphabet, checked_seed(seed)).vary(SUBSTITUTE, alphabet.encode([expr], MAX_SIZE))
     return Tree(alphabet.decode(child, 0))
 
@@ -126,7 +118,7 @@ def _expr(tree: Equation | str) -> Expr:
     expr = (Tree.parse(tree) if isinstance(tree, str) else tree).expr
     if expr.size() > MAX_SIZE:
         raise InputError(f"The tree has {expr.size():,} nodes; the limit is {MAX_SIZE:,}.")
-    check_defined(node.op for node in expr.walk() if node.args)
+    check_defined(operators_in(expr))
     return expr
 
 
@@ -139,12 +131,14 @@ def _names(variables: Names | None) -> list[str]:
     return [name for name in dict.fromkeys(names) if name]
 
 
-def _constants(variables: list[str], constants: Range, integers: bool) -> tuple[Range, bool]:
+def _genes(functions: Names, variables: list[str], constants: Range, integers: bool, *limits: Any) -> Genes:
     if not variables and constants is None:
         raise InputError(
             "There are no terminals to end a branch with. Give variables, or a range of constants."
         )
-    return constant_range(constants, integers), bool(integers)
+    return Genes(
+        resolve(functions), len(variables), constant_range(constants, integers), bool(integers), *limits
+    )
 
 
 def _sampler(breeder: Breeder, prior: PriorLike) -> Callable[[int], Trees]:
@@ -166,7 +160,7 @@ def _sampler(breeder: Breeder, prior: PriorLike) -> Callable[[int], Trees]:
             e.expr.substitute({c: terminal() for c in e.constants} | renamed)
             for e in islice(equations, count)
         ]
-        check_defined(node.op for expr in drawn for node in expr.walk() if node.args)
+        check_defined(set().union(*map(operators_in, drawn)))
         allowed = list(filter(breeder.allows, drawn))
         return breeder.alphabet.encode(allowed, max(map(Expr.size, allowed), default=1))
 

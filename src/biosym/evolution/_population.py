@@ -27,7 +27,7 @@ class Population:
     spent: Callable[[], float]
 
     def offer(self, places: np.ndarray, children: Trees) -> np.ndarray:
-        """The best child for each place replaces the member there if it is better. Returns those children's rows."""
+        """The best child for each place replaces the member there if it is better. Returns their rows."""
         members = self.members
         better = np.flatnonzero(self.score(children).scores < members.scores[places])
         better = better[np.argsort(children.scores[better], kind="stable")]

@@ -24,6 +24,7 @@ from biosym.evolution._scoring import Scorer
 from biosym.evolution._settings import Settings, constant_range
 from biosym.evolution._simplifying import simplified
 from biosym.evolution._strategies import STRATEGIES
+from biosym.sampling._equation import operators_in
 
 _EVALUATIONS = 40_000  # by default, for each input
 _WORK = WORK_PER_SECOND  # stands for the whole run, whose progress is counted in trees or generations
@@ -143,7 +144,7 @@ class Evolution:
         """Another search's candidates, where they keep to our operators and limits."""
         task = self._task
         trees = [simplified(seed.expr.substitute(seed.values)) for seed in task.seeds]
-        known = [t for t in trees if all(node.op in task.operators for node in t.walk() if node.args)]
+        known = [tree for tree in trees if operators_in(tree).issubset(task.operators)]
         return self._breeder.alphabet.encode(
             list(filter(self._breeder.allows, known)), self._settings.max_size
         )
@@ -220,4 +221,4 @@ class Evolution:
         for row, size in enumerate(leaders.sizes):
             trim = row < 2 or (not task.budget.overdue and (row < _TRIMMED or size <= _SMALL))
             found += refiner.candidates(alphabet.decode(leaders, row), trim)
-        return ranked({each.expr: each for each in reversed(ranked(found))}.values())
+        return ranked(found)

@@ -1,9 +1,9 @@
 """Shorter trees with the same value, wherever that value is defined."""
 
 import math
-from collections.abc import Iterator
 
 from biosym._expressions import Expr, call, evaluate, number
+from biosym.sampling._reducing import links_of
 
 _ZERO, _ONE = number(0), number(1)
 _UNDOING = {("log", "exp"), ("exp", "log"), ("log1p", "expm1"), ("expm1", "log1p"), ("squared", "sqrt")}
@@ -37,22 +37,11 @@ def _rewritten(expr: Expr) -> Expr:
     return expr
 
 
-def _links(expr: Expr, join: str, undo: str, upright: bool = True) -> Iterator[tuple[Expr, bool]]:
-    """The terms of a sum or the factors of a product, each with whether it is added or multiplied."""
-    if expr.op in (join, undo):
-        yield from _links(expr.args[0], join, undo, upright)
-        yield from _links(expr.args[1], join, undo, upright == (expr.op == join))
-    elif expr.op == "neg" and join == "+":
-        yield from _links(expr.args[0], join, undo, not upright)
-    else:
-        yield expr, upright
-
-
 def _collected(expr: Expr, join: str, undo: str) -> Expr:
     """The chain with its numbers merged and its opposite links cancelled."""
     total = neutral = _ZERO if join == "+" else _ONE
     links: list[tuple[Expr, bool]] = []
-    before = list(_links(expr, join, undo))
+    before = list(links_of(expr, join, undo))
     for link, upright in before:
         if link.is_number:
             total = number(float(evaluate(call(join if upright else undo, total, link), {})))

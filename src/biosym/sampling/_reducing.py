@@ -80,13 +80,15 @@ def _close(values: np.ndarray, target: np.ndarray) -> np.ndarray:
     return np.abs(values - target) <= _TOLERANCE * np.abs(target) + 1e-13
 
 
-def _chain(expr: Expr, plain: str, opposite: str, sign: int = 1) -> Iterator[tuple[Expr, int]]:
-    """The terms of a sum or the factors of a product, each with its sign or power."""
-    if expr.op in (plain, opposite):
-        yield from _chain(expr.args[0], plain, opposite, sign)
-        yield from _chain(expr.args[1], plain, opposite, sign if expr.op == plain else -sign)
+def links_of(expr: Expr, join: str, undo: str, upright: bool = True) -> Iterator[tuple[Expr, bool]]:
+    """The terms of a sum or the factors of a product, each with whether it is added or multiplied."""
+    if expr.op in (join, undo):
+        yield from links_of(expr.args[0], join, undo, upright)
+        yield from links_of(expr.args[1], join, undo, upright == (expr.op == join))
+    elif expr.op == "neg" and join == "+":
+        yield from links_of(expr.args[0], join, undo, not upright)
     else:
-        yield expr, sign
+        yield expr, upright
 
 
 def _terms_merge(expr: Expr) -> bool:
@@ -94,8 +96,8 @@ def _terms_merge(expr: Expr) -> bool:
     if expr.op not in ("+", "-"):
         return False
     terms = [
-        tuple(sorted(hash(each) for each in _chain(term, "*", "/") if not is_constant(each[0].name)))
-        for term, _ in _chain(expr, "+", "-")
+        tuple(sorted(hash(each) for each in links_of(term, "*", "/") if not is_constant(each[0].name)))
+        for term, _ in links_of(expr, "+", "-")
     ]
     return len(set(terms)) < len(terms)
 
@@ -105,8 +107,9 @@ def _factors_merge(expr: Expr) -> bool:
     if expr.op not in ("*", "/"):
         return False
     seen: dict[Expr | str, int] = {}
-    for factor, power in _chain(expr, "*", "/"):
+    for factor, upright in links_of(expr, "*", "/"):
         base: Expr | str = factor
+        power = 1 if upright else -1
         if is_constant(factor.name) or factor.op == "exp":
             base, power = factor.op, 0
         elif factor.op == "**":
@@ -122,7 +125,7 @@ def _undoes(expr: Expr) -> bool:
     if expr.op not in ("log", "exp"):
         return False
     plain, opposite, inverse = ("*", "/", "exp") if expr.op == "log" else ("+", "-", "log")
-    return any(part.op == inverse for part, _ in _chain(expr.args[0], plain, opposite))
+    return any(part.op == inverse for part, _ in links_of(expr.args[0], plain, opposite))
 
 
 def _has_shorter_equal(branch: _Branch, finite: np.ndarray) -> bool:

@@ -13,7 +13,7 @@ MAX_NODES = 1000
 
 # A node is the tuple of its children: none for a leaf, one for a function, two for an operator.
 Structure = tuple["Structure", ...]
-Random = Callable[[], float]
+Uniform = Callable[[], float]
 
 _DEPTHS = re.compile(r"\[\s*[0-9]{1,4}(\s*,\s*[0-9]{1,4})*\s*\]")
 
@@ -78,7 +78,7 @@ def _splits(nodes: int) -> list[float]:
     return thresholds([_scaled_count(nodes - 1), *pairs])
 
 
-def draw_structure(nodes: int, random: Random) -> Structure:
+def draw_structure(nodes: int, random: Uniform) -> Structure:
     """One of the structures of this size, all equally likely."""
     if nodes <= 2:
         return ((),) if nodes == 2 else ()
