@@ -45,6 +45,7 @@ RATES = pd.DataFrame(
 )
 T = np.arange(10.0)
 COURSE = pd.DataFrame({"t": T, "S": 9 / (1 + 8 * np.exp(-0.8 * T)) + 0.05 * np.sin(5 * T)})
+DATED = pd.DataFrame({"t": pd.date_range("2024-01-01", periods=10), "S": ["<1.5", *COURSE["S"][1:]]})
 
 NUMBERS = ["0", "1", "2", "-1", "0.5", "3", "1e308", "1e-320", "1e30", "1000", "pi"]
 NAMES = ["S", "S", "S", "a", "b", "K", "a", "I", "t", "lambda", "E", "µ", "`S`", "nan"]
@@ -229,9 +230,10 @@ def written(content):
 def saved_results():
     grouped = biosym.fit("michaelis_menten", RATES, "v", x="S", group="I")
     front = biosym.discover(RATES[:6], "v", x="S", **QUICK)
+    dated = biosym.fit("a + b*t", DATED, "S", x="t")
     system = fit_ode({"S": "r*S*(1 - S/K)"}, COURSE, time="t", effort=0.1)
     found = []
-    for result in (grouped, front, front.best, system):
+    for result in (grouped, front, dated, system):
         for data in (True, False):
             result.save(path := written(""), data=data)
             found.append(json.loads(path.read_text()))
@@ -295,9 +297,13 @@ def use_model(result, table=RATES):
 def use_saved(content):
     result = biosym.load(written(content))
     if hasattr(result, "simulate"):
-        str(result), result.simulate(1.0, T)
+        str(result), result.simulate(1.0, T), result.export("latex")
     else:
-        use_model(result)
+        use_model(result, RATES.assign(t=DATED["t"][3]))
+        for kind in ("python", "r", "latex", "excel"):
+            getattr(result, "best", result).export(kind)
+    result.report(written(""))
+    result.save(written(""), data=False)
 
 
 def use_odd_fit(case):

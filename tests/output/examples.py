@@ -1,4 +1,4 @@
-"""Small results for the tests. Run this file to write the saved fixtures of the current format afresh."""
+"""Small results for the tests. Run this file to add the saved fixtures of a new format version."""
 
 from functools import cache
 from pathlib import Path
@@ -56,6 +56,19 @@ def inhibition(names=("[S] (µM)", "% inhibitor", "v")):
 
 
 @cache
+def dated(every="D"):
+    """A line through dates, and its table."""
+    table = pd.DataFrame(
+        {
+            "date": pd.date_range("2024-03-01", periods=12, freq=every)
+            + pd.Timedelta(hours=0 if every == "D" else 9.5)
+        }
+    )
+    table["n"] = 5 + 2 * np.arange(12) + noise(12, 0.1)
+    return biosym.fit("line", table, "n", x="date"), table
+
+
+@cache
 def predation():
     from scipy.integrate import odeint
 
@@ -83,6 +96,6 @@ if __name__ == "__main__":
     from biosym._storage.files import VERSION
 
     FIXTURES.mkdir(exist_ok=True)
-    front().save(FIXTURES / f"front-{VERSION}.json")
-    grouped().save(FIXTURES / f"model-{VERSION}.json", data=False)
-    predation().save(FIXTURES / f"system-{VERSION}.json")
+    for kind, result in ("front", front()), ("model", grouped()), ("system", predation()):
+        if not (path := FIXTURES / f"{kind}-{VERSION}.json").exists():
+            result.save(path, data=kind != "model")

@@ -190,3 +190,20 @@ def test_sbml_names_its_extra(made, monkeypatch):
     monkeypatch.setitem(sys.modules, "libsbml", None)
     with pytest.raises(biosym.InputError, match=r"biosym-laws\[sbml\]"):
         made.predation().export("sbml")
+
+
+@pytest.mark.parametrize("every", ["D", "5h"])
+def test_excel_takes_dates_as_it_holds_them(made, every):
+    formulas = pytest.importorskip("formulas")
+    model, table = made.dated(every)
+    compute = formulas.Parser().ast(model.export("excel"))[1].compile()
+    serials = (table["date"] - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)
+    values = [np.ravel(compute(formulas.Ranges().push("A2", [[day]])))[0] for day in serials]
+    check(np.array(values, float), model, table)
+
+
+def test_an_option_of_another_export_is_refused(made):
+    with pytest.raises(biosym.InputError, match="cells does not apply"):
+        made.grouped().export("r", cells={"S": "C5"})
+    with pytest.raises(biosym.InputError, match="run does not apply"):
+        made.predation().export("latex", run="1")

@@ -107,3 +107,43 @@ def test_any_range_gets_distinct_ticks_on_the_axis(ends, log):
     values, texts = zip(*axis.ticks(), strict=True)
     assert 2 <= len(set(texts)) == len(texts) <= 10
     assert np.all(np.abs(axis.share(np.array(values)) - 0.5) <= 0.5 + 1e-9)
+
+
+def without_data(result, folder):
+    result.save(folder / "saved.json", data=False)
+    return biosym.load(folder / "saved.json")
+
+
+def test_an_axis_of_dates_says_how_they_are_counted(made):
+    assert made.dated()[0].plot().figure.axes[1].get_xlabel() == "date (d since 2024-03-01)"
+
+
+def test_a_far_outlier_does_not_flatten_the_curve(made):
+    table = made.grouped_table(["a"])
+    table.loc[5, "v"] = 7770
+    ax = biosym.fit("michaelis_menten", table, "v", x="S").plot()
+    assert 100 < points(ax, "x")[0, 1] < ax.get_ylim()[1] < 200
+    assert "Outlier, left out (not to scale)" in legend(ax)
+
+
+def test_inputs_that_are_held_still_are_stated(made, tmp_path):
+    X = np.random.default_rng(0).integers(1, 6, (40, 3))
+    model = biosym.fit("a*x0*x1/x2", X, 2 * X[:, 0] * X[:, 1] / X[:, 2] + made.noise(40, 0.1))
+    ax = without_data(model, tmp_path).plot()
+    assert ax.get_xlabel() == "x0, at x1 = 1, at x2 = 1"
+    np.testing.assert_allclose(curves(ax)[0][:, 1], 2 * curves(ax)[0][:, 0], rtol=0.02)
+
+
+def test_a_system_without_its_inputs_is_not_drawn(made, tmp_path):
+    loaded = without_data(made.infusion(), tmp_path)
+    with pytest.raises(biosym.InputError, match="values of 'rate'"):
+        loaded.plot()
+    loaded.report(tmp_path / "page.html")
+    assert "There are no plots" in (tmp_path / "page.html").read_text()
+
+
+def test_a_rate_that_follows_the_clock_is_drawn_without_the_data(made, tmp_path):
+    t = np.linspace(1, 5, 20)
+    system = biosym.ode.fit_ode({"x": "a*t"}, {"t": t, "x": t**2 + made.noise(20, 0.01)}, time="t")
+    [line] = curves(without_data(system, tmp_path).plot(kind="phase"))
+    assert line[[0, -1], 1] == pytest.approx([2, 10], rel=0.01)

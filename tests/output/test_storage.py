@@ -206,3 +206,12 @@ def test_a_new_field_is_saved_with_no_further_work():
     assert reader.read(plain, Record) == record
     del plain["later"]
     assert reader.read(plain, Record).later == ("default",)
+
+
+def test_a_part_of_a_result_keeps_the_version_that_computed_it(made, tmp_path):
+    made.front().save(path := tmp_path / "front.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"biosym": "0.0.7"}))
+    best = biosym.load(path).best
+    best.save(path), best.report(tmp_path / "page.html")
+    assert json.loads(path.read_text())["biosym"] == "0.0.7"
+    assert "biosym 0.0.7" in (tmp_path / "page.html").read_text()

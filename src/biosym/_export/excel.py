@@ -1,19 +1,16 @@
 """A model as one spreadsheet formula."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from datetime import datetime
+from typing import Any
 
 import numpy as np
 
 from biosym._errors import InputError, unknown_name
 from biosym._export.dialects import Dialect
 from biosym._expressions import Expr, call, evaluate, number
-
-if TYPE_CHECKING:
-    from biosym._results import Model
+from biosym._results import Model
 
 _EXCEL = Dialect("excel")
 _CELL = re.compile(r"\$?[A-Za-z]{1,3}\$?[1-9][0-9]{0,6}")
@@ -34,18 +31,30 @@ def to_excel(model: Model, cells: Mapping[str, str] | None = None) -> str:
         places[column] = cell.upper()
     if len(set(places.values())) < len(places):
         raise InputError(f"Two inputs share a cell in {places}. Give each its own in cells.")
-    names = {symbol: places[column] for symbol, column in model.inputs.items()}
+    read, origins = [places[column] for column in model.inputs.values()], model._data.origins
+    names = {
+        symbol: _elapsed(places[column], *origins[column]) if column in origins else places[column]
+        for symbol, column in model.inputs.items()
+    }
     formula = _formula(model, names)
     for label, group in list(model.groups.items())[:_MOST_GROUPS][::-1]:
         formula = f"IF({_is_label(places[model._data.group], label)},{_formula(group, names)},{formula})"
     # An empty cell would count as 0.
-    formula = (
-        f"=IF(COUNT({','.join(names.values())})={len(names)},{formula},NA())" if names else f"={formula}"
-    )
+    formula = f"=IF(COUNT({','.join(read)})={len(read)},{formula},NA())" if read else f"={formula}"
     if len(formula) > _LONGEST or len(model.groups) > _MOST_GROUPS:
         remedy = "Export each of model.groups on its own" if model.groups else "Export it to Python or R"
         raise InputError(f"This law is too long for one Excel formula. {remedy}.")
     return formula
+
+
+def _elapsed(cell: str, origin: str, unit: str) -> str:
+    """Excel holds a date as a number of days, and the law counts from the first one that it was fitted to."""
+    from biosym._tables.units import HOURS_PER  # it brings pandas
+
+    start = datetime.fromisoformat(origin)
+    day = f"DATE({start.year},{start.month},{start.day})"
+    hours = (start - start.replace(hour=0, minute=0, second=0, microsecond=0)).total_seconds() / 3600
+    return f"((({cell}-{day})*24-{_EXCEL.number(hours)})/{_EXCEL.number(HOURS_PER[unit])})"
 
 
 def _formula(model: Model, names: Mapping[str, str]) -> str:

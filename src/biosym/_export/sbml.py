@@ -16,19 +16,8 @@ if TYPE_CHECKING:
     from biosym.ode import System
 
 # Words of libSBML's formula syntax, in any case, and our own identifiers.
-_RESERVED = {
-    "time",
-    "pi",
-    "avogadro",
-    "exponentiale",
-    "inf",
-    "infinity",
-    "nan",
-    "notanumber",
-    "true",
-    "false",
-}
-_RESERVED |= {"vessel", "biosym_model"}
+_RESERVED = {"time", "pi", "avogadro", "exponentiale", "inf", "infinity", "nan", "notanumber"}
+_RESERVED |= {"true", "false", "vessel", "biosym_model"}
 _CLOCK = " clock"
 
 

@@ -1,15 +1,10 @@
 """A model as a function in Python or R. Users' text appears only in escaped string literals and comments."""
 
-from __future__ import annotations
-
 import keyword
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from biosym._export.dialects import Dialect, safe_names
-
-if TYPE_CHECKING:
-    from biosym._results import Model
+from biosym._results import Model
 
 _OURS = {"np", "float", "str", "group", "parameters", "typical", "value", "size", "GROUPS", "TYPICAL"}
 _IN_R = {"if", "else", "repeat", "while", "function", "for", "next", "break", "in", "TRUE", "FALSE", "NULL"}

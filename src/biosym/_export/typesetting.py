@@ -131,19 +131,14 @@ class _Setter:
             expr.substitute({long: symbol(short) for long, short in short_symbols(model).items()})
         )
 
-    def rates(self, system: System, numbers: bool = False) -> list[str]:
-        d = self.put("word", "d")
-        clock = self.put("row", d + self.name("t"))
+    def rates(self, system: System) -> list[str]:
         return [
-            self.put(
-                "=",
-                self.put(
-                    "/", self.put("row", d + self.put("thin") * (len(state) > 1) + self.name(state)), clock
-                ),
-                self.formula(equation._rounded if numbers else equation._expr),
-            )
+            self.put("=", self.put("/", self._change(state), self._change("t")), self.formula(equation._expr))
             for state, equation in system.items()
         ]
+
+    def _change(self, name: str) -> str:
+        return self.put("row", self.put("word", "d") + self.put("thin") * (len(name) > 1) + self.name(name))
 
 
 def without_unit(column: str) -> str:
@@ -201,20 +196,9 @@ class Latex(_Setter):
     marks = {
         **{op: f"%s {op} %s" for op in "+-=<>"},
         **{"<=": r"%s \le %s", ">=": r"%s \ge %s", "neg": "-%s", ",": ", ", "row": "%s", "thin": r"\,"},
-        **{
-            "*": r"%s\,%s",
-            "dot": r"%s \cdot %s",
-            "times": r"%s \times %s",
-            "slash": "%s/%s",
-            "call": r"%s\!%s",
-        },
-        **{
-            "/": r"\frac{%s}{%s}",
-            "**": "{%s}^{%s}",
-            "sub": "%s_{%s}",
-            "both": "%s_{%s}^{%s}",
-            "sqrt": r"\sqrt{%s}",
-        },
+        **{"*": r"%s\,%s", "dot": r"%s \cdot %s", "times": r"%s \times %s", "slash": "%s/%s"},
+        **{"/": r"\frac{%s}{%s}", "sqrt": r"\sqrt{%s}", "call": r"%s\!%s"},
+        **{"**": "{%s}^{%s}", "sub": "%s_{%s}", "both": "%s_{%s}^{%s}"},
         **{"brackets": r"\left(%s\right)", "abs": r"\left|%s\right|", "indicator": r"\left[%s\right]"},
         **{"letter": "%s", "word": r"\mathrm{%s}", "number": "%s"},
     }
@@ -227,12 +211,9 @@ class Latex(_Setter):
 
 
 class MathML(_Setter):
+    _SIGNS = {"+": "+", "-": "−", "=": "=", "<": "&lt;", ">": "&gt;", "<=": "≤", ">=": "≥", "times": "×"}
     marks = {
-        op: f"<mrow>%s<mo>{sign}</mo>%s</mrow>"
-        for op, sign in zip(
-            ["+", "-", "=", "<", ">", "<=", ">=", "times"], [*"+−=", "&lt;", "&gt;", *"≤≥×"], strict=True
-        )
-    } | {
+        **{op: f"<mrow>%s<mo>{sign}</mo>%s</mrow>" for op, sign in _SIGNS.items()},
         "neg": "<mrow><mo>−</mo>%s</mrow>",
         ",": "<mo>,</mo>",
         "row": "<mrow>%s</mrow>",
@@ -258,13 +239,17 @@ class MathML(_Setter):
         return escape(printable(text))
 
 
-def to_latex(result: Model | System) -> str:
+def model_to_latex(model: Model) -> str:
+    return _aligned([Latex().law(model)], model._values)
+
+
+def system_to_latex(system: System) -> str:
+    return _aligned(Latex().rates(system), system._fit.values)
+
+
+def _aligned(lines: list[str], values: dict[str, float]) -> str:
     """The equations with named parameters, and then the parameters at full precision. For math mode."""
     setter = Latex()
-    if hasattr(result, "simulate"):
-        lines, values = setter.rates(result), result._fit.values  # type: ignore[arg-type,union-attr]
-    else:
-        lines, values = [setter.law(result)], result._values
     lines += [f"{setter.formula(symbol(name))} = {setter.number(value)[0]}" for name, value in values.items()]
     aligned = " \\\\\n".join(f"  {line.replace(' = ', ' &= ', 1)}" for line in lines)
     return f"\\begin{{aligned}}\n{aligned}\n\\end{{aligned}}\n"

@@ -1,9 +1,6 @@
-"""The scenes of a model and of a front."""
+"""The scenes of a model: its data, curves and residuals."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,15 +8,12 @@ from biosym._expressions import evaluate
 from biosym._inference.catalogue import input_kind
 from biosym._noise.likelihood import relative_variance
 from biosym._plots import scene
-from biosym._plots.scene import BLUE, FAINT, INK, RED, Axis, Band, Label, Line, Mark, Panel, Points
+from biosym._plots.scene import BLUE, FAINT, INK, RED, Axis, Band, Line, Panel, Points
 from biosym._records import Data
+from biosym._results import Model
 from biosym._wording import clipped
 
-if TYPE_CHECKING:
-    from biosym._results import Front, Model
-
 _MOST_LEVELS, _BINS, _MOST_BANDS, _MOST_CURVES, _MOST_LISTED = 10, 5, 6, 100, 12
-_NOTHING = np.empty(0)
 
 
 class _Series(NamedTuple):
@@ -35,9 +29,17 @@ class _Series(NamedTuple):
 def model_panels(model: Model, most_points: int = 5000, steps: int = 200) -> list[Panel]:
     """The data with the law, and then the residuals if there are data."""
     layout = _Layout(model, most_points)
-    main = layout.curves(steps) if layout.along is not None else layout.agreement()
+    main = layout.agreement() if layout.along is None else layout.curves(layout.along, steps)
     main.title = clipped(model.name or "", 60)
     return [main] if model._data.withheld else [main, layout.residuals(main.x)]
+
+
+def called(data: Data, column: str) -> str:
+    """A column's name and, for dates, how they were counted."""
+    if column not in data.origins:
+        return column
+    origin, unit = data.origins[column]
+    return f"{column} ({unit} since {origin.removesuffix('T00:00:00').replace('T', ' ')})"
 
 
 def wants_log(data: Data, x: np.ndarray) -> bool:
@@ -71,8 +73,9 @@ class _Layout:
         )
         used = [data.inputs.index(name) for name in model.inputs] or [0]
         used.sort(key=lambda column: -len(np.unique(data.X[rows[:: 1 + len(rows) // 5000], column])))
-        fits_on_axes = len(used) + bool(model.groups) <= 2 or data.withheld
-        self.along = used[0] if fits_on_axes else None
+        # Without readings there is nothing to set against predictions, so further inputs are held still.
+        self.held = used[1:] if len(used) + bool(model.groups) > 2 else []
+        self.along = used[0] if data.withheld or not self.held else None
         if model.groups:
             self.title, self.series = data.group, self._by_group()
         elif len(used) == 2:
@@ -109,18 +112,20 @@ class _Layout:
             for place, level in enumerate(levels)
         ]
 
-    def curves(self, steps: int) -> Panel:
+    def curves(self, along: int, steps: int) -> Panel:
         data, model, count = self.data, self.model, len(self.series)
-        x = data.X[:, self.along]
-        across = Axis.around(data.columns[self.along or 0], x[self.rows], wants_log(data, x[self.rows]))
-        middle = dict(
-            zip(data.inputs, np.median(data.X[self.rows[:: 1 + len(self.rows) // 5000]], axis=0), strict=True)
-        )
+        x = data.X[:, along]
+        middle = np.median(data.X[self.rows[:: 1 + len(self.rows) // 5000]], axis=0)
+        label = [
+            called(data, data.columns[along]),
+            *(f"at {data.columns[c]} = {middle[c]:.3g}" for c in self.held),
+        ]
+        across = Axis.around(", ".join(label), x[self.rows], wants_log(data, x[self.rows]))
         bands: list[Band] = []
         lines: list[Line] = []
         for each in self.series[:: -(-count // _MOST_CURVES)]:
             grid = curve_grid(across, x[each.rows if model.groups else self.rows], steps)
-            inputs = middle | each.held | {data.inputs[self.along or 0]: grid}
+            inputs = dict(zip(data.inputs, middle, strict=True)) | each.held | {data.inputs[along]: grid}
             line = np.broadcast_to(evaluate(model._fit.form.expr, inputs | each.model._values), grid.shape)
             lines.append(
                 Line(grid, np.where(np.isnan(grid), np.nan, line), each.colour, 1.8 if count <= 12 else 0.8)
@@ -130,7 +135,9 @@ class _Layout:
                 bands += [Band(grid, *limits.prediction, each.colour, 0.09)] * (count == 1)
                 bands.append(Band(grid, *limits.confidence, each.colour, 0.24 if count == 1 else 0.16))
         bands = [band for band in bands if np.isfinite(band.high).any()]
-        heights = np.concatenate([data.y[self.drawn], *(line.y for line in lines)])
+        heights = np.concatenate([data.y[self.drawn & ~self.strays], *(line.y for line in lines)])
+        y = self._within_reach(heights)
+        heights = np.append(heights, y[self.drawn & self.strays])
         if len(bands) and np.isfinite(heights).any():  # room for the bands, unless they dwarf the data
             low, high = np.nanmin(heights), np.nanmax(heights)
             room = (
@@ -138,10 +145,18 @@ class _Layout:
             )
             heights = np.append(heights, np.clip([bands[0].low, bands[0].high], *room))
         panel = Panel(across, Axis.around(data.response, heights, self.log_y), [*bands, *lines])
-        panel.marks += self._points(x, data.y)
+        panel.marks += self._points(x, y)
         if count == 1:
             panel.legend += zip(("95% confidence", "95% prediction"), bands[::-1], strict=False)
-        return self._with_legend(panel)
+        return self._with_legend(panel, cut=bool((y != data.y)[self.drawn].any()))
+
+    def _within_reach(self, heights: np.ndarray) -> np.ndarray:
+        """The readings, with an outlier that would flatten the curve moved in to the edge."""
+        y, known = self.data.y, heights[np.isfinite(heights)]
+        if self.log_y or not len(known):
+            return y
+        span = np.ptp(known) or np.inf
+        return np.where(self.strays, y.clip(known.min() - span / 2, known.max() + span / 2), y)
 
     def agreement(self) -> Panel:
         both = np.append(self.fitted[self.drawn], self.data.y[self.drawn])
@@ -149,8 +164,7 @@ class _Layout:
             Axis.around(f"{side} {self.data.response}", both, self.log_y)
             for side in ("Predicted", "Observed")
         ]
-        ends = np.array([axes[0].low, axes[0].high])
-        marks = [Line(ends, ends, FAINT, 1.0, True), *self._points(self.fitted, self.data.y)]
+        marks: list[scene.Mark] = [scene.diagonal(axes[0]), *self._points(self.fitted, self.data.y)]
         return self._with_legend(Panel(axes[0], axes[1], marks))
 
     def residuals(self, across: Axis) -> Panel:
@@ -175,28 +189,27 @@ class _Layout:
             across, Axis.around(label, 1.1 * np.append(reach, -reach)), [level, *self._points(x, misses)]
         )
 
-    def _points(self, x: np.ndarray, y: np.ndarray) -> list[Mark]:
-        marks: list[Mark] = []
-        markers = np.where(self.strays, "x", np.array(["o", "^", "v"])[self.data.censoring])
+    def _points(self, x: np.ndarray, y: np.ndarray) -> list[Points]:
         by_colour: dict[str, list[np.ndarray]] = {}
         for each in self.series:
             by_colour.setdefault(each.colour, []).append(each.rows[self.drawn[each.rows]])
+        marks: list[Points] = []
         for colour, parts in by_colour.items():
             rows = np.concatenate(parts)
-            for marker in np.unique(markers[rows]).tolist():
-                chosen = rows[markers[rows] == marker]
-                shade = colour if len(self.series) > 1 else RED if marker == "x" else INK
-                marks.append(Points(x[chosen], y[chosen], shade, marker, self.size if marker == "o" else 1.1))
-        return marks
+            marks += scene.readings(
+                x[rows], y[rows], self.data.censoring[rows], self.strays[rows], colour, self.size
+            )
+        if len(self.series) > 1:
+            return marks
+        return [each._replace(colour=RED if each.marker == "x" else INK) for each in marks]
 
-    def _with_legend(self, panel: Panel) -> Panel:
+    def _with_legend(self, panel: Panel, cut: bool = False) -> Panel:
         if 1 < len(self.series) <= _MOST_LISTED:
             panel.legend_title = clipped(self.title, 28)
-            panel.legend += [
-                (clipped(s.label, 28), Points(_NOTHING, _NOTHING, s.colour)) for s in self.series
-            ]
+            panel.legend += [scene.key(each.label, each.colour) for each in self.series]
         points = {mark.marker: mark for mark in panel.marks if isinstance(mark, Points)}
-        meanings = {"x": "Outlier, left out", "v": "Below this limit", "^": "Above this limit"}
+        outlier = "Outlier, left out (not to scale)" if cut else "Outlier, left out"
+        meanings = {"x": outlier, "v": "Below this limit", "^": "Above this limit"}
         panel.legend += [(text, points[marker]) for marker, text in meanings.items() if marker in points]
         if 0 < self.drawn.sum() < len(self.rows):
             panel.legend.append(
@@ -211,48 +224,3 @@ def curve_grid(axis: Axis, x: np.ndarray, steps: int) -> np.ndarray:
         return np.linspace(x.min(), x.max(), steps)
     stub = [0, scene.ZERO_STUB * axis.zero, np.nan] if axis.zero and x.min() == 0 else []
     return np.append(stub, np.geomspace(axis.zero if stub else x[x > 0].min(), x.max(), steps))
-
-
-def shown_models(front: Front, most_rivals: int = 6) -> list[Model]:
-    """The best, and then the others that a plot or a page shows."""
-    return list(dict.fromkeys([front.best, *front.rivals[:most_rivals], *front, *own_formulas(front)]))
-
-
-def own_formulas(front: Front) -> list[Model]:
-    """The user's formulas, each as the front or the rivals have it if they do."""
-    known = {model._fit: model for model in (*front, *front.rivals)}
-    homes = (home for _, home in front._ranking.compared)
-    return [known.get(home, model) for home, model in zip(homes, front.compared, strict=True)]
-
-
-def front_panel(shown: Sequence, front: Sequence, rivals: Sequence, response: str = "") -> Panel:
-    """For models or systems. `shown` starts with the best, and a point links to its place there."""
-    sizes, errors = np.array([[each.complexity, each.rmse] for each in shown]).T
-    errors = np.maximum(errors, 1e-16 * errors.max())
-    label = f"Error in {response} (RMSE)" if 0 < len(response) < 25 else "Error (RMSE)"
-    log = scene.wide_range(errors, 3)
-    headroom = (
-        errors.max() * (errors.max() / errors.min()) ** 0.08 if log else errors.max() + 0.08 * np.ptp(errors)
-    )
-    panel = Panel(
-        Axis.around("Complexity", np.append(sizes, [sizes.min() - 0.5, sizes.max() + 0.5]), whole=True),
-        Axis.around(label, np.append(errors, headroom), log),
-    )
-    steps = [shown.index(each) for each in front]
-    panel.marks.append(Line(np.repeat(sizes[steps], 2)[1:], np.repeat(errors[steps], 2)[:-1], FAINT, 1.2))
-    kinds = [
-        "Recommended" if not place else "Not ruled out" if each in rivals else "Ruled out"
-        for place, each in enumerate(shown)
-    ]
-    for kind, colour, marker, size in (
-        ("Ruled out", FAINT, "o", 1.3),
-        ("Not ruled out", BLUE, "ring", 1.4),
-        ("Recommended", BLUE, "o", 1.8),
-    ):
-        if places := [place for place, each in enumerate(kinds) if each == kind]:
-            links = [(place, shown[place].name or kind) for place in places]
-            panel.marks.append(Points(sizes[places], errors[places], colour, marker, size, links))
-            panel.legend.insert(0, (kind, panel.marks[-1]))
-    if shown[0].name:
-        panel.marks.append(Label(sizes[0], errors[0], clipped(shown[0].name, 32)))
-    return panel

@@ -8,7 +8,8 @@ import numpy as np
 
 from biosym._errors import InputError, unknown_name
 from biosym._plots import scene
-from biosym._plots.curves import front_panel, model_panels, shown_models
+from biosym._plots.curves import model_panels
+from biosym._plots.fronts import front_panel, shown_models
 from biosym._plots.scene import Axis, Band, Line, Mark, Panel, Points
 
 if TYPE_CHECKING:
@@ -98,20 +99,10 @@ def _scale(ax: Any, name: str, axis: Axis, earlier: tuple[float, float]) -> None
     if axis.zero:
         # Matplotlib stretches the linear part by 10/9.
         ax.set_xscale("symlog", linthresh=axis.zero, linscale=0.9 * scene.ZERO_WIDTH)
-        for shift, colour, width in (
-            (0.0, ax.get_facecolor(), 4),
-            (-0.07, "black", 0.8),
-            (0.07, "black", 0.8),
-        ):
-            style = {
-                "marker": [(-0.4, -1), (0.4, 1)],
-                "ms": 8,
-                "mew": width,
-                "color": colour,
-                "clip_on": False,
-            }
+        slash = {"marker": [(-0.4, -1), (0.4, 1)], "ms": 8, "clip_on": False, "zorder": 3, "scaley": False}
+        for shift, colour, width in (0, ax.get_facecolor(), 4), (-0.07, "black", 0.8), (0.07, "black", 0.8):
             place = (scene.ZERO_BREAK + shift) * axis.zero
-            ax.plot([place], [0], transform=ax.get_xaxis_transform(), zorder=3, scaley=False, **style)
+            ax.plot([place], [0], transform=ax.get_xaxis_transform(), color=colour, mew=width, **slash)
     elif axis.log:
         ax.set(**{f"{name}scale": "log"})
     else:
@@ -134,12 +125,8 @@ def _mark(ax: Any, mark: Mark, panel: Panel) -> None:
     elif isinstance(mark, Points):
         ax.plot(mark.x, mark.y, **_style(mark))
     else:
-        side = -1 if panel.x.share(np.array(mark.x)) > 0.7 else 1
-        where = {
-            "xytext": (8 * side, 9),
-            "textcoords": "offset points",
-            "ha": "left" if side > 0 else "right",
-        }
+        shift, align = (-8, "right") if panel.x.share(np.array(mark.x)) > 0.7 else (8, "left")
+        where = {"xytext": (shift, 9), "textcoords": "offset points", "ha": align}
         ax.annotate(mark.text, (mark.x, mark.y), color=scene.INK, parse_math=False, **where)
 
 

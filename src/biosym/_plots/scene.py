@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,18 +13,8 @@ from biosym._wording import clipped
 
 INK, FAINT, BLUE, RED = "#22303c", "#8a96a1", "#1668a8", "#c8452c"
 # The first seven are after Okabe and Ito, and stay distinct for colour-blind readers.
-_DISTINCT = (
-    BLUE,
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#333333",
-    "#7b52ab",
-    "#8c6d31",
-    "#999933",
-)
+_DISTINCT = [BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"]
+_DISTINCT += ["#7b52ab", "#8c6d31", "#999933"]
 _RAMP = np.array([(38, 34, 98), (33, 102, 172), (26, 152, 141), (128, 178, 62), (230, 150, 20)])
 _MARGIN = 0.05
 # The stretch from 0 to the first dose is one unit wide, as a decade is; its line ends at the break.
@@ -33,7 +23,7 @@ ZERO_STUB, ZERO_BREAK, ZERO_WIDTH = 0.25, 0.6, 0.55
 
 def colours(count: int, ordered: bool = False) -> list[str]:
     if count == 1 or (count <= len(_DISTINCT) and not ordered):
-        return list(_DISTINCT[:count])
+        return _DISTINCT[:count]
     places = np.linspace(0, len(_RAMP) - 1, count)
     channels = np.array([np.interp(places, range(len(_RAMP)), each) for each in _RAMP.T]).round().astype(int)
     return ["#{:02x}{:02x}{:02x}".format(*each) for each in channels.T]
@@ -163,6 +153,28 @@ class Panel:
     legend: list[tuple[str, Mark]] = field(default_factory=list)
     legend_title: str = ""
     title: str = ""
+
+
+def readings(
+    x: np.ndarray, y: np.ndarray, censoring: np.ndarray, strays: Any, colour: str, size: float
+) -> list[Points]:
+    """Dots, with triangles for the limits and crosses for the outliers."""
+    markers = np.where(strays, "x", np.array(["o", "^", "v"])[censoring.astype(int)])
+    return [
+        Points(x[markers == marker], y[markers == marker], colour, marker, size if marker == "o" else 1.1)
+        for marker in np.unique(markers).tolist()
+    ]
+
+
+def key(label: str, colour: str) -> tuple[str, Mark]:
+    """A legend's entry for a colour."""
+    return clipped(label, 28), Points(np.empty(0), np.empty(0), colour)
+
+
+def diagonal(axis: Axis) -> Line:
+    """Where the observed equals the predicted."""
+    ends = np.array([axis.low, axis.high])
+    return Line(ends, ends, FAINT, 1.0, True)
 
 
 def point_size(count: int) -> float:

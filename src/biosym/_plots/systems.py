@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from biosym._errors import InputError
 from biosym._expressions import evaluate
 from biosym._plots import scene
 from biosym._plots.scene import FAINT, INK, Axis, Line, Mark, Panel, Points
@@ -17,13 +18,25 @@ if TYPE_CHECKING:
     from biosym.ode import System
 
 _MOST_RUNS = 12
-_NOTHING = np.empty(0)
+
+
+def lost_inputs(system: System) -> list[str]:
+    """The columns that its equations need, but that were left out when it was saved."""
+    courses, used = system._courses, {name for expr in system._fit.exprs for name in expr.symbols()}
+    inputs = zip(courses.inputs, courses.columns[len(system) :], strict=True)
+    return [
+        column
+        for name, column in inputs
+        if system._study.withheld and name in used and column != courses.time
+    ]
 
 
 class Trajectories:
     """Each run simulated from its fitted initial values, with its own inputs."""
 
     def __init__(self, system: System, most_points: int = 5000, steps: int = 300) -> None:
+        if lost := lost_inputs(system):
+            raise InputError(f"A plot needs the values of {lost[0]!r}, but this was saved without its data.")
         self._system, self._courses = system, system._courses
         courses, withheld = system._courses, system._study.withheld
         self._runs = range(min(len(courses.runs), _MOST_RUNS))
@@ -39,11 +52,7 @@ class Trajectories:
         began = 0.0 if courses.time in courses.columns[len(system) :] else self._times[run][0]
 
         def level(column: int, time: float) -> float:
-            return (
-                np.nan
-                if system._study.withheld
-                else drive(courses.knots[run], np.array([began + time]))[0, column]
-            )
+            return drive(courses.knots[run], np.array([began + time]))[0, column]
 
         inputs = {name: partial(level, column) for column, name in enumerate(courses.inputs)}
         return system.simulate(system._fit.initial[run], self._times[run] - began, inputs)
@@ -76,13 +85,9 @@ class Trajectories:
             colour, rows = self._colours[run] if by_run else by_state[state], self._readings(run)
             lines.append(Line(self._times[run], self._paths[run][:, state], colour))
             rows = rows[courses.seen[rows, state]]
-            markers = np.array(["o", "^", "v"])[courses.censoring[rows, state].astype(int)]
-            markers[system._study.noise.weights[rows, state] == 0] = "x"
-            for marker in np.unique(markers).tolist():
-                chosen = rows[markers == marker]
-                points.append(
-                    Points(courses.times[chosen], courses.readings[chosen, state], colour, marker, size)
-                )
+            x, y = courses.times[rows], courses.readings[rows, state]
+            strays = system._study.noise.weights[rows, state] == 0
+            points += scene.readings(x, y, courses.censoring[rows, state], strays, colour, size)
         heights = np.concatenate([each.y for each in lines] + [each.y for each in points])
         label = courses.columns[states[0]] if len(states) == 1 else "State"
         panel = Panel(
@@ -92,9 +97,7 @@ class Trajectories:
             title=clipped(system.name or "", 60),
         )
         if len(states) > 1:
-            panel.legend = [
-                (clipped(courses.columns[s], 28), Points(_NOTHING, _NOTHING, by_state[s])) for s in states
-            ]
+            panel.legend = [scene.key(courses.columns[state], by_state[state]) for state in states]
         return self._with_runs(panel) if by_run else panel
 
     def phase(self) -> Panel:
@@ -104,18 +107,7 @@ class Trajectories:
         marks: list[Mark] = []
         for run, path, colour in zip(self._runs, self._paths, self._colours, strict=True):
             if len(system) == 1:
-                driven = (
-                    drive(courses.knots[run], self._times[run])
-                    if courses.inputs
-                    else np.empty((len(path), 0))
-                )
-                values = (
-                    dict(zip(courses.variables, np.hstack([path, driven]).T, strict=True))
-                    | system._fit.values
-                )
-                path = np.column_stack(
-                    [path, np.broadcast_to(evaluate(system._fit.exprs[0], values), len(path))]
-                )
+                path = np.column_stack([path, self._rates(run)])
             else:
                 x, y = courses.readings[self._readings(run), :2].T
                 marks.append(
@@ -129,6 +121,16 @@ class Trajectories:
         panel = self._with_runs(Panel(x_axis, y_axis, [*self._flow(x_axis, y_axis), *lines, *marks]))
         panel.legend.append(("Start", marks[-1]))
         return panel
+
+    def _rates(self, run: int) -> np.ndarray:
+        """Of a lone state, along its run."""
+        courses, fit, times = self._courses, self._system._fit, self._times[run]
+        driven = drive(courses.knots[run], times).T
+        inputs = [
+            times if column == courses.time else driven[i] for i, column in enumerate(courses.columns[1:])
+        ]
+        values = dict(zip(courses.variables, [self._paths[run][:, 0], *inputs], strict=True))
+        return np.broadcast_to(evaluate(fit.exprs[0], values | fit.values), len(times))
 
     def _flow(self, across: Axis, up: Axis, count: int = 13) -> list[Line]:
         """Only two states and no inputs make a flow that a plane can show."""
@@ -159,6 +161,5 @@ class Trajectories:
             panel.legend_title = (
                 "Run" if len(runs) <= _MOST_RUNS else f"First {_MOST_RUNS} of {len(runs):,} runs"
             )
-            keys = [Points(_NOTHING, _NOTHING, colour) for colour in self._colours]
-            panel.legend = [(clipped(run, 28), key) for run, key in zip(runs, keys, strict=False)]
+            panel.legend = list(map(scene.key, runs, self._colours))
         return panel

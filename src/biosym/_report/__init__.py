@@ -4,21 +4,13 @@ library is embedded and none is fetched.
 
 from typing import Any
 
-from biosym._report import laws
-from biosym._results import Front, Model
+from biosym._report import laws, systems
+from biosym.ode import System
 
 
 def page_of(result: Any) -> str:
-    if isinstance(result, Front | Model):
-        return laws.page(result)
-    from biosym._report import systems
-
-    return systems.page(result)
+    return systems.page(result) if isinstance(result, System) else laws.page(result)
 
 
 def card_of(result: Any) -> str:
-    if isinstance(result, Front | Model):
-        return laws.card(result)
-    from biosym._report import systems
-
-    return systems.card(result)
+    return systems.card(result) if isinstance(result, System) else laws.card(result)

@@ -13,7 +13,7 @@ def next_points(front: Front) -> Markup:
         return Markup()
     table = front.suggest()
     rows = (
-        tag("tr", (tag("td.figure", parts.number(each)) for each in numbers), tag("td", separates))
+        tag("tr", map(parts.figure, numbers), tag("td", separates))
         for *numbers, separates in table.itertuples(index=False)
     )
     heads = [*front._data.columns, f"Expected {front._data.response}", "Separates"]

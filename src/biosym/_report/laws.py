@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from biosym._export.typesetting import response_symbol, short_symbols
-from biosym._plots.curves import model_panels, own_formulas, shown_models
+from biosym._plots.curves import called, model_panels
+from biosym._plots.fronts import own_formulas, shown_models
 from biosym._report import knowledge, markup, parts, svg
 from biosym._report.markup import Markup, joined, tag
 from biosym._report.parts import SETTER
 from biosym._results import Front, Model
+from biosym._storage.curves import WITHHELD
 from biosym._storage.files import version_of
 
 _POINTS_ON_A_PAGE, _POINTS_IN_A_PLOT = 14_000, 2000
@@ -63,7 +65,7 @@ def _title(model: Model) -> str:
 
 
 def _view(model: Model, place: int, is_rival: bool, points: int) -> Markup:
-    caption = "The measurements were left out when this was saved." * bool(model._data.withheld)
+    caption = WITHHELD if model._data.withheld else ""
     plot = svg.figure(model_panels(model, points, steps=120), [290, 84], caption=caption)
     intervals = (
         not place or bool(model._data.withheld) or (_rows(model) <= _PROFILED_ROWS and len(model.groups) < 9)
@@ -78,7 +80,9 @@ def _view(model: Model, place: int, is_rival: bool, points: int) -> Markup:
 
 def _law(model: Model, intervals: bool) -> Markup:
     symbols = {response_symbol(model): model._data.response}
-    symbols |= dict(zip(short_symbols(model).values(), model.inputs.values(), strict=True))
+    symbols |= {
+        short: called(model._data, model.inputs[name]) for name, short in short_symbols(model).items()
+    }
     derived = {
         key: each for key, each in model.derived.items() if key not in model.parameters or each.extrapolated
     }
@@ -106,7 +110,7 @@ def _groups(model: Model) -> Markup:
     for label, group in list(model.groups.items())[:_LISTED_GROUPS]:
         estimates = (parts.estimate(group.parameters[key]) for key in varying)
         cells = (tag("td.figure", tag("b", value), f" ({interval})") for value, interval in estimates)
-        rows.append(tag("tr", tag("td", str(label)), cells, tag("td.figure", parts.number(group.rmse))))
+        rows.append(tag("tr", tag("td", str(label)), cells, parts.figure(group.rmse)))
     units = [model.parameters[key].unit for key in varying]
     heads = [
         joined(parts.name(key), unit and f" in {unit}", " (95% interval)")
@@ -122,8 +126,8 @@ def _groups(model: Model) -> Markup:
 def _forms(front: Front, shown: Sequence[Model], linked: bool = True) -> Markup:
     formulas = []
     for each in shown:
-        called = ", ".join(filter(None, [each.name, "your formula" * (each in own_formulas(front))]))
-        formulas.append(joined(markup.math(SETTER.right_side(each), True), called and tag("small", called)))
+        names = ", ".join(filter(None, [each.name, "your formula" * (each in own_formulas(front))]))
+        formulas.append(joined(markup.math(SETTER.right_side(each), True), names and tag("small", names)))
     return parts.forms(shown, front.rivals, formulas, linked)
 
 

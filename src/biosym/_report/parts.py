@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from biosym._export.typesetting import MathML, without_unit
-from biosym._plots.curves import front_panel
+from biosym._plots.fronts import front_panel
 from biosym._plots.scene import times_ten
 from biosym._records import Settings
 from biosym._report import markup, svg
@@ -31,6 +31,10 @@ def number(value: float, digits: int = 4) -> str:
         return "–" if math.isnan(value) else "−∞" if value < 0 else "∞"
     rounded = float(f"{value:.{digits}g}")
     return times_ten(f"{rounded:.{max(digits, 6)}g}")
+
+
+def figure(value: float) -> Markup:
+    return tag("td.figure", number(value))
 
 
 def estimate(each: Parameter) -> tuple[str, str]:
@@ -127,7 +131,7 @@ def forms(
             tag("td", formulas[place]),
             tag("td.figure", share, tag("div.bar", tag("div", style=f"width:{100 * weight:.0f}%"))),
             tag("td.figure", each.complexity),
-            tag("td.figure", number(each.rmse)),
+            figure(each.rmse),
         ]
         rows.append(tag("tr" if each in rivals else "tr.out", cells, **(svg.picks(place) if linked else {})))
     return markup.table(["Form", "Weight", "Complexity", "RMSE"], rows)

@@ -12,7 +12,7 @@ import pandas as pd
 import biosym
 from biosym._expressions import parse, to_text
 from biosym._plots import scene
-from biosym._plots.curves import curve_grid, wants_log
+from biosym._plots.curves import called, curve_grid, wants_log
 from biosym._plots.scene import BLUE, INK, Axis, Line, Panel, Points
 from biosym._records import Fit
 from biosym._report import markup, parts, svg
@@ -38,7 +38,7 @@ def page(job: Job, curves: Iterable[Fitted]) -> str:
     drawn = list(islice(curves, MOST_CURVES))
     data, points = drawn[0].data, min(_POINTS_ON_A_PAGE // len(drawn), 300)
     subject = f"{data.response} against {parts.listing(data.columns)}"
-    laws = dict.fromkeys(_called(plan.law) for plan in job.plans if plan.law)
+    laws = dict.fromkeys(_law_name(plan.law) for plan in job.plans if plan.law)
     title = parts.listing(list(laws)) or "No law was found"
     counts = [tag("span", parts.badge(status), f" {count:,}") for status, count in job.counts.most_common()]
     cut = f"The first {len(drawn):,} are drawn here. " * (len(drawn) < len(job.curves))
@@ -56,7 +56,7 @@ def page(job: Job, curves: Iterable[Fitted]) -> str:
     )
 
 
-def _called(law: str) -> str:
+def _law_name(law: str) -> str:
     return CATALOGUE[law].name if law in CATALOGUE else law
 
 
@@ -120,7 +120,8 @@ def _axes(curves: Sequence[Fitted]) -> tuple[Axis, Axis]:
     x, y = (np.concatenate(each) for each in zip(*map(_readings, curves), strict=True))
     if len(data.inputs) > 1:
         return Axis.around(f"Predicted {data.response}", y), Axis.around(f"Observed {data.response}", y)
-    return Axis.around(data.columns[0], x, bool(len(x)) and wants_log(data, x)), Axis.around(data.response, y)
+    log = len(x) > 0 and wants_log(data, x)
+    return Axis.around(called(data, data.columns[0]), x, log), Axis.around(data.response, y)
 
 
 def _readings(curve: Fitted) -> tuple[np.ndarray, np.ndarray]:
@@ -137,14 +138,13 @@ def _panel(curve: Fitted, axes: tuple[Axis, Axis], points: int, steps: int, smal
     if not len(y):
         return panel
     rows = np.unique(np.linspace(0, len(y) - 1, points).round().astype(int))
-    size = 0.42 if small else scene.point_size(len(rows))
-    for side, marker in ((0, "o"), (1, "^"), (-1, "v")):
-        if len(chosen := rows[curve.data.censoring[rows] == side]):
-            colour = scene.FAINT if small else INK
-            panel.marks.append(Points(x[chosen], y[chosen], colour, "o" if small else marker, size))
+    if small:
+        panel.marks.append(Points(x[rows], y[rows], scene.FAINT, size=0.42))
+    else:
+        censoring = curve.data.censoring[rows]
+        panel.marks += scene.readings(x[rows], y[rows], censoring, False, INK, scene.point_size(len(rows)))
     if len(curve.data.inputs) > 1:
-        ends = np.array([axes[0].low, axes[0].high])
-        panel.marks.append(Line(ends, ends, BLUE, 1.0, True))
+        panel.marks.append(scene.diagonal(axes[0]))
         return panel
     grid = curve_grid(axes[0], x, steps)
     for key, line, colour in (
@@ -153,7 +153,7 @@ def _panel(curve: Fitted, axes: tuple[Axis, Axis], points: int, steps: int, smal
     ):
         if line is not None:
             panel.marks.append(Line(grid, line, colour, 1.2 if small else 1.8))
-            panel.legend.append((_called(curve.row[key]), panel.marks[-1]))
+            panel.legend.append((_law_name(curve.row[key]), panel.marks[-1]))
     return panel
 
 
@@ -205,7 +205,7 @@ def _table(curves: Sequence[Fitted], job: Job) -> Markup:
             "tr",
             tag("td", _label(each)),
             tag("td", parts.badge(each.row["status"])),
-            (tag("td.figure", parts.number(each.values.get(key, np.nan))) for key in names),
+            (parts.figure(each.values.get(key, np.nan)) for key in names),
             **svg.picks(place),
         )
         for place, each in sorted(enumerate(curves), key=lambda pair: not pair[1].values)
@@ -219,7 +219,7 @@ def _methods(job: Job) -> Iterator[str]:
     asked = job.settings
     yield f"Each of {parts.count(len(job.curves), 'curve')} was fitted on its own with biosym {biosym.__version__}."
     if asked.law:
-        yield f"The law was given: {_called(asked.law)}."
+        yield f"The law was given: {_law_name(asked.law)}."
     else:
         yield (
             f"The law that suits most curves was found by symbolic regression, with seed {asked.seed} and "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from biosym._plots.systems import Trajectories
+from biosym._plots.systems import Trajectories, lost_inputs
 from biosym._report import markup, parts, svg
 from biosym._report.markup import Markup, joined, tag
 from biosym._report.parts import SETTER
@@ -25,13 +25,7 @@ def page(system: System) -> str:
             _view(each, place, each in system.rivals, _POINTS_ON_A_PAGE // len(shown))
             for place, each in enumerate(shown)
         ),
-        len(shown) > 1
-        and parts.comparison(
-            shown,
-            [each for each in shown if each._fit in system._findings.front],
-            system.rivals,
-            _forms(system, shown),
-        ),
+        len(shown) > 1 and parts.comparison(shown, _front(system), system.rivals, _forms(system, shown)),
         parts.closing(_methods(system), system.notes),
     )
 
@@ -66,33 +60,33 @@ def _title(system: System) -> str:
     )
 
 
-def _view(system: System, place: int, is_rival: bool, points: int) -> Markup:
+def _plots(system: System, points: int) -> Markup:
+    if lost := lost_inputs(system):
+        return tag(
+            "p.remark", f"There are no plots, since the values of {parts.listing(lost)} were left out."
+        )
     runs = Trajectories(system, points, steps=200)
-    panels = runs.panels()
-    plots = [
+    panels, caption = runs.panels(), "The phase plane." if len(system) > 1 else "The phase line."
+    return joined(
         svg.figure(panels, [max(290 // len(panels), 140)] * len(panels)),
-        svg.figure(
-            [runs.phase()], [270], caption="The phase plane." if len(system) > 1 else "The phase line."
-        ),
-    ]
+        svg.figure([runs.phase()], [270], caption=caption),
+    )
+
+
+def _view(system: System, place: int, is_rival: bool, points: int) -> Markup:
     return parts.view(
         place,
         parts.view_title(_title(system), place, is_rival),
         # Each interval takes many simulations, so only the best has them.
-        tag("div.pair", tag("div", plots), tag("div", _law(system, not place))),
+        tag("div.pair", tag("div", _plots(system, points)), tag("div", _law(system, not place))),
     )
 
 
 def _law(system: System, intervals: bool) -> Markup:
     courses = system._courses
     symbols = dict(zip(("t", *courses.variables), (courses.time, *courses.columns), strict=True))
-
     starts = [
-        tag(
-            "tr",
-            tag("td", f"Run {run}"),
-            (tag("td.figure", parts.number(value)) for value in values.values()),
-        )
+        tag("tr", tag("td", f"Run {run}"), map(parts.figure, values.values()))
         for run, values in list(system.initial.items())[:_MOST_RUNS]
     ]
     return joined(

@@ -20,6 +20,7 @@ from biosym._inference.verdicts import Verdict
 
 _LISTED = 10_000  # numbers; a larger array is packed, which reads fifty times faster
 _DTYPES = {"bool": "?", "int8": "i1", "int64": "<i8", "float64": "<f8"}
+_WIDENED = {"i": "int64", "u": "int64", "f": "float64"}
 _NOT_FINITE = ("nan", "inf", "-inf")
 DEEPEST = 200
 
@@ -51,7 +52,7 @@ def _annotations(kind: type) -> dict[str, Any]:
         raise TypeError(f"A record's field has the type {kind}, which cannot be saved.")
     is_plain = dataclasses.is_dataclass(kind) or issubclass(kind, tuple)
     hints = get_type_hints(kind if is_plain else kind.__new__ if kind is Verdict else kind.__init__)  # type: ignore[misc]
-    return {name: hints[name] for name in inspect.signature(kind).parameters}
+    return {name: hints[name] for name in _signature(kind)}
 
 
 @cache
@@ -109,12 +110,7 @@ def _tree(expr: Expr) -> Any:
 
 
 def _array(array: np.ndarray) -> dict[str, Any]:
-    name = array.dtype.name
-    name = (
-        name
-        if name in _DTYPES
-        else {"i": "int64", "u": "int64", "f": "float64"}.get(array.dtype.kind, "label")
-    )
+    name = array.dtype.name if array.dtype.name in _DTYPES else _WIDENED.get(array.dtype.kind, "label")
     head = {"dtype": name, "shape": list(array.shape)}
     if name == "label":
         return head | {"values": _loose(list(array.ravel()))}

@@ -19,7 +19,7 @@ from biosym._search.interface import Candidate
 from biosym._storage import checks
 from biosym._storage.codec import fields_of
 
-_WITHHELD = "The measurements were left out when this was saved."
+WITHHELD = "The measurements were left out when this was saved."
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def _findings(model: Model) -> Findings:
         # The usual note on outliers quotes their values.
         count = len(likelihood.noise.outliers)
         outliers = [f"Gross outliers left out of the fit: {count:,}."] * bool(count)
-        notes = (*model._data.notes, wording.noise_notes(likelihood, model._fit)[0], *outliers, _WITHHELD)
+        notes = (*model._data.notes, wording.noise_notes(likelihood, model._fit)[0], *outliers, WITHHELD)
     return Findings(
         tuple(
             Estimates(m.parameters, m.derived, m.rmse, m._rounded) for m in (model, *model.groups.values())

@@ -27,21 +27,21 @@ _KINDS: dict[str, tuple[type, Any]] = {
 }
 
 
-def version_of(result: object) -> str:
+def version_of(result: Front | Model | System) -> str:
     """The version of biosym that computed a result."""
-    return vars(result).get("_version") or str(biosym.__version__)
+    return _shared(result).get("_version") or str(biosym.__version__)
+
+
+def _shared(result: Front | Model | System) -> dict[str, Any]:
+    """The attributes of the record that a result has in common with its rivals and groups."""
+    return vars(result._study if isinstance(result, System) else result._data)
 
 
 def save(result: Front | Model | System, path: Where, data: bool = True) -> None:
     kind, record = next((kind, saved) for kind, (live, saved) in _KINDS.items() if isinstance(result, live))
     content = encode(record.of(result, data), record)
-    whole = {
-        "format": FORMAT,
-        "version": VERSION,
-        "biosym": version_of(result),
-        "kind": kind,
-        "result": content,
-    }
+    whole: dict[str, Any] = {"format": FORMAT, "version": VERSION, "biosym": version_of(result)}
+    whole |= {"kind": kind, "result": content}
     if own := registered():
         text = json.dumps(content)
         whole["operators"] = encode([each for each in own if f'"{each.name}"' in text], list[Definition])
@@ -71,7 +71,7 @@ def load(path: Where) -> Any:
         raise InputError(f"Cannot load {path}: {error}") from None
     except (Damaged, ArithmeticError, ValueError, LookupError) as damage:
         raise _damaged(path, str(damage)) from None
-    result._version = writer
+    _shared(result)["_version"] = writer
     return result
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from biosym._inference.verdicts import Verdict
 from biosym._records import LARGEST
 from biosym._storage import checks
+from biosym._storage.curves import WITHHELD
 from biosym.ode._records import Study, SystemFit
 from biosym.ode._system import Findings, System
 
@@ -67,5 +68,4 @@ def _outline(study: Study) -> Study:
         drivers=np.zeros_like(courses.drivers),
     )
     noise = study.noise._replace(weights=np.sign(study.noise.weights))
-    notes = (*study.notes, "The measurements were left out when this was saved.")
-    return replace(study, courses=outline, noise=noise, notes=notes, withheld=True)
+    return replace(study, courses=outline, noise=noise, notes=(*study.notes, WITHHELD), withheld=True)
