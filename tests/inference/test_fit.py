@@ -155,3 +155,31 @@ def test_an_outlier_that_hides_the_baseline_does_not_make_the_noise_proportional
     model = biosym.fit("hill", dose, response)
     assert (model.noise, model.outliers) == ("constant", [7])
     assert model.parameters["IC50"].value == pytest.approx(0.4467, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["a*e^(-k*t)", "a*np.exp(-k*t)", "c ~ a*exp(-k*t)", "c(t) = a*exp(-k*t)", "[c] = a*exp(-k*[t])"],
+)
+def test_a_formula_may_be_typed_as_on_paper_or_in_another_language(formula):
+    t = np.linspace(0, 5, 20)
+    model = fit(formula, {"t (h)": t, "c": 3 * np.exp(-0.7 * t)}, "c")
+    assert {name: each.value for name, each in model.parameters.items()} == pytest.approx({"a": 3, "k": 0.7})
+
+
+def test_e_stays_a_parameter_where_it_is_used_as_one():
+    assert fit("d*X^b/(e^b + X^b)", S, V).parameters["e"].value == pytest.approx(30, rel=0.1)
+    x = np.arange(8.0)
+    assert fit("a*e^x", x, 5 * 2**x, start={"e": 3}).parameters["e"].value == pytest.approx(2)
+
+
+def test_records_and_structured_arrays_are_tables():
+    wanted = fit("a*S/(b + S)", TABLE, "v").parameters["b"].value
+    for table in (TABLE.to_dict("records"), TABLE[["S", "v"]].to_records(index=False)):
+        assert fit("a*S/(b + S)", table, "v").parameters["b"].value == pytest.approx(wanted)
+
+
+@pytest.mark.parametrize("setting", ["operators", "compare", "shared"])
+def test_a_list_of_names_must_be_one(setting):
+    with pytest.raises(InputError, match=f"{setting} must be text or a list"):
+        biosym.discover(TABLE, "v", group="day", **{setting: 5})

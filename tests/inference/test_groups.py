@@ -72,3 +72,11 @@ def test_rows_with_no_group_are_counted():
     table = cells(0)
     table.loc[3, "cell"] = None
     assert "1 in 'cell'" in str(fit("hill", table, "effect", group="cell").notes)
+
+
+def test_two_groups_print_their_ratio_in_place_of_an_interval_between_groups():
+    model = fit("hill", cells(0, count=2), "effect", x="dose", group="cell")
+    typical = next(line for line in str(model).splitlines() if line.startswith("  EC50"))
+    assert "typical over cell" in typical
+    assert " to " not in typical
+    assert f"ratio of c0 to c1: EC50 {model.contrast('EC50', 'c0', 'c1').ratio}" in str(model)

@@ -118,3 +118,41 @@ def test_a_law_in_no_catalogue_wins_when_the_data_show_it():
 def test_only_laws_that_the_operators_can_write_compete():
     front = biosym.discover(X, 5 * np.exp(-0.3 * X), operators=["+", "-", "*", "/"], workers=1, effort=0.1)
     assert not any("exp" in model.formula for model in front)
+
+
+def test_exponentials_in_calendar_years_start_from_the_first_year():
+    years = np.arange(1990.0, 2021)
+    table = {
+        "year": years,
+        "N": 100 * np.exp(0.5 * (years - 1990) + np.random.default_rng(0).normal(0, 0.05, 31)),
+    }
+    for model in (biosym.fit("exponential_growth", table, "N"), biosym.discover(table, "N", workers=1).best):
+        assert model.formula == "A*exp(r*(year - 1990))"
+        assert [each.value for each in model.parameters.values()] == pytest.approx([100, 0.5], rel=0.03)
+        assert model.parameters["A"].meaning.startswith("size at year = 1990")
+
+
+def test_a_value_that_the_user_gives_keeps_its_origin():
+    x = np.linspace(100, 105, 12)
+    model = biosym.fit("exponential_decay", x, 50 * np.exp(-0.02 * x), fixed={"A": 50})
+    assert model.parameters["k"].value == pytest.approx(0.02)
+
+
+def test_kelvin_decides_between_arrhenius_and_a_steep_power():
+    T = np.linspace(283, 313, 8)
+    rate = 1e9 * np.exp(-6000 / T + np.random.default_rng(0).normal(0, 0.05, 8))
+    weights = [
+        {each.law: each.weight for each in biosym.discover({name: T, "k": rate}, "k", workers=1).rivals}
+        for name in ("T (K)", "u")
+    ]
+    assert weights[0]["arrhenius"] > weights[0]["power_law"]
+    assert weights[1]["arrhenius"] < weights[1]["power_law"]
+
+
+def test_a_threshold_is_not_mimicked_by_a_law_at_its_limit():
+    x = np.linspace(0, 10, 40)
+    best = biosym.discover(
+        x, 1 + 2 * np.maximum(x - 4, 0) + np.random.default_rng(0).normal(0, 0.15, 40)
+    ).best
+    assert best.law == "threshold_linear"
+    assert best.derived["threshold"].value == pytest.approx(4, abs=0.1)

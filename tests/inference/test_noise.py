@@ -144,3 +144,27 @@ def test_a_law_that_misses_a_dense_curve_smoothly_still_passes_through_it():
     default, plain = fit("gompertz", t, y), fit("gompertz", t, y, robust=False, noise="constant")
     assert default.correlation > 0.5
     assert default.rmse < 1.31 * plain.rmse
+
+
+@pytest.mark.parametrize("known_laws", [True, False])
+@pytest.mark.parametrize("row", [0, 29])
+def test_no_term_chases_an_outlier_at_either_end_of_the_range(row, known_laws):
+    x = np.linspace(0.2, 10, 30)
+    y = 10 * x / (2 + x) + np.random.default_rng(3).normal(0, 0.1, 30)
+    y[row] += 4
+    best = discover(x, y, workers=1, known_laws=known_laws).best
+    assert (best.law, best.outliers) == ("michaelis_menten", [row])
+    assert best.parameters["Km"].value == pytest.approx(2, rel=0.1)
+
+
+def test_a_phase_that_only_the_first_readings_show_is_no_outlier():
+    t = np.array([0.1, 0.6, 2, 3, 4, 6, 8, 12, 16, 24, 36, 48])
+    y = (100 * np.exp(-4 * t) + 5 * np.exp(-0.1 * t)) * np.exp(np.random.default_rng(0).normal(0, 0.05, 12))
+    best = discover(t, y, workers=1).best
+    assert (best.law, best.outliers) == ("biexponential", [])
+
+
+def test_a_fit_that_overflows_is_called_poor():
+    years = np.arange(1990.0, 2021)
+    counts = 100 * np.exp(0.5 * (years - 1990) + np.random.default_rng(0).normal(0, 0.05, 31))
+    assert fit("A*exp(r*x)", years, counts).verdict == "poor_fit"

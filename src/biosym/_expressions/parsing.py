@@ -16,7 +16,7 @@ MAX_NODES = 10_000
 _TOKEN = re.compile(
     r"""\s*(?:
       (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
-    | (?P<name>[^\W\d]\w*)
+    | (?P<name>[^\W\d]\w*|\[[^\W\d][\w +-]*\])
     | `(?P<quoted>[^`]+)`
     | (?P<sign>\*\*|<=|>=|[-+*/^(),<>])
     | (?P<end>\Z)
@@ -32,7 +32,7 @@ BINDING = {"<": 1, "<=": 1, ">": 1, ">=": 1, "+": 2, "-": 2, "*": 3, "/": 3, "**
 
 
 def parse(text: str, inputs: Collection[str] = ()) -> Expr:
-    """The tree for a formula in Python syntax, which may also use `^` and names in backticks.
+    """The tree for a formula in Python syntax, which may also use `^`, `[S]` and names in backticks.
 
     `pi` is the number unless it is one of `inputs`. Every other name is a symbol.
     """

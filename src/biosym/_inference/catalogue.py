@@ -12,6 +12,7 @@ from biosym._expressions import Expr, evaluate, symbol
 from biosym._expressions.parsing import parsed
 from biosym._fitting.forms import ROUGH, solve
 from biosym._fitting.objective import Objective
+from biosym._fitting.origins import measured_from, origin
 from biosym._records import Data, Form, Naming
 from biosym.laws import CATALOGUE, Law
 from biosym.operators import SETS
@@ -25,7 +26,9 @@ _INPUT_NAMES = {
     "time": r"^\s*t\s*$|time|\b(hour|day|week|min|minute|age)s?\b",
     "dose": r"dose|conc|substrate|^\W*s\W*$",
 }
+_TEMPERATURE = re.compile(r"(?i:(?<![a-z])temp(?!s|o)|kelvin|celsius)|°[CF]|^T[ _]*[(\[]?(deg)?[KC][)\]]?$")
 _FIELD_INPUTS = {"enzymology": "dose", "pharmacology": "dose", "pharmacokinetics": "time", "growth": "time"}
+_ZERO = re.compile("(time )?zero")
 _STANDS_IN = {"-": "neg", "*": "neg", "+": "-", "log": "log10"}
 
 
@@ -39,6 +42,7 @@ class Variant:
     naming: Naming
     starts: tuple[Expr, ...]
     requires: Expr
+    origin: float
 
     @cached_property
     def needs(self) -> frozenset[str]:
@@ -91,9 +95,9 @@ def _sizes(law: Law) -> list[int]:
 
 @lru_cache(maxsize=2048)
 def variants(
-    law: Law, inputs: tuple[str, ...], columns: tuple[int, ...], base: float = 10.0
+    law: Law, inputs: tuple[str, ...], columns: tuple[int, ...], base: float, start: float
 ) -> tuple[Variant, ...]:
-    """`base` is that of the logarithms, where the input is one."""
+    """`base` is that of the logarithms, where the input is one. `x` is measured from `start`."""
     found = []
     for place, formula in enumerate(_formulas(law)):
         own = [name for name in formula.symbols() if name not in ("x", "z", "base")]
@@ -101,6 +105,8 @@ def variants(
         swaps: dict[str, Expr | float] = {"base": base, "bottom": 0.0}
         swaps |= {name: symbol(new) for name, new in names.items()}
         swaps |= {name: symbol(inputs[column]) for name, column in zip("xz", columns, strict=False)}
+        swaps["x"] = measured_from(symbol(inputs[columns[0]]), start)
+        zero = f"{inputs[columns[0]]} = {start:.12g}" if start else r"\g<0>"
         roles = {names[name]: law.parameters.get(name, ("", "constant baseline", "1")) for name in own}
         positive = frozenset(name for name, role in roles.items() if role[0] == "+")
         family = [each for each in CATALOGUE.values() if (each.family or each.key) == (law.family or law.key)]
@@ -108,9 +114,9 @@ def variants(
             law.key,
             law.name,
             tuple(each.name for each in family if each is not law and len(own) in _sizes(each)),
-            {name: role[1] for name, role in roles.items()},
+            {name: _ZERO.sub(zero, role[1]) for name, role in roles.items()},
             {
-                name: (parsed(q.formula).substitute(swaps), q.definition, q.kind)
+                name: (parsed(q.formula).substitute(swaps), _ZERO.sub(zero, q.definition), q.kind)
                 for name, q in law.derived.items()
             },
         )
@@ -129,9 +135,15 @@ def variants(
                 naming,
                 tuple(parsed(role[2]) for role in roles.values()),
                 parsed(law.requires).substitute(swaps),
+                start,
             )
         )
     return tuple(found)
+
+
+def origin_for(law: Law, x: np.ndarray, named: Collection[str] = ()) -> float:
+    """Where the law measures its input from. A value that the user has `named` keeps its meaning at 0."""
+    return origin(x) if law.at_origin and set(law.at_origin).isdisjoint(named) else 0.0
 
 
 def log_base(data: Data, column: int) -> float | None:
@@ -142,12 +154,18 @@ def log_base(data: Data, column: int) -> float | None:
     return found and {"n": math.e, "2": 2.0}.get(found[0][-1], 10.0)
 
 
+def _is_temperature(data: Data, column: int) -> bool:
+    """A bare T is more often a time, unless it has the values of kelvin."""
+    name, x = data.columns[column], data.X[:, column]
+    return bool(_TEMPERATURE.search(name) or (name == "T" and 200 < x.min() < x.max() < 500))
+
+
 def input_kind(data: Data) -> str | None:
     """Which of "time" and "dose" the only input is, if its name or its spacing says so.
 
     Doses come as a serial dilution, and a logger reads at many equal steps of whole units or twelfths.
     """
-    if len(data.columns) > 1:
+    if len(data.columns) > 1 or _is_temperature(data, 0):
         return None
     name = re.sub(r"[(\[].+[)\]]$", "", data.columns[0]).lower().replace("_", " ")
     for kind, pattern in _INPUT_NAMES.items():
@@ -177,15 +195,21 @@ def applicable(data: Data, columns: Sequence[int], operators: Collection[str]) -
     x, base = data.X[:, columns[0]], log_base(data, columns[0])
     if base or (x.min() < 0 and re.search("dose|conc", words)) or -15 < x.min() < x.max() < -2:
         words += " logarithmic_input"
+    if 200 < x.min() < x.max() < 500 and _is_temperature(data, columns[0]):
+        words += " absolute_temperature"
     allowed = {*operators, *(_STANDS_IN[name] for name in operators if name in _STANDS_IN)}
     if allowed >= set(SETS["plain"]):
         allowed.add("relu")  # a delay is part of some textbook laws
     for law in CATALOGUE.values():
-        needs_hint = law.family or law.only_if_hinted
-        if input_count(law) == len(columns) and (not needs_hint or re.search(law.hints, words)):
-            for order in dict.fromkeys([tuple(columns), tuple(columns[::-1])]):
-                found = variants(law, data.inputs, order, base or 10.0)
-                yield from (variant for variant in found if variant.operators <= allowed)
+        hinted = bool(law.hints and re.search(law.hints, words))
+        if input_count(law) != len(columns) or ((law.family or law.only_if_hinted) and not hinted):
+            continue
+        for order in dict.fromkeys([tuple(columns), tuple(columns[::-1])]):
+            for variant in variants(law, data.inputs, order, base or 10.0, origin_for(law, x)):
+                if hinted and law.hinted_cost is not None:
+                    variant = replace(variant, cost=variant.cost - law.cost + law.hinted_cost)
+                if variant.operators <= allowed:
+                    yield variant
 
 
 def restricted(variant: Variant, held: frozenset[str], bounds: Mapping[str, tuple[float, float]]) -> Variant:
@@ -207,20 +231,22 @@ class Draws:
 
     def __init__(self, objective: Objective) -> None:
         self._X, self._y = objective.X, objective.y
-        self._drawn: dict[tuple[str, int], np.ndarray] = {}
+        self._drawn: dict[tuple[str, int, float], np.ndarray] = {}
 
     def starts(self, variant: Variant) -> np.ndarray:
-        drawn = {name: self._draw(name, variant.columns[-(name == "z")]) for name in variant.needs}
+        drawn = {
+            name: self._draw(name, variant.columns[-(name == "z")], variant.origin) for name in variant.needs
+        }
         starts = np.ones((_STARTS, len(variant.starts)))
         for place, start in enumerate(variant.starts):
             if not start.is_number:
                 starts[:, place] = evaluate(start, {name: each[place] for name, each in drawn.items()})
         return starts
 
-    def _draw(self, name: str, column: int) -> np.ndarray:
-        if (name, column) not in self._drawn:
-            self._drawn[name, column] = self._fresh(name, self._X[:, column]) + np.zeros(_shares().shape[1:])
-        return self._drawn[name, column]
+    def _draw(self, name: str, column: int, start: float) -> np.ndarray:
+        if (key := (name, column, start)) not in self._drawn:
+            self._drawn[key] = self._fresh(name, self._X[:, column] - start) + np.zeros(_shares().shape[1:])
+        return self._drawn[key]
 
     def _fresh(self, name: str, x: np.ndarray) -> np.ndarray | float:
         shares, uniform = _shares()

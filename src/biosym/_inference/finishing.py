@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import islice
@@ -12,7 +12,7 @@ import numpy as np
 from biosym._expressions import Expr, symbol
 from biosym._expressions.names import letters
 from biosym._expressions.numbers import rounded_values
-from biosym._fitting.forms import solve_apart
+from biosym._fitting.forms import ROUGH, solve_apart
 from biosym._fitting.objective import Objective
 from biosym._fitting.poles import has_pole
 from biosym._inference.catalogue import Variant, applicable, input_kind, suits
@@ -23,6 +23,7 @@ from biosym._inference.recognition import Probes, as_rounded
 from biosym._inference.subsample import extend, sample_of
 from biosym._noise.choosing import carry_over, choose_noise
 from biosym._noise.likelihood import Likelihood
+from biosym._noise.outliers import lone_supports
 from biosym._records import Data, Fit, Form, Noise, Options, Settings
 from biosym._search.interface import Breach, Candidate
 
@@ -30,7 +31,10 @@ _NATS_IN_REACH = 10.0
 _LEADING_LAWS = 8
 _NO_EFFECT_CREDIT = 2.0  # nats, since some one of so many forms will fit pure noise a little
 _OUT_OF_PLACE = 3.0  # nats, for all but the usual laws where the input is plainly a time or a dose
+_CHASING = 6.0  # nats, for a shape with a parameter that rests on one reading
 _LEADERS, _LEADERS_WHEN_COSTLY = 20, 4
+
+Search = Callable[[Objective], Sequence[Candidate]]
 
 
 class Finisher:
@@ -45,6 +49,7 @@ class Finisher:
         self._whole_plain = self.whole = self.plain if self.plain.data is data else Likelihood(data, Noise())
         self._kind = input_kind(self.plain.data) if settings.known_laws else None
         self._leader: Fit | None = None
+        self._set_aside: set[tuple[int, ...]] = set()
         self.breach: Breach | None = None  # for the search to prune with
         self.notes: list[str] = []
         self.earlier: Sequence[Candidate] = ()  # from a search that is being continued
@@ -113,8 +118,11 @@ class Finisher:
     def _eligible(self, law: Fit) -> bool:
         return True
 
-    def weigh_noise(self, candidates: Sequence[Candidate], searched: Objective) -> bool:
-        """Chooses the noise model afresh from the leaders. Returns whether that changes what to search on."""
+    def weigh_noise(self, candidates: Sequence[Candidate], searched: Objective, search: Search) -> bool:
+        """Chooses the noise model afresh from the leaders. Returns whether that changes what to search on.
+
+        `search` makes a short search on the side.
+        """
         before = self.local.noise
         shapes = self._shapes(_shortlist(candidates, 3, 1), searched)
         fits = sorted([*shapes, *self._leading_laws(shapes)], key=_score)
@@ -125,6 +133,8 @@ class Finisher:
                 leaders.append(fit)
         if not leaders or (self._leader and leaders[0].score > self._leader.score - 0.1):
             return False
+        if self._options.robust and (lone := lone_supports(self.local, leaders[0])):
+            leaders = [*map(self._suspected, leaders), *self._best_without(lone, leaders[0], search)]
         choice = choose_noise(self.plain, leaders, self._options, self.local, fits[: _LEADERS // 2])
         if choice is None:
             return False
@@ -135,6 +145,23 @@ class Finisher:
             )[0]
         (self.local, self._leader), self.whole = choice, whole
         return self.local.noise.outline != before.outline
+
+    def _suspected(self, fit: Fit) -> Fit:
+        """One reading is no evidence for an unfamiliar term: some shape would pass through any value."""
+        chases = not fit.naming and lone_supports(self.local, fit)
+        return replace(fit, structure=fit.structure + _CHASING) if chases else fit
+
+    def _best_without(self, rows: tuple[int, ...], leader: Fit, search: Search) -> list[Fit]:
+        """The best fit to all but some rows, which least squares hides if one of those is an outlier."""
+        local, noise = self.local, self.local.noise
+        if rows in self._set_aside:
+            return []
+        self._set_aside.add(rows)
+        trimmed = Likelihood(local.all_rows, replace(noise, outliers=(*noise.outliers, *rows)))
+        fits = self._shapes(search(trimmed.steering)[:3], local.objective)  # so that they stay as they are
+        fits += [law for _, law in self._laws(leader)[1] if self._known_laws]
+        fits = sorted((trimmed.refit(fit, ROUGH) for fit in fits), key=_score)
+        return [local.refit(fit) for fit in islice(filter(self._sound, fits), 1)]
 
     def interim(self, candidates: Sequence[Candidate]) -> Ranking:
         """A ranking for a checkpoint, which leaves no trace on the final one."""

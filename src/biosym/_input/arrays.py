@@ -17,6 +17,10 @@ def as_table(X: Any) -> tuple[pd.DataFrame, bool]:
         return read_table(X), True
     if isinstance(X, pd.Series):
         X = X.to_frame("x0" if X.name is None else X.name)
+    if getattr(getattr(X, "dtype", None), "names", None) or (
+        isinstance(X, list) and X and all(isinstance(row, Mapping) for row in X)
+    ):
+        X = pd.DataFrame(X)
     if isinstance(X, Mapping):
         lengths = {name: np.size(values) for name, values in X.items()}
         if len(set(lengths.values())) > 1:

@@ -2,20 +2,24 @@
 
 import math
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import lru_cache
 from numbers import Real
 from typing import Any
 
 from biosym import laws
 from biosym._errors import InputError, unknown_name
-from biosym._expressions import Expr, identifiers, parse, symbol
+from biosym._expressions import Expr, call, identifiers, parse, symbol
 from biosym._inference import catalogue
 from biosym._inference.hypotheses import Hypothesis
 from biosym._records import Data, Form
 from biosym._tables.units import split_unit
 
 MAX_PARAMETERS = 40
+# A left-hand side such as `v =`, `f(x) =` or R's `v ~`, and the module before a function.
+_IGNORED = re.compile(
+    r"^\s*(\w+(\([\w\s,]*\))?|`[^`]+`|\[[^\]]+\])\s*[=~](?!=)|\b(np|numpy|math)\.(?=\w+\(|pi\b)"
+)
 
 
 def read_formula(text: Any, columns: Sequence[Hashable]) -> laws.Law | Expr:
@@ -34,14 +38,15 @@ def _read(text: str, columns: tuple[str, ...]) -> laws.Law | Expr:
     if re.fullmatch(r"\s*[^\W\d]{2}[\w\s]*", text) and text.strip() not in columns:
         return laws.get(text.strip())
     # Blanked rather than cut, so that an error still points at the place in what was typed.
-    return parse(re.sub(r"^\s*(\w+|`[^`]+`)\s*=(?!=)", lambda left: " " * len(left[0]), text), columns)
+    return parse(_IGNORED.sub(lambda found: " " * len(found[0]), text), columns)
 
 
 def columns_in(expr: Expr, columns: Sequence[Hashable]) -> dict[str, Hashable]:
-    """The column that each symbol names: as it stands, as an identifier, or without its unit."""
+    """The column that each symbol names: as it stands, as an identifier, without its unit, or as `[S]`."""
     texts = [str(column) for column in columns]
     spellings: dict[str, Hashable] = {}
-    for names in ([split_unit(text)[0] for text in texts], identifiers(texts), texts):
+    bare = [split_unit(text)[0] for text in texts]
+    for names in ([f"[{text}]" for text in bare], bare, identifiers(texts), texts):
         spellings |= dict(zip(names, columns, strict=True))
     return {name: spellings[name] for name in expr.symbols() if name in spellings}
 
@@ -70,10 +75,24 @@ def hypothesis(
             [v for v in variants if len(v.form.free) <= max(rows - 1, len(variants[0].form.free))],
             given,
         )
+    if "e" not in (*named, *columns_in(formula, data.columns)):
+        formula = _with_euler(formula, {*columns_in(formula, data.columns), "x", "X"})
     form = _form(formula, data.columns, data.inputs, data.response, frozenset(held), tuple(limits.items()))
     check_names(named, form.names)
     _check_size(form, data)
     return Hypothesis(form, (), given)
+
+
+def _with_euler(expr: Expr, inputs: Collection[str]) -> Expr:
+    """`exp(-k*t)` for `e^(-k*t)`, unless `e` also stands elsewhere, as a parameter does."""
+
+    def visit(node: Expr) -> Expr:
+        args = tuple(map(visit, node.args))
+        if node.op == "**" and args[0].name == "e" and any(name in inputs for name in args[1].symbols()):
+            return call("exp", args[1])
+        return Expr(node.op, args) if args else node
+
+    return expr if "e" not in expr.symbols() or "e" in (written := visit(expr)).symbols() else written
 
 
 @lru_cache(maxsize=256)
@@ -87,8 +106,8 @@ def _form(
 ) -> Form:
     """Kept, since a form is compiled once and a batch fits one to every curve."""
     matched = {name: inputs[columns.index(str(column))] for name, column in columns_in(expr, columns).items()}
-    if not matched and len(inputs) == 1 and "x" in expr.symbols():
-        matched = {"x": inputs[0]}
+    if not matched and len(inputs) == 1:
+        matched = next(({name: inputs[0]} for name in "xX" if name in expr.symbols()), {})
     if not matched:
         raise InputError(
             f"The formula uses no input: none of {', '.join(expr.symbols()) or 'it'} names a column. "
@@ -122,7 +141,13 @@ def _variants(law: laws.Law, data: Data, named: Sequence[str]) -> list[catalogue
     variants = [
         variant
         for each in (law, *map(laws.get, law.also))
-        for variant in catalogue.variants(each, data.inputs, tuple(range(count)), base or 10.0)
+        for variant in catalogue.variants(
+            each,
+            data.inputs,
+            tuple(range(count)),
+            base or 10.0,
+            catalogue.origin_for(each, data.X[:, 0], named),
+        )
     ]
     check_names(named, list(dict.fromkeys(name for each in variants for name in each.form.names)))
     if suitable := [each for each in variants if set(named) <= set(each.form.names)]:

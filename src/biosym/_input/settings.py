@@ -24,7 +24,11 @@ def search_settings(
 ) -> Settings:
     limit = None if time_limit is None else _positive("time_limit", time_limit)
     return Settings(
-        resolve(operators), _whole("seed", seed, 0), _positive("effort", effort), limit, bool(known_laws)
+        resolve(listed("operators", operators)),
+        _whole("seed", seed, 0),
+        _positive("effort", effort),
+        limit,
+        bool(known_laws),
     )
 
 
@@ -35,8 +39,13 @@ def fit_options(
         raise unknown_name("noise model", noise, NOISES)
     if shared is not None and group is None:
         raise InputError("shared names the parameters that groups have in common. Give group as well.")
-    names = None if shared is None else (shared,) if isinstance(shared, str) else tuple(shared)
-    return Options(noise, bool(robust), names)
+    return Options(noise, bool(robust), None if shared is None else listed("shared", shared))
+
+
+def listed(name: str, given: Any) -> tuple[Any, ...]:
+    if not isinstance(given, Iterable):
+        raise InputError(f"{name} must be text or a list, not {given!r}.")
+    return (given,) if isinstance(given, str) else tuple(given)
 
 
 def worker_count(workers: int | None, useful: int = _USEFUL_WORKERS) -> int:

@@ -2,21 +2,22 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from biosym._errors import InputError
 from biosym._executors import as_executor
 from biosym._expressions import Expr
-from biosym._fitting.objective import Objective, load_kernels
-from biosym._inference.finishing import Finisher
+from biosym._fitting.objective import load_kernels
 from biosym._inference.groups import check_shared
 from biosym._inference.hypotheses import Hypothesis
 from biosym._input.arrays import as_table
 from biosym._input.data import read_data
 from biosym._input.formulas import columns_in, hypothesis, read_formula
 from biosym._input.knowledge import read_knowledge, with_units
-from biosym._input.settings import fit_options, search_settings, worker_count
+from biosym._input.settings import fit_options, listed, search_settings, worker_count
 from biosym._jobs.resuming import carried_on, earlier_front, no_worse, take_checkpoints
+from biosym._jobs.running import Run
 from biosym._knowledge.finishing import finisher_for
 from biosym._knowledge.strategies import informed
 from biosym._noise.choosing import check_noise
@@ -24,12 +25,10 @@ from biosym._progress import reporting
 from biosym._records import Data
 from biosym._results import Front
 from biosym._search.budget import Budget
-from biosym._search.interface import Breach, Candidate, Strategy, Task
+from biosym._search.interface import Candidate, Strategy, Task
 from biosym._search.shapes.strategy import Shapes
 from biosym.sampling._steering import steer
 
-_PILOT_SHARE = 0.15
-_NAMING_SECONDS = 0.04
 _KEPT_CANDIDATES = 40
 
 
@@ -101,7 +100,7 @@ def discover(
     settings = replace(settings, operators=allowed, prior=called, strategy=str(strategy))
     options = fit_options(noise, robust, group, shared)
     threads = as_executor(executor) or worker_count(workers)
-    stated = [compare] if isinstance(compare, str) else list(compare or ())
+    stated = listed("compare", () if compare is None else compare)
     table, named = as_table(X) if stated or units else (None, False)
     headers = table.columns if named else ()  # type: ignore[union-attr]
     data = read_data(table if named else X, y, x, weights, group)
@@ -111,7 +110,8 @@ def discover(
     compared = [_stated(formula, data, headers) for formula in stated]
     resume = earlier_front(resume)
     earlier, settings = carried_on(resume, data, settings)
-    strategy = informed(_maker(strategy), settings, data)
+    make = partial(informed, _maker(strategy), settings, data)
+    strategy = make()
     load_kernels()
     with reporting(progress) as report:
         budget = Budget(settings.effort * strategy.default_work(*data.X.shape), settings.time_limit, report)
@@ -120,7 +120,7 @@ def discover(
             finisher.steering, data.inputs, allowed, budget, settings.seed, threads, surprises=surprises
         )
         finisher.earlier = earlier
-        run = _Run(strategy, replace(task, seeds=earlier, seed=settings.seed + settings.resumed))
+        run = Run(strategy, make, replace(task, seeds=earlier, seed=settings.seed + settings.resumed))
 
         def keep(candidates: Sequence[Candidate]) -> None:
             ranking, note = finisher.interim(candidates), "This is a checkpoint of an unfinished search."
@@ -156,39 +156,3 @@ def _stated(text: str, data: Data, columns: Sequence[Any]) -> Hypothesis:
                 f"The formula {text!r} uses the column {column!r}, which is no input. Add it to x."
             )
     return hypothesis(formula, data)
-
-
-class _Run:
-    """A pilot search shows how the readings scatter, and that steers the rest.
-
-    The pilot heeds no constraint, so it also shows whether the data contradict one.
-    """
-
-    def __init__(self, strategy: Strategy, task: Task) -> None:
-        self._strategy, self._task = strategy, task
-        self.candidates: list[Candidate] = []
-        self.searched = task.objective
-
-    def search_and_weigh(self, finisher: Finisher) -> None:
-        budget = self._task.budget
-        self._search(finisher.plain.steering, _PILOT_SHARE)
-        unusual = not budget.interrupted and finisher.weigh_noise(self.candidates, self.searched)
-        if budget.seconds is not None:
-            # The time past the pilot's share went on finishing it, as it will again.
-            overrun = max(budget.used - _PILOT_SHARE, 0) * budget.seconds
-            budget.seconds -= min(overrun + _NAMING_SECONDS, 0.4 * budget.seconds)
-        # The pilot's misfit can pass for unusual noise, so some budget is kept in case the choice changes.
-        for share in (0.6, 1.0) if unusual else (1.0,):
-            if budget.used >= 1:
-                break
-            self._search(finisher.steering, share, finisher.breach)
-            changed = not budget.interrupted and finisher.weigh_noise(self.candidates, self.searched)
-            if not changed and budget.seconds is None:
-                break
-
-    def _search(self, objective: Objective, share: float, breach: Breach | None = None) -> None:
-        seeds = self.candidates or self._task.seeds
-        budget = self._task.budget.part(share)
-        task = replace(self._task, objective=objective, budget=budget, seeds=seeds, breach=breach)
-        if found := self._strategy.search(task):
-            self.candidates, self.searched = found, objective

@@ -51,7 +51,7 @@ def fit(
     bounds: (low, high) for a parameter, with None for an open end.
     """
     options = fit_options(noise, robust, group, shared)
-    if isinstance(X, np.ndarray):
+    if isinstance(X, np.ndarray) and not X.dtype.names:
         wanted = read_formula(formula, ())
     else:
         X, named = as_table(X)

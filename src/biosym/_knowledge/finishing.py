@@ -12,7 +12,7 @@ from biosym._constraints.region import FINITE, POSITIVE, Region, Rule, down_to_z
 from biosym._errors import InputError
 from biosym._expressions import number, to_text
 from biosym._fitting.objective import Objective
-from biosym._inference.finishing import Finisher
+from biosym._inference.finishing import Finisher, Search
 from biosym._inference.hypotheses import Hypothesis
 from biosym._inference.ranking import Ranking
 from biosym._records import Data, Fit, Form, Knowledge, Options, Settings
@@ -91,10 +91,10 @@ class _InformedFinisher(Finisher):
         zero = Fit(Form(number(0), self._data.inputs), constant.table[:, :0], math.inf)
         return self.local.refit(zero)
 
-    def weigh_noise(self, candidates: Sequence[Candidate], searched: Objective) -> bool:
+    def weigh_noise(self, candidates: Sequence[Candidate], searched: Objective, search: Search) -> bool:
         if not self._witnesses:
             self._witnesses = self._shapes(candidates[:_WITNESSES], searched)
-        return super().weigh_noise(candidates, searched)
+        return super().weigh_noise(candidates, searched, search)
 
     def rank(
         self, candidates: Sequence[Candidate], searched: Objective | None, hurry: bool = False

@@ -7,10 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from biosym._errors import InputError
-from biosym._fitting.forms import slopes_and_residuals
 from biosym._noise.likelihood import Likelihood
 from biosym._noise.outliers import without_outliers
-from biosym._records import Data, Fit, Noise, Options
+from biosym._records import LARGEST, Data, Fit, Noise, Options
 
 # The preference for plain least squares, in nats.
 NOISE_COSTS = {"constant": 0.0, "poisson": 2.5, "proportional": 3.0, "combined": 4.5}
@@ -159,6 +158,8 @@ def _reweighted(data: Data, noise: Noise, fit: Fit) -> Choice:
     """Weights from the fitted means, and means from the weighted fit, until they agree."""
     for _ in range(_REWEIGHTINGS):
         means = fit.form.means(data, fit.table)
+        if not np.abs(means).max() < 1e3 * LARGEST:
+            return Likelihood(data, Noise()), replace(fit, loss=math.inf)
         floor = _floor(data, means, noise.outliers)[0] if noise.kind == "combined" else 0.0
         likelihood = Likelihood(data, replace(noise, means=means, floor=floor))
         before, fit = fit.loss, likelihood.refit(fit)
@@ -183,10 +184,7 @@ def _with_correlation(likelihood: Likelihood, fit: Fit) -> Choice:
     residuals = likelihood.residuals(fit.form, fit.table)
     if residuals[before] @ residuals[after] < 1.5 * fit.loss / math.sqrt(likelihood.size):
         return likelihood, fit
-    data, objective = likelihood.data, likelihood.objective
-    columns = objective.whiten(
-        slopes_and_residuals(fit.form, objective.y, data, fit.table, likelihood.logged)
-    )
+    data, columns = likelihood.data, likelihood.linear_terms(fit)
     columns[likelihood.censored] = 0.0
     previous, chained = np.zeros_like(columns), np.zeros((len(columns), 1))
     previous[after], chained[after] = columns[before], 1.0

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from biosym._fitting.forms import CLOSE, Pin, solve_together
+from biosym._fitting.forms import CLOSE, Pin, slopes_and_residuals, solve_together
 from biosym._fitting.objective import Effort, Objective
 from biosym._noise.significance import f_test
 from biosym._records import Data, Fit, Form, Noise
@@ -149,6 +149,13 @@ class Likelihood:
         with np.errstate(all="ignore"):
             residuals = self.objective.y - (np.log(means) if self.logged else means)
         return residuals if self.objective.weights is None else residuals * np.sqrt(self.objective.weights)
+
+    def linear_terms(self, fit: Fit) -> np.ndarray:
+        """A whitened column for the slope in each parameter, and a last one for the residuals."""
+        objective = self.objective
+        return objective.whiten(
+            slopes_and_residuals(fit.form, objective.y, self.data, fit.table, self.logged)
+        )
 
     @np.errstate(all="ignore")  # values that the data do not bound may overflow, and such a step is not taken
     def solve(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from biosym._fitting.forms import inverse, slopes_and_residuals
+from biosym._fitting.forms import inverse
 from biosym._noise.likelihood import Likelihood
 from biosym._noise.significance import t_limit
 from biosym._records import Fit
@@ -14,6 +14,7 @@ _LEAST_T = 5.0
 _MOST_SHARE = 0.1
 _LEAST_DOF = 4
 _MAD_TO_SD = 1.4826
+_LONE_LEVERAGE = 0.9
 
 
 def without_outliers(likelihood: Likelihood, fit: Fit) -> tuple[Likelihood, Fit]:
@@ -48,19 +49,31 @@ def without_outliers(likelihood: Likelihood, fit: Fit) -> tuple[Likelihood, Fit]
 
 def _stand_out(likelihood: Likelihood, refit: Fit, suspects: np.ndarray, limit: float) -> np.ndarray:
     """Which suspects are missed by more than `limit`, squared, while their neighbours and replicates are not."""
-    data, objective = likelihood.data, likelihood.objective
-    columns = objective.whiten(
-        slopes_and_residuals(refit.form, objective.y, data, refit.table, likelihood.logged)
-    )
-    residuals, slopes = columns[:, -1], columns[suspects, :-1]
-    columns = columns[:, :-1].copy()
-    columns[suspects] = 0.0
-    spreads = inverse(np.array([columns[rows].T @ columns[rows] for rows in data.slices]))
-    own = spreads[0 if data.groups is None else data.groups[suspects]]
-    leverage = (slopes[:, None, :] @ own @ slopes[:, :, None])[:, 0, 0]
+    data, residuals = likelihood.data, likelihood.residuals(refit.form, refit.table)
+    leverage = _leverages(likelihood, refit, suspects, without=suspects)
     missed = residuals[suspects]
     around = np.median(np.pad(residuals, 2, mode="reflect")[suspects[:, None] + np.arange(5)], axis=1)
     settings = data.settings[suspects]
     alike = np.bincount(settings, weights=np.sign(missed))[settings]
     replicated = (np.abs(alike) == np.bincount(data.settings)[settings]) & (np.abs(alike) > 1)
     return (missed**2 > limit * (1 + leverage)) & (np.abs(missed - around) > np.abs(missed) / 2) & ~replicated
+
+
+def lone_supports(likelihood: Likelihood, fit: Fit) -> tuple[int, ...]:
+    """The rows that a parameter rests on alone. The fit passes through them, however wrong they are."""
+    if likelihood.size - fit.count <= _LEAST_DOF or likelihood.data.groups is not None:
+        return ()
+    rows = np.flatnonzero(likelihood.data.censoring == 0)
+    lone = rows[_leverages(likelihood, fit, rows, without=likelihood.censored) > _LONE_LEVERAGE]
+    return tuple(np.arange(len(likelihood.all_rows.y))[likelihood.kept][lone].tolist())
+
+
+@np.errstate(all="ignore")
+def _leverages(likelihood: Likelihood, fit: Fit, rows: np.ndarray, without: np.ndarray) -> np.ndarray:
+    """The variance of the fit's value on some rows, in units of the noise, had it been made `without` others."""
+    data = likelihood.data
+    columns = likelihood.linear_terms(fit)[:, :-1]
+    slopes, columns[without] = columns[rows], 0.0
+    spreads = inverse(np.array([columns[each].T @ columns[each] for each in data.slices]))
+    own = spreads[0 if data.groups is None else data.groups[rows]]
+    return np.asarray((slopes[:, None, :] @ own @ slopes[:, :, None])[:, 0, 0])

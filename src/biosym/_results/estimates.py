@@ -21,7 +21,7 @@ class Contrast(NamedTuple):
     difference: Parameter
 
 
-def _varies(fit: Fit, quantity: Expr) -> bool:
+def varies(fit: Fit, quantity: Expr) -> bool:
     return any(name in fit.form.free and name not in fit.shared for name in quantity.symbols())
 
 
@@ -40,7 +40,7 @@ def typical_value(fit: Fit, name: str) -> float:
     values = fit.table[:, fit.form.names.index(name)]
     return (
         typical(values, by_factors(fit, symbol(name), values))
-        if _varies(fit, symbol(name))
+        if varies(fit, symbol(name))
         else float(values[0])
     )
 
@@ -50,7 +50,7 @@ def estimate(
 ) -> Parameter:
     """In one group, or with None in the typical one. `value` is given where the search rounded it."""
     fit = uncertainty.fit
-    if group is None and _varies(fit, quantity):
+    if group is None and varies(fit, quantity):
         values, errors = uncertainty.in_groups(quantity)
         factors = by_factors(fit, quantity, values)
         value = typical(values, factors) if value is None else value
@@ -86,7 +86,7 @@ def contrast(uncertainty: Uncertainty, quantity: Expr, a: int, b: int) -> Contra
     """To first order, and for the ratio in logarithms, so that it reads the same either way round."""
     values, slopes, errors = uncertainty.linearised(quantity)
     spread = uncertainty.spread
-    if a == b or not _varies(uncertainty.fit, quantity):
+    if a == b or not varies(uncertainty.fit, quantity):
         return Contrast(Parameter(1.0, 0.0, (1.0, 1.0)), Parameter(0.0, 0.0, (0.0, 0.0)))
     between = (slopes[a] @ spread.links[a]) @ (slopes[b] @ spread.links[b])
 

@@ -135,9 +135,7 @@ class Model(ModelOutput):
 
     def contrast(self, name: str, a: Any, b: Any) -> Contrast:
         """A parameter or derived quantity in group `a` against group `b`: a/b and a - b, with intervals."""
-        naming = self._fit.naming
-        known = {key: each[0] for key, each in (naming.derived if naming else {}).items()}
-        known |= {key: symbol(key) for key in self._fit.form.names}
+        known = self._quantities
         if name not in known:
             raise unknown_name("parameter", name, known)
         if not self._data.labels:
@@ -236,6 +234,12 @@ class Model(ModelOutput):
     @cached_property
     def _uncertainty(self) -> Uncertainty:
         return self._whole._uncertainty if self._whole else Uncertainty(self._likelihood, self._fit)
+
+    @property
+    def _quantities(self) -> dict[str, Expr]:
+        """Each derived quantity and parameter, as a formula in the parameters."""
+        derived = self._fit.naming.derived if self._fit.naming else {}
+        return {key: each[0] for key, each in derived.items()} | {key: symbol(key) for key in self._values}
 
     @cached_property
     def _values(self) -> dict[str, float]:

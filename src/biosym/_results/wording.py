@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Data, Fit
+from biosym._results.estimates import varies
 
 if TYPE_CHECKING:
     from biosym._results.model import Model
@@ -21,15 +22,24 @@ def summary(model: Model, data: Data) -> list[str]:
         k: each for k, each in model.derived.items() if k not in model.parameters or each.extrapolated
     }
     varying = [name for name in model.parameters if model.groups and name not in model.shared]
-    texts = {name: f"{each!r} {each.unit or ''}".rstrip() for name, each in quantities.items()}
+    typical = {name for name in quantities if model.groups and varies(model._fit, model._quantities[name])}
+    # Two groups say next to nothing of the spread between groups, so their ratio stands for that interval.
+    pair = list(model.groups) if len(model.groups) == 2 else []
+    texts = {
+        name: f"{f'{each.value:.4g}' if pair and name in typical else each!s} {each.unit or ''}".rstrip()
+        for name, each in quantities.items()
+    }
     names, width = (max(map(len, each), default=0) for each in (texts, texts.values()))
     for name, each in quantities.items():
-        remark = ", ".join(filter(None, [each.meaning, f"typical over {data.group}" * (name in varying)]))
+        remark = ", ".join(filter(None, [each.meaning, f"typical over {data.group}" * (name in typical)]))
         lines.append(f"  {name:<{names}}  {texts[name]:<{width}}  {remark}".rstrip())
     for label, group in list(model.groups.items())[: _LISTED * bool(varying)]:
         lines.append(
             f"  {data.group} {label}: " + "    ".join(f"{name} {group.parameters[name]}" for name in varying)
         )
+    if pair and varying:
+        ratios = "    ".join(f"{name} {model.contrast(name, *pair).ratio}" for name in varying)
+        lines.append(f"  ratio of {pair[0]} to {pair[1]}: {ratios}")
     if varying and len(model.groups) > _LISTED:
         lines.append(f"  and {len(model.groups) - _LISTED:,} more groups")
     return lines + [f"Also known as: {', '.join(model.other_names)}."] * bool(model.other_names)

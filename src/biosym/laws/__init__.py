@@ -47,6 +47,8 @@ class Law:
     only_if_hinted: bool = False
     also: tuple[str, ...] = ()
     on_log_doses: str = ""
+    hinted_cost: float | None = None
+    at_origin: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.formula}"
@@ -62,6 +64,7 @@ def _load() -> dict[str, Law]:
             "cost": rows[row.get("family", key)]["cost"],
             "mirrors": row.get("mirrors", {}),
             "also": tuple(row.get("also", ())),
+            "at_origin": tuple(row.get("at_origin", ())),
         }
         return Law(key, **(row | typed))
 

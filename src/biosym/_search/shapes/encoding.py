@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from biosym._fitting.formulas import power_tokens
+from biosym._fitting.origins import origin
 from biosym._kernels import tokens
 from biosym._kernels.tokens import CONSTANT, GUARD, OPCODE, PARAMETER, TERM, token
 from biosym._search.shapes.costs import Costs
@@ -18,12 +19,7 @@ _power_tokens = lru_cache(maxsize=256)(power_tokens)
 
 
 def origins(X: np.ndarray) -> list[float]:
-    """Where each input is measured from in an exponential: 0, unless that would overflow, as years do."""
-    result = []
-    for low, high in zip(X.min(axis=0).tolist(), X.max(axis=0).tolist(), strict=True):
-        far = high > low and min(abs(low), abs(high)) > 10 * (high - low)
-        result.append(round(low, -math.floor(math.log10(high - low))) if far else 0.0)
-    return result
+    return [origin(x) for x in X.T]
 
 
 def origin_of(term: Term, op: str, input_origins: list[float]) -> float:
@@ -69,8 +65,8 @@ class Encoder:
 
     def from_origin(self, term: Term, op: str) -> bytes:
         """The tokens, if any, that measure a term's input from its origin."""
-        origin = origin_of(term, op, self.origins)
-        return token(CONSTANT, origin) + _MINUS if origin else b""
+        start = origin_of(term, op, self.origins)
+        return token(CONSTANT, start) + _MINUS if start else b""
 
     def product(self, factors: tuple[Factor, ...], depth: int) -> bytes:
         code = b""

@@ -8,6 +8,7 @@ from operator import mul
 from biosym._expressions import Expr, call, number, symbol
 from biosym._expressions.names import lettered
 from biosym._expressions.numbers import with_minus
+from biosym._fitting.origins import measured_from
 from biosym._search.shapes.encoding import origin_of
 from biosym._search.shapes.shape import (
     DECADE,
@@ -175,7 +176,7 @@ class _Writer:
                 size, factor = size * raised(factor.scale, -factor.power), factor._replace(scale=1.0)
             sign *= self.factor(factor, above, below)
         if origin := origin_of(term, op, self.origins):
-            above = [above[0] - origin if origin > 0 else above[0] + -origin]
+            above = [measured_from(above[0], origin)]
         if term.free:
             above.insert(0, self.parameter(size, term.tie))
         elif size < 1 and (1 / size).is_integer():
