@@ -272,3 +272,10 @@ def test_a_miss_is_traced_to_its_stage(law, noise, stage, tmp_path):
     entry["inputs"] = [{"low": 0.1, "high": 10, "spacing": "linear"}]
     (tmp_path / "laws.json").write_text(json.dumps([entry]))
     assert benchmark.diagnose(next(benchmark.laws(tmp_path / "laws.json", points=40, noise=noise))) == stage
+
+
+@pytest.mark.parametrize("name", ["SD", "v_sem", "Std. dev.", "v std", "SE"])
+def test_an_error_bar_is_not_taken_for_an_input(name):
+    x = np.linspace(0.5, 10, 20)
+    with pytest.raises(InputError, match="looks like an error bar"):
+        discover({"std conc": x, "v": x**2, name: 0.05 * x**2}, "v")

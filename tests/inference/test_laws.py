@@ -7,6 +7,8 @@ import pytest
 import biosym
 from biosym import laws
 from biosym._expressions import evaluate, parse
+from biosym._inference.headings import input_kind
+from biosym._input.data import read_data
 
 PLAIN = {"noise": "constant", "robust": False}
 X = np.linspace(0.25, 20, 80)
@@ -156,3 +158,27 @@ def test_a_threshold_is_not_mimicked_by_a_law_at_its_limit():
     ).best
     assert best.law == "threshold_linear"
     assert best.derived["threshold"].value == pytest.approx(4, abs=0.1)
+
+
+def test_survival_after_radiation_is_not_called_a_peak():
+    dose = np.repeat([0.0, 1, 2, 4, 6, 8, 10], 3)
+    surviving = np.exp(-0.2 * dose - 0.03 * dose**2 + np.random.default_rng(0).normal(0, 0.1, 21))
+    assert (
+        biosym.discover({"dose (Gy)": dose, "SF": surviving}, "SF", workers=1).best.law == "linear_quadratic"
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("x0", "time"),
+        ("T", "time"),
+        ("temps", "time"),
+        ("dosage", "dose"),
+        ("T (K)", None),
+        ("Temp", None),
+        ("pH", None),
+    ],
+)
+def test_even_steps_mean_time_only_where_the_name_says_nothing_else(name, kind):
+    assert input_kind(read_data({name: np.arange(30.0), "y": X[:30]}, "y", x=name)) == kind

@@ -16,7 +16,7 @@ from biosym._batch.judging import CLEAR_NATS, PARAMETER_COST, PLAIN_MISFIT, PRIC
 from biosym._batch.plan import Plan, Request
 from biosym._batch.searching import search, textbook_laws
 from biosym._errors import InputError
-from biosym._inference.catalogue import input_kind, suits
+from biosym._inference.headings import input_kind, suits
 from biosym._noise.choosing import NOISE_COSTS, parameter_nats
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Data, Noise, Options

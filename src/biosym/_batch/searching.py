@@ -19,7 +19,8 @@ from biosym._batch.judging import (
 from biosym._batch.phases import PHASES
 from biosym._batch.plan import Plan, Request
 from biosym._errors import InputError
-from biosym._inference.catalogue import applicable, input_kind, suits
+from biosym._inference.catalogue import applicable
+from biosym._inference.headings import input_kind, suits
 from biosym._inference.hypotheses import fit_laws
 from biosym._input.formulas import hypothesis
 from biosym._jobs.fit import fit_data

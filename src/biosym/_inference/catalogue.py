@@ -13,6 +13,7 @@ from biosym._expressions.parsing import parsed
 from biosym._fitting.forms import ROUGH, solve
 from biosym._fitting.objective import Objective
 from biosym._fitting.origins import measured_from, origin
+from biosym._inference.headings import hint_words, log_base
 from biosym._records import Data, Form, Naming
 from biosym.laws import CATALOGUE, Law
 from biosym.operators import SETS
@@ -22,12 +23,6 @@ _HINT_CREDIT = 0.01  # enough to choose among the names of one family
 _STARTS = 10
 _MOST_PARAMETERS = 8
 _MOST_CYCLES = 64
-_INPUT_NAMES = {
-    "time": r"^\s*t\s*$|time|\b(hour|day|week|min|minute|age)s?\b",
-    "dose": r"dose|conc|substrate|^\W*s\W*$",
-}
-_TEMPERATURE = re.compile(r"(?i:(?<![a-z])temp(?!s|o)|kelvin|celsius)|°[CF]|^T[ _]*[(\[]?(deg)?[KC][)\]]?$")
-_FIELD_INPUTS = {"enzymology": "dose", "pharmacology": "dose", "pharmacokinetics": "time", "growth": "time"}
 _ZERO = re.compile("(time )?zero")
 _STANDS_IN = {"-": "neg", "*": "neg", "+": "-", "log": "log10"}
 
@@ -146,57 +141,9 @@ def origin_for(law: Law, x: np.ndarray, named: Collection[str] = ()) -> float:
     return origin(x) if law.at_origin and set(law.at_origin).isdisjoint(named) else 0.0
 
 
-def log_base(data: Data, column: int) -> float | None:
-    """The base of the logarithms that a column's name says it holds."""
-    found = re.search(
-        r"(?<![a-z])(ln(?![a-z])|log_?2(?!\d)|log(?!ger|ged|istic))", data.columns[column].lower()
-    )
-    return found and {"n": math.e, "2": 2.0}.get(found[0][-1], 10.0)
-
-
-def _is_temperature(data: Data, column: int) -> bool:
-    """A bare T is more often a time, unless it has the values of kelvin."""
-    name, x = data.columns[column], data.X[:, column]
-    return bool(_TEMPERATURE.search(name) or (name == "T" and 200 < x.min() < x.max() < 500))
-
-
-def input_kind(data: Data) -> str | None:
-    """Which of "time" and "dose" the only input is, if its name or its spacing says so.
-
-    Doses come as a serial dilution, and a logger reads at many equal steps of whole units or twelfths.
-    """
-    if len(data.columns) > 1 or _is_temperature(data, 0):
-        return None
-    name = re.sub(r"[(\[].+[)\]]$", "", data.columns[0]).lower().replace("_", " ")
-    for kind, pattern in _INPUT_NAMES.items():
-        if re.search(pattern, name):
-            return kind
-    ticks = 12 * np.diff(np.unique(data.X))
-    if (
-        len(ticks) >= 24
-        and np.ptp(ticks) < 0.01
-        and ticks[0] > 0.5
-        and abs(ticks[0] - round(ticks[0])) < 0.005
-    ):
-        return "time"
-    steps = np.diff(np.log(np.unique(data.X[data.X > 0])))
-    serial = len(steps) > 3 and steps.min() > 0.4 and steps.max() < 1.4 * steps.min() and steps.sum() > 4
-    return "dose" if serial else None
-
-
-def suits(key: str, kind: str | None) -> bool:
-    """Whether a law is a usual one for this kind of input."""
-    return kind is None or _FIELD_INPUTS.get(CATALOGUE[key].field, kind) == kind
-
-
 def applicable(data: Data, columns: Sequence[int], operators: Collection[str]) -> Iterator[Variant]:
     """Every law that the operators can write in these columns. Some come in only where the names hint."""
-    words = " ".join([*(data.columns[column] for column in columns), data.response]).lower().replace("_", " ")
-    x, base = data.X[:, columns[0]], log_base(data, columns[0])
-    if base or (x.min() < 0 and re.search("dose|conc", words)) or -15 < x.min() < x.max() < -2:
-        words += " logarithmic_input"
-    if 200 < x.min() < x.max() < 500 and _is_temperature(data, columns[0]):
-        words += " absolute_temperature"
+    words, x, base = hint_words(data, columns), data.X[:, columns[0]], log_base(data, columns[0])
     allowed = {*operators, *(_STANDS_IN[name] for name in operators if name in _STANDS_IN)}
     if allowed >= set(SETS["plain"]):
         allowed.add("relu")  # a delay is part of some textbook laws

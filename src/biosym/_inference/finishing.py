@@ -15,8 +15,9 @@ from biosym._expressions.numbers import rounded_values
 from biosym._fitting.forms import ROUGH, solve_apart
 from biosym._fitting.objective import Objective
 from biosym._fitting.poles import has_pole
-from biosym._inference.catalogue import Variant, applicable, input_kind, suits
+from biosym._inference.catalogue import Variant, applicable
 from biosym._inference.groups import share
+from biosym._inference.headings import input_kind, suits
 from biosym._inference.hypotheses import Hypothesis, fit_laws, settle_baselines
 from biosym._inference.ranking import Ranking, staircase
 from biosym._inference.recognition import Probes, as_rounded

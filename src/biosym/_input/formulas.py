@@ -11,6 +11,7 @@ from biosym import laws
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, call, identifiers, parse, symbol
 from biosym._inference import catalogue
+from biosym._inference.headings import log_base
 from biosym._inference.hypotheses import Hypothesis
 from biosym._records import Data, Form
 from biosym._tables.units import split_unit
@@ -135,7 +136,7 @@ def _variants(law: laws.Law, data: Data, named: Sequence[str]) -> list[catalogue
             f"{law.name} takes {count} input{'s' * (count > 1)}, as in {law.formula}, but the data have "
             f"{len(data.inputs)}: {', '.join(data.columns[:40])}. Name the right ones with x."
         )
-    base = catalogue.log_base(data, 0) if law.on_log_doses or "base" in law.formula else None
+    base = log_base(data, 0) if law.on_log_doses or "base" in law.formula else None
     if law.on_log_doses and (base or data.X.min() < 0):
         law = laws.get(law.on_log_doses)
     variants = [

@@ -15,6 +15,7 @@ _IDENTIFIER = re.compile(
     r"|batch|trial|group|unnamed)(?![a-z])"
 )
 _QUANTITY = re.compile(r"^(t|x\d*)$|time|day|hour|week|month|year|min|age|dose|conc|temp|cycle|generation")
+_SCATTER = re.compile(r"\b(SE|se|(?i:sd|sem|stdev|stddev|stderr|std\W*(dev\w*|err\w*|$)))\b")
 _PLATE_EXTRAS = ("value", "channel", "temperature", "raw", "percent_of_control")
 
 
@@ -39,11 +40,13 @@ def other_columns(
         raise InputError("There is no numeric column beside the response. Add the input, and name it with x.")
     if named:
         for label in labels:
-            if is_identifier(table, label, alone=len(labels) == 1):
+            alone = len(labels) == 1
+            scatter = not alone and _SCATTER.search(str(label).replace("_", " "))
+            if scatter or is_identifier(table, label, alone):
                 rest = ", ".join(repr(each) for each in labels if each != label) or repr(label)
                 raise InputError(
-                    f"Column {label!r} looks like an identifier, not a measurement. "
-                    f"Name the inputs with x (--x on the command line), for example from: {rest}."
+                    f"Column {label!r} looks like {'an error bar' if scatter else 'an identifier'}, not a "
+                    f"measurement. Name the inputs with x (--x on the command line), for example from: {rest}."
                 )
         notes.append(f"Inputs: {', '.join(map(str, labels))}.")
     return labels

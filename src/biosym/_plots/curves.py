@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from biosym._expressions import evaluate
-from biosym._inference.catalogue import input_kind
+from biosym._inference.headings import input_kind
 from biosym._noise.likelihood import relative_variance
 from biosym._plots import scene
 from biosym._plots.scene import BLUE, FAINT, INK, RED, Axis, Band, Line, Panel, Points

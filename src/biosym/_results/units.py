@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from biosym._expressions import Expr, symbol
-from biosym._inference.catalogue import log_base
+from biosym._inference.headings import log_base
 from biosym._records import Data, Fit, Form
 from biosym._results.parameter import Parameter
 from biosym._units.groups import is_consistent
