@@ -168,3 +168,21 @@ def test_a_fit_that_overflows_is_called_poor():
     years = np.arange(1990.0, 2021)
     counts = 100 * np.exp(0.5 * (years - 1990) + np.random.default_rng(0).normal(0, 0.05, 31))
     assert fit("A*exp(r*x)", years, counts).verdict == "poor_fit"
+
+
+def test_readings_that_just_escape_the_limit_are_no_misfit():
+    random = np.random.default_rng(0)
+    t = random.uniform(0, 24, 20_000)
+    readings = [
+        f"{c:.4g}" if c > 0.4 else "<0.4" for c in 10 * np.exp(-0.2 * t + random.normal(0, 0.25, len(t)))
+    ]
+    assert fit("exponential_decay", {"t": t, "c": readings}, "c").verdict == "adequate"
+    assert fit("a/(1 + b*t)", {"t": t, "c": readings}, "c").verdict == "poor_fit"
+
+
+def test_outliers_that_lie_together_by_chance_are_all_found():
+    random = np.random.default_rng(1)
+    x, wrong = random.uniform(0, 10, 20_000), random.random(20_000) < 0.03
+    model = fit("michaelis_menten", x, 10 * x / (2 + x) + random.normal(0, 0.1, len(x)) + 5 * wrong)
+    assert sorted(model.outliers) == np.flatnonzero(wrong).tolist()
+    assert (model.verdict, model.correlation) == ("adequate", 0)

@@ -15,6 +15,7 @@ _FEWEST_ROWS = 5
 _MISFIT_BELOW = 0.002  # p-value
 _EFFECT_BELOW = 0.025
 _RUNS_Z = 3.3
+_CLEAR = 2.0  # standard deviations
 # Shares of the response's standard deviation that slow swings may reach and still pass for noise.
 _ODD_SWINGS, _ANY_SWINGS = 0.05, 0.3
 
@@ -67,8 +68,10 @@ def poor_fit(likelihood: Likelihood, fit: Fit, subject: str) -> Verdict | None:
     """`subject` is what the sentence calls the law."""
     if likelihood.is_exact(fit.loss):
         return None
-    exact = likelihood.data.censoring == 0
     residuals = likelihood.residuals(fit.form, fit.table)
+    exact = _clear_of_limits(likelihood, fit, residuals)
+    if exact.sum() < _FEWEST_ROWS:
+        exact = likelihood.data.censoring == 0
     if likelihood.noise.correlation:
         reason = "its residuals swing too widely to be noise" * _swings(likelihood, fit, residuals, exact)
     elif _misses_replicates(residuals[exact], likelihood.data.settings[exact], fit.count):
@@ -76,6 +79,18 @@ def poor_fit(likelihood: Likelihood, fit: Fit, subject: str) -> Verdict | None:
     else:
         reason = "its residuals follow a pattern" * _has_runs(likelihood, residuals, exact)
     return Verdict("poor_fit", f"{subject} fits poorly: {reason}.") if reason else None
+
+
+def _clear_of_limits(likelihood: Likelihood, fit: Fit, residuals: np.ndarray) -> np.ndarray:
+    """The exact readings, except near a limit: there only those that err away from it are seen."""
+    objective, sides = likelihood.objective, likelihood.data.censoring
+    scales = 1.0 if objective.weights is None else np.sqrt(objective.weights)
+    clear, sigma = sides == 0, math.sqrt(fit.loss / likelihood.size)
+    for side in set(sides[likelihood.censored].tolist()):
+        limit = np.median(objective.y[sides == side])
+        room = side * ((limit - objective.y) * scales + residuals)  # between the law and the limit
+        clear &= room > _CLEAR * sigma
+    return clear
 
 
 def _misses_replicates(residuals: np.ndarray, settings: np.ndarray, count: int) -> bool:

@@ -52,7 +52,9 @@ def _stand_out(likelihood: Likelihood, refit: Fit, suspects: np.ndarray, limit: 
     data, residuals = likelihood.data, likelihood.residuals(refit.form, refit.table)
     leverage = _leverages(likelihood, refit, suspects, without=suspects)
     missed = residuals[suspects]
-    around = np.median(np.pad(residuals, 2, mode="reflect")[suspects[:, None] + np.arange(5)], axis=1)
+    reach = 2 + int(np.log10(len(suspects)))  # among many outliers, a few lie together by chance
+    nearby = np.pad(residuals, reach, mode="reflect")[suspects[:, None] + np.arange(2 * reach + 1)]
+    around = np.median(nearby, axis=1)
     settings = data.settings[suspects]
     alike = np.bincount(settings, weights=np.sign(missed))[settings]
     replicated = (np.abs(alike) == np.bincount(data.settings)[settings]) & (np.abs(alike) > 1)
