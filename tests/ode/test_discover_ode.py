@@ -110,6 +110,30 @@ def test_the_integrators_drift_over_many_cycles_is_not_taken_for_a_term():
     assert find(X, t, effort=0.2).name == "Lotka-Volterra"
 
 
+def test_counts_that_span_decades_are_all_heeded():
+    t = np.repeat(np.arange(0, 25, 2.0), 3)
+    counts = 2e9 / (1 + 2e6 * np.exp(-0.9 * t)) * np.random.default_rng(0).lognormal(0, 0.15, len(t))
+    system = find(counts, t)
+    assert system.name == "logistic"
+    assert system.initial["1"]["x0"] == pytest.approx(1000, rel=0.1)
+    assert system.parameters["r"].stderr < 0.01
+
+
+def test_a_state_that_only_jitters_makes_no_rivals(logistic):
+    t, X, _ = logistic
+    system = find(np.c_[X, np.random.default_rng(0).normal(7, 0.02, len(t))][::4], t[::4])
+    assert [rival.summary() for rival in system.rivals] == ["x0' = a*x0 - b*x0**2; x1' = 0"]
+
+
+def test_a_power_above_one_is_written_as_one_exponent():
+    t = np.linspace(0, 10, 60)
+    X = [course(lambda x: -0.2 * x**1.6, [start], t) for start in (3, 20)]
+    system = find(np.array(X) * np.random.default_rng(0).normal(1, 0.01, (2, 60, 1)), t)
+    assert system["x0"].formula == "-a*x0**b"
+    low, high = system.parameters["b"].interval
+    assert 1.58 < low < 1.6 < high < 1.62
+
+
 def test_a_table_with_runs_and_a_dose():
     t, rng = np.linspace(0, 10, 15), np.random.default_rng(0)
     runs = [
@@ -161,6 +185,8 @@ ONES, TIMES = np.arange(9.0), np.arange(9.0)
         ((np.ones((9, 96)), TIMES), {}, "The limits are"),
         (({"t": TIMES, "x": ONES},), {"time": "tt"}, "Did you mean 't'"),
         (({"t": TIMES % 3, "x": ONES, "rep": TIMES // 3},), {"time": "t"}, "'rep' looks like a label"),
+        (({"t": TIMES, "OD": ONES, "OD_sd": ONES / 7},), {"time": "t"}, "'OD_sd' looks like the spread"),
+        (({"t": TIMES, "A1": ONES / 2, "A2": ONES / 2.1},), {"time": "t"}, "agree like replicates"),
         ((ONES, TIMES), {"noise": "pink"}, "no noise model"),
     ],
 )

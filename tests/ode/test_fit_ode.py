@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.integrate import solve_ivp
 from scipy.optimize import brentq, curve_fit
 from scipy.stats import f
 from typer.testing import CliRunner
@@ -79,8 +80,11 @@ def test_bad_input_names_its_cause(equations, options, message):
         fit_ode(equations, X, t, **options)
 
 
-def test_influenza_with_the_susceptibles_unobserved(shared_data):
-    system = fit_ode(SIR, shared_data / "dynamics/influenza_1978.csv", time="day", states={"I": "in_bed"})
+@pytest.mark.parametrize("seed", range(4))
+def test_influenza_with_the_susceptibles_unobserved(shared_data, seed):
+    system = fit_ode(
+        SIR, shared_data / "dynamics/influenza_1978.csv", time="day", states={"I": "in_bed"}, seed=seed
+    )
     assert system.name == "SIR"
     assert system.rmse < 17
     assert system.initial["1"]["S"] == pytest.approx(763, rel=0.1)
@@ -107,3 +111,52 @@ def test_datasets_are_seeded_and_have_the_stated_noise(name):
     assert clean.shape[0] == len(t)
     assert np.std(make(noise=0.3, seed=2)[1] - clean) == pytest.approx(0.3, rel=0.2)
     np.testing.assert_array_equal(make(seed=1)[1], make(seed=1)[1])
+
+
+@pytest.mark.parametrize(
+    ("equations", "free"),
+    [({"x": "a*b*x - c*x**2"}, "ab"), ({"x": "a*x - b*x - c*x**2"}, "ab"), ({"x": "a*x - c*x**2"}, "")],
+)
+def test_parameters_that_make_up_for_each_other_have_no_bounds(equations, free):
+    t, X = datasets.logistic_ode(n=30)
+    system = fit_ode(equations, X, t)
+    assert {name for name, each in system.parameters.items() if each.interval == (-np.inf, np.inf)} == {*free}
+    assert system.parameters["c"].interval == pytest.approx((0.078, 0.081), rel=0.03)
+    assert any("cannot determine a, b" in note for note in system.notes) == bool(free)
+
+
+def test_a_bound_on_one_of_a_product_bounds_the_other():
+    t, X = datasets.decay_ode()
+    system = fit_ode({"x": "-a*b*x"}, X, t, bounds={"b": (1, 2)})
+    assert system.parameters["a"].interval == pytest.approx((0.25, 0.5), rel=0.02)
+
+
+def test_a_km_above_every_reading_keeps_its_lower_bound():
+    t, X = datasets.decay_ode(noise=0.1, seed=1)
+    low, high = fit_ode({"x": "-V*x/(K + x)"}, X, t).parameters["K"].interval
+    held = [fit_ode({"x": "-V*x/(K + x)"}, X, t, fixed={"K": K}).rmse for K in (low, 1e6)]
+    assert (held[0] / held[1]) ** 2 == pytest.approx(1 + f.ppf(0.95, 1, 97) / 97, abs=2e-3)
+    assert high == np.inf
+
+
+def test_an_unobserved_state_may_be_in_any_unit():
+    def monod(_, states):
+        growth = 1e-4 * states[0] * states[1] / (2e-6 + states[1])
+        return growth, -growth / 1e14
+
+    t = np.linspace(0, 1e5, 40)
+    molar = solve_ivp(monod, (0, 1e5), [1e6, 1e-5], t_eval=t, rtol=1e-9, atol=1e-20).y[1]
+    molar *= np.random.default_rng(0).lognormal(0, 0.01, 40)
+    equations = {"X": "mu*X*S/(K + S)", "S": "-mu*X*S/(K + S)/Y"}
+    system = fit_ode(equations, molar, t, states=["S"], initial={"X": 1e6})
+    assert values(system) == pytest.approx({"mu": 1e-4, "K": 2e-6, "Y": 1e14}, rel=0.15)
+
+
+def test_a_dose_at_time_zero_needs_only_an_empty_row():
+    t = np.array([0, 2, 4, 6, 9, 12, 15.0])
+    table = pd.DataFrame({"x": np.where(t > 0, 100 * np.exp(-0.3 * t), np.nan)}, pd.Index(t, name="hour"))
+    dosed, late = (
+        fit_ode({"x": "-k*x"}, rows, time="hour", initial={"x": 100}) for rows in (table, table[1:])
+    )
+    assert values(dosed) == pytest.approx({"k": 0.3}, rel=1e-5)
+    assert "first time, such as 2" in late.notes[0]

@@ -55,7 +55,6 @@ _BETWEEN = np.column_stack(
     ]
 )
 _NUDGE = 2e-7
-_BLOWN_UP = 1e6  # times a state's scale
 
 
 class Segments(NamedTuple):
@@ -69,7 +68,8 @@ class Segments(NamedTuple):
     weights: np.ndarray  # 1/sd, or 0 for no reading
     censoring: np.ndarray
     knots: np.ndarray  # rows of a time and the drivers' values, which are joined by straight lines
-    scales: np.ndarray  # per state, as is the next
+    floors: np.ndarray  # per state, as are the next two: the level below which errors count as absolute
+    ceilings: np.ndarray  # the level at which it has blown up
     carry: np.ndarray  # the correlation between one row's error and the next
     tolerance: float
     longest_step: float
@@ -149,7 +149,7 @@ def _lay_out(block: Any, data: Any, values: Any, typical: Any, initial: Any) -> 
                 value, least = values[j], 1e-3 * typical[j]
                 column = block.inputs + 8 * lanes * (states + block.drivers + j)
             else:
-                value, least = initial[segment, j - count], 1e-4 * data.scales[j - count]
+                value, least = initial[segment, j - count], 0.1 * data.floors[j - count]
                 column = block.current + 8 * lanes * (j - count)
             if own == j + 1 and (j < count or data.kinds[segment, j - count] != HELD):
                 nudged = value + _NUDGE * (abs(value) + least)
@@ -168,8 +168,8 @@ def _error(block: Any, data: Any, step: float) -> float:
             for stage in range(7):
                 error += _ERROR[stage] * read((block.stages, stage * size + lane))
             level = max(abs(read((block.current, lane))), abs(read((block.inputs, lane))))
-            share = abs(step * error) / (data.tolerance * (level + 1e-3 * data.scales[state]))
-            if not (share < np.inf and level < _BLOWN_UP * data.scales[state]):
+            share = abs(step * error) / (data.tolerance * (level + data.floors[state]))
+            if not (share < np.inf and level < data.ceilings[state]):
                 return np.inf
             worst = max(worst, share)
     return worst

@@ -1,7 +1,9 @@
 """Fitting differential equations by multiple shooting.
 
 Each segment's initial values touch only its own readings, so they are eliminated segment by segment.
-What remains is a problem in the parameters alone, whose step the one solver proposes.
+What remains is a problem in the parameters alone, whose step the one solver proposes. The loop around
+that step is not the solver's: here one integration gives the loss and its derivatives together, and the
+initial values move with every trial.
 """
 
 from typing import Any

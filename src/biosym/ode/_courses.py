@@ -69,6 +69,12 @@ class Courses:
         return np.where(scales > 0, scales, scales.max() or 1.0)
 
     @cached_property
+    def depths(self) -> np.ndarray:
+        """Each state's lowest reading as a share of its scale; 1 if it is not above zero throughout."""
+        lowest = np.where(self.counted, self.readings / self.scales, 1.0).min(axis=0)
+        return np.where(lowest > 0, lowest, 1.0)
+
+    @cached_property
     def span(self) -> float:
         """The length of the longest run."""
         return max(float(np.ptp(self.times[rows])) for rows in self.slices)

@@ -13,7 +13,7 @@ from biosym._progress import reporting
 from biosym._search.budget import Budget
 from biosym.ode._fitting.shooting import load_integrator
 from biosym.ode._input.checking import read_courses
-from biosym.ode._input.gathering import gather, has_names, refuse_labels, state_columns
+from biosym.ode._input.gathering import check_default_states, gather, has_names, state_columns
 from biosym.ode._search.finishing import finish
 from biosym.ode._search.search import Search, default_work
 from biosym.ode._system import System
@@ -57,22 +57,21 @@ def discover_ode(
     options, threads = fit_options(noise, robust), worker_count(workers)
     table, clock, runs, drivers = gather(X, t, time, run, inputs)
     columns = state_columns(table, X, states, [clock, *runs, *drivers])
-    if states is None and has_names(X):
-        refuse_labels(table, columns.values())
+    guessed = states is None and has_names(X)
+    if guessed:
+        check_default_states(table, list(columns.values()))
     courses = read_courses(table, clock, runs, columns, {str(label): label for label in drivers})
     for name, seen in zip(columns, courses.seen.T, strict=True):
         if not seen.any():
             raise InputError(
                 f"{name!r} has no readings. Leave it out of states, or give its equation to fit_ode."
             )
-    notes = [f"States: {', '.join(columns)}."] if states is None and has_names(X) else []
+    notes = [f"States: {', '.join(columns)}."] * guessed
     load_integrator()
     with ExitStack() as stack, np.errstate(all="ignore"):
         mapper = stack.enter_context(ThreadPoolExecutor(threads, "biosym")).map if threads > 1 else map
         report = stack.enter_context(reporting(progress))
-        # The rest of a time limit is for the final fits.
-        seconds = settings.time_limit and 0.95 * settings.time_limit
-        budget = Budget(settings.effort * default_work(courses), seconds, report)
+        budget = Budget(settings.effort * default_work(courses), settings.time_limit, report)
         finer, rows = courses.refined(_LEAST_TIMES)
         search = Search(finer, settings, options, budget, mapper, threads)
         try:

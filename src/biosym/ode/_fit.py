@@ -15,6 +15,7 @@ from biosym._kernels.projection import MAX_PARAMETERS
 from biosym._records import Options, Settings
 from biosym.ode._courses import Courses
 from biosym.ode._fitting.estimating import PATIENCE, estimate
+from biosym.ode._fitting.identifying import undetermined
 from biosym.ode._fitting.judging import objection
 from biosym.ode._fitting.restarting import Problem, best_of_many
 from biosym.ode._fitting.scatter import scatter
@@ -91,9 +92,8 @@ def _fitted(
             f"There are {shooting.size} readings for {unknowns} unknown parameters and initial values. "
             "Add readings, or give some of the values with fixed or initial."
         )
-    shooting, limits, solution = best_of_many(
-        problem, shooting, free, options, np.random.default_rng(settings.seed), settings.effort
-    )
+    random = np.random.default_rng(settings.seed)
+    shooting, limits, solution = best_of_many(problem, shooting, free, options, random, settings.effort)
     values = dict(zip(problem.names, solution.values.tolist(), strict=True))
     fit = (
         estimate(shooting, problem.exprs, values, limits, solution.paths)
@@ -105,7 +105,16 @@ def _fitted(
             "From every start that was tried, the equations blow up, are undefined or are too stiff to simulate. "
             "Check their signs, and give plausible values with start and initial."
         )
-    fit = replace(fit, name=name_of(fit, courses, solution.paths))
+    open_ended = undetermined(shooting, fit, solution.paths, random)
+    ends = dict(zip(problem.names, map(tuple, problem.bounds.T.tolist()), strict=True))
+    fit = replace(
+        fit, name=name_of(fit, courses, solution.paths), intervals={name: ends[name] for name in open_ended}
+    )
+    if open_ended:
+        notes.append(
+            f"Such readings cannot determine {', '.join(open_ended)}: other parameters or initial values can make "
+            "up for any change. Give what is known with fixed or initial."
+        )
     if not shooting.whole:
         notes.append(f"No fit followed whole runs, so they were fitted in {len(shooting.firsts)} stretches.")
     known = tuple((*place, value) for place, value in held.items())

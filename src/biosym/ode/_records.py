@@ -46,7 +46,7 @@ class SystemFit:
     `initial` has a row for each run, and `restarts` one for each segment. `rmse` is for each state, of
     whole runs simulated from `initial`. `loss` is the weighted sum of squares on `dof` degrees of freedom.
     The rows of `limits` are each parameter's low, its high, its typical size, and 1 if it keeps its sign.
-    `intervals` are kept only where there are no readings to compute them from.
+    `intervals` has those that cannot be profiled: of undetermined parameters, or all if the readings are withheld.
     """
 
     exprs: tuple[Expr, ...]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from biosym._inference.profile import profile_interval
 from biosym.ode._fitting.shooting import (
     FINISH,
     PROFILE,
-    SIMULATE,
+    Descent,
     Shooting,
     compile_equations,
     unit_covariance,
@@ -33,15 +34,16 @@ def estimate(
     limits: np.ndarray,
     paths: np.ndarray,
     structure: float = 0.0,
+    descent: Descent = FINISH,
 ) -> SystemFit | None:
     """None if the equations blow up, in a segment or over a whole run."""
     courses = shooting.courses
     equations = compile_equations(exprs, courses.variables, list(values), limits)
     largest = np.fmax.reduce(np.abs(courses.readings)) + courses.scales  # NaN for an unobserved state
-    solution = whole = shooting.fit(equations, np.array(list(values.values())), paths, FINISH)
+    solution = whole = shooting.fit(equations, np.array(list(values.values())), paths, descent)
     if solution.loss < math.inf and not shooting.whole:
         whole = shooting.changed(pieces=[1] * len(courses.runs)).fit(
-            equations, solution.values, solution.paths, SIMULATE
+            equations, solution.values, solution.paths, descent._replace(steps=0)
         )
     if whole.loss == math.inf or np.any(np.abs(whole.paths) > _RUNAWAY * largest):
         return None
@@ -67,7 +69,7 @@ def estimate(
 
 def interval(study: Study, fit: SystemFit, name: str) -> tuple[float, float]:
     """The 95% profile-likelihood interval, with the other parameters and the initial values refitted."""
-    if study.withheld:
+    if name in fit.intervals:
         return fit.intervals[name]
     shooting, place = objective(study), list(fit.values).index(name)
     best = np.array(list(fit.values.values()))
@@ -106,7 +108,12 @@ def interval(study: Study, fit: SystemFit, name: str) -> tuple[float, float]:
         return solution.loss
 
     low, high, _, geometric = fit.limits[:, place]
-    positive = bool(geometric) and value > 0
     # A search's own bounds only keep it from straying; they say nothing of the parameter.
     limits = (low, high) if study.settings is None else (-math.inf, math.inf)
-    return profile_interval(refit, value, stderr, fit.loss, fit.dof, limits, positive)
+    profile = partial(profile_interval, refit, value, stderr, fit.loss, fit.dof, limits)
+    if value > 0 and (geometric or stderr > value):
+        # A step of one standard error could leap the values near 0 that the data rule out, as for a large Km.
+        ends = profile(positive=True)
+        if geometric or ends[0] > 0:
+            return ends
+    return profile()

@@ -7,11 +7,12 @@ import numpy as np
 
 from biosym._records import Options
 from biosym.ode._fitting.scatter import scatter
-from biosym.ode._fitting.shooting import Equations, Shooting, Solution
+from biosym.ode._fitting.shooting import SCREEN, Equations, Shooting, Solution
 from biosym.ode._records import Scatter
 
 _FLATTERY = 15.0  # nats, when as many numbers are fitted as are left over
 _ENOUGH_TO_TELL = 80  # readings; with more, a fit barely depends on its weights
+_CONVERGED = SCREEN._replace(steps=200, nats=1e-3)  # a fit that stops halfway would speak against its noise
 
 
 def renoised(shooting: Shooting, equations: Equations, solution: Solution, options: Options) -> Scatter:
@@ -23,8 +24,9 @@ def renoised(shooting: Shooting, equations: Equations, solution: Solution, optio
         noise, fit = shooting.noise, solution
         for turn in range(rounds + 1):
             if turn or noise.carry.any():
+                descent = _CONVERGED if rounds else SCREEN
                 refit = shooting.changed(noise._replace(carry=independent)).fit(
-                    equations, fit.values, fit.paths
+                    equations, fit.values, fit.paths, descent
                 )
                 fit = refit if refit.loss < math.inf else fit
             noise = scatter(

@@ -15,7 +15,11 @@ from biosym.ode._records import Scatter
 RESOLUTION = 1e-4
 
 # The level, as a share of the state's scale, below which the noise stops shrinking.
-_KNEES = {"proportional": (0.03, 0.01, 0.003, 0.001), "combined": (1.0, 0.3, 0.1)}
+# Those below 0.001 are for readings that go as low, as plate counts and titres do.
+_KNEES = {
+    "proportional": (0.03, 0.01, 0.003, 0.001, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-9),
+    "combined": (1.0, 0.3, 0.1),
+}
 _PREFERENCE_FOR_CONSTANT = 2.5  # nats
 _CORRELATION_COST = 3.0  # and 1 for each state
 _GROSS = 5.0  # standard deviations
@@ -61,7 +65,7 @@ def _state(
     scale, level = courses.scales[state], np.abs(paths[:, state])
     if kind in _KNEES:
         # Where a state crosses zero, a slight error in timing would otherwise get a huge weight.
-        least = 0.01 if paths[:, state].min() < 0 else 0.0
+        least = 0.01 if paths[:, state].min() < 0 else min(0.001, courses.depths[state] / 10)
         shapes = [np.hypot(level, knee * scale) for knee in _KNEES[kind] if knee >= least]
     else:
         shapes = [np.sqrt(scale * (level + 0.5)) if kind == "poisson" else np.full(len(level), scale)]

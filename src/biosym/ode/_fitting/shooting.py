@@ -20,6 +20,7 @@ from biosym.ode._fitting.scatter import RESOLUTION
 from biosym.ode._records import Scatter
 
 Held = Mapping[tuple[int, int], float]  # initial values that are known, by run and state
+_BLOWN_UP = 1e6  # times a state's scale
 
 
 class Descent(NamedTuple):
@@ -110,7 +111,8 @@ class Shooting:
 
         counted = courses.counted & (noise.weights > 0)
         weights, readings = noise.weights[counted], courses.readings[counted]
-        levels = np.hypot(np.nan_to_num(courses.readings), 0.01 * courses.scales)[counted]
+        floors, ceilings = _ranges(courses, noise, self.held)
+        levels = np.hypot(np.nan_to_num(courses.readings), 10 * floors)[counted]
         self.size = int(counted.sum())
         self.floor = float(np.sum((RESOLUTION * weights * levels) ** 2)) + 1e-300
         self._precision = 1 / max(float(np.quantile(weights * levels, 0.9)) if self.size else 0.0, 20.0)
@@ -129,7 +131,8 @@ class Shooting:
             weights=np.ascontiguousarray(noise.weights),
             censoring=np.ascontiguousarray(courses.censoring, dtype=float),
             knots=np.concatenate(courses.knots),
-            scales=courses.scales,
+            floors=floors,
+            ceilings=ceilings,
             carry=noise.carry,
             tolerance=0.0,
             # No step may pass over a change in an input.
@@ -189,7 +192,7 @@ class Shooting:
 
         values = np.clip(values, equations.limits[0], equations.limits[1])
         initial = paths[self.firsts]
-        initial = np.where(self.positive & (initial <= 0), 1e-3 * self.courses.scales, initial)
+        initial = np.where(self.positive & (initial <= 0), self._segments.floors, initial)
         initial = np.where(self.free, initial, self._known)
         simulated, curvature = np.empty(paths.shape), np.zeros((len(values), len(values)))
         tolerance = max(descent.error * self._precision, 1e-10)
@@ -208,6 +211,16 @@ def unit_covariance(curvature: np.ndarray) -> np.ndarray:
     """Eliminating the initial values can leave a parameter's curvature just below 0, which is none at all."""
     felt = np.diag(curvature) > 0
     return inverse(np.nan_to_num(curvature) * np.outer(felt, felt))
+
+
+def _ranges(courses: Courses, noise: Scatter, held: Held) -> tuple[np.ndarray, np.ndarray]:
+    """For each state: the level below which its digits cease to matter, and that at which it has blown up."""
+    heaviest = np.where(courses.counted, noise.weights, 0.0).max(axis=0)
+    floors = 1 / np.maximum(1e3 / courses.scales, heaviest / 20)
+    # An unobserved state may be in any unit: cells beside moles, or the reverse.
+    smallest = min([floors.min(), *(1e-3 * abs(value) for value in held.values() if value)])
+    observed = courses.seen.any(axis=0)
+    return np.where(observed, floors, smallest), np.where(observed, _BLOWN_UP * courses.scales, np.inf)
 
 
 def _cuts(courses: Courses, rows: slice, count: int) -> np.ndarray:

@@ -8,25 +8,28 @@ from biosym.ode._courses import Courses
 
 _MOST_WAVES = 120
 _MOST_ROWS = 1000  # of a run, to fit on
+_BY_CHANCE = 8.0  # the most that a curve through pure noise is expected to explain, in variances
 _MARGIN = 0.25  # the cosines are flat at their ends, so those lie outside the run
 _PENALTIES = np.logspace(-18, 4, 45)
 # Transients come first, so time may be stretched near the start; and noise may grow with the level.
 # The last basis is for oscillations with few readings to a cycle.
 _BASES = ((1e-6, 3.0), (8.0, 3.0), (100.0, 3.0), (1e-6, 0.5))  # the stretch, and how fast amplitudes fall
-_KNEES = (1e3, 0.3, 0.02, 1e-4)
+_KNEES = (1e3, 0.3, 0.02)
 
 
 class Smooth(NamedTuple):
     """Per row and state: the value, its slope, and the residual, widened for what the fit took from it.
 
-    `positive` says which states never go clearly below zero; those are kept above it. `freedom` is each
-    run's largest number of effective parameters.
+    `positive` says which states never go clearly below zero; those are kept above it. `still` says which
+    move no more than their noise would by chance. `freedom` is each run's largest number of effective
+    parameters.
     """
 
     paths: np.ndarray
     slopes: np.ndarray
     residuals: np.ndarray
     positive: np.ndarray
+    still: np.ndarray
     freedom: np.ndarray
 
 
@@ -56,7 +59,9 @@ def smooth(courses: Courses) -> Smooth:
             positive[state] = y.min() > -5 * noise and not clearly
         if positive[state]:
             path[(path <= 0) & ~courses.absent[:, state]] = max(0.1 * noise, 1e-6 * courses.scales[state])
-    return Smooth(paths, slopes, residuals, positive, freedom)
+    variances = np.sum(residuals**2, axis=0) / np.maximum(courses.seen.sum(axis=0), 1)
+    still = courses.seen.sum(axis=0) * paths.var(axis=0) < _BY_CHANCE * variances
+    return Smooth(paths, slopes, residuals, positive, still, freedom)
 
 
 class _Fitter:
@@ -85,7 +90,8 @@ class _Fitter:
         y, options = y[rows], []
         if np.ptp(y) == 0:
             return np.full(len(self._shares), y[0]), np.zeros(len(self._shares)), 1.0
-        for knee in scale * np.array(_KNEES if y.min() > 0 else _KNEES[:-1]):
+        logarithmic = [np.clip(y.min() / scale, 1e-9, 1e-4)] if y.min() > 0 else []
+        for knee in scale * np.array([*_KNEES, *logarithmic]):
             bent = np.arcsinh(y / knee)
             centred, jacobian = bent - bent.mean(), np.log(np.hypot(y, knee)).sum() * (1 - 1 / len(y))
             for stretch, fall in _BASES:

@@ -26,11 +26,11 @@ def draw(
     count = len(sizes)
     drawn = {}
     for name in names:
-        level = sizes[np.arange(count), random.integers(sizes.shape[1], size=count)]
-        choices = np.array([level, level, 1 + 0 * level, 1 / level, 3 / span + 0 * level])
-        drawn[name] = choices[random.integers(5, size=count), np.arange(count)] * random.lognormal(
-            0, 1, count
-        )
+        level, other = sizes[np.arange(count), random.integers(sizes.shape[1], size=(2, count))]
+        # A level, a yield or a pure number, an affinity, or a rate.
+        choices = np.array([level, level, level / other, 1 / level, np.full(count, 3 / span)])
+        drawn[name] = choices[random.integers(5, size=count), np.arange(count)]
+        drawn[name] *= random.lognormal(0, 1, count)
     for name in _exponents(exprs, names):
         drawn[name] = random.uniform(0.5, 4, count)
     # A coefficient is set so that its term turns its state over a few times in a run.

@@ -142,6 +142,7 @@ def _check_replicates(courses: Courses, unused: Sequence[Hashable]) -> None:
         raise InputError(
             "Readings at the same time differ too much to be replicates. Name the column that tells the runs "
             f"apart with run (--run on the command line), from: {', '.join(map(repr, unused))}. "
+            "If one of those names the states, give each state a column of its own instead. "
             "If they are replicates, leave those columns out of the table."
         )
 

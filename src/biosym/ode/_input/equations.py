@@ -98,6 +98,11 @@ def held_values(
     for name in initial:
         if name not in names:
             raise unknown_name("state", name, names)
+    if initial and (begins := courses.times[courses.edges[:-1]]).any():
+        notes.append(
+            f"The given initial values hold at each run's first time, such as {begins[begins != 0][0]:g}. "
+            "If they are for time 0, add a row at that time with no readings."
+        )
     for state, name in enumerate(names):
         if name not in initial and courses.states[state] in felt:
             continue

@@ -1,7 +1,8 @@
 """From what a user passes (arrays, lists of runs, a table or a file) to one table, and its columns' roles."""
 
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from biosym._input.roles import is_identifier
 from biosym._tables import find_column, is_numeric, numeric_column
 
 _RUN, TIME = "<run>", "<time>"
+_SPREAD = re.compile(r"(?<![a-z])(sd|sem|std|stdev|stderr)(?![a-z])")
+_ALIKE = 0.02  # the variance between columns, as a share of that along them
+_NAME_THEM = "Say which columns are states with states (--state on the command line)."
 
 
 def _listed(given: Any) -> list[Any]:
@@ -34,6 +38,9 @@ def gather(
         raise InputError("Say when the readings were taken: either t, the times, or time, a column's name.")
     X = list(X) if isinstance(X, np.ndarray) and X.ndim == 3 else X
     t = list(t) if isinstance(t, np.ndarray) and t.ndim == 2 and min(t.shape) > 1 else t
+    if isinstance(X, pd.DataFrame):
+        levels = [name for name in (time, *_listed(run)) if name and name in X.index.names and name not in X]
+        X = X.reset_index(levels) if levels else X
     loose = dict(inputs) if isinstance(inputs, Mapping) else {}
     if inputs is not None and not loose and not all(isinstance(each, str) for each in _listed(inputs)):
         raise InputError("inputs takes column names, or a mapping from each input's name to its values.")
@@ -126,18 +133,24 @@ def _holds_amounts(table: pd.DataFrame, label: Hashable) -> bool:
     return is_numeric(table, label) and not dated and label not in table.attrs.get("origins", {})
 
 
-def refuse_labels(table: pd.DataFrame, states: Iterable[Hashable]) -> None:
-    """A flask's number among the default states would be fitted as if it were a measurement."""
-    for label in states:
-        values = numeric_column(table, label)[0]
-        if (
-            is_identifier(table, label, alone=False)
-            and np.count_nonzero(np.diff(np.sort(values))) < len(values) / 2
-        ):
+def check_default_states(table: pd.DataFrame, states: Sequence[Hashable]) -> None:
+    """A flask's number, a standard deviation or a replicate would each be fitted as a state of its own."""
+    columns = np.array([numeric_column(table, label)[0] for label in states])
+    for label, values in zip(states, columns, strict=True):
+        repeats = np.count_nonzero(np.diff(np.sort(values))) < len(values) / 2
+        if repeats and is_identifier(table, label, alone=False):
             raise InputError(
                 f"Column {label!r} looks like a label, not a measurement. If it tells the runs apart, name it "
                 "with run (--run on the command line); otherwise name the states."
             )
+        if len(states) > 1 and _SPREAD.search(str(label).lower()):
+            raise InputError(f"Column {label!r} looks like the spread of other readings. {_NAME_THEM}")
+    both = columns[:, np.isfinite(columns).all(axis=0)]
+    if min(both.shape) > 1 and both.var(axis=0, ddof=1).mean() < _ALIKE * both.mean(axis=0).var():
+        raise InputError(
+            f"The columns {', '.join(map(repr, states[:6]))} agree like replicates of one state. "
+            f"If so, put them one below another (--wide on the command line). {_NAME_THEM}"
+        )
 
 
 def has_names(X: Any) -> bool:

@@ -37,7 +37,7 @@ def lengthened(hall: Hall, rungs: Sequence[list[int]], leniently: bool, searchin
                 break
         shooting, before = longer, after
         steps.append(longer)
-    for longer in steps[-1:] if searching else steps:
+    for longer in steps[-1:] if searching or hall.budget.seconds else steps:
         hall = hall.carried_to(longer)
     if steps:
         hall.enter([best.loose.at(before.values)], before.paths, urgent=True)

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from biosym._expressions import evaluate
+from biosym._expressions import Expr, evaluate, symbol
 from biosym._expressions.names import letters, renamed
 from biosym._inference.verdicts import among_rivals, rival_weights, still_standing
 from biosym.ode._courses import Courses
 from biosym.ode._fitting.estimating import estimate, objective
 from biosym.ode._fitting.judging import objection
-from biosym.ode._fitting.shooting import free_limits
+from biosym.ode._fitting.shooting import FINISH, PROFILE, Descent, free_limits
 from biosym.ode._records import Study, SystemFit
 from biosym.ode._search.hall import Trial
 from biosym.ode._search.search import Search
@@ -61,6 +61,11 @@ class _Finisher:
         self._random = np.random.default_rng(search.settings.seed)
         self._fits: dict[Trial, SystemFit | None] = {}
 
+    @property
+    def _descent(self) -> Descent:
+        """The first that can be fitted is the best, and only that needs every digit."""
+        return PROFILE if any(self._fits.values()) else FINISH
+
     def fit(self, trial: Trial) -> SystemFit | None:
         """In the textbook's parameters if it has a name. None if it blows up within a run."""
         if trial not in self._fits:
@@ -75,6 +80,12 @@ class _Finisher:
         variables = self.study.courses.variables
         exprs, values = trial.sketch.expressions(variables, len(self.study.courses.states))
         limits = dict(zip(values, trial.sketch.equations(len(variables)).limits.T, strict=True))
+        for key in values:
+            # The search keeps a power above 1 as 1 + q, but a reader expects one exponent.
+            plain = [_replacing(expr, 1 + symbol(key), symbol("")) for expr in exprs]
+            if not any(key in expr.symbols() for expr in plain):
+                exprs = [renamed(expr, {"": key}) for expr in plain]
+                values[key], limits[key] = values[key] + 1, limits[key] + [1, 1, 0, 0]
         keys = dict.fromkeys(key for expr in exprs for key in expr.symbols() if key in values)
         names = dict(zip(keys, letters([*variables, "t"]), strict=False))
         return estimate(
@@ -84,6 +95,7 @@ class _Finisher:
             np.array([limits[key] for key in names]).reshape(-1, 4).T,
             trial.solution.paths[self._rows],
             trial.structure,
+            self._descent,
         )
 
     def _named(self, trial: Trial, casting: Casting) -> SystemFit | None:
@@ -98,7 +110,13 @@ class _Finisher:
         exprs = [renamed(expr, names | roles) for expr in casting.exprs]
         start = dict(zip(names.values(), values.tolist(), strict=True))
         fit = estimate(
-            self.shooting, exprs, start, free_limits(values, True), paths[self._rows], trial.structure
+            self.shooting,
+            exprs,
+            start,
+            free_limits(values, True),
+            paths[self._rows],
+            trial.structure,
+            self._descent,
         )
         loose = max(len(trial.loose.constants), len(values))
         if not fit or fit.score > self.shooting.score(trial.loose_solution.loss, loose, trial.structure) + 1:
@@ -162,3 +180,7 @@ class _Finisher:
             if fit.complexity > last[0] and fit.loss < last[1]:
                 front.append(fit)
         return front
+
+
+def _replacing(expr: Expr, old: Expr, new: Expr) -> Expr:
+    return new if expr == old else replace(expr, args=tuple(_replacing(arg, old, new) for arg in expr.args))

@@ -38,7 +38,7 @@ class Hall:
 
     def __init__(self, shooting: Shooting, names: Names, budget: Budget, mapper: Mapper) -> None:
         self.shooting = self._fallback = shooting
-        self._names, self._budget, self._map = names, budget, mapper
+        self._names, self.budget, self._map = names, budget, mapper
         self.trials: dict[Form, Trial] = {}
 
     @property
@@ -56,7 +56,7 @@ class Hall:
         return sketch.equations(len(self.shooting.courses.variables))
 
     def spend(self, solution: Solution, forms: int = 0) -> Solution:
-        self._budget.spend(solution.work // 2 + _OVERHEAD, forms)
+        self.budget.spend(solution.work // 2 + _OVERHEAD, forms)
         return solution
 
     def price(self, loss: float, count: int) -> float:
@@ -72,7 +72,7 @@ class Hall:
             goal = self.best.solution.loss * math.exp(2 * _HOPELESS / max(self.shooting.size, 10))
 
         def fit(sketch: Sketch) -> Solution:
-            skipped = self._budget.overdue and not urgent
+            skipped = self.budget.overdue and not urgent
             return _failed(paths) if skipped else self._fit(self.shooting, sketch, paths, goal)
 
         return [self._record(*pair) for pair in zip(sketches, self._map(fit, sketches), strict=True)]
@@ -99,7 +99,7 @@ class Hall:
         lead = self.best.score if self.trials else math.inf
         price, count = self.price(solution.loss, len(loose.constants)), len(loose.constants)
         if count and trial.score - price * (count + 2) < lead:
-            self._budget.spend(_OVERHEAD * count // 8)
+            self.budget.spend(_OVERHEAD * count // 8)
             spread = self.shooting.covariance(solution)
             if (found := tighten(loose, spread, price)) and trial.score - found[1] < lead + 2 * price:
                 fit = self._fit(self.shooting, found[0], solution.paths)
@@ -126,7 +126,7 @@ class Hall:
         smallest = {len(trial.loose.terms): trial for trial in reversed(ranked)}
         simpler = [trial for size, trial in smallest.items() if size < len(ranked[0].loose.terms)]
         leaders = [trial for trial in ranked[:_CARRIED_OVER] if trial.score < ranked[0].score + _HOPELESS]
-        hall = Hall(shooting, self._names, self._budget, self._map)
+        hall = Hall(shooting, self._names, self.budget, self._map)
         hall._fallback = self._fallback
         hall.enter([Sketch.of([])], ranked[0].solution.paths, urgent=True)
         for place, trial in enumerate(dict.fromkeys(leaders + self.named()[:_NAMED_CARRIED_OVER] + simpler)):

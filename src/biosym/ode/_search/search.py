@@ -60,7 +60,9 @@ class Search:
         self._states = range(len(courses.states))
         self._random = np.random.default_rng(settings.seed)
         positive = [*self.smooth.positive, *(courses.driven.min(axis=0) >= 0)]
-        self.rates = Rates(courses.points(self.smooth.paths), positive, settings.operators)
+        # A state that only jitters is a constant factor in any term, and would make a rival of each.
+        levels = np.where(self.smooth.still, self.smooth.paths[0], self.smooth.paths)
+        self.rates = Rates(courses.points(levels), positive, settings.operators)
         self._usual_rates = len(self.rates.all)
         self.names = Names(self.rates, len(courses.states), settings.known_laws)
         self.rungs = ladder(courses, self.smooth.freedom)
@@ -76,6 +78,9 @@ class Search:
         if not self._shortest.size:
             return
         firsts = self._begin()
+        if self.budget.seconds:
+            # Concluding and the final fits take about as long as getting here did.
+            self.budget.seconds *= 1 - min(0.03 + self.budget.used, 0.4)
         self._descend(firsts)
         quiet, searched = 0, set[Form]()
         patience = self.settings.effort * (2 + 2 * len(self._states))

@@ -12,7 +12,7 @@ def times(factor: Expr, expr: Expr) -> Expr:
     """The product, with the factor in front and no needless bracket."""
     if expr.op in ("*", "/"):
         return Expr(expr.op, (times(factor, expr.args[0]), expr.args[1]))
-    return factor * expr
+    return factor**2 if factor == expr and factor.is_symbol else factor * expr
 
 
 def expand(expr: Expr, variables: Collection[str]) -> list[tuple[Expr, Expr]]:

@@ -29,7 +29,7 @@ KINDS = (
     Kind("u/(K**2 + u**2)", 3.4, False),
     Kind("log(K/u)", 3.8, own=0.3),
     Kind("u**m", 2.4),
-    Kind("u*u**q", 2.2),
+    Kind("u**(1 + q)", 2.2),
     Kind("u**(2/3)", 3.6),
     Kind("u**0.75", 4.6),
     Kind("sqrt(u)", 4.2),

@@ -68,6 +68,7 @@ class Rates:
         self._known: dict[tuple[float, ...], Rate] = {}
         self.all: list[Rate] = []
         varying = np.flatnonzero(np.ptp(values, axis=0) > 0).tolist()
+        self._still = {name for i, name in enumerate(self.variables) if i not in varying}
         self._choice = 0.5 * math.log(max(len(varying), 1))
         for degree, cost in enumerate(_DEGREES):
             monomials = list(combinations_with_replacement(varying, degree))
@@ -173,7 +174,7 @@ class Rates:
         """Any expression as a rate, its inner values, and the multiple of that rate which it is."""
         if not (found := self.find(expr)):
             inner = self._inner(expr)
-            if not np.isfinite(self._fingerprint(expr, inner)[0]).all():
+            if self._still & {*expr.symbols()} or not np.isfinite(self._fingerprint(expr, inner)[0]).all():
                 return None
             start = np.array([[values[name] for name in inner]])
             limits = np.array([[-np.inf, np.inf, abs(each) or 1.0, 0] for each in start[0]]).reshape(-1, 4).T
