@@ -90,6 +90,8 @@ def test_a_workbook_that_lost_some_bytes_is_called_damaged():
         (("fit", "table", "values", 0), "nan", "table must hold finite numbers"),
         (("fit", "loss"), "nan", "loss must be 0 or more"),
         (("study", "noise", "weights", "values", 0), 1e308, "weights are too large"),
+        (("fit", "score"), "nan", "score must be a number"),
+        (("study", "noise", "kind"), "x", "not a noise model"),
         (("scales", 0), "nan", "scales"),
         (("fits", 0, "values", 0, 1), "inf", "values must be finite"),
         (("fits", 0, "covariance", "values", 0), -1, "negative variance"),

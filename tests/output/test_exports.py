@@ -121,6 +121,7 @@ def test_excel_cells_can_be_chosen(made):
     for cells, message in (
         ({"S_uM": "A1)+X("}, "no cell"),
         ({"T": "A1"}, "no input"),
+        ("A1", "for each name"),
         ({"S_uM": "B2"}, "share"),
     ):
         with pytest.raises(biosym.InputError, match=message):
@@ -207,3 +208,31 @@ def test_an_option_of_another_export_is_refused(made):
         made.grouped().export("r", cells={"S": "C5"})
     with pytest.raises(biosym.InputError, match="run does not apply"):
         made.predation().export("latex", run="1")
+
+
+LABELS = [  # as fitted, and as a file has them
+    ((1.0, 2.0, "control"), ["1", "2", "control"]),
+    (tuple(pd.date_range("2024-01-01", periods=3)), ["2024-01-01", "2024-01-02", "2024-01-03"]),
+    ((True, False), ["TRUE", "False"]),
+]
+
+
+@pytest.mark.parametrize(("labels", "texts"), LABELS)
+def test_scripts_find_a_group_by_its_text(made, labels, texts):
+    model = biosym.fit("michaelis_menten", made.grouped_table(labels), "v", x="S", group="enzyme")
+    expected = [model.groups[label].predict([20])[0] for label in labels]
+    exec(model.export("python"), names := {})
+    np.testing.assert_allclose(names["predict"](20, texts), expected)
+    if shutil.which("Rscript"):
+        script = f"{model.export('r')}cat(predict_law(20, c({str(texts)[1:-1]})))"
+        printed = subprocess.check_output(["Rscript", "--vanilla", "-"], input=script, text=True)
+        np.testing.assert_allclose(np.array(printed.split(), float), expected, rtol=1e-6)
+
+
+def test_excel_finds_a_group_by_its_date(made):
+    formulas = pytest.importorskip("formulas")
+    model = biosym.fit("michaelis_menten", made.grouped_table(LABELS[1][0]), "v", x="S", group="enzyme")
+    compute = formulas.Parser().ast(model.export("excel"))[1].compile()
+    for label, part in (45292, model.groups[pd.Timestamp("2024-01-01")]), ("new", model):
+        value = compute(*(formulas.Ranges().push(k, [[{"A2": 20, "B2": label}[k]]]) for k in compute.inputs))
+        assert np.ravel(value)[0] == pytest.approx(part.predict([20])[0])

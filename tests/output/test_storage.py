@@ -215,3 +215,13 @@ def test_a_part_of_a_result_keeps_the_version_that_computed_it(made, tmp_path):
     best.save(path), best.report(tmp_path / "page.html")
     assert json.loads(path.read_text())["biosym"] == "0.0.7"
     assert "biosym 0.0.7" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("origin", [["soon", "d"], ["2024-03-01", "moons"]])
+def test_a_damaged_origin_of_dates_is_refused(made, tmp_path, origin):
+    made.dated()[0].save(path := tmp_path / "law.json")
+    saved = json.loads(path.read_text())
+    saved["result"]["likelihood"]["data"]["origins"] = [["date", origin]]
+    path.write_text(json.dumps(saved))
+    with pytest.raises(biosym.InputError, match="is damaged"):
+        biosym.load(path)

@@ -147,3 +147,8 @@ def test_noise_and_bad_data_settings():
     ]:
         with pytest.raises(InputError, match=message):
             sample_data("log(x_1)", **options)
+
+
+def test_no_prior_is_learned_from_an_operator_of_three_arguments():
+    with pytest.raises(InputError, match="cannot hold if_else"):
+        get_frequencies(["sin(if_else(x, y, 2))"])

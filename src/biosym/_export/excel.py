@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -14,6 +15,7 @@ from biosym._results import Model
 
 _EXCEL = Dialect("excel")
 _CELL = re.compile(r"\$?[A-Za-z]{1,3}\$?[1-9][0-9]{0,6}")
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d")  # a loaded date is text
 _LONGEST, _MOST_GROUPS = 8192, 50  # Excel's limits: characters in a formula, and 64 levels of functions
 _LARGEST_EXPONENT = 600.0
 _PROBES = 200
@@ -23,6 +25,8 @@ def to_excel(model: Model, cells: Mapping[str, str] | None = None) -> str:
     """The inputs are in A2, B2 ... and any group's label is in the next cell, unless `cells` place them."""
     columns = [*model.inputs.values(), *[model._data.group] * bool(model.groups)]
     places = {column: f"{_letters(place)}2" for place, column in enumerate(columns)}
+    if not isinstance(cells, Mapping | None):
+        raise InputError(f"cells must give a cell for each name, as in {places}, not {cells!r}.")
     for name, cell in (cells or {}).items():
         if (column := model.inputs.get(name, name)) not in places:
             raise unknown_name("input", name, places)
@@ -48,7 +52,7 @@ def to_excel(model: Model, cells: Mapping[str, str] | None = None) -> str:
 
 
 def _elapsed(cell: str, origin: str, unit: str) -> str:
-    """Excel holds a date as a number of days, and the law counts from the first one that it was fitted to."""
+    """The time from `origin` to the date in a cell, which Excel holds as a number of days."""
     from biosym._tables.units import HOURS_PER  # it brings pandas
 
     start = datetime.fromisoformat(origin)
@@ -104,6 +108,9 @@ def _is_label(cell: str, label: Any) -> str:
         return f"{cell}={str(label).upper()}"
     if isinstance(label, int | float):
         return f'{cell}&""={_EXCEL.number(float(label))}&""'
+    if _MOMENT.fullmatch(str(label)):
+        with suppress(ValueError):
+            return f"IFERROR(ABS{_elapsed(cell, str(label), 's')}<0.5,FALSE)"
     # A string in a formula holds at most 255 characters, and no control characters.
     pieces = re.findall(r"[\x00-\x1f]|[^\x00-\x1f]{1,120}", str(label)) or [""]
     texts = [f"CHAR({ord(p)})" if "" < p < " " else '"' + p.replace('"', '""') + '"' for p in pieces]

@@ -27,6 +27,9 @@ class _Script:
             label: ", ".join(map(self.dialect.number, each._values.values()))
             for label, each in (model.groups if self.parameters else {}).items()
         }
+        self.by_value = all(map(_is_number, self.groups))
+        for label, row in [] if self.by_value else list(self.groups.items()):
+            self.groups.setdefault(_other_spelling(label), row)
         self.comment = [
             f"# {data.response!a}{f' by the law {model.name!a}' * bool(model.name)}, from biosym."
         ]
@@ -46,14 +49,9 @@ def to_python(model: Model) -> str:
     body = [f"{name} = np.asarray({name}, dtype=float)" for name in script.inputs]
     if script.groups:
         head += [f"# {parameters}", f"TYPICAL = [{', '.join(script.typical)}]", "GROUPS = {"]
-        head += [
-            *(
-                f"    {label if _is_number(label) else str(label)!a}: [{row}],"
-                for label, row in script.groups.items()
-            ),
-            "}",
-            "",
-        ]
+        keys = (label if _is_number(label) else str(label) for label in script.groups)
+        head += [f"    {key!a}: [{row}]," for key, row in zip(keys, script.groups.values(), strict=True)]
+        head += ["}", ""]
         body += [
             "group = np.array(group, dtype=object, ndmin=1)",
             "parameters = [GROUPS.get(label) or GROUPS.get(str(label), TYPICAL) for label in group]",
@@ -79,15 +77,9 @@ def to_r(model: Model) -> str:
     body = [f"{name} <- as.numeric({name})" for name in script.inputs]
     if script.groups:
         rows, key = [*script.groups.values(), ", ".join(script.typical)], "as.character(group)"
-        if all(map(_is_number, script.groups)):
-            labels, key = (
-                ", ".join(map(script.dialect.number, script.groups)),
-                f"suppressWarnings(as.numeric({key}))",
-            )
-        else:
-            labels = ", ".join(
-                _r_string(str(k).upper() if isinstance(k, bool) else str(k)) for k in script.groups
-            )
+        if script.by_value:
+            key = f"suppressWarnings(as.numeric({key}))"
+        labels = ", ".join(map(script.dialect.number if script.by_value else _r_string, script.groups))
         body += [
             "parameters <- rbind(",
             *(f"  c({row})," for row in rows[:-1]),
@@ -110,6 +102,13 @@ def _is_number(label: object) -> bool:
     return type(label) in (int, float) and abs(label) < 1e15  # type: ignore[arg-type]
 
 
-def _r_string(text: str) -> str:
-    plain = (c if " " <= c <= "~" and c not in '"\\' else f"\\U{{{ord(c) or 0xFFFD:x}}}" for c in text)
+def _other_spelling(label: object) -> str:
+    """How a file or R writes a label, where Python has True, 1.0, or a date with its midnight."""
+    if isinstance(label, bool):
+        return str(label).upper()
+    return str(label).removesuffix(".0" if isinstance(label, float) else " 00:00:00")
+
+
+def _r_string(label: object) -> str:
+    plain = (c if " " <= c <= "~" and c not in '"\\' else f"\\U{{{ord(c) or 0xFFFD:x}}}" for c in str(label))
     return f'"{"".join(plain)}"'

@@ -1,6 +1,7 @@
 """That the records of a file agree with one another. The kernels trust the sizes that they are given."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,12 @@ def _data(data: Data) -> None:
     _array(data, "X", (rows, inputs))
     for name, kinds in (("y", "f"), ("weights", "f"), ("censoring", "i"), ("groups", "i"), ("rows", "bifO")):
         _array(data, name, (rows,), kinds)
-    require(np.isfinite(data.X).all() and (data.withheld or np.isfinite(data.y).all()), "data", "has gaps")
+    for column in (data.X,) if data.withheld else (data.X, data.y):
+        require((np.abs(column) <= LARGEST).all(), "data", "has gaps, or numbers that are too large")
+    for origin, unit in data.origins.values():
+        from biosym._tables.units import HOURS_PER  # it brings pandas
+
+        require(datetime.fromisoformat(origin) and unit in HOURS_PER, "data.origins", "has no unit of time")
     require(np.isin(data.censoring, (-1, 0, 1)).all(), "data.censoring")
     require(data.weights is None or (data.weights > 0).all(), "data.weights")
     if data.groups is None:
@@ -74,8 +80,9 @@ def fits(found: Sequence[Fit], data: Data) -> None:
         form, names = fit.form, set(fit.form.names)
         require(form.inputs == data.inputs, "form.inputs")
         _array(fit, "table", (len(data.slices), len(names)))
-        require(np.isfinite(fit.table).all(), "table", "must hold finite numbers")
+        require((np.abs(fit.table) < LARGEST**3).all(), "table", "must hold finite numbers")
         require(fit.loss >= 0, "loss", "must be 0 or more")
+        require(fit.score > -np.inf, "score", "must be a number")
         require({*fit.shared, *fit.rounded, *form.held} <= names, "a fit", "names a parameter that it lacks")
         others = [each[0] for each in fit.naming.derived.values()] if fit.naming else []
         others += [each for condition, swaps in form.mirrors for each in (condition, *swaps.values())]
@@ -106,6 +113,7 @@ def systems(found: Sequence[SystemFit], study: Study) -> None:
     require(edges[0] == 0 and edges[-1] == rows and (np.diff(edges) > 0).all(), "courses.edges")
     in_order = all((np.diff(courses.times[each]) >= 0).all() for each in courses.slices)
     require(in_order and np.isfinite(courses.times).all(), "courses.times")
+    require(study.noise.kind in NOISES[1:], "noise.kind", "is not a noise model")
     _array(study.noise, "weights", (rows, states))
     require(not (np.abs(study.noise.weights) > LARGEST).any(), "noise.weights", "are too large")
     _array(study.noise, "carry", (states,))

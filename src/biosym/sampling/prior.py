@@ -59,6 +59,10 @@ def _tallies() -> dict[str, Counter[str]]:
 
 
 def _tally(tallies: dict[str, Counter[str]], node: Expr) -> None:
+    if len(node.args) >= len(_KINDS):
+        raise InputError(
+            f"A prior cannot hold {node.op}, which takes over two arguments. Leave those equations out."
+        )
     name = node.op if node.args else "constants" if node.is_number else "variables"
     tallies[_KINDS[len(node.args)]][name] += 1
 
