@@ -183,3 +183,16 @@ def test_records_and_structured_arrays_are_tables():
 def test_a_list_of_names_must_be_one(setting):
     with pytest.raises(InputError, match=f"{setting} must be text or a list"):
         biosym.discover(TABLE, "v", group="day", **{setting: 5})
+
+
+def test_a_model_predicts_from_whatever_it_could_be_fitted_to(tmp_path):
+    model = fit("a*S/(b + S)", TABLE, "v")
+    TABLE.to_csv(tmp_path / "new.csv", index=False)
+    for table in (tmp_path / "new.csv", TABLE.to_dict("records"), TABLE.to_records()):
+        assert model.predict(table) == pytest.approx(model.predict(S))
+        assert model.score(table, "v") == pytest.approx(model.rmse)
+
+
+def test_a_parameter_formats_as_its_value():
+    b = fit("a*S/(b + S)", TABLE, "v").parameters["b"]
+    assert (f"{b:.1f}", f"{b}") == (f"{b.value:.1f}", repr(b))

@@ -182,3 +182,9 @@ def test_survival_after_radiation_is_not_called_a_peak():
 )
 def test_even_steps_mean_time_only_where_the_name_says_nothing_else(name, kind):
     assert input_kind(read_data({name: np.arange(30.0), "y": X[:30]}, "y", x=name)) == kind
+
+
+def test_the_laws_compete_even_where_the_search_has_found_only_a_constant():
+    y = 10 * X / (2 + X) + np.random.default_rng(0).normal(0, 0.1, len(X))
+    best = biosym.discover(X, y, time_limit=1e-6).best
+    assert (best.law, best.correlation) == ("michaelis_menten", 0)

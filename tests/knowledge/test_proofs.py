@@ -95,3 +95,8 @@ def test_a_narrow_dip_below_zero_and_a_faint_pole_are_found():
     assert fault(f"1 - 1.01*{NOTCH}", positive=True) == "positive"
     assert fault("x + 1e-9/(x - 3.3333)") == "finite"
     assert fault("sqrt((x - 3.3333)**2 - 1e-8)") == "finite"
+
+
+def test_a_root_of_what_passes_through_minus_infinity_is_not_finite():
+    assert fault("1/(1 + 0.2/x)**1.05", ends=(-10, 100)) == "finite"
+    assert fault("1/(1 + 0.2/x)**1.05", ends=(0, 100)) is None

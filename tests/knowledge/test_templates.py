@@ -55,3 +55,8 @@ def test_a_function_of_a_ratio(plate):
 def test_bad_templates(plate, template, message):
     with pytest.raises(InputError, match=message):
         biosym.discover(plate(lambda S, inhibitor: S), "v", template=template)
+
+
+def test_a_left_hand_side_is_no_unknown_function(plate):
+    table = plate(lambda S, inhibitor: 100 * S / (20 + S) / (1 + inhibitor / 10))
+    assert values(best(table, "v(S, I) = Vmax*S/(Km + S)*f(I)"))["Km"] == pytest.approx(20, rel=0.1)

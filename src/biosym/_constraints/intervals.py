@@ -117,7 +117,9 @@ def _product(a: Any, b: Any, c: Any, d: Any) -> Interval:
 def _power(low: Any, high: Any, power: float) -> Interval:
     size = abs(power)
     first, last = low**size, high**size
-    if size % 2 == 0:
+    if size % 1:
+        first = np.where(low < 0, np.nan, first)  # NumPy gives -inf a root
+    elif size % 2 == 0:
         first, last = np.where((low < 0) & (high > 0), 0.0, np.minimum(first, last)), np.maximum(first, last)
     if power >= 0:
         return first, last

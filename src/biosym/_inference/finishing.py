@@ -109,10 +109,10 @@ class Finisher:
     def _leading_laws(self, shapes: Sequence[Fit]) -> list[Fit]:
         if not self._known_laws:
             return []
-        contests = dict(map(self._laws, [None, *sorted(shapes, key=_score)[:3]]))
-        laws = [
-            law for each in contests.values() for _, law in each if law.count < max(self.local.size - 1, 2)
-        ]
+        contests = (self._laws(each)[1] for each in [None, *sorted(shapes, key=_score)[:3]])
+        laws = list(
+            {law: None for each in contests for _, law in each if law.count < max(self.local.size - 1, 2)}
+        )
         laws.sort(key=lambda law: self.local.score(law, law.loss))
         return [self.local.refit(law) for law in islice(filter(self._eligible, laws), _LEADING_LAWS)]
 

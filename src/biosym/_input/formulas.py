@@ -38,8 +38,12 @@ def _read(text: str, columns: tuple[str, ...]) -> laws.Law | Expr:
         return law
     if re.fullmatch(r"\s*[^\W\d]{2}[\w\s]*", text) and text.strip() not in columns:
         return laws.get(text.strip())
-    # Blanked rather than cut, so that an error still points at the place in what was typed.
-    return parse(_IGNORED.sub(lambda found: " " * len(found[0]), text), columns)
+    return parse(right_hand_side(text), columns)
+
+
+def right_hand_side(text: str) -> str:
+    """What is ignored is blanked rather than cut, so that an error still points at the place."""
+    return _IGNORED.sub(lambda found: " " * len(found[0]), text)
 
 
 def columns_in(expr: Expr, columns: Sequence[Hashable]) -> dict[str, Hashable]:

@@ -15,7 +15,7 @@ from biosym._expressions.names import lettered
 from biosym._expressions.numbers import tidy
 from biosym._fitting.guessing import fit_unaided
 from biosym._fitting.objective import Objective
-from biosym._input.formulas import hypothesis, read_formula
+from biosym._input.formulas import hypothesis, read_formula, right_hand_side
 from biosym._records import Data, Form
 from biosym._search.interface import Candidate, Strategy, Task, ranked
 from biosym._search.refitting import fitted
@@ -39,7 +39,7 @@ class Template(NamedTuple):
 
 def read_template(text: str, data: Data) -> Template:
     calls: dict[str, list[str]] = {}
-    rest, place = text, 0
+    rest, place = right_hand_side(text), 0
     while found := _CALL.search(rest, place):
         name, place = found[1], found.end()
         if name and not (lookup(name) or lookup(name.lower())):

@@ -1,11 +1,23 @@
 """New inputs for a fitted model, matched to its symbols by name or by position."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from biosym._errors import InputError
+
+
+def with_names(X: Any) -> Any:
+    """A file, a list of records or a structured array as a table. Anything else needs no pandas."""
+    first = X[0] if isinstance(X, list) and X else None
+    is_path = isinstance(X, str | os.PathLike) and os.path.isfile(X)
+    if is_path or isinstance(first, Mapping) or getattr(getattr(X, "dtype", None), "names", None):
+        from biosym._input.arrays import as_table
+
+        return as_table(X)[0]
+    return X
 
 
 def bind(

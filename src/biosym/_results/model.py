@@ -18,7 +18,7 @@ from biosym._records import Fit
 from biosym._results import estimates, wording
 from biosym._results.curves import Band, band, invert
 from biosym._results.estimates import Contrast
-from biosym._results.inputs import bind, group_numbers
+from biosym._results.inputs import bind, group_numbers, with_names
 from biosym._results.output import ModelOutput
 from biosym._results.parameter import Parameter
 from biosym._results.units import label_units
@@ -207,6 +207,7 @@ class Model(ModelOutput):
         """The RMSE on other data. `y` is its values, or a column of `X`. Rows with no `y` do not count."""
         from biosym._input.arrays import response_values
 
+        X = with_names(X)
         predicted = self.predict(X)
         observed = response_values(X, y, len(predicted))
         if np.isnan(observed).all():
@@ -255,7 +256,7 @@ class Model(ModelOutput):
 
     def _bind(self, X: Any) -> tuple[dict[str, Any], np.ndarray]:
         """Every symbol's value, and each row's group, which is -1 for the typical one."""
-        data = self._data
+        data, X = self._data, with_names(X)
         bindings, rows = bind(X, data.columns, data.inputs, list(self.inputs), data.origins)
         if self._group is not None or not hasattr(X, "keys") or data.group not in X.keys():
             return bindings | self._values, np.broadcast_to(-1 if self._group is None else self._group, rows)

@@ -45,6 +45,9 @@ class Parameter:
     def __float__(self) -> float:
         return self.value
 
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec) if spec else repr(self)
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Parameter) and (self.value, self.interval) == (other.value, other.interval)
 
