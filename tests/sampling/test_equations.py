@@ -10,6 +10,7 @@ from biosym import InputError, operators
 from biosym.sampling import (
     Equation,
     export_to_srbench,
+    get_frequencies,
     instantiate_constants,
     normalized_tree_distance,
     prediction_distance,
