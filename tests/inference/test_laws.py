@@ -188,3 +188,21 @@ def test_the_laws_compete_even_where_the_search_has_found_only_a_constant():
     y = 10 * X / (2 + X) + np.random.default_rng(0).normal(0, 0.1, len(X))
     best = biosym.discover(X, y, time_limit=1e-6).best
     assert (best.law, best.correlation) == ("michaelis_menten", 0)
+
+
+def test_a_blank_subtracted_too_far_leaves_a_baseline():
+    t = np.arange(97) / 4
+    curve = 1 / (1 + np.exp(-0.6 * (t - 8))) - 0.01
+    models = [
+        biosym.fit("logistic", t, curve + np.random.default_rng(seed).normal(0, 0.01, 97))
+        for seed in range(60)
+    ]
+    assert sum("baseline" in each.parameters for each in models) >= 54
+
+
+def test_doses_follow_a_hill_curve_sooner_than_an_exponential():
+    dose = np.repeat([0, *np.geomspace(1, 1e4, 9)], 3)
+    effect = 20 + 80 / (1 + (dose / 100) ** 1.5)
+    for seed in range(100, 108):
+        table = {"dose": dose, "y": effect + np.random.default_rng(seed).normal(0, 3, 30)}
+        assert biosym.discover(table, "y", workers=1, effort=0.2).best.law == "hill_inhibition"

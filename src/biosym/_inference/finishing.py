@@ -31,7 +31,8 @@ from biosym._search.interface import Breach, Candidate
 _NATS_IN_REACH = 10.0
 _LEADING_LAWS = 8
 _NO_EFFECT_CREDIT = 2.0  # nats, since some one of so many forms will fit pure noise a little
-_OUT_OF_PLACE = 3.0  # nats, for all but the usual laws where the input is plainly a time or a dose
+# Nats, for all but the usual laws where the input is plainly a time or a dose. Doses follow fewer kinds of law.
+_OUT_OF_PLACE = {None: 0.0, "time": 3.0, "dose": 4.5}
 _CHASING = 6.0  # nats, for a shape with a parameter that rests on one reading
 _LEADERS, _LEADERS_WHEN_COSTLY = 20, 4
 
@@ -83,7 +84,7 @@ class Finisher:
         for each in candidates:
             form = self._form(each.expr)
             table = np.array([[each.values[name] for name in form.names]])
-            extra = _OUT_OF_PLACE if self._kind and each.expr.args else 0.0
+            extra = _OUT_OF_PLACE[self._kind] if each.expr.args else 0.0
             fit = Fit(form, table, each.loss, each.structure + extra, each.score + extra + local.offset)
             if local.data.groups is not None:
                 fit = replace(fit, table=solve_apart(form, local.steering, table))
@@ -101,7 +102,10 @@ class Finisher:
         if key not in self._catalogue:
             objective = self.local.steering
             variants = applicable(self.plain.data, columns, self._operators) if 0 < len(columns) <= 2 else ()
-            costs = {each: _OUT_OF_PLACE * (not suits(each.naming.key, self._kind)) for each in variants}
+            costs = {
+                each: _OUT_OF_PLACE[self._kind] * (not suits(each.naming.key, self._kind))
+                for each in variants
+            }
             found = fit_laws((replace(v, cost=v.cost + c) if c else v for v, c in costs.items()), objective)
             self._catalogue[key] = objective, [(variant, law) for variant, law, allowed in found if allowed]
         return self._catalogue[key]

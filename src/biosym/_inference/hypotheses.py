@@ -11,11 +11,13 @@ from biosym._fitting.forms import solve_apart
 from biosym._fitting.guessing import fit_unaided
 from biosym._fitting.objective import CONVERGE, Objective
 from biosym._inference.catalogue import Draws, Variant
+from biosym._inference.headings import input_kind
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Fit, Form
+from biosym.laws import CATALOGUE
 
 _CLOSE_NATS = 8.0
-_BASELINE_BELOW = 0.02  # p-value
+_BASELINE_BELOW, _BLANK_BELOW = 0.02, 0.2  # p-values
 STATED_COST = 2.0  # a user's formula has a reason behind it, so it costs what a common law does
 
 
@@ -66,11 +68,21 @@ def settle_baselines(likelihood: Likelihood, fits: Sequence[Fit]) -> list[Fit]:
         close = abs(plain.score - raised.score) <= _CLOSE_NATS
         if not (same_law and close and plain in kept and raised in kept):
             continue
-        shown = raised.count > plain.count and likelihood.chance(plain, raised) < _BASELINE_BELOW
+        shown = raised.count > plain.count and _shows_baseline(likelihood, plain, raised)
         chosen, score = raised if shown else plain, min(plain.score, raised.score)
         kept = [fit for fit in kept if fit not in (plain, raised)]
         kept.append(replace(chosen, score=score, structure=chosen.structure + score - chosen.score))
     return kept
+
+
+def _shows_baseline(likelihood: Likelihood, plain: Fit, raised: Fit) -> bool:
+    """A growth curve that starts below zero has had a blank subtracted, and no blank is exact."""
+    chance, data = likelihood.chance(plain, raised), likelihood.data
+    if not _BASELINE_BELOW <= chance < _BLANK_BELOW:
+        return chance < _BASELINE_BELOW
+    grows = raised.naming is not None and CATALOGUE[raised.naming.key].field == "growth"
+    below_zero = raised.named().get("baseline", 0.0) < 0 and data.y.min() < 0
+    return bool(grows and below_zero and input_kind(data) == "time")
 
 
 def fit_laws(
