@@ -1,9 +1,10 @@
 """One block of a plate's readings, and the time axis and title that go with it."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from biosym._errors import InputError
 from biosym._tables import times
 from biosym._tables.cells import Cell, Kind, kind_of, parse_reading, text_of
-from biosym._tables.convert import Objects, convert, numbers
+from biosym._tables.convert import convert
+from biosym._tables.numbers import numbers
 from biosym._tables.sheet import Sheet, some
 from biosym._tables.units import HOURS_PER, time_unit_in
 
@@ -42,9 +44,9 @@ class Axis(IntEnum):
 class Block:
     wells: list[str]
     # One row for each well, and one column for each time.
-    cells: Objects
-    # The sheet's row for a well and a time, and all the rows that the block uses.
-    row_of: Callable[[int, int], int]
+    cells: NDArray[Any]
+    # The sheet's row for each cell, in a shape that broadcasts to theirs; and all the rows that the block uses.
+    cell_rows: NDArray[np.intp]
     rows: list[int]
     title: str = ""
     # Values for each time: `time` in hours or `cycle`, and `temperature`.
@@ -86,7 +88,7 @@ def channel_of_temperature(name: str) -> str:
 
 def measurements(sheet: Sheet, name: str, cells: Sequence[Cell]) -> NDArray[np.float64]:
     """The numbers in a series beside the wells, with NaN for all else."""
-    column = numbers(np.array(cells, dtype=object), name, sheet.options, sheet.marks)
+    column = numbers(np.array(cells, dtype=object), name, sheet.dialect)
     if column.strays:
         sheet.note(f"In {name!r}, read as missing: {some(map(repr, column.strays.values()))}.")
     return np.where(np.isfinite(column.numbers), column.numbers, np.nan)
@@ -101,7 +103,7 @@ def set_axis(sheet: Sheet, block: Block, name: str, cells: Sequence[Cell], kind:
     where = f"The times {'in ' + repr(name) if name else 'of the plate'} ({sheet.place(block.rows)})"
     try:
         read = convert if kind == Axis.DATES else numbers
-        column = read(np.array(cells, dtype=object), name, sheet.options, sheet.marks, sheet.separator)
+        column = read(np.array(cells, dtype=object), name, sheet.dialect)
     except times.Ambiguous as doubt:
         raise InputError(f"{where}: {doubt}") from None
     for text in column.strays.values():

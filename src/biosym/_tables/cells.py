@@ -3,37 +3,26 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from biosym._tables import times
 from biosym._tables.units import is_unit
 
 # A workbook's numbers arrive as numbers; all else is text.
 Cell = str | float
+Objects = NDArray[np.object_]
 
 _MISSING = frozenset(
-    {"na", "n/a", "n.a", "nan", "-nan", "null", "none", "nil", "nd", "n.d", "n/d", "nt", "missing", "<na>"}
-    | {
-        "",
-        "-",
-        "--",
-        "---",
-        "?",
-        "*",
-        "invalid",
-        "masked",
-        "error",
-        "err",
-        "excluded",
-        "missed",
-        "path?",
-        "no data",
-        "k.a",
-    }
-    | {"#n/a", "#na", "#nv", "#div/0!", "#value!", "#wert!", "#num!", "#ref!", "#name?", "#null!", "#zahl!"}
+    ["", "-", "--", "---", "?", "*", "na", "n/a", "n.a", "<na>", "nan", "-nan", "null", "none", "nil"]
+    + ["nd", "n.d", "n/d", "nt", "k.a", "missing", "missed", "no data", "invalid", "masked", "excluded"]
+    + ["error", "err", "path?", "#n/a", "#na", "#nv", "#div/0!", "#value!", "#wert!", "#num!", "#ref!"]
+    + ["#name?", "#null!", "#zahl!"]
 )
 _OFF_SCALE = {
     **dict.fromkeys(["ovrflw", "overflow", "over", "ovr", "ovf", "#sat", "sat", "saturated", "tntc"], 1),
@@ -50,6 +39,8 @@ _READING = re.compile(
 )
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+") for mark in (".", ",", " '’")}
 _PLAIN = re.compile(r"-?\d+(?:[.,]\d+)?")
+_PLAIN_ROW = re.compile(r"(?:-?+[0-9]++(?:[.,][0-9]++)?+\t)*+")
+_RAISED = re.compile("(?<=[0-9])(?=[⁺⁻⁰¹²³⁴-⁹])")
 
 
 class Kind(IntEnum):
@@ -87,14 +78,13 @@ def fold(name: object) -> str:
     return unicodedata.normalize("NFKC", tidy_text(str(name))).casefold().replace(" ", "")
 
 
-def text_of(cell: Cell) -> str:
-    return cell if isinstance(cell, str) else f"{cell:.15g}"
+def text_of(cell: object) -> str:
+    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)
 
 
 def is_missing(text: str) -> bool:
-    return (text if text.isascii() else text.translate(_DASHES)).lower().rstrip(
-        "."
-    ) in _MISSING or text.startswith("???")
+    plain = text if text.isascii() else text.translate(_DASHES)
+    return plain.lower().rstrip(".") in _MISSING or text.startswith("???")
 
 
 def _unseparated(digits: str) -> tuple[str, str, str] | None:
@@ -121,7 +111,9 @@ def parse_reading(text: str) -> Reading | None:
     if ":" in text:
         return None
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", re.sub("10(?=[⁻⁰¹²³⁴-⁹])", "10^", text)).translate(_DASHES)
+        text = unicodedata.normalize("NFKC", _RAISED.sub("^", text)).translate(_DASHES)
+    if "^" in text:
+        text = re.sub(r"^([<>≤≥]?=? ?)10\^", r"\g<1>1e", text)
     word = text.lower().replace(" ", "").rstrip(".")
     if word in _OFF_SCALE:
         return Reading(math.nan, _OFF_SCALE[word])
@@ -151,6 +143,24 @@ def kind_of(cell: Cell) -> Kind:
     if parse_reading(cell) or times.is_duration(cell) or times.is_date(cell):
         return Kind.VALUE
     return Kind.WORD
+
+
+def is_value(cell: Cell) -> bool:
+    return kind_of(cell) == Kind.VALUE
+
+
+def kinds_of(cells: Sequence[Cell]) -> bytes:
+    """The kind of each cell. Long stretches of plain numbers are told at once."""
+    if len(cells) < 8:
+        return bytes(map(kind_of, cells))
+    if _PLAIN_ROW.fullmatch("\t".join([cell for cell in cells if isinstance(cell, str)] + [""])):
+        return bytes([Kind.VALUE]) * len(cells)
+    return kinds_of(cells[: len(cells) // 2]) + kinds_of(cells[len(cells) // 2 :])
+
+
+def position_of(cells: Objects, text: str) -> int:
+    """Where a text that was tidied first stands."""
+    return next((row for row, cell in enumerate(cells) if tidy_text(text_of(cell)) == text), 0)
 
 
 def decimal_marks(cells: Iterable[object]) -> set[str]:

@@ -1,6 +1,6 @@
 """Find a column in any pandas table, and get its numbers."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from datetime import date, time, timedelta
 
 import numpy as np
@@ -8,9 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from biosym._errors import InputError, unknown_name
-from biosym._tables.cells import fold, tidy_text
-from biosym._tables.convert import Objects, convert, holds_values, numbers
-from biosym._tables.sheet import Options, some
+from biosym._tables.cells import Objects, fold, position_of, tidy_text
+from biosym._tables.convert import convert, holds_values
+from biosym._tables.numbers import numbers
+from biosym._tables.sheet import POINTED, Dialect, some
 from biosym._tables.times import Ambiguous
 from biosym._tables.units import HOURS_PER, split_unit, time_unit_in
 
@@ -19,18 +20,17 @@ def find_column(table: pd.DataFrame, name: Hashable) -> Hashable:
     """The label of the column meant by `name`: exactly, or ignoring case and spaces, or a bracketed unit."""
     labels = list(table.columns)
     wanted = fold(name)
-    for matches in (
-        [label for label in labels if label == name],
-        [label for label in labels if tidy_text(str(label)) == tidy_text(str(name))],
-        [label for label in labels if fold(label) == wanted],
-        [label for label in labels if split_unit(str(label))[0] == name],
-        [label for label in labels if split_unit(fold(label))[0] == wanted],
-        [
-            label
-            for label in labels
-            if fold(f"{label}({unit_of(table, label)})") == wanted.replace("[", "(").replace("]", ")")
-        ],
-    ):
+    with_unit = wanted.replace("[", "(").replace("]", ")")
+    tests: list[Callable[[Hashable], bool]] = [
+        lambda label: label == name,
+        lambda label: tidy_text(str(label)) == tidy_text(str(name)),
+        lambda label: fold(label) == wanted,
+        lambda label: split_unit(str(label))[0] == name,
+        lambda label: split_unit(fold(label))[0] == wanted,
+        lambda label: fold(f"{label}({unit_of(table, label)})") == with_unit,
+    ]
+    for test in tests:
+        matches = list(filter(test, labels))
         if len(matches) == 1:
             return matches[0]
         if matches:
@@ -88,8 +88,10 @@ def is_numeric(table: pd.DataFrame, label: Hashable) -> bool:
 
 
 def _refusal(table: pd.DataFrame, label: Hashable, position: int, text: str, problem: str) -> InputError:
-    place = table.attrs.get("places", {}).get(label, {}).get(text) or f"row {table.index[position]}"
-    return InputError(f"Column {label!r}, {place}: {text!r} {problem}.")
+    """A table from a file is spoken of by the file's lines alone, since its index is not what users see."""
+    places = table.attrs.get("places")
+    place = f"row {table.index[position]}" if places is None else places.get(label, {}).get(text)
+    return InputError(f"Column {label!r}{f', {place}' if place else ''}: {text!r} {problem}.")
 
 
 def elapsed_scale(moments: pd.Series, name: str) -> tuple[str, str]:
@@ -104,11 +106,16 @@ def origin_of(table: pd.DataFrame, label: Hashable) -> tuple[str, str] | None:
     moments = _series(table, label).dropna()
     if moments.dtype.kind == "O" and holds_values(cells := _cells(moments)):
         try:
-            moments = pd.Series(convert(cells, str(label), Options(), {"."}).other)
+            moments = pd.Series(convert(cells, str(label), POINTED).other)
         except Ambiguous:
             return None
     if moments.dtype.kind != "M" or moments.empty:
         return None
+    return _origin(table, label, moments)
+
+
+def _origin(table: pd.DataFrame, label: Hashable, moments: pd.Series) -> tuple[str, str]:
+    # A file's origin is kept, so that some of its rows get the same numbers as all of them.
     origin, unit = table.attrs.get("origins", {}).get(label) or elapsed_scale(moments, str(label))
     return origin, unit
 
@@ -116,8 +123,7 @@ def origin_of(table: pd.DataFrame, label: Hashable) -> tuple[str, str] | None:
 def _elapsed(table: pd.DataFrame, label: Hashable, moments: pd.Series) -> NDArray[np.float64]:
     if moments.isna().all():
         return np.full(len(moments), np.nan)
-    # A file's origin is kept, so that some of its rows get the same numbers as all of them.
-    origin, unit = table.attrs.get("origins", {}).get(label) or elapsed_scale(moments, str(label))
+    origin, unit = _origin(table, label, moments)
     return _hours(moments - pd.Timestamp(origin)) / HOURS_PER[unit]
 
 
@@ -149,16 +155,16 @@ def numeric_column(table: pd.DataFrame, label: Hashable) -> tuple[NDArray[np.flo
 def _from_cells(
     table: pd.DataFrame, label: Hashable, cells: Objects
 ) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
-    # What read_table has written has a decimal point, whatever the file had.
-    marks = {"."} if any(isinstance(cell, float) for cell in cells[:1000]) else set()
+    dialect = POINTED if any(isinstance(cell, float) for cell in cells[:1000]) else Dialect()
     try:
-        column = (convert if holds_values(cells) else numbers)(cells, str(label), Options(), marks)
+        column = (convert if holds_values(cells) else numbers)(cells, str(label), dialect)
     except Ambiguous as doubt:
-        position = next((row for row, cell in enumerate(cells) if tidy_text(str(cell)) == doubt.text), 0)
-        raise _refusal(table, label, position, doubt.text, doubt.reason) from None
+        raise _refusal(table, label, position_of(cells, doubt.text), doubt.text, doubt.reason) from None
     for position, text in column.strays.items():
         meant = "a number" if column.other is None else "a date"
         raise _refusal(table, label, position, text, f"is not {meant}. Correct it, or leave the cell empty")
+    if column.other is not None and column.other.dtype.kind != "M":
+        raise InputError(f"Column {label!r} holds labels, such as {cells[0]!r}. Write them as plain numbers.")
     if column.other is not None:
         return _elapsed(table, label, pd.Series(column.other)), np.zeros(len(cells), np.int8)
     for position in np.flatnonzero((column.censoring != 0) & np.isnan(column.numbers))[:1]:

@@ -11,8 +11,9 @@ from biosym._errors import InputError, unknown_name
 from biosym._tables import times
 from biosym._tables.cells import fold
 from biosym._tables.columns import is_numeric
-from biosym._tables.convert import Column, numbers
-from biosym._tables.sheet import Options, count, some
+from biosym._tables.layout import wells_of
+from biosym._tables.numbers import Column, numbers
+from biosym._tables.sheet import POINTED, count, some
 
 _BLANK = re.compile(r"(media|medium|buffer|reagent)?[_-]?(blanks?|blk)[_-]?\d*")
 _CONTROL = re.compile(r"(vehicle|untreated|dmso)?[_-]?(controls?|ctrl|ctl)[_-]?\d*|vehicle|untreated")
@@ -106,8 +107,7 @@ def _align_times(table: pd.DataFrame, settings: list[Hashable]) -> pd.DataFrame:
 
 
 def _sentence(table: pd.DataFrame, chosen: Mask, kind: str, matched: list[Hashable]) -> str:
-    well = next((label for label in table if "well" in fold(label)), None)
-    wells = list(table[well][chosen].unique()) if well else [f"row {row}" for row in np.flatnonzero(chosen)]
+    wells = pd.unique(wells_of(table[chosen]))
     matching = f", matched by {some(matched)}" if matched else ""
     return f"the mean of {count(len(wells), kind + ' well')} ({some(wells)}){matching}"
 
@@ -135,7 +135,7 @@ def correct(
             c for c in table if c not in mapped and (fold(c) in _SETTINGS or times.names_time(str(c)))
         ]
         label = _value_column(table, mapped, settings)
-        readings = numbers(table[label].to_numpy(object, na_value=""), str(label), Options(), {"."})
+        readings = numbers(table[label].to_numpy(object, na_value=""), str(label), POINTED)
         readings.is_whole = False
         aligned = _align_times(table, settings)
         conditions = [each for each in mapped if each not in blanks and each not in controls]

@@ -6,9 +6,12 @@ from bisect import bisect
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import zip_longest
+
+import numpy as np
 
 from biosym._errors import InputError
-from biosym._tables.cells import Kind, fold, kind_of, parse_reading
+from biosym._tables.cells import Kind, fold, kinds_of, parse_reading
 from biosym._tables.sheet import Sheet
 
 SUMMARY = re.compile(
@@ -39,14 +42,16 @@ class _Rows:
 
     def __init__(self, sheet: Sheet, first: int) -> None:
         self.sheet = sheet
-        self.kinds = [bytes(map(kind_of, row)) for row in sheet.rows]
+        self.kinds = [*map(kinds_of, sheet.rows)]
         self.run = self._longest_run(first)
-        tally: Counter[tuple[int, int]] = Counter()
+        width = max((len(self.kinds[row]) for row in self.run), default=0)
+        values, words = np.zeros((2, width), int)
         for kinds, repeats in Counter(self.kinds[row] for row in self.run).items():
-            tally.update(dict.fromkeys(enumerate(kinds), repeats))
-        columns = range(max((len(self.kinds[row]) for row in self.run), default=0))
-        self.numeric = [c for c in columns if tally[c, Kind.VALUE] >= max(tally[c, Kind.WORD], 1)]
-        self.used = [c for c in columns if 2 * (tally[c, Kind.VALUE] + tally[c, Kind.WORD]) >= len(self.run)]
+            codes = np.frombuffer(kinds.ljust(width, b"\0"), np.uint8)
+            values += repeats * (codes == Kind.VALUE)
+            words += repeats * (codes == Kind.WORD)
+        self.numeric: list[int] = np.flatnonzero(values >= np.maximum(words, 1)).tolist()
+        self.used: list[int] = np.flatnonzero(2 * (values + words) >= len(self.run)).tolist()
         self._tally = cache(self._count)
 
     def _longest_run(self, first: int) -> range:
@@ -96,7 +101,10 @@ class _Rows:
         return words == 1 or self.sheet.follows_gap(row)
 
     def same(self, row: int, other: int) -> bool:
-        return [*map(fold, self.sheet.rows[row])] == [*map(fold, self.sheet.rows[other])]
+        return all(
+            fold(a) == fold(b)
+            for a, b in zip_longest(self.sheet.rows[row], self.sheet.rows[other], fillvalue="")
+        )
 
 
 def _find_header(rows: _Rows) -> int | None:
@@ -122,7 +130,7 @@ def _is_row_under(rows: _Rows, row: int, header: int) -> bool:
     names, texts = sheet.texts(header), sheet.texts(row)
     if not len(set(names)) == len(texts) == len(rows.used) or len(rows.used) == len(rows.numeric):
         return False
-    recurs = any(sheet.texts(below)[0] == texts[0] for below in rows.run[:200])
+    recurs = any(sheet.first_text(below) == texts[0] for below in rows.run[:200])
     return recurs or len(rows.numeric) == 1 or len(set(texts)) < len(texts)
 
 
@@ -138,11 +146,11 @@ def _stands_alone(rows: _Rows, row: int) -> bool:
 def _footer_start(rows: _Rows, body: list[int]) -> int:
     """The position in the body from which rows are totals and remarks."""
     sheet, end = rows.sheet, len(body)
-    firsts = Counter(fold(sheet.texts(row)[0]) for row in body[-200:])
+    firsts = Counter(fold(sheet.first_text(row)) for row in body[-200:])
     for position in range(len(body) - 1, 0, -1):
         row = body[position]
         values, words, _ = rows.tally(row)
-        first = sheet.texts(row)[0]
+        first = sheet.first_text(row)
         # In a column of labels, `max` or `SD` is a label like any other.
         is_total = SUMMARY.fullmatch(first) and firsts[fold(first)] == 1 and (words or len(first) > 3)
         is_short = len(sheet.rows[row]) <= max(rows.used, default=0)
@@ -216,11 +224,11 @@ def _walk_body(rows: _Rows, header: int | None, start: int) -> tuple[list[int], 
 def _sums_up(rows: _Rows, row: int, body: list[int], group: int) -> bool:
     """Whether a row is the total or mean of the body from `group` on. `total` may also be a true label."""
     sheet = rows.sheet
-    if not body or not SUMMARY.fullmatch(sheet.texts(row)[0]) or not rows.tally(row)[0]:
+    if not body or not SUMMARY.fullmatch(sheet.first_text(row)) or not rows.tally(row)[0]:
         return False
     if rows.tally(row)[1]:
         return True
-    label = sheet.texts(row)[0].lower()
+    label = sheet.first_text(row).lower()
     is_sum = "total" in label or "sum" in label
     if not 2 <= len(body) - group <= 1000 or not (is_sum or label.startswith(("mean", "av"))):
         return False
@@ -238,7 +246,7 @@ def _headings(sheet: Sheet, header: int | None, body: list[int], found: list[int
     rows = [*above, *found]
     if not found or rows[0] > body[0]:
         return []
-    headings = [sheet.texts(rows[bisect(rows, row) - 1])[0] for row in body]
+    headings = [sheet.first_text(rows[bisect(rows, row) - 1]) for row in body]
     return headings if len(set(headings)) > 1 else []
 
 

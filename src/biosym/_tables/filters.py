@@ -45,7 +45,7 @@ def select_rows(table: pd.DataFrame, conditions: Iterable[str]) -> pd.DataFrame:
         distinct = table[label].dropna().drop_duplicates().tolist()
         matches = _matching(distinct, wanted, unit_of(table, label))
         if not matches:
-            known = [text_of(value) if isinstance(value, float) else value for value in distinct[:1000]]
+            known = map(text_of, distinct[:1000])
             raise unknown_name(str(label), wanted, known)
         allowed.setdefault(label, []).extend(matches)
     if not allowed:

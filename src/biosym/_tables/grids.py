@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
 
@@ -18,7 +19,7 @@ from biosym._tables.blocks import (
     set_axis,
     title_above,
 )
-from biosym._tables.cells import Cell, Kind, kind_of
+from biosym._tables.cells import Cell, Kind, Objects, kind_of, kinds_of
 from biosym._tables.sheet import Sheet
 from biosym._tables.wells import ROW_LETTERS, row_number
 
@@ -36,26 +37,35 @@ _NUMBERED = re.compile(r"(?P<name>.*?)[ :=]+(?P<time>\d+(?:[.,]\d+)?)")
 
 @dataclass
 class Grid:
-    cells: dict[str, Cell] = field(default_factory=dict)
-    row_of: dict[str, int] = field(default_factory=dict)
-    # The header first, where there is one.
+    # The plate's column for each of the sheet's.
+    columns: dict[int, int]
+    # All the rows that it uses, with the header first where there is one.
     rows: list[int] = field(default_factory=list)
     title: str = ""
     # Named values that stand beside or above the grid, such as its time.
     stamps: list[tuple[str, Cell]] = field(default_factory=list)
+    # The plate's row for each of the sheet's.
+    letters: dict[int, int] = field(default_factory=dict)
 
-    def add(self, sheet: Sheet, row: int, letter: int, columns: dict[int, int]) -> None:
+    def add(self, row: int, letter: int) -> None:
         self.rows.append(row)
-        for column, number in columns.items():
-            well = f"{ROW_LETTERS[letter]}{number}"
-            self.cells[well], self.row_of[well] = sheet.cell(row, column), row
+        self.letters[row] = letter
 
-    def holds_readings(self) -> bool:
-        kinds = [kind_of(cell) for cell in self.cells.values()]
-        return kinds.count(Kind.VALUE) > kinds.count(Kind.WORD)
+    @property
+    def wells(self) -> list[str]:
+        return _wells(tuple(self.letters.values()), tuple(self.columns.values()))
+
+    def cells(self, sheet: Sheet) -> Objects:
+        """One for each of the wells."""
+        return sheet.block(list(self.letters), list(self.columns)).ravel()
 
 
-def _numbered_runs(cells: list[Cell]) -> Iterator[dict[int, int]]:
+@lru_cache(maxsize=16)
+def _wells(letters: tuple[int, ...], numbers: tuple[int, ...]) -> list[str]:
+    return [f"{ROW_LETTERS[letter]}{number}" for letter in letters for number in numbers]
+
+
+def _numbered_runs(cells: Sequence[Cell]) -> Iterator[dict[int, int]]:
     """Stretches that count up or down like 1, 2, 3, as the plate's column for each of the sheet's."""
     numbered = [(column, _NUMBERS[cell]) for column, cell in enumerate(cells[:400]) if cell in _NUMBERS]
     for step, shortest in ((1, 3), (-1, 12)) if len(numbered) >= 3 else ():
@@ -108,10 +118,10 @@ def _lettered(sheet: Sheet, header: int, columns: dict[int, int], is_map: bool) 
         else:
             break
         remark = sheet.text(row, right) if sheet.cell(header, right) == "" and at != right else ""
-        grid = grids.setdefault(line, Grid(rows=[header], title=remark or corner))
+        grid = grids[line] = grids.get(line) or Grid(columns, [header], remark or corner)
         if remark != grid.title:
             grid.title = corner
-        grid.add(sheet, row, letter, columns)
+        grid.add(row, letter)
     if not grids:
         return []
     height = len(grids[0].rows) - 1
@@ -145,9 +155,9 @@ def _unlettered(sheet: Sheet, header: int, columns: dict[int, int], margin: int)
         if is_past:
             start = sheet.lines[row]
             grids.append(
-                Grid(rows=[header], stamps=[(sheet.text(header, c), cell) for c, cell in beside.items()])
+                Grid(columns, [header], stamps=[(sheet.text(header, c), cell) for c, cell in beside.items()])
             )
-        grids[-1].add(sheet, row, sheet.lines[row] - start, columns)
+        grids[-1].add(row, sheet.lines[row] - start)
     return [grid for grid in grids if grid.stamps or len(grid.rows) - 1 == height]
 
 
@@ -172,9 +182,9 @@ def _bare(sheet: Sheet, taken: set[int]) -> Iterator[Grid]:
         ):
             continue
         for start in range(0, len(rows), height):
-            grid = Grid()
+            grid = Grid({first + n: n + 1 for n in range(found[1])})
             for letter, row in enumerate(rows[start : start + height]):
-                grid.add(sheet, row, letter, {first + n: n + 1 for n in range(found[1])})
+                grid.add(row, letter)
             yield grid
 
 
@@ -231,10 +241,9 @@ def find_grids(sheet: Sheet, is_map: bool = False) -> list[Grid]:
     return [grid for grid, _ in found]
 
 
-def _block(sheet: Sheet, grid: Grid) -> Block:
-    rows = list(grid.row_of.values())
-    cells = np.array([[cell] for cell in grid.cells.values()], dtype=object)
-    block = Block(list(grid.cells), cells, lambda well, _: rows[well], grid.rows, grid.title)
+def _block(sheet: Sheet, grid: Grid, cells: Objects) -> Block:
+    rows = np.repeat(list(grid.letters), len(grid.columns))
+    block = Block(grid.wells, cells[:, None], rows[:, None], grid.rows, grid.title)
     for name, cell in grid.stamps:
         if TEMPERATURE.fullmatch(name):
             block.series["temperature"] = measurements(sheet, "temperature", [cell])
@@ -243,15 +252,17 @@ def _block(sheet: Sheet, grid: Grid) -> Block:
 
 def _note_cells_beside(sheet: Sheet, grids: list[Grid]) -> None:
     """Report numbers in a grid's rows that no column number claims."""
-    claimed = Counter(
-        grid.row_of[well]
-        for grid in grids
-        for well, cell in grid.cells.items()
-        if kind_of(cell) == Kind.VALUE
-    )
-    claimed.update(min(grid.row_of.values()) for grid in grids for _ in grid.stamps)
+    claimed: dict[int, set[int]] = {}
+    for grid in grids:
+        columns = set(grid.columns)
+        for row in grid.letters:
+            claimed[row] = claimed[row] | columns if row in claimed else columns
+    stamps = Counter(min(grid.letters) for grid in grids for _ in grid.stamps)
+    beside = {row: set(range(len(sheet.rows[row]))) - columns for row, columns in claimed.items()}
     rows = [
-        row for row, cells in claimed.items() if [*map(kind_of, sheet.rows[row])].count(Kind.VALUE) > cells
+        row
+        for row, columns in beside.items()
+        if kinds_of([sheet.rows[row][c] for c in columns]).count(Kind.VALUE) > stamps[row]
     ]
     if rows:
         sheet.note(f"Left out numbers beside the grid, under no column of the plate ({sheet.place(rows)}).")
@@ -259,14 +270,18 @@ def _note_cells_beside(sheet: Sheet, grids: list[Grid]) -> None:
 
 def grid_blocks(sheet: Sheet) -> list[Block]:
     """The grids of readings: one time each where they are stamped with times, else one channel each."""
-    grids = [grid for grid in find_grids(sheet) if grid.holds_readings()]
-    blocks = [_block(sheet, grid) for grid in grids]
+    grids, blocks = [], []
+    for grid in find_grids(sheet):
+        kinds = kinds_of((cells := grid.cells(sheet)).tolist())
+        if kinds.count(Kind.VALUE) > kinds.count(Kind.WORD):
+            grids.append(grid)
+            blocks.append(_block(sheet, grid, cells))
     _note_cells_beside(sheet, grids)
     stamps = [[(axis_kind(name, [cell]), name, cell) for name, cell in grid.stamps] for grid in grids]
     best = [max(each, key=itemgetter(0)) for each in stamps if each]
     if len(best) == len(grids) > 1 and all(kind for kind, _, _ in best):
         # Read together, since the later times show what the earlier ones mean.
-        axis = Block([], np.empty(0, object), lambda *_: 0, [grids[0].rows[0], grids[-1].rows[-1]])
+        axis = Block([], np.empty(0, object), np.array(0), [grids[0].rows[0], grids[-1].rows[-1]])
         set_axis(sheet, axis, best[0][1], [cell for _, _, cell in best], best[0][0])
         for position, block in enumerate(blocks):
             block.series |= {name: values[position : position + 1] for name, values in axis.series.items()}

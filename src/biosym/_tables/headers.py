@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from biosym._errors import InputError
 from biosym._tables.cells import Kind, kind_of, parse_reading
 from biosym._tables.extent import Extent
 from biosym._tables.sheet import Sheet
@@ -41,10 +43,6 @@ class Header:
         return list(names)
 
 
-def _texts(sheet: Sheet, row: int, width: int) -> list[str]:
-    return [sheet.text(row, column) for column in range(width)]
-
-
 def spread(texts: list[str]) -> list[str]:
     """A row in which each name also stands for the empty cells to its right, as merged cells do."""
     filled, last = [], ""
@@ -56,7 +54,7 @@ def spread(texts: list[str]) -> list[str]:
 
 def _units(sheet: Sheet, row: int, extent: Extent, width: int) -> list[str] | None:
     """The units in a row, if that is what it holds."""
-    texts = _texts(sheet, row, width)
+    texts = sheet.padded(row, width)
     numeric = [texts[column] for column in extent.numeric if texts[column]]
     if not numeric or any(
         kind_of(text) == Kind.VALUE and text[0] in "0123456789" and text[:2] != "1/" for text in numeric
@@ -117,7 +115,7 @@ def read_header(sheet: Sheet, extent: Extent) -> Header:
     extent.numeric = [column for column in extent.numeric if column < width]
     if extent.header is None:
         return _header_in_body(sheet, extent, width)
-    header = Header([_texts(sheet, extent.header, width)], [""] * width, [extent.header])
+    header = Header([sheet.padded(extent.header, width)], [""] * width, [extent.header])
     if sheet.options.header is None:
         _extend_upwards(sheet, extent, header)
     _extend_downwards(sheet, extent, header)
@@ -145,7 +143,7 @@ def key_column(sheet: Sheet, extent: Extent) -> int:
 def _extend_upwards(sheet: Sheet, extent: Extent, header: Header) -> None:
     width, numeric = len(header.units), extent.numeric
     while len(header.levels) < 4 and (top := header.rows[0]) and not sheet.follows_gap(top):
-        above = _texts(sheet, top - 1, width)
+        above = sheet.padded(top - 1, width)
         words = sum(kind_of(above[column]) == Kind.WORD for column in numeric)
         units = _units(sheet, top, extent, width) if len(header.rows) == 1 else None
         if above[0].startswith("#") or above[0].endswith(":"):
@@ -165,13 +163,10 @@ def _extend_downwards(sheet: Sheet, extent: Extent, header: Header) -> None:
         row = extent.body[0]
         key = key_column(sheet, extent)
         units = None if any(header.units) else _units(sheet, row, extent, width)
-        is_labelled = (
-            any(units[column] for column in range(width) if column not in extent.numeric) if units else False
-        )
-        if units is not None and (any(units[column] for column in extent.numeric) or not is_labelled):
+        if units is not None and (any(units[column] for column in extent.numeric) or not any(units)):
             header.units = units
         elif _continues_header(sheet, row, extent, header.levels, key):
-            header.levels.append(_texts(sheet, row, width))
+            header.levels.append(sheet.padded(row, width))
         else:
             break
         header.rows.append(extent.body.pop(0))
@@ -185,7 +180,7 @@ def _header_in_body(sheet: Sheet, extent: Extent, width: int) -> Header:
     """For a table with no row of words: its first row, if that is like `compound, 0.1, 1, 10`."""
     first = extent.body[0]
     sheet.note_skipped(range(first), "above the table")
-    names = _texts(sheet, first, width)
+    names = sheet.padded(first, width)
     key = key_column(sheet, extent)
     below = {split_unit(sheet.text(row, key))[0] for row in extent.body[1:]}
     is_named = kind_of(names[key]) in (Kind.WORD, Kind.EMPTY) and names[key] not in below
@@ -196,3 +191,38 @@ def _header_in_body(sheet: Sheet, extent: Extent, width: int) -> Header:
         return Header([names], [""] * width, [first])
     sheet.note("The table has no header, so its columns are named by their numbers.")
     return Header([[""] * width], [""] * width)
+
+
+def check_widths(sheet: Sheet, extent: Extent, header: Header) -> None:
+    """Refuse rows whose fields cannot be matched to the names."""
+    if not sheet.widths or not header.rows:
+        return
+    width = max(sheet.widths[row] for row in header.rows)
+    if sheet.separator != "," and len(header.units) > width and _has_row_names(sheet, extent, width):
+        header.levels = [["row", *level[:-1]] for level in header.levels]
+    else:
+        refuse_longer(sheet, extent.body, width)
+    shorter = [row for row in extent.body if sheet.widths[row] < len(sheet.rows[header.rows[-1]])]
+    if shorter and sheet.separator == " ":
+        raise InputError(
+            f"{sheet.place(shorter[:1]).capitalize()} has fewer fields than the header, and spaces do not show "
+            "which is missing. Write NA in empty cells, or separate the columns with commas or tabs."
+        )
+    if shorter:
+        sheet.note(f"Read the last cells of {sheet.place(shorter)} as missing, since the fields end early.")
+
+
+def refuse_longer(sheet: Sheet, rows: Iterable[int], width: int) -> None:
+    for row in rows:
+        if Kind.VALUE in map(kind_of, sheet.rows[row][width:]):
+            raise InputError(
+                f"Line {sheet.lines[row]} has {len(sheet.rows[row])} fields, but the header has {width}. "
+                f"Name every column, and put quotes around a cell that holds {sheet.separator!r}."
+            )
+
+
+def _has_row_names(sheet: Sheet, extent: Extent, width: int) -> bool:
+    """Whether each row starts with a name or count that has no heading, as R writes them."""
+    firsts = [sheet.text(row, 0) for row in extent.body]
+    counted = firsts[:20] == [str(number + 1) for number in range(len(firsts[:20]))]
+    return (counted or 0 not in extent.numeric) and all(sheet.widths[row] == width + 1 for row in extent.body)

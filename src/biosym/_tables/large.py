@@ -8,18 +8,29 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from biosym._tables import limits
-from biosym._tables.convert import are_plain_numbers
+from biosym._tables.cells import Kind, kind_of
+from biosym._tables.convert import are_names
 from biosym._tables.extent import Extent
-from biosym._tables.headers import Header
-from biosym._tables.plain import LineOf, refuse_longer
-from biosym._tables.sheet import Options, Sheet, count
+from biosym._tables.headers import Header, refuse_longer
+from biosym._tables.numbers import are_plain_numbers
+from biosym._tables.sheet import Options, Sheet, count, some
 from biosym._tables.text import add_rows
 
+# The line of the file for each row of the table.
+Lines = NDArray[np.int64]
+
 _END_LINES = 300
+_MANY_COLUMNS = 100
 _SHORT = 100_000
-_COMMON_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "#N/A", "NULL", "null", "-", "ND", "n.d."]
+_COMMON_MISSING = {"NA", "N/A", "n/a", "NaN", "nan", "#N/A", "NULL", "null", "-", "ND", "n.d."}
+_TOTALS = [
+    case(word)
+    for word in ("total", "subtotal", "sum", "mean", "average")
+    for case in (str, str.title, str.upper)
+]
 _COMMENT = re.compile(rb"\n#(?!N/A)[^\n]*")
 
 
@@ -65,7 +76,7 @@ def excerpt(text: bytes, separator: str, options: Options) -> Excerpt | None:
         return None
     # Fewer lines serve where they are long.
     beginning, ending = text[:_SHORT], text[-_SHORT:]
-    head_lines, tail_lines = (min(_END_LINES, 20 + end.count(b"\n")) for end in (beginning, ending))
+    head_lines, tail_lines = (min(_END_LINES, 10 + end.count(b"\n")) for end in (beginning, ending))
     head_end = _skip_lines(text, head_lines + (options.header or 0))
     tail_lines += ending.count(b"\n", len(ending.rstrip(separator.encode() + b" \r\n")))
     tail_start = _last_lines(text, tail_lines)
@@ -96,13 +107,16 @@ def _without_interruptions(ends: Excerpt, text: bytes, start: int, extent: Exten
     return text
 
 
-def _parse(text: bytes, start: int, sheet: Sheet, body: list[int], width: int) -> list[Any] | None:
+def _parse(text: bytes, start: int, sheet: Sheet, body: list[int], names: list[str]) -> list[Any] | None:
     """Columns of numbers where the ends hold plain ones, and otherwise of text."""
-    decimal = sheet.options.decimal or ("," if sheet.marks == {","} else ".")
-    types: dict[int, object] = {}
-    for column, cells in enumerate(sheet.block(body, range(width)).T):
-        if not are_plain_numbers(cells, decimal, sheet.options, sheet.marks, sheet.separator):
-            types[column] = object
+    decimal, width = sheet.dialect.decimal or ".", len(names)
+    ends = sheet.block(body, range(width))
+    types = {
+        column: object
+        for column, cells in enumerate(ends.T)
+        if not are_plain_numbers(cells, decimal, sheet.dialect) or are_names(cells, names[column])
+    }
+    missing = ["", *sorted(_COMMON_MISSING.intersection(ends.ravel().tolist()))]
     fields = range(max(width, *(sheet.widths[row] for row in body)))
     stream = io.BytesIO(text)
     stream.seek(start)
@@ -115,7 +129,9 @@ def _parse(text: bytes, start: int, sheet: Sheet, body: list[int], width: int) -
                 decimal=decimal,
                 dtype=types,
                 keep_default_na=False,
-                na_values={column: [""] if column in types else _COMMON_MISSING for column in fields},
+                na_values={c: [""] if c in types else missing for c in fields} if missing[1:] else missing,
+                # Parsing in pieces spares memory, but costs time for each column of each piece.
+                low_memory=width <= _MANY_COLUMNS,
                 skipinitialspace=True,
                 skip_blank_lines=False,
             )
@@ -124,6 +140,10 @@ def _parse(text: bytes, start: int, sheet: Sheet, body: list[int], width: int) -
         return None
     if frame.iloc[:, width:].notna().any(axis=None):
         return None
+    if missing[1:]:
+        sheet.note(f"Among numbers, read as missing: {some(missing[1:])}.")
+    if width > _MANY_COLUMNS and set(frame.dtypes[1:]) == {np.dtype(float)}:
+        return [frame[0].to_numpy(copy=True), *frame.iloc[:, 1:width].to_numpy(copy=True).T]
     columns = [np.asarray(series) for _, series in frame.items()][:width]
     for values in columns:
         # The frame that shares them is dropped, so the table may have them without a copy.
@@ -142,7 +162,7 @@ def _refuse_shifted_row(text: bytes, complaint: str, sheet: Sheet, first_line: i
         refuse_longer(alone, range(len(alone.rows)), width)
 
 
-def read_body(ends: Excerpt, extent: Extent, header: Header) -> tuple[list[Any], LineOf] | None:
+def read_body(ends: Excerpt, extent: Extent, header: Header) -> tuple[list[Any], Lines] | None:
     """The table's columns, or None where the text is too irregular and must be read cell by cell."""
     sheet, body = ends.sheet, extent.body
     if extent.headings or not body or not body[0] < ends.seam <= body[-1]:
@@ -152,23 +172,59 @@ def read_body(ends: Excerpt, extent: Extent, header: Header) -> tuple[list[Any],
     lines_after = ends.lines - sheet.lines[body[-1] + 1] + 1 if body[-1] + 1 < len(sheet.rows) else 0
     text = ends.text[: _last_lines(ends.text, lines_after)] if lines_after else ends.text
     start = _skip_lines(text, first_line - 1)
-    columns = _parse(
-        _without_interruptions(ends, text, start, extent, header), start, sheet, body, len(header.units)
-    )
+    text = _without_interruptions(ends, text, start, extent, header)
+    columns = _parse(text, start, sheet, body, header.names())
     if columns is None:
         return None
+    lines = first_line + np.arange(len(columns[0]))
+    if lines[-1] < sheet.lines[body[-1]]:
+        # Quoted cells run over several lines.
+        for values in (values for values in columns if values.dtype == object):
+            lines[1:] += np.cumsum([str(cell).count("\n") for cell in values[:-1]])
+    bare = _empty_rows(columns[1:] or columns)
+    blank = bare[pd.isna(columns[0][bare])]
+    if sheet.separator == " " and _has_short_lines(text[start:], len(lines) - len(blank), columns):
+        return None
+    if len(lines) * len(columns) < limits.MAX_SHEET_CELLS and _is_interrupted(columns, extent, bare, blank):
+        return None
+    if len(blank):
+        sheet.note(f"In all, skipped {count(len(blank), 'line')} with no values.")
+        columns, lines = [np.delete(values, blank) for values in columns], np.delete(lines, blank)
+    return columns, lines
+
+
+def _empty_rows(columns: list[Any]) -> NDArray[np.intp]:
     # Each column narrows down the rows that may be empty, numbers quickest.
     first, *others = sorted(columns, key=lambda values: values.dtype == object)
-    blank = np.flatnonzero(pd.isna(first))
-    for values in others:
-        blank = blank[pd.isna(values[blank])]
-    if sheet.separator == " " and _has_short_lines(text[start:], len(columns[0]) - len(blank), columns):
-        return None
-    if not len(blank):
-        return columns, lambda position: first_line + position
-    sheet.note(f"Skipped {count(len(blank), 'line')} with no values.")
-    kept = np.delete(np.arange(len(first)), blank)
-    return [values[kept] for values in columns], lambda position: first_line + int(kept[position])
+    rows = np.flatnonzero(pd.isna(first))
+    for values in others if len(rows) else ():
+        rows = rows[pd.isna(values[rows])]
+    return rows
+
+
+def _is_interrupted(
+    columns: list[Any], extent: Extent, bare: NDArray[np.intp], blank: NDArray[np.intp]
+) -> bool:
+    """Whether a heading, a remark, a total or another table may stand among the rows.
+
+    `bare` rows have nothing beside their first cell, and `blank` ones nothing at all.
+    """
+    firsts = columns[0]
+    if firsts.dtype != object:
+        return False
+    after_gap = np.setdiff1d(blank + 1, [*blank, len(firsts)])
+    if np.isin(after_gap, bare).any() or any(str(cell).startswith(("#", "//")) for cell in firsts[bare]):
+        return True
+    if 0 in extent.numeric:
+        words = [cell for cell in firsts[np.union1d(bare, after_gap)] if isinstance(cell, str)]
+        if Kind.WORD in map(kind_of, words):
+            return True
+    # A total stands in a column of numbers, or leaves its dose empty.
+    suspects = [firsts[np.isnan(values)] for values in columns[1:] if values.dtype.kind == "f"]
+    totals = pd.Series(
+        firsts if 0 in extent.numeric else np.concatenate([firsts[:0], *suspects]), dtype=object
+    )
+    return bool(totals.isin(_TOTALS).any())
 
 
 def _has_short_lines(text: bytes, rows: int, columns: list[Any]) -> bool:

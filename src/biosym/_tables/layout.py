@@ -7,42 +7,37 @@ import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError
-from biosym._tables.cells import Cell, fold, text_of
+from biosym._tables.cells import Objects, fold, text_of
 from biosym._tables.columns import find_column
-from biosym._tables.convert import convert, holds_values
+from biosym._tables.convert import as_series, holds_values
 from biosym._tables.grids import find_grids
-from biosym._tables.sheet import Options, Sheet, count, some
-from biosym._tables.times import Ambiguous
+from biosym._tables.sheet import Dialect, Sheet, count, some
 from biosym._tables.wells import ROW_LETTERS, well_name, well_position
 
 _RANGE = re.compile(r"([A-Za-z]+\d+) ?[-:–] ?([A-Za-z]+\d+)")
 _ROLE_WORDS = re.compile(r"blank|blk\d*|control|ctrl|ctl|vehicle|untreated|empty|^(pos|neg)", re.IGNORECASE)
 
 
-def _typed(cells: list[Cell], name: str, sheet: Sheet, units: dict[str, str]) -> pd.Series:
-    try:
-        column = convert(np.array(cells, dtype=object), name, sheet.options, sheet.marks)
-    except Ambiguous as doubt:
-        raise InputError(f"In the plate map's {name!r}, {doubt}") from None
-    if column.unit:
-        units[name] = column.unit
-    return pd.Series(column.stored())
-
-
 def map_from_grids(sheets: list[Sheet]) -> pd.DataFrame | None:
     """One column for each grid, named by its title, or else by its sheet."""
-    grids = [(sheet, grid) for sheet in sheets for grid in find_grids(sheet, is_map=True)]
+    grids = [
+        (sheet, grid.title, dict(zip(grid.wells, grid.cells(sheet), strict=True)))
+        for sheet in sheets
+        for grid in find_grids(sheet, is_map=True)
+    ]
     if not grids:
         return None
     wells = sorted(
-        {well for _, grid in grids for well, cell in grid.cells.items() if cell != ""}, key=well_position
+        {well for *_, cells in grids for well, cell in cells.items() if cell != ""}, key=well_position
     )
     columns: dict[str, object] = {"well": wells}
     units: dict[str, str] = {}
-    for sheet, grid in grids:
-        name = grid.title or (sheet.name if len(sheets) > 1 else None) or "condition"
+    for sheet, title, cells in grids:
+        name = title or (sheet.name if len(sheets) > 1 else None) or "condition"
         name = f"{name} {len(columns)}" if name in columns else name
-        columns[name] = _typed([grid.cells.get(well, "") for well in wells], name, sheet, units)
+        columns[name] = as_series(
+            [cells.get(well, "") for well in wells], name, sheet.dialect, units, f"the plate map's {name!r}"
+        )
     layout = pd.DataFrame(columns)
     layout.attrs["units"] = units
     return layout
@@ -84,7 +79,13 @@ def _well_texts(table: pd.DataFrame, what: str) -> tuple[pd.Series, list[Hashabl
 
 
 def _canonical(well: object) -> str:
-    return well_name(well) or (text_of(well) if isinstance(well, float) else str(well))
+    return well_name(well) or text_of(well)
+
+
+def wells_of(table: pd.DataFrame) -> Objects:
+    """Each row's well, spelled as `A1`."""
+    codes, distinct = pd.factorize(_well_texts(table, "table")[0], use_na_sentinel=False)
+    return np.array([*map(_canonical, distinct)], dtype=object)[codes]
 
 
 def _one_row_per_well(layout: pd.DataFrame, plate: list[Hashable]) -> pd.DataFrame:
@@ -108,7 +109,7 @@ def _separate_roles(layout: pd.DataFrame, units: dict[str, str]) -> pd.DataFrame
         others = cells.mask(is_role).to_numpy(object, na_value="")
         if is_role.any() and holds_values(others):
             words = words.mask(is_role, cells)
-            layout[label] = _typed(list(others), label, Sheet([], [], Options()), units)
+            layout[label] = as_series(list(others), label, Dialect(), units, f"the plate map's {label!r}")
     return (
         layout.assign(**{"content" if "role" in layout else "role": words}) if words.notna().any() else layout
     )
@@ -124,15 +125,15 @@ def join_layout(table: pd.DataFrame, layout: pd.DataFrame) -> tuple[pd.DataFrame
     layout = layout.rename(columns={find_column(layout, "plate"): plate[0]} if plate else {})
     layout = _separate_roles(_one_row_per_well(layout, plate), attrs["units"])
     layout.columns = [f"{c} (map)" if c in table and c not in ("well", *plate) else c for c in layout.columns]
-    codes, distinct = pd.factorize(_well_texts(table, "table")[0], use_na_sentinel=False)
-    keys = table[plate].assign(well=np.array([*map(_canonical, distinct)], dtype=object)[codes])
+    keys = table[plate].assign(well=wells_of(table))
     matched = keys.astype(object).merge(
         layout.astype(dict.fromkeys(keys, object)), how="left", indicator="_found"
     )
     is_mapped = (matched.pop("_found") == "both").to_numpy()
     if not is_mapped.any():
         raise InputError(
-            f"The plate map's wells ({some(layout['well'], 3)}) are not those of the file ({some(distinct, 3)})."
+            f"The plate map's wells ({some(layout['well'], 3)}) are not those of the file "
+            f"({some(keys['well'].unique(), 3)})."
         )
     added = [label for label in layout if label not in keys]
     notes.append(f"The plate map adds {some(map(repr, added), 10)}.")

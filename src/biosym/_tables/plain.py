@@ -1,99 +1,54 @@
 """Build the table of a file that is not a plate."""
 
-from collections.abc import Callable, Iterable
-from itertools import chain, islice
+import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError
-from biosym._tables import times
-from biosym._tables.cells import Kind, kind_of, tidy_text
+from biosym._tables import large, times
+from biosym._tables.cells import position_of
 from biosym._tables.columns import elapsed_scale
-from biosym._tables.convert import Column, Objects, convert, holds_values, labels
-from biosym._tables.extent import Extent
-from biosym._tables.headers import Header
+from biosym._tables.convert import convert, holds_values, labels
+from biosym._tables.extent import find_extent
+from biosym._tables.headers import Header, check_widths, key_column, read_header
+from biosym._tables.numbers import Column
 from biosym._tables.sheet import Sheet, count, some
+from biosym._tables.stacking import Attrs, stack
 from biosym._tables.units import HOURS_PER, split_unit
+from biosym._tables.wide import stacking_plan
 
-# Gives the line of the file for a position in the body.
-LineOf = Callable[[int], int]
+_REMARKS = re.compile(r"note|comment|remark|flag|event", re.IGNORECASE)
 
 
-def check_widths(sheet: Sheet, extent: Extent, header: Header) -> None:
-    """Refuse rows whose fields cannot be matched to the names."""
-    if not sheet.widths or not header.rows:
+def _follow_clock(sheet: Sheet, table: pd.DataFrame, name: str, unit: str) -> None:
+    """Count a time of day on past midnight, for each series that starts with the first.
+
+    A series that merely starts again is left as it is.
+    """
+    hours = table[name] * HOURS_PER[unit]
+    first = hours.dropna().iloc[0]
+    if hours.max() >= 24 or hours.min() >= first - 1:
         return
-    width = max(sheet.widths[row] for row in header.rows)
-    if sheet.separator != "," and len(header.units) > width and _has_row_names(sheet, extent, width):
-        header.levels = [["row", *level[:-1]] for level in header.levels]
-    else:
-        refuse_longer(sheet, extent.body, width)
-    shorter = [row for row in extent.body if sheet.widths[row] < len(sheet.rows[header.rows[-1]])]
-    if shorter and sheet.separator == " ":
-        raise InputError(
-            f"{sheet.place(shorter[:1]).capitalize()} has fewer fields than the header, and spaces do not show "
-            "which is missing. Write NA in empty cells, or separate the columns with commas or tabs."
-        )
-    if shorter:
-        sheet.note(f"Read the last cells of {sheet.place(shorter)} as missing, since the fields end early.")
+    others = [table[label] for label in table if label != name]
+    keys = [key for key in others if (hours.groupby(key).first() - first).abs().max() <= 1]
+    counted = hours.to_numpy(copy=True)
+    for rows in hours.groupby(keys or np.zeros(len(hours)), dropna=False).indices.values():
+        if (series := times.past_midnight(counted[rows])) is not None:
+            counted[rows] = series
+            sheet.note(f"In {name!r}, added a day each time the clock passes midnight.")
+    table[name] = table[name].mask(counted > hours, counted / HOURS_PER[unit])
 
 
-def refuse_longer(sheet: Sheet, rows: Iterable[int], width: int) -> None:
-    for row in rows:
-        if Kind.VALUE in map(kind_of, sheet.rows[row][width:]):
-            raise InputError(
-                f"Line {sheet.lines[row]} has {len(sheet.rows[row])} fields, but the header has {width}. "
-                f"Name every column, and put quotes around a cell that holds {sheet.separator!r}."
-            )
-
-
-def _has_row_names(sheet: Sheet, extent: Extent, width: int) -> bool:
-    """Whether each row starts with a name or count that has no heading, as R writes them."""
-    firsts = [sheet.text(row, 0) for row in extent.body]
-    counted = firsts[:20] == [str(number + 1) for number in range(len(firsts[:20]))]
-    return (counted or 0 not in extent.numeric) and all(sheet.widths[row] == width + 1 for row in extent.body)
-
-
-def first_places(column: Column, place: Callable[[int], str]) -> dict[str, str]:
-    """Where the first few bad cells stand, so that a later error can name the line."""
-    infinite = np.flatnonzero(np.isinf(column.numbers))[:20]
-    places: dict[str, str] = {}
-    for position, text in chain(((row, str(column.numbers[row])) for row in infinite), column.strays.items()):
-        if text not in places:
-            places[text] = place(position)
-            if len(places) == 20:
-                break
-    return places
-
-
-def note_strays(sheet: Sheet, column: Column, name: str, place: Callable[[int], str]) -> None:
-    for position, text in islice(column.strays.items(), 1):
-        cells = count(len(column.strays), "cell")
-        sheet.note(f"In {name!r}, {cells} cannot be read, from {text!r} on {place(position)}.")
-
-
-def position_of(cells: Objects, text: str) -> int:
-    return next((row for row, cell in enumerate(cells) if tidy_text(str(cell)).removesuffix(".0") == text), 0)
-
-
-def _follow_clock(column: Column, name: str) -> None:
-    """Count a time of day on past midnight. A series that merely starts again is left as it is."""
-    hours = column.numbers * HOURS_PER[column.unit]
-    unwrapped = times.past_midnight(hours)
-    if unwrapped is not None and hours.min() < hours[0] - 1:
-        column.numbers = unwrapped / HOURS_PER[column.unit]
-        column.notes.append(f"In {name!r}, added a day each time the clock passes midnight.")
-
-
-def fill_down(sheet: Sheet, cells: Objects, name: str) -> None:
+def _fill_down(sheet: Sheet, cells: Any, name: str) -> None:
     """Repeat, in place, a label or dose that is written once for each group of rows."""
-    starts = np.flatnonzero(cells != "")
+    starts = np.flatnonzero(pd.notna(cells) & (cells != "" if cells.dtype == object else True))
     lengths = np.diff(starts, append=len(cells))
     if len(starts) < 2 or starts[0] or lengths.min() < 2 or len(set(cells[starts])) < len(starts):
         return
-    if not holds_values(cells) or (len(set(lengths)) == 1 and len(starts) > 2 and not times.names_time(name)):
+    is_even = len(set(lengths)) == 1 and len(starts) > 2 and not times.names_time(name)
+    if (is_even or not holds_values(cells.astype(object))) and not _REMARKS.match(name):
         cells[:] = np.repeat(cells[starts], lengths)
         sheet.note(f"In {name!r}, each entry also stands for the empty cells under it.")
 
@@ -102,36 +57,36 @@ def _read_column(sheet: Sheet, cells: Any, name: str, unit: str) -> Column:
     if cells.dtype != object:
         return Column(cells, np.empty(0, np.int8))
     titled = f"{name} ({unit})" if unit and not split_unit(name)[1] else name
-    column = convert(cells, titled, sheet.options, sheet.marks, sheet.separator)
+    column = convert(cells, titled, sheet.dialect)
     if column.is_duration:
-        _follow_clock(column, name)
         column.notes.append(f"Read the times in {name!r} as numbers, in {column.unit}.")
     return column
 
 
 def _settle_doubts(sheet: Sheet, table: pd.DataFrame, doubts: dict[str, str]) -> None:
     """Refuse an ambiguous time axis. A date that only records the day of the experiment stops nothing."""
-    measured = sum(dtype.kind in "iuf" for dtype in table.dtypes)
-    timed = [name for name in table if times.names_time(name)]
     for name, message in doubts.items():
-        if measured < 2 or timed == [name]:
+        measured = sum(dtype.kind in "iuf" for dtype in table.dtypes)
+        if measured < 2 or list(filter(times.names_time, table)) == [name]:
             raise InputError(message)
         sheet.note(f"Left {name!r} as text. {message}")
 
 
-def build(sheet: Sheet, header: Header, raw: list[Any], line_of: LineOf) -> tuple[pd.DataFrame, list[int]]:
-    """The table, and the sheet's column for each of its own. `raw` has cells, or numbers already parsed."""
-    stored, kept, empty, doubts = {}, [], [], {}
-    attrs: dict[str, dict[str, Any]] = {"units": {}, "places": {}, "origins": {}}
+def _build(
+    sheet: Sheet, header: Header, raw: list[Any], lines: large.Lines
+) -> tuple[pd.DataFrame, Attrs, list[int]]:
+    """The table, its attributes, and the sheet's column for each of its own. `raw` has cells or numbers."""
+    stored, kept, empty, doubts, clocks = {}, [], [], {}, {}
+    attrs: Attrs = {"units": {}, "places": {}, "origins": {}}
 
-    def place(position: int) -> str:
-        return f"{sheet.line_word} {line_of(position)}"
+    def place(positions: list[int]) -> str:
+        return f"{sheet.line_word}{'s' * (len(positions) > 1)} {some(lines[positions])}"
 
     for index, (name, unit, cells) in enumerate(zip(header.names(), header.units, raw, strict=True)):
         try:
             column = _read_column(sheet, cells, name, unit)
         except times.Ambiguous as doubt:
-            where = place(position_of(cells, doubt.text))
+            where = place([position_of(cells, doubt.text)])
             doubts[name] = f"Column {name!r}, {where}: {doubt}"
             if not (times.is_date(doubt.text) or times.is_duration(doubt.text)):
                 raise InputError(doubts[name]) from None
@@ -142,9 +97,9 @@ def build(sheet: Sheet, header: Header, raw: list[Any], line_of: LineOf) -> tupl
             if not header.levels[-1][index]:
                 continue
             empty.append(name)
-        sheet.notes.extend(column.notes)
-        note_strays(sheet, column, name, place)
-        if places := first_places(column, place):
+        if column.is_duration:
+            clocks[name] = unit
+        if places := column.report(sheet, name, place):
             attrs["places"][name] = places
         if values.dtype.kind == "M":
             origin, unit = attrs["origins"][name] = list(elapsed_scale(pd.Series(values), name))
@@ -157,7 +112,43 @@ def build(sheet: Sheet, header: Header, raw: list[Any], line_of: LineOf) -> tupl
         kept.append(index)
     table = pd.DataFrame(stored, copy=False)
     _settle_doubts(sheet, table, doubts)
+    for name, unit in clocks.items():
+        _follow_clock(sheet, table, name, unit)
     if empty:
         sheet.note(f"No values in {some(map(repr, empty))}.")
-    table.attrs.update(attrs)
-    return table, kept
+    return table, attrs, kept
+
+
+def plain_table(sheet: Sheet, ends: large.Excerpt | None = None) -> pd.DataFrame | None:
+    """None only where the ends of a long text do not tell how to read the rest."""
+    extent = find_extent(sheet)
+    header = read_header(sheet, extent)
+    if not extent.body:
+        raise InputError(f"There are no rows of data under the header on {sheet.place(header.rows)}.")
+    check_widths(sheet, extent, header)
+    key = key_column(sheet, extent)
+    if ends is None:
+        raw = list(sheet.block(extent.body, range(len(header.units))).T)
+        lines = np.array(sheet.lines)[extent.body]
+    elif body := large.read_body(ends, extent, header):
+        raw, lines = body
+    else:
+        return None
+    if any(sheet.cell(row, key) == "" for row in extent.body[:2]):
+        _fill_down(sheet, raw[key], header.names()[key])
+    table, attrs, kept = _build(sheet, header, raw, lines)
+    shape = f"{count(len(table), 'row')} of data ({sheet.line_word}s {lines[0]}-{lines[-1]})"
+    shape += f" under the header on {sheet.place(header.rows)}" if header.rows else ""
+    if len(header.levels) > 1 and key in kept[1:]:
+        order = sorted(range(len(kept)), key=lambda position: kept[position] != key)
+        table, kept = table.iloc[:, order], [kept[position] for position in order]
+    levels = [[level[column] for column in kept] for level in header.levels]
+    if extent.headings:
+        table["block 2" if "block" in table else "block"] = np.array(extent.headings, dtype=object)
+        levels = [[*level, "block"] for level in levels]
+    if plan := stacking_plan(table, levels, sheet):
+        table = stack(table, attrs, plan, sheet)
+    # Last of all, since pandas copies the attributes with every column that is taken.
+    table.attrs = {key: {name: each[name] for name in table if each.get(name)} for key, each in attrs.items()}
+    table.attrs.update(shape=[shape], notes=sheet.notes)
+    return table

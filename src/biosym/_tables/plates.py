@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,13 +12,14 @@ import pandas as pd
 
 from biosym._errors import InputError
 from biosym._tables.blocks import Block
-from biosym._tables.cells import Cell, text_of
-from biosym._tables.convert import Column, convert, numbers
+from biosym._tables.cells import Cell, position_of, text_of
+from biosym._tables.convert import as_series
 from biosym._tables.grids import grid_blocks
-from biosym._tables.kinetics import one_block_per_well, wells_as_columns, wells_as_rows
-from biosym._tables.plain import first_places, note_strays, position_of
+from biosym._tables.numbers import Column, numbers
 from biosym._tables.sheet import Sheet, count, some
 from biosym._tables.times import Ambiguous
+from biosym._tables.well_columns import wells_as_columns
+from biosym._tables.well_rows import one_block_per_well, wells_as_rows
 from biosym._tables.wells import well_position
 
 _CHANNEL = re.compile(r"channel|wavelength|filter|signal|measurement|label", re.IGNORECASE)
@@ -38,7 +40,7 @@ def _some_wells(block: Block, positions: list[int], title: str, without: str | N
         block,
         wells=[block.wells[position] for position in positions],
         cells=block.cells[positions],
-        row_of=lambda well, time: block.row_of(positions[well], time),
+        cell_rows=np.broadcast_to(block.cell_rows, block.cells.shape)[positions],
         title=title,
         labels={
             name: [cells[p] for p in positions] for name, cells in block.labels.items() if name != without
@@ -46,9 +48,9 @@ def _some_wells(block: Block, positions: list[int], title: str, without: str | N
     )
 
 
-def _plates_and_wells(block: Block) -> list[tuple[Cell, str]]:
+def _plates_and_wells(block: Block) -> Sequence[object]:
     plates = next((cells for name, cells in block.labels.items() if "plate" in name.lower()), None)
-    return list(zip(plates or [""] * len(block.wells), block.wells, strict=True))
+    return block.wells if plates is None else list(zip(plates, block.wells, strict=True))
 
 
 def _split_repeated_wells(block: Block) -> list[Block]:
@@ -77,7 +79,7 @@ def _split_repeated_wells(block: Block) -> list[Block]:
 def _into_channels(blocks: list[Block]) -> dict[str, list[Block]]:
     """Blocks continue a channel with further wells or later times. All else gets a channel of its own."""
     channels: dict[str, list[Block]] = {}
-    latest: dict[str, dict[tuple[Cell, str], float]] = {}
+    latest: dict[str, dict[object, float]] = {}
     copies: Counter[str] = Counter()
     title = "signal"
     for block in blocks:
@@ -86,10 +88,10 @@ def _into_channels(blocks: list[Block]) -> dict[str, list[Block]]:
         for copy in range(1, copies[title] + 2):
             name = title if copy == 1 else f"{title} {copy}"
             seen = latest.setdefault(name, {})
-            if all(seen.get(well, -np.inf) < axis[0] for well in wells):
+            if max(map(seen.__getitem__, seen.keys() & wells), default=-np.inf) < axis[0]:
                 break
         copies[title] = max(copies[title], copy)
-        seen.update(dict.fromkeys(wells, axis[-1]))
+        seen.update(dict.fromkeys(wells, float(axis[-1])))
         channels.setdefault(name, []).append(block)
     return channels
 
@@ -99,47 +101,47 @@ def _readings(sheet: Sheet, channel: str, blocks: list[Block], places: dict[str,
     starts = np.cumsum([0, *(block.cells.size for block in blocks)]).tolist()
 
     def place(position: int) -> str:
-        index = bisect_right(starts, position) - 1
-        well, time = divmod(position - starts[index], blocks[index].cells.shape[1])
-        return f"{sheet.place([blocks[index].row_of(well, time)])}, well {blocks[index].wells[well]}"
+        block = blocks[index := bisect_right(starts, position) - 1]
+        well, time = divmod(position - starts[index], block.cells.shape[1])
+        row = np.broadcast_to(block.cell_rows, block.cells.shape)[well, time]
+        return f"{sheet.place([row])}, well {block.wells[well]}"
 
     try:
-        column = numbers(cells, channel, sheet.options, sheet.marks)
+        column = numbers(cells, channel, sheet.dialect)
     except Ambiguous as doubt:
         raise InputError(f"On {place(position_of(cells, doubt.text))}: {doubt}") from None
-    sheet.notes.extend(column.notes)
-    places.update(first_places(column, place))
-    note_strays(sheet, column, channel, place)
+    found = column.report(sheet, channel, lambda at: "; ".join(map(place, at[:3])) + "; ..." * (len(at) > 3))
+    places.update({text: f"{places[text]}; {at}" if text in places else at for text, at in found.items()})
     column.is_whole = False
     return column
 
 
 def _channel_table(sheet: Sheet, channel: str, blocks: list[Block], places: dict[str, str]) -> pd.DataFrame:
-    wells = sorted({well for block in blocks for well in block.wells}, key=well_position)
-    ranks = {well: rank for rank, well in enumerate(wells)}
-    codes = np.concatenate(
-        [np.repeat([ranks[well] for well in each.wells], each.cells.shape[1]) for each in blocks]
-    )
+    """One row for each reading, well by well."""
+    listed = pd.Series([well for block in blocks for well in block.wells], dtype=object)
+    wells = sorted(listed.unique(), key=well_position)
+    # How many readings each block has for each of its wells.
+    lengths = np.repeat([block.cells.shape[1] for block in blocks], [len(block.wells) for block in blocks])
+    codes = np.repeat(pd.Index(wells, dtype=object).get_indexer(listed).astype(np.int16), lengths)
     readings = _readings(sheet, channel, blocks, places)
-    columns: dict[str, Any] = {"well": pd.Series(wells).array.take(codes), "value": readings.stored()}
+    columns: dict[str, Any] = {
+        "well": pd.Series(wells).array.take(codes),
+        "value": readings.stored(),
+        "channel": pd.Series([channel]).array.repeat(len(codes)),
+    }
     for name in dict.fromkeys(name for block in blocks for name in block.series):
-        unknown = {id(each): np.full(each.cells.shape[1], np.nan) for each in blocks}
         columns[name] = np.concatenate(
-            [np.tile(b.series.get(name, unknown[id(b)]), len(b.wells)) for b in blocks]
+            [np.broadcast_to(each.series.get(name, np.nan), each.cells.shape).ravel() for each in blocks]
         )
     for name in dict.fromkeys(name for block in blocks for name in block.labels):
-        cells = np.array(
-            [cell for b in blocks for cell in b.labels.get(name, [""] * len(b.wells))], dtype=object
-        )
-        repeats = np.concatenate([np.full(len(block.wells), block.cells.shape[1]) for block in blocks])
-        labels = pd.Series(convert(cells, name, sheet.options, sheet.marks).stored()).repeat(repeats)
+        cells = [cell for block in blocks for cell in block.labels.get(name, [""] * len(block.wells))]
+        labels = as_series(cells, name, sheet.dialect, {}, repr(name)).repeat(lengths)
         columns[f"{name} label" if name.lower() in _OWN_COLUMNS else name] = labels.reset_index(drop=True)
-    has_reading = ~np.isnan(readings.numbers) | (readings.censoring != 0)
-    empty = [wells[code] for code in np.flatnonzero(np.bincount(codes, has_reading) == 0)]
-    if empty:
+    unread = np.bincount(codes[np.isnan(readings.numbers) & (readings.censoring == 0)], None, len(wells))
+    if empty := [wells[code] for code in np.flatnonzero(unread == np.bincount(codes))]:
         sheet.note(f"In {channel!r}, {count(len(empty), 'well')} without readings: {some(empty)}.")
-    table = pd.DataFrame(columns).assign(channel=channel)
-    return table.take(np.argsort(codes, kind="stable"))
+    table = pd.DataFrame(columns, copy=False)
+    return table.take(np.argsort(codes, kind="stable")) if (codes[1:] < codes[:-1]).any() else table
 
 
 def plate_table(sheet: Sheet, blocks: list[Block]) -> pd.DataFrame:
@@ -161,12 +163,12 @@ def plate_table(sheet: Sheet, blocks: list[Block]) -> pd.DataFrame:
     has_hours = "time" in table and all(block.has_time_unit for block in blocks)
     table.attrs.update(units={"time": "h"} if has_hours else {}, places={"value": places}, origins={})
     table.attrs["shape"] = [
-        f"channel {name!r}: {_extent(part)} ({sheet.place({row for block in members for row in block.rows})})"
+        f"channel {name!r}: {_extent(members, len(part))} ({sheet.place({row for block in members for row in block.rows})})"
         for (name, members), part in zip(channels.items(), parts, strict=True)
     ]
     return table
 
 
-def _extent(part: pd.DataFrame) -> str:
-    wells = part["well"].nunique()
-    return count(wells, "well") + (f" at {count(len(part) // wells, 'time')}" if len(part) > wells else "")
+def _extent(blocks: list[Block], readings: int) -> str:
+    wells = len(set[str]().union(*(block.wells for block in blocks)))
+    return count(wells, "well") + (f" at {count(readings // wells, 'time')}" if readings > wells else "")

@@ -8,19 +8,17 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import IO, Any
 
-import numpy as np
 import pandas as pd
 
+from biosym._collector import collector_paused
 from biosym._errors import InputError
-from biosym._tables import large, limits, plain, text
-from biosym._tables.cells import Kind, fold, kind_of
+from biosym._tables import large, limits, text
+from biosym._tables.cells import Kind, fold, kinds_of
 from biosym._tables.controls import correct
-from biosym._tables.extent import find_extent
-from biosym._tables.headers import key_column, read_header
 from biosym._tables.layout import join_layout, map_from_grids
+from biosym._tables.plain import plain_table
 from biosym._tables.plates import find_blocks, plate_table
-from biosym._tables.sheet import Options, Sheet, count, some
-from biosym._tables.wide import make_tidy
+from biosym._tables.sheet import Options, Sheet, some
 from biosym._tables.workbook import Workbook, is_workbook
 
 Source = str | os.PathLike[str] | IO[Any]
@@ -71,7 +69,7 @@ def read_table(
     options = Options(decimal, day_first, time_unit, header, wide, encoding)
     if layout is None and (blank or control):
         raise InputError("Blanks and controls are labels in a plate map. Give one with --layout.")
-    with _naming(path):
+    with _naming(path), collector_paused():
         data = _load(path)
         book = Workbook(data, options) if is_workbook(data) else None
         map_sheet = _map_sheet(layout, book)
@@ -124,7 +122,7 @@ def _choose_sheet(book: Workbook, wanted: str | int | None, map_sheet: str | Non
     if not sheets:
         raise InputError("The workbook is empty.")
     # Notes and settings hold a few numbers too, but far fewer than the data.
-    sizes = [sum(kind_of(c) == Kind.VALUE for c in islice(chain(*sheet.rows), 20_000)) for sheet in sheets]
+    sizes = [kinds_of([*islice(chain(*sheet.rows), 20_000)]).count(Kind.VALUE) for sheet in sheets]
     chosen = next(
         sheet for sheet, size in zip(sheets, sizes, strict=True) if size >= min(max(sizes) / 4, 400)
     )
@@ -168,7 +166,7 @@ def _read_text(content: bytes, encoding: str, options: Options) -> pd.DataFrame:
     ends = large.excerpt(content, separator, options)
     table = None
     if ends and ends.seam and not find_blocks(replace(ends.sheet, notes=[])):
-        table = _plain_table(ends.sheet, ends)
+        table = plain_table(ends.sheet, ends)
     if table is None:
         table = _read_sheet(text.text_sheet(content, separator, options))
     table.attrs["shape"].insert(0, text.describe(separator, encoding))
@@ -181,41 +179,9 @@ def _read_sheet(sheet: Sheet) -> pd.DataFrame:
             "The file is empty." if sheet.name is None else f"The sheet {sheet.name!r} is empty."
         )
     blocks = find_blocks(sheet)
-    table = plate_table(sheet, blocks) if blocks else _plain_table(sheet)
+    table = plate_table(sheet, blocks) if blocks else plain_table(sheet)
     assert table is not None
     if sheet.name is not None:
         table.attrs["shape"].insert(0, f"workbook, sheet {sheet.name!r}")
     table.attrs["notes"] = sheet.notes
-    return table
-
-
-def _plain_table(sheet: Sheet, ends: large.Excerpt | None = None) -> pd.DataFrame | None:
-    """None only where the ends of a long text do not tell how to read the rest."""
-    extent = find_extent(sheet)
-    header = read_header(sheet, extent)
-    if not extent.body:
-        raise InputError(f"There are no rows of data under the header on {sheet.place(header.rows)}.")
-    plain.check_widths(sheet, extent, header)
-    key = key_column(sheet, extent)
-    if ends is None:
-        raw = list(sheet.block(extent.body, range(len(header.units))).T)
-        plain.fill_down(sheet, raw[key], header.names()[key])
-        line_of: plain.LineOf = [sheet.lines[row] for row in extent.body].__getitem__
-    elif body := large.read_body(ends, extent, header):
-        raw, line_of = body
-    else:
-        return None
-    table, kept = plain.build(sheet, header, raw, line_of)
-    lines = f"{sheet.line_word}s {line_of(0)}-{line_of(len(table) - 1)}"
-    shape = f"{count(len(table), 'row')} of data ({lines})"
-    shape += f" under the header on {sheet.place(header.rows)}" if header.rows else ""
-    if len(header.levels) > 1 and key in kept[1:]:
-        order = sorted(range(len(kept)), key=lambda position: kept[position] != key)
-        table, kept = table.iloc[:, order], [kept[position] for position in order]
-    levels = [[level[column] for column in kept] for level in header.levels]
-    if extent.headings:
-        table["block 2" if "block" in table else "block"] = np.array(extent.headings, dtype=object)
-        levels = [[*level, "block"] for level in levels]
-    table = make_tidy(table, levels, sheet)
-    table.attrs.update(shape=[shape], notes=sheet.notes)
     return table

@@ -3,14 +3,17 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from biosym._errors import InputError
 from biosym._tables import limits
-from biosym._tables.cells import Cell, decimal_marks, text_of
+from biosym._tables.cells import Cell, Objects, decimal_marks, text_of
+from biosym._tables.lines import NumberLine, parse_lines
 from biosym._tables.units import HOURS_PER
 
 
@@ -32,11 +35,32 @@ class Options:
             raise InputError(f"The time unit must be ms, s, min, h or d, not {self.time_unit!r}.")
 
 
+@dataclass(frozen=True)
+class Dialect:
+    """What is known of how a file writes its numbers. `marks` are the decimal marks that its cells prove."""
+
+    marks: frozenset[str] = frozenset()
+    separator: str = ""
+    options: Options = Options()
+
+    @property
+    def decimal(self) -> str:
+        """The decimal mark for a column that proves none itself, or "" where that is in doubt."""
+        if self.options.decimal or len(self.marks) == 1:
+            return self.options.decimal or min(self.marks)
+        # Where fields end in semicolons, `500; 1.000; 2.000` is as likely to count thousands.
+        return "" if self.marks or self.separator == ";" else "."
+
+
+# What `read_table` has written has a decimal point, whatever the file had.
+POINTED = Dialect(frozenset("."))
+
+
 @dataclass
 class Sheet:
     """The rows that hold anything, each without its trailing empty cells."""
 
-    rows: list[list[Cell]]
+    rows: list[Sequence[Cell]]
     # The line of the file on which each row starts.
     lines: list[int]
     options: Options
@@ -58,14 +82,37 @@ class Sheet:
         """The cells of a row that are not empty."""
         return [text_of(cell) for cell in self.rows[row] if cell != ""]
 
-    def block(self, rows: Sequence[int], columns: Sequence[int]) -> NDArray[np.object_]:
-        width = max(columns, default=-1) + 1
-        limits.check(len(rows) * width, limits.MAX_SHEET_CELLS, "cells")
-        padded = np.full((len(rows), width), "", dtype=object)
-        for position, row in enumerate(rows):
-            cells = self.rows[row][:width]
-            padded[position, : len(cells)] = cells
-        return padded[:, columns]
+    def first_text(self, row: int) -> str:
+        return next(text_of(cell) for cell in self.rows[row] if cell != "")
+
+    def padded(self, row: int, width: int) -> list[str]:
+        """The first texts of a row, empty ones included."""
+        texts = [*map(text_of, self.rows[row][:width])]
+        return texts + [""] * (width - len(texts))
+
+    def block(self, rows: Sequence[int], columns: Sequence[int]) -> Objects:
+        left, right = min(columns, default=0), max(columns, default=-1) + 1
+        limits.check(len(rows) * right, limits.MAX_SHEET_CELLS, "cells")
+        parts = (self.rows[row][left:right] for row in rows)
+        cells = chain.from_iterable([*part, *[""] * (right - left - len(part))] for part in parts)
+        spanned = np.fromiter(cells, object, len(rows) * (right - left)).reshape(len(rows), right - left)
+        return (
+            spanned if list(columns) == list(range(left, right)) else spanned[:, np.subtract(columns, left)]
+        )
+
+    def readings(self, rows: Sequence[int], columns: Sequence[int]) -> NDArray[Any]:
+        """As `block`, with long lines of plain numbers already read. If all are such, the array is of floats."""
+        lines = {at: line for at, row in enumerate(rows) if isinstance(line := self.rows[row], NumberLine)}
+        decimal = self.dialect.decimal if len(lines) * len(columns) > 5000 else ""
+        if not decimal or (values := parse_lines([*lines.values()], columns, decimal)) is None:
+            return self.block(rows, columns)
+        if len(lines) == len(rows):
+            return values
+        others = [at for at in range(len(rows)) if at not in lines]
+        cells = np.empty((len(rows), len(columns)), object)
+        cells[list(lines)], cells[others] = values, self.block([rows[at] for at in others], columns)
+        cells[pd.isna(cells)] = ""
+        return cells
 
     def follows_gap(self, row: int) -> bool:
         return row == 0 or self.lines[row] - self.lines[row - 1] > self._line_step
@@ -73,15 +120,13 @@ class Sheet:
     @cached_property
     def _line_step(self) -> int:
         # Some exports put an empty line after every line.
-        return min(
-            (below - above for above, below in zip(self.lines, self.lines[1:], strict=False)), default=1
-        )
+        return min((below - above for above, below in pairwise(self.lines)), default=1)
 
     @cached_property
-    def marks(self) -> set[str]:
-        """The decimal marks that a sample of the rows proves."""
-        sample = self.rows[:: 1 + sum(map(len, self.rows)) // 5000]
-        return decimal_marks(chain.from_iterable(row[:500] for row in sample))
+    def dialect(self) -> Dialect:
+        sample = self.rows[:: 1 + sum(map(len, self.rows)) // 3000]
+        marks = decimal_marks(chain.from_iterable(row[:500] for row in sample))
+        return Dialect(frozenset(marks), self.separator, self.options)
 
     @property
     def line_word(self) -> str:

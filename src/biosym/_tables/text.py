@@ -5,17 +5,18 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from biosym._errors import InputError
 from biosym._tables import limits
-from biosym._tables.cells import Cell, Kind, kind_of, tidy_text
+from biosym._tables.cells import Kind, kind_of, tidy_text
+from biosym._tables.lines import NumberLine
 from biosym._tables.sheet import Options, Sheet
 
 # Short files have too few letters to tell the other code pages from these, so those must be asked for.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 _LONE_RETURN = re.compile(rb"\r[^\n]")
-_UNTIDY = re.compile(r"[^!-~]")
 
 
 def to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
@@ -45,18 +46,19 @@ def _lines(text: bytes) -> Iterator[str]:
         yield line
 
 
-def _records(text: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _records(text: bytes, separator: str) -> Iterator[tuple[int, list[str] | NumberLine]]:
     """Each record, with the number of lines before it."""
-    reader = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True)
-    before = 0
-    try:
-        for record in reader:
-            yield before, record
-            before = reader.line_num
-    except csv.Error:
-        raise InputError(
-            f"Line {before + 1} has a cell of over {csv.field_size_limit():,} characters. Is a quote left open?"
-        ) from None
+    lines, before = _lines(text), 0
+    for line in lines:
+        # The reader takes further lines only while a quote is open.
+        reader = csv.reader(chain([line], lines), delimiter=separator, skipinitialspace=True)
+        try:
+            yield before, NumberLine.of(line, separator) or next(reader)
+        except csv.Error:
+            raise InputError(
+                f"Line {before + 1} has a cell of over {csv.field_size_limit():,} characters. Is a quote left open?"
+            ) from None
+        before += reader.line_num or 1
 
 
 def _sample_lines(text: bytes) -> list[str]:
@@ -109,26 +111,32 @@ def _rejoin_names(words: list[str]) -> list[str]:
     return names
 
 
+def _tidy_row(record: list[str], separator: str, line: int) -> list[str]:
+    joined = "".join(record)
+    if "\n" in joined and _swallows_rows(record, separator):
+        raise InputError(f"Line {line} opens a quote that is not closed. Close or delete it.")
+    if separator == " " and ("#" in joined or "(" in joined or "[" in joined):
+        record = _rejoin_names(record)
+    is_tidy = joined.isascii() and " " not in joined and joined.isprintable()
+    return record if is_tidy else [*map(tidy_text, record)]
+
+
 def add_rows(sheet: Sheet, text: bytes, first_line: int = 1) -> None:
     cells = 0
-    for before, record in _records(text, sheet.separator):
-        joined = "".join(record)
-        if "\n" in joined and _swallows_rows(record, sheet.separator):
-            raise InputError(
-                f"Line {first_line + before} opens a quote that is not closed. Close or delete it."
-            )
-        if sheet.separator == " " and ("#" in joined or "(" in joined or "[" in joined):
-            record = _rejoin_names(record)
-        row: list[Cell] = [*map(tidy_text, record)] if _UNTIDY.search(joined) else [*record]
-        while row and row[-1] == "":
-            row.pop()
+    for before, row in _records(text, sheet.separator):
+        if isinstance(row, NumberLine):
+            width = row.width
+        else:
+            width = len(row := _tidy_row(row, sheet.separator, first_line + before))
+            while row and row[-1] == "":
+                row.pop()
         if row:
             cells += len(row)
             limits.check(cells, limits.MAX_SHEET_CELLS, "cells outside a plain table")
             limits.check(len(row), limits.MAX_COLUMNS, "columns")
             sheet.rows.append(row)
             sheet.lines.append(first_line + before)
-            sheet.widths.append(len(record))
+            sheet.widths.append(width)
 
 
 def text_sheet(text: bytes, separator: str, options: Options) -> Sheet:

@@ -1,10 +1,12 @@
 """Durations and dates, as people and instruments write them."""
 
+import io
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from biosym._errors import InputError
@@ -15,6 +17,7 @@ _CLOCK = re.compile(
     r"(?P<first>\d+):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?(?P<fraction>[.,]\d+)? ?(?P<half>[AP]M)?",
     re.IGNORECASE,
 )
+_NO_FULL_CLOCK = re.compile(r"\n(?![0-9]{1,9}+:[0-5][0-9]:[0-5][0-9](?:\.[0-9]++)?+\n)([^\n]*+)(?=\n)")
 _PART = re.compile(rf"(\d+(?:[.,]\d+)?) ?({'|'.join(sorted(HOURS_PER, key=len, reverse=True))}|m) ?", re.I)
 _PARTS = re.compile(rf"(?:{_PART.pattern}){{2,4}}", re.IGNORECASE)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -98,13 +101,30 @@ def parse_durations(texts: Sequence[str], name: str, time_unit: str | None) -> l
     return [_hours(text, first_field) for text in texts]
 
 
+def full_clocks(texts: NDArray[np.object_]) -> NDArray[np.float64]:
+    """The hours in many texts like `49:15:00`, all at once, and NaN for the others."""
+    hours, lines = np.full(len(texts), np.nan), "\n".join(["", *texts, ""])
+    others = _NO_FULL_CLOCK.findall(lines)
+    is_clock = (
+        ~pd.Series(texts, dtype=object).isin(others).to_numpy() if others else np.ones(len(texts), bool)
+    )
+    if lines.count("\n") == len(texts) + 1 and is_clock.any():
+        lines = "\n".join(texts[is_clock]) if others else lines
+        fields = pd.read_csv(io.BytesIO(lines.encode()), sep=":", header=None).to_numpy(float)
+        hours[is_clock] = (fields[:, 0] * 3600 + fields[:, 1] * 60 + fields[:, 2]) / 3600
+    return hours
+
+
 def past_midnight(hours: NDArray[np.float64]) -> NDArray[np.float64] | None:
     """Times of day with a day added at each midnight, or None unless that is what puts them in order."""
-    steps = np.diff(hours)
+    known = hours[~np.isnan(hours)]
+    steps = np.diff(known, prepend=known[:1])
     falls = steps < 0
-    if not falls.any() or not hours.max() < 24 or (steps[falls] > -12).any():
+    if not falls.any() or known.max() >= 24 or (steps[falls] > -12).any():
         return None
-    return hours + 24 * np.concatenate([[0], np.cumsum(falls)])
+    counted = hours.copy()
+    counted[~np.isnan(hours)] += 24 * np.cumsum(falls)
+    return counted
 
 
 def _is_day_first(texts: Sequence[str]) -> bool:

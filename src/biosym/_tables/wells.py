@@ -32,3 +32,9 @@ def well_name(cell: object) -> str | None:
 def well_position(well: str) -> tuple[int, int]:
     letters = well.rstrip("0123456789")
     return _ROW_NUMBERS[letters], int(well[len(letters) :])
+
+
+def is_plate(wells: list[str]) -> bool:
+    """A few names like `N2` and `O2`, or `S1` to `S9`, need not be wells."""
+    rows = [well_position(well)[0] for well in set(wells)]
+    return (len(rows) >= 3 and max(rows) < 8) or (len(rows) >= 6 and min(rows) < 16)

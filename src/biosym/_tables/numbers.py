@@ -1,0 +1,313 @@
+"""Read a column of cells that are meant as numbers or durations."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from biosym._tables import times
+from biosym._tables.cells import (
+    Objects,
+    Reading,
+    censored_text,
+    decimal_marks,
+    is_missing,
+    parse_reading,
+    text_of,
+    tidy_text,
+)
+from biosym._tables.sheet import Dialect, Sheet, count, some
+from biosym._tables.times import Ambiguous
+from biosym._tables.units import HOURS_PER, conversion, is_unit, split_unit, time_unit_in
+
+# Cells, from which it pays to set up a way to read them all at once.
+LONG = 2000
+_SAMPLE = 300
+_CHUNK = 4096
+_FLOAT = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
+_INTEGER = re.compile(r"[-+]?\d{1,18}")
+
+
+@dataclass
+class Column:
+    """Numbers, with the censoring and stray words beside them; or else dates or labels in `other`."""
+
+    numbers: NDArray[np.float64]
+    censoring: NDArray[np.int8]
+    # The text of each cell that should be a number or a date and is none, by position.
+    strays: dict[int, str] = field(default_factory=dict)
+    other: Any = None
+    unit: str = ""
+    is_duration: bool = False
+    is_whole: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    def report(self, sheet: Sheet, name: str, place: Callable[[list[int]], str]) -> dict[str, str]:
+        """Add the notes to the sheet's. Returns where the first few bad texts stand, for later errors."""
+        sheet.notes.extend(self.notes)
+        for position, text in islice(self.strays.items(), 1):
+            cells = count(len(self.strays), "cell")
+            sheet.note(f"In {name!r}, {cells} cannot be read, from {text!r} on {place([position])}.")
+        infinite = {int(row): str(self.numbers[row]) for row in np.flatnonzero(np.isinf(self.numbers))}
+        positions = defaultdict(list)
+        for position, text in (infinite | self.strays).items():
+            positions[text].append(position)
+        return {text: place(found) for text, found in islice(positions.items(), 100)}
+
+    def stored(self) -> Any:
+        """The column as a table holds it: censored readings and stray words stay text."""
+        if self.other is not None:
+            return self.other
+        censored = np.flatnonzero(self.censoring)
+        if not self.strays and not len(censored):
+            return self.numbers.astype(np.int64) if self.is_whole else self.numbers
+        mixed = self.numbers.astype(object)
+        for side, unbounded in ((-1, "<LOD"), (1, "OVRFLW")):
+            rows = censored[self.censoring[censored] == side]
+            limits, codes = np.unique(self.numbers[rows], return_inverse=True)
+            texts = [unbounded if np.isnan(limit) else censored_text(limit, side) for limit in limits]
+            mixed[rows] = np.array(texts, dtype=object)[codes]
+        mixed[list(self.strays)] = list(self.strays.values())
+        return pd.Series(mixed, dtype=object)
+
+
+def sample_of(cells: Objects) -> list[object]:
+    """Cells from the whole length, tidied, and none that is missing."""
+    for step in (1 + len(cells) // _SAMPLE, 1):
+        picked = cells[::step]
+        present = picked[~pd.isna(picked) & (picked != "")][: 2 * _SAMPLE]
+        tidied = (tidy_text(cell) if isinstance(cell, str) else cell for cell in present)
+        sample = [cell for cell in tidied if not (isinstance(cell, str) and is_missing(cell))]
+        if sample:
+            break
+    return sample
+
+
+def share(sample: list[object], test: Callable[[str], object]) -> float:
+    return sum(bool(test(cell)) for cell in sample if isinstance(cell, str)) / max(len(sample), 1)
+
+
+def _decimal_mark(sample: list[object], dialect: Dialect) -> str:
+    """The column's decimal mark, or "" where `1,234` and `1.234` cannot be told."""
+    own = set() if dialect.options.decimal else decimal_marks(sample)
+    if own:
+        return min(own) if len(own) == 1 else ""
+    if dialect.options.decimal or len(dialect.marks) == 1:
+        return dialect.decimal
+    may_group = not dialect.decimal and share(sample, _INTEGER.fullmatch)
+    return "" if may_group or share(sample, lambda text: "," in text) else "."
+
+
+def _are_whole(values: NDArray[np.float64]) -> bool:
+    return bool(np.all((values == np.trunc(values)) & (np.abs(values) < 2**53)))
+
+
+def plain_column(cells: Objects, dialect: Dialect) -> Column | None:
+    """The quick way, for texts that are all digits, signs and the file's decimal mark. None for others."""
+    decimal = dialect.decimal
+    if not decimal or not len(cells) or not isinstance(cells[0], str) or cells[0][:1].isalpha():
+        return None
+    with suppress(TypeError, ValueError):
+        texts = cells.tolist()
+        lines = "\n".join(texts)
+        if lines.encode().translate(None, f"0123456789eE+-\n{decimal}".encode()):
+            return None
+        if decimal != "." and len(texts := lines.replace(",", ".").split("\n")) != len(cells):
+            return None
+        values = np.array([text or "nan" for text in texts] if "" in texts else texts, np.float64)
+        # Longer whole numbers may be barcodes.
+        if decimal in lines or not (np.abs(values) >= 1e15).any():
+            return Column(
+                values, np.zeros(len(cells), np.int8), is_whole=decimal not in lines and _are_whole(values)
+            )
+    return None
+
+
+def are_plain_numbers(cells: Objects, decimal: str, dialect: Dialect) -> bool:
+    """Whether pandas, given this decimal mark, would read most of such cells as `numbers` does."""
+    if decimal == dialect.decimal and plain_column(cells, dialect):
+        return bool((cells != "").any())
+    sample = sample_of(cells)
+    plain = re.compile(rf"[-+]?(?!\d{{16,}}$)[\d{decimal}]+(?:[eE][-+]?\d+)?")
+    return share(sample, plain.fullmatch) > 0.5 and _decimal_mark(sample, dialect) == decimal
+
+
+def numbers(cells: NDArray[Any], name: str, dialect: Dialect) -> Column:
+    if cells.dtype != object:
+        return Column(cells.astype(float, copy=False), np.zeros(len(cells), np.int8))
+    if plain := plain_column(cells, dialect):
+        return plain
+    sample = sample_of(cells)
+    if (
+        len(cells) > LONG
+        and share(sample, times.is_duration) == 1
+        and (clocks := _clocks(cells, sample, name))
+    ):
+        return clocks
+    decimal = _decimal_mark(sample, dialect)
+    if len(cells) > LONG and (decimal != "." or share(sample, _is_spelled) > 0.5):
+        # Such columns take a step in Python for each text, so each distinct one is taken once.
+        codes, distinct = pd.factorize(cells)
+        known = np.append(_plain_numbers(distinct, decimal, sample), np.nan)
+        values, is_spelled = known[codes], np.append(np.isnan(known[:-1]), False)
+        rows = np.flatnonzero(is_spelled[codes])
+        codes, distinct = (np.cumsum(is_spelled) - 1)[codes[rows]], distinct[is_spelled[:-1]]
+    else:
+        values = _plain_numbers(cells, decimal, sample)
+        rows = np.flatnonzero(np.isnan(values))
+        codes, distinct = pd.factorize(cells[rows])
+        rows, codes = rows[codes >= 0], codes[codes >= 0]
+    column = Column(values, np.zeros(len(cells), np.int8))
+    if len(rows):
+        texts = [tidy_text(text_of(cell)) for cell in distinct]
+        proven = dialect.options.decimal or dialect.marks or decimal_marks(sample)
+        _read_spelled(column, rows, codes, texts, name, dialect.options.time_unit, decimal, bool(proven))
+    has_fraction = share(sample, lambda text: (decimal or ".") in text)
+    column.is_whole = not column.is_duration and not has_fraction and _are_whole(values)
+    return column
+
+
+def _is_spelled(text: str) -> bool:
+    return not _FLOAT.fullmatch(text)
+
+
+def _clocks(cells: Objects, sample: list[object], name: str) -> Column | None:
+    """The quick way, for times like `49:15:00` and missing cells. None for others."""
+    codes: Any = slice(-1)
+    if len(set(sample)) < len(sample) or pd.api.types.infer_dtype(cells, skipna=False) != "string":
+        codes, cells = pd.factorize(cells)
+        cells = np.array([*map(text_of, cells)], dtype=object)
+    unit, hours = time_unit_in(name) or "h", times.full_clocks(cells)
+    others = list(filter(None, pd.unique(cells[np.isnan(hours)])))
+    if not all(map(is_missing, others)):
+        return None
+    values = np.append(hours / HOURS_PER[unit], np.nan)[codes]
+    notes = [f"In {name!r}, read as missing: {some(others)}."] if others else []
+    return Column(values, np.zeros(len(values), np.int8), unit=unit, is_duration=True, notes=notes)
+
+
+def _plain_numbers(cells: Objects, decimal: str, sample: list[object]) -> NDArray[np.float64]:
+    """The cells that need no interpreting, all at once, and NaN for the rest."""
+    if decimal != ".":
+        swap = str.maketrans(".,", "?." if decimal else "??")
+        cells = np.array(
+            [cell.translate(swap) if isinstance(cell, str) else cell for cell in cells], dtype=object
+        )
+    # Python's float is exact and twice as quick as pandas, but stops at the first text that is no number.
+    spelled = {cell for cell in sample if isinstance(cell, str) and _is_spelled(cell)}
+    is_plain = np.ones(len(cells), bool)
+    if spelled:
+        is_plain = ~np.fromiter(map(spelled.__contains__, cells), bool, len(cells))
+    values = np.full(len(cells), np.nan)
+    for start in range(0, len(cells), _CHUNK):
+        rows = start + np.flatnonzero(is_plain[start : start + _CHUNK])
+        try:
+            values[rows] = cells[rows].astype(np.float64)
+        except ValueError:
+            rows = rows[pd.notna(pd.to_numeric(cells[rows], errors="coerce"))]
+            with suppress(ValueError):
+                values[rows] = cells[rows].astype(np.float64)
+    return values
+
+
+def _read_spelled(
+    column: Column,
+    rows: NDArray[np.intp],
+    codes: NDArray[np.intp],
+    texts: list[str],
+    name: str,
+    time_unit: str | None,
+    decimal: str,
+    proven: bool,
+) -> None:
+    """Fill in the cells that are no plain numbers. `texts[codes[i]]` stands in `rows[i]`."""
+    values, censoring = np.full(len(texts), np.nan), np.zeros(len(texts), np.int8)
+    readings = {code: reading for code, text in enumerate(texts) if (reading := parse_reading(text))}
+    for code, reading in readings.items():
+        if reading.doubtful and (not decimal or (reading.doubtful == "," and not proven)):
+            raise Ambiguous(
+                texts[code],
+                f"may mean {reading.value:g} or {reading.value * 1000:.0f}. Give the file's decimal mark "
+                "with --decimal , or --decimal . (decimal= in Python)",
+            )
+        if reading.doubtful not in ("", decimal) and not column.notes:
+            column.notes.append(f"In {name!r}, read {texts[code]} as {reading.under(decimal):.0f}.")
+        values[code], censoring[code] = reading.under(decimal), reading.censoring
+    clocks = [code for code, text in enumerate(texts) if code not in readings and times.is_duration(text)]
+    # Zero is the same in any unit.
+    bare = int(np.count_nonzero(np.abs(column.numbers) > 0))
+    repeats = np.bincount(codes)
+    if clocks and repeats[clocks].sum() > bare:
+        column.is_duration, column.unit = True, time_unit_in(name) or "h"
+        hours = times.parse_durations([texts[code] for code in clocks], name, time_unit)
+        values[clocks] = np.array(hours) / HOURS_PER[column.unit]
+        if bare:
+            number = column.numbers[np.flatnonzero(np.nan_to_num(column.numbers))[0]]
+            raise Ambiguous(
+                f"{number:.15g}", f"has no unit, among times like {texts[clocks[0]]}. Retype it so"
+            )
+    else:
+        clocks = []
+    unconverted = _to_one_unit(column, values, readings, name, bare)
+    understood = (set(readings) - unconverted) | set(clocks)
+    missing = [code for code, text in enumerate(texts) if code not in understood and is_missing(text)]
+    stray = np.ones(len(texts), bool)
+    stray[[*understood, *missing]] = False
+    values[stray], censoring[stray] = np.nan, 0
+    column.numbers[rows] = values[codes]
+    if censoring.any():
+        column.censoring[rows] = censoring[codes]
+    if stray.any():
+        column.strays = {int(rows[at]): texts[codes[at]] for at in np.flatnonzero(stray[codes])}
+    if spelled := [code for code in missing if texts[code]]:
+        cells = count(int(repeats[spelled].sum()), "cell")
+        column.notes.append(f"In {name!r}, read {cells} as missing: {some(texts[code] for code in spelled)}.")
+    _bound_off_scale(column, name, [texts[code] for code in np.flatnonzero(censoring)])
+
+
+def _to_one_unit(
+    column: Column, values: NDArray[np.float64], readings: dict[int, Reading], name: str, bare: int
+) -> set[int]:
+    """Convert numbers that carry a unit, like `10 nM`, in place. Returns those that cannot be."""
+    united = {code: reading.unit for code, reading in readings.items() if reading.unit}
+    if not united:
+        return set()
+    stated = split_unit(name)[1] if is_unit(split_unit(name)[1]) else ""
+    if bare > len(united) and not stated:
+        # The unit of the bare numbers is unknown, so these cannot be put beside them.
+        return set(united)
+    column.unit = column.unit or stated or Counter(united.values()).most_common(1)[0][0]
+    factors = {code: conversion(unit, column.unit) for code, unit in united.items()}
+    if bare and not stated and set(factors.values()) != {1.0}:
+        return set(united)
+    for code, factor in factors.items():
+        values[code] = float(f"{values[code] * (factor or np.nan):.15g}")
+    column.notes.append(f"Read {name!r} in {column.unit}, from the units in its cells.")
+    return {code for code, factor in factors.items() if factor is None}
+
+
+def _bound_off_scale(column: Column, name: str, spellings: list[str]) -> None:
+    """Give readings like OVRFLW the one limit that is certain: they lie beyond all that was measured."""
+    if not spellings:
+        return
+    readings = count(int(np.count_nonzero(column.censoring)), "reading")
+    sentence = f"In {name!r}, {readings} censored: {some(spellings)}"
+    for side in (1, -1):
+        unbounded = (column.censoring == side) & np.isnan(column.numbers)
+        if not unbounded.any():
+            continue
+        known = column.numbers[(column.censoring == 0) & np.isfinite(column.numbers)]
+        known = known if side > 0 else known[known > 0]
+        if len(known):
+            column.numbers[unbounded] = limit = known.max() if side > 0 else known.min()
+            sentence += (
+                f"; taken as {censored_text(limit, side)}, the {'highest' if side > 0 else 'lowest'} measured"
+            )
+    column.notes.append(sentence + ".")

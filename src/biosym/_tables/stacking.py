@@ -1,0 +1,141 @@
+"""Stack some columns of a table, with new columns that say where each reading came from."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from biosym._tables import limits, times
+from biosym._tables.cells import Kind, fold, kind_of, parse_reading
+from biosym._tables.convert import as_series
+from biosym._tables.extent import SUMMARY
+from biosym._tables.headers import REPLICATE
+from biosym._tables.sheet import Sheet, some
+from biosym._tables.units import HOURS_PER, split_unit
+from biosym._tables.wells import well_name
+
+_NUMBERED = re.compile(
+    r"(?P<stem>.*?\D)(?:[ _.#-]*(?P<number>\d{1,6})|[ _.-](?P<letter>[a-hA-H])| ?\((?P<boxed>\d\d?)\))"
+)
+NUMBERED_WELL = re.compile(r"well[ _]?(\d+)", re.IGNORECASE)
+
+
+# For `units`, `places` and `origins`: the entry of each column that has one.
+Attrs = dict[str, dict[str, Any]]
+
+
+@dataclass
+class Plan:
+    """Which columns to stack, and what to say about each."""
+
+    columns: list[str]
+    # For each new column of conditions, its text for each stacked column.
+    levels: dict[str, list[str]]
+    # The new column that each stacked column goes to.
+    targets: list[str]
+    # New names for columns that stay.
+    renamed: dict[str, str] = field(default_factory=dict)
+
+
+def level_name(texts: list[str], taken: list[str]) -> str:
+    distinct = set(filter(None, texts))
+    numbers = {reading and reading[:3] for reading in map(parse_reading, distinct)}
+    if all(map(REPLICATE.fullmatch, distinct)) or numbers == {(n + 1, 0, "") for n in range(len(numbers))}:
+        names = ["replicate"]
+    elif len(distinct) >= 6 and all(well_name(text) or NUMBERED_WELL.fullmatch(text) for text in distinct):
+        names = ["well"]
+    elif all(kind_of(text) == Kind.VALUE for text in distinct):
+        unit = max(distinct, key=len).split()[-1].lstrip("0123456789.,").lower()
+        is_time = (
+            unit in HOURS_PER or any(map(times.is_duration, distinct)) or any(map(times.is_date, distinct))
+        )
+        names = ["time"] if is_time else []
+    else:
+        names = ["group"]
+    known = {fold(name) for name in taken}
+    options = [*names, "condition", *(f"condition {number}" for number in range(2, len(taken) + 3))]
+    return next(name for name in options if fold(name) not in known)
+
+
+def copy_numbers(keys: list[tuple[str, ...]]) -> list[str]:
+    copies: Counter[tuple[str, ...]] = Counter()
+    numbers = []
+    for key in keys:
+        copies[key] += 1
+        numbers.append(str(copies[key]))
+    return numbers
+
+
+def stem_and_number(name: str) -> tuple[str, str] | None:
+    bare, unit = split_unit(name)
+    bare, suffix = (name, "") if unit.isdecimal() else (bare, f" ({unit})" if unit else "")
+    match = REPLICATE.fullmatch(bare) or _NUMBERED.fullmatch(bare)
+    if match is None:
+        return None
+    number = next(text for key, text in match.groupdict().items() if key != "stem" and text)
+    stem = (match["stem"] or "").rstrip(" _.:-") or ("y" if bare[0] == "y" else "")
+    return stem + suffix, str(int(number)) if number.isdecimal() else str(ord(number.lower()) - ord("a") + 1)
+
+
+def _level_column(texts: list[str], name: str, sheet: Sheet, units: dict[str, str]) -> pd.Series:
+    if name == "replicate":
+        texts = [
+            (stem_and_number(text) or ("", text))[1] if REPLICATE.fullmatch(text) else text for text in texts
+        ]
+    if name == "well":
+        return pd.Series([well_name(text) or text.lower().removeprefix("well").strip(" _") for text in texts])
+    return as_series(texts, name, sheet.dialect, units, "the header")
+
+
+def stack(table: pd.DataFrame, attrs: Attrs, plan: Plan, sheet: Sheet) -> pd.DataFrame:
+    """Adds the units and places of the new columns to `attrs`."""
+    height, columns, moving = len(table), dict(table.items()), set(plan.columns)
+    keys = list(zip(*plan.levels.values(), strict=True)) or [()] * len(plan.columns)
+    copies = copy_numbers([(*key, target) for key, target in zip(keys, plan.targets, strict=True)])
+    names = list(plan.levels)
+    if set(copies) != {"1"}:
+        names.append(level_name(copies, [*names, *table.columns]))
+        keys = [(*key, copy) for key, copy in zip(keys, copies, strict=True)]
+    staying = [name for name in table if name not in moving]
+    summaries = [name for name in staying[1:] if SUMMARY.fullmatch(split_unit(name)[0])]
+    if summaries:
+        sheet.note(f"Left out {some(map(repr, summaries))}, beside the readings that they sum up.")
+    distinct = list(dict.fromkeys(keys))
+    limits.check(
+        height * len(distinct) * (len(staying) + len(names) + 1), limits.MAX_TABLE_CELLS, "cells when stacked"
+    )
+    rows = np.tile(np.arange(height), len(distinct))
+    stacked = {
+        plan.renamed.get(name, name): columns[name].iloc[rows] for name in staying if name not in summaries
+    }
+    for kept in attrs.values():
+        kept.update({new: kept[old] for old, new in plan.renamed.items() if old in kept})
+
+    def free(name: str) -> str:
+        return free(f"{name} 2") if name in stacked else name
+
+    for depth, name in enumerate(names):
+        level = _level_column([key[depth] for key in distinct], name, sheet, attrs["units"])
+        stacked[free(name)] = level.repeat(height)
+    sources = dict(zip(zip(keys, plan.targets, strict=True), plan.columns, strict=True))
+    absent = np.full(height, np.nan)
+    for target in dict.fromkeys(plan.targets):
+        members, name = [sources.get((key, target), "") for key in distinct], free(target)
+        parts = [columns.get(each, absent) for each in members]
+        if all(part.dtype.kind in "if" for part in parts):
+            stacked[name] = pd.Series(np.concatenate([np.asarray(part) for part in parts]))
+        else:
+            stacked[name] = pd.concat(map(pd.Series, parts), ignore_index=True)
+        places: dict[str, list[str]] = {}
+        for text, place in (item for each in members for item in attrs["places"].get(each, {}).items()):
+            places.setdefault(text, []).append(place)
+        attrs["places"][name] = {text: some(dict.fromkeys(found), 3) for text, found in places.items()}
+        units = {attrs["units"].get(each, "") for each in members}
+        if len(units - {""}) == 1:
+            attrs["units"][name] = max(units)
+    added = list(stacked)[len(staying) - len(summaries) :]
+    sheet.note(f"Stacked {some(plan.columns, 3)} into {some(map(repr, added))}; --no-wide keeps them apart.")
+    return pd.DataFrame({name: each.reset_index(drop=True) for name, each in stacked.items()}, copy=False)
