@@ -2,12 +2,13 @@
 
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
 from biosym import InputError, read_table
-from biosym._tables import large, limits, numeric_column
+from biosym._tables import large, limits, lines, numbers, numeric_column
 
 HEADER = "compound,time,dose,y\n"
 LINES = [f"cpd {n // 10},{n % 30}:30:00,{n % 10 + 0.5},{n / 8}\n" for n in range(4000)]
@@ -24,6 +25,9 @@ LONG = {
     "odd cells": with_middle(" a ,0:00:00,NA,−1\n", "NA,,n.d.,OVRFLW\n", '"b,\nc",0:00:00,1,oops\n'),
     "empty lines": with_middle("\n", ",,,\n", "  \n") + ",,,\n" * 400,
     "repeated header": with_middle(HEADER),
+    "labels written once": HEADER
+    + "".join(line if n % 10 == 0 else "     " + line[line.index(",") :] for n, line in enumerate(LINES)),
+    "day numbers": "date,y\n" + "".join(f"{45000 + n},{n / 7}\n" for n in range(8000)),
     "trailing separators": with_middle().replace("\n", ",\r\n"),
 }
 
@@ -41,6 +45,8 @@ def test_both_paths_agree(read, monkeypatch, name):
 def test_errors_name_the_line(read):
     with pytest.raises(InputError, match="line 2003: 'oops'"):
         numeric_column(read(with_middle("\n", "a,0:00:00,1,oops\n")), "y")
+    with pytest.raises(InputError, match="line 2004: 'oops'"):
+        numeric_column(read(with_middle('"a\nb",0:00:00,1,2\n', "a,0:00:00,1,oops\n")), "y")
     with pytest.raises(InputError, match="Line 2002 has 5 fields"):
         read(with_middle("a,0:00:00,1,2,5\n"))
 
@@ -77,3 +83,57 @@ def test_a_long_column_of_timestamps(read):
     moments = pd.date_range("2024-03-01", periods=12_000, freq="90s")
     table = read("when,y\n" + "".join(f"{moment},1\n" for moment in moments))
     assert list(table["when"]) == list(moments)
+
+
+@pytest.mark.parametrize("line", ["# lamp changed\n", "\nsee the notebook\n", "Total,,,1\n"])
+def test_what_stands_between_the_ends_is_read_as_in_a_short_file(read, monkeypatch, line):
+    quick = read(with_middle(line))
+    monkeypatch.setattr(large, "excerpt", lambda *_: None)
+    assert_frame_equal(quick, read(with_middle(line)))
+
+
+def test_headings_between_the_ends_become_a_column(read):
+    table = read("Strain A\n" + with_middle("\nStrain B\n", HEADER))
+    assert list(table["block"]) == ["Strain A"] * 2000 + ["Strain B"] * 2000
+
+
+@pytest.mark.parametrize("gap", [None, "", "NA"])
+def test_many_clock_times(read, gap):
+    seconds = np.arange(0, 200_000, 17) + 0.5
+    cells = [f"{s // 3600:.0f}:{s // 60 % 60:02.0f}:{s % 60:04.1f}" for s in seconds]
+    if gap is not None:
+        cells[5000], seconds[5000] = gap, np.nan
+    table = read([["time (min)", "y"], *([cell, 1] for cell in cells)])
+    np.testing.assert_allclose(table["time (min)"], seconds / 60)
+
+
+@pytest.mark.parametrize("layout", ["%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d.%m.%y %H:%M"])
+def test_many_dates(read, layout):
+    moments = pd.date_range("2024-03-01", periods=numbers.LONG + 1, freq="37min")
+    table = read([["when", "y"], *([text, 1] for text in moments.strftime(layout))])
+    assert list(table["when"]) == list(moments)
+
+
+@pytest.mark.parametrize("odd", ["0.5", "", "OVRFLW", "1-2"])
+@pytest.mark.parametrize("european", [False, True])
+@pytest.mark.parametrize("wells_down", [False, True])
+def test_long_lines_of_a_plate_read_as_short_ones(read, monkeypatch, odd, european, wells_down):
+    wells = [f"{row}{column}" for row in "ABCDEFGH" for column in range(1, 13)]
+    values = np.random.default_rng(0).uniform(0, 2, (80, 96)).round(3)
+    plate = pd.DataFrame(values, pd.Index([f"{n}:00:00" for n in range(80)], name="Time"), wells).astype(str)
+    plate.iloc[40, 50] = plate.iloc[79, 95] = odd
+    text = (plate.T.rename_axis("Well") if wells_down else plate).to_csv()
+    text = text.replace(",", ";").replace(".", ",") if european else text
+    quick = read(text)
+    assert list(quick["value"][:80]) == list(values[:, 0])
+    monkeypatch.setattr(lines, "_LONG", 10**6)
+    assert_frame_equal(quick, slow := read(text))
+    assert quick.attrs == slow.attrs
+
+
+def test_hundreds_of_numbered_columns_are_all_stacked(read):
+    table = read(
+        [["time", *(f"cell {n}" for n in range(1, 301))], *([t, *[t + 0.5] * 300] for t in range(200))]
+    )
+    assert list(table) == ["time", "cell", "value"] and len(table) == 60_000
+    assert table.iloc[-1].tolist() == [199, 300, 199.5]

@@ -284,6 +284,9 @@ def test_sheets(workbook):
         ("t (h)  y\n0  0.5\n1  1.5\n", {"t (h)": [0, 1], "y": [0.5, 1.5]}),
         ("| x | y |\n|---|---|\n| 1 | 2 |\n| 2 | 3 |\n", {"x": [1, 2], "y": [2, 3]}),
         ("id,y\n12345678901234567891,2\n", {"id": ["12345678901234567891"], "y": [2]}),
+        ("clone,y\n1.1,2\n1.10,3\n", {"clone": ["1.1", "1.10"], "y": [2, 3]}),
+        ("dilution,y\n1:10,2\n1:40,3\n", {"dilution": ["1:10", "1:40"], "y": [2, 3]}),
+        ("x,y\n10^-9,1\n10⁻⁸,2\n10⁵,3\n2²,4\n", {"x": [1e-9, 1e-8, 1e5, "2²"], "y": [1, 2, 3, 4]}),
         ("date,y\n45293,2\n", {"date": [pd.Timestamp("2024-01-02")], "y": [2]}),
     ],
 )
@@ -293,3 +296,26 @@ def test_rows_that_could_pass_for_something_else(read, content, expected):
 
 def test_labels_that_differ_only_in_case_are_pointed_out(read):
     assert "'treated' and 'Treated'" in read("g,y\ntreated,1\nTreated,2\n").attrs["notes"][0]
+
+
+def test_remarks_are_not_filled_down(read):
+    assert read("note,x,y\nbubble,1,2\n,2,3\nredo,3,4\n,4,5\n")["note"].count() == 2
+
+
+def test_results_beside_a_table_are_no_replicates(read):
+    table = read("dose,y,,,\n1,2,,Km,2.1\n2,30,,Vmax,30.5\n3,40,,,\n")
+    assert list(table["y"]) == [2, 30, 40]
+
+
+@pytest.mark.parametrize("by_time", [False, True])
+@pytest.mark.parametrize("hours", [[22, 23, 25], [9, 21, 27, 36]])
+def test_each_series_passes_midnight_on_its_own(read, hours, by_time):
+    rows = sorted(([mouse, hour] for mouse in (1, 2) for hour in hours), key=lambda row: row[by_time])
+    table = read([["mouse", "time", "y"], *([m, f"{h % 24}:00:00", m * h] for m, h in rows)])
+    assert list(table["time"]) == [hour for _, hour in rows]
+
+
+def test_an_error_names_every_line_with_its_text(read):
+    table = read("g,y\na,1\na,lost\nb,2\nb,lost\nb,3\n")
+    with pytest.raises(InputError, match="lines 3, 5: 'lost'"):
+        numeric_column(table[table["g"] == "b"], "y")

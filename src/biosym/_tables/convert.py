@@ -95,14 +95,14 @@ def convert(cells: Objects, name: str, dialect: Dialect) -> Column:
     """Read a column as what most of its cells are."""
     if not are_names(cells, name):
         if column := plain_column(cells, dialect):
-            return _serial_dates(column, name) or column
+            return serial_dates(column, name) or column
         sample = sample_of(cells)
         says_none = not sample and any(str(cell).lower() == "none" for cell in cells[:9])
         if share(sample, _is_word) <= 0.5 and not says_none:
             if share(sample, times.is_date) >= 0.5:
                 return _dates(cells, sample, dialect.options.day_first)
             column = numbers(cells, name, dialect)
-            return _serial_dates(column, name) or column
+            return serial_dates(column, name) or column
     column = labels(cells)
     if len(cells) <= 100_000:
         column.notes = _near_twins(column.other.dropna().unique(), name)
@@ -122,7 +122,7 @@ def as_series(
     return pd.Series(column.stored())
 
 
-def _serial_dates(column: Column, name: str) -> Column | None:
+def serial_dates(column: Column, name: str) -> Column | None:
     """Dates that have lost their format in a spreadsheet, and show as days since 1900."""
     if not _DATE_NAME.fullmatch(name) or column.strays:
         return None

@@ -10,7 +10,7 @@ from biosym._errors import InputError
 from biosym._tables import large, times
 from biosym._tables.cells import position_of
 from biosym._tables.columns import elapsed_scale
-from biosym._tables.convert import convert, holds_values, labels
+from biosym._tables.convert import convert, holds_values, labels, serial_dates
 from biosym._tables.extent import find_extent
 from biosym._tables.headers import Header, check_widths, key_column, read_header
 from biosym._tables.numbers import Column
@@ -55,7 +55,8 @@ def _fill_down(sheet: Sheet, cells: Any, name: str) -> None:
 
 def _read_column(sheet: Sheet, cells: Any, name: str, unit: str) -> Column:
     if cells.dtype != object:
-        return Column(cells, np.empty(0, np.int8))
+        column = Column(cells, np.empty(0, np.int8))
+        return serial_dates(column, name) or column
     titled = f"{name} ({unit})" if unit and not split_unit(name)[1] else name
     column = convert(cells, titled, sheet.dialect)
     if column.is_duration:

@@ -163,12 +163,13 @@ def plate_table(sheet: Sheet, blocks: list[Block]) -> pd.DataFrame:
     has_hours = "time" in table and all(block.has_time_unit for block in blocks)
     table.attrs.update(units={"time": "h"} if has_hours else {}, places={"value": places}, origins={})
     table.attrs["shape"] = [
-        f"channel {name!r}: {_extent(members, len(part))} ({sheet.place({row for block in members for row in block.rows})})"
-        for (name, members), part in zip(channels.items(), parts, strict=True)
+        f"channel {name!r}: {_extent(sheet, members)}" for name, members in channels.items()
     ]
     return table
 
 
-def _extent(blocks: list[Block], readings: int) -> str:
+def _extent(sheet: Sheet, blocks: list[Block]) -> str:
     wells = len(set[str]().union(*(block.wells for block in blocks)))
-    return count(wells, "well") + (f" at {count(readings // wells, 'time')}" if readings > wells else "")
+    readings = sum(block.cells.size for block in blocks)
+    times = f" at {count(readings // wells, 'time')}" if readings > wells else ""
+    return f"{count(wells, 'well')}{times} ({sheet.place({row for block in blocks for row in block.rows})})"
