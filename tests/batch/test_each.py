@@ -171,3 +171,61 @@ def test_many_short_curves_together_show_their_law(screen):
     assert set(batch.law) == {"michaelis_menten"} and set(batch.noise) == {"constant"}
     batch = discover_each(screen(16), "compound", "response", "dose", workers=1, effort=0.2)
     assert set(batch.law) == {"hill_inhibition"} and batch.bottom.median() == pytest.approx(20, abs=2)
+
+
+def with_curves(table, **responses):
+    doses, noise = table.dose[:10].to_numpy(), np.random.default_rng(0).normal(0, 2, 10)
+    added = (
+        pd.DataFrame({"compound": name, "dose": doses, "response": law(doses) + noise})
+        for name, law in responses.items()
+    )
+    return pd.concat([table.drop(columns="truth"), *added], ignore_index=True)
+
+
+def test_columns_are_those_of_the_forms_that_curves_take(screen, hill):
+    falling = screen(30)
+    assert "EC50" not in discover_each(falling, **hill)
+    assert "IC90_low" not in discover_each(falling.assign(response=100 - falling.response), **hill)
+    mixed = discover_each(with_curves(falling, agonist=lambda dose: 50 * dose / (0.2 + dose)), **hill)
+    assert mixed.EC50.iloc[-1] == pytest.approx(0.2, rel=0.3) and mixed.IC50[:-1].notna().all()
+
+
+def test_a_curve_that_the_law_misses_has_no_parameters():
+    random, t = np.random.default_rng(0), np.linspace(0, 24, 49)
+    curves = {well: logistic(t, 1, 0.6, 9) for well in WELLS[:3]}
+    curves["lysed"] = logistic(t, 1, 0.8, 6) - logistic(t, 0.6, 1.0, 17)
+    table = long_table({well: y + random.normal(0, 0.01, 49) for well, y in curves.items()}, t)
+    for law, status in (("logistic", "poor_fit"), (None, "other_law")):
+        batch = discover_each(table, law=law, workers=1, effort=0.2)
+        assert list(batch.status) == ["ok"] * 3 + [status]
+        assert batch.loc[3, ["K", "K_low", "r", "r_stderr"]].isna().all()
+        *_, lysed = batch.curves()
+        assert np.sqrt(np.mean((lysed.predict(t) - lysed.data.y) ** 2)) == pytest.approx(
+            batch.rmse[3], rel=0.01
+        )
+
+
+def test_a_fit_that_runs_away_gives_only_what_is_bounded(screen, hill, tmp_path):
+    table = with_curves(
+        screen(9), weak=lambda dose: 100 - 4 * dose**0.6, potent=lambda dose: 10 + 1 / dose**0.55
+    )
+    batch = discover_each(table.rename(columns={"dose": "dose (µM)"}), **hill).set_index("compound")
+    assert list(batch.status[-2:]) == ["unbounded"] * 2 and batch.IC50[-2:].isna().all()
+    assert batch.top["weak"] == pytest.approx(100, abs=3) and batch.IC50_low["weak"] > 5
+    assert batch.bottom["potent"] == pytest.approx(10, abs=3) and batch.IC50_high["potent"] < 0.01
+    discover_each(table.rename(columns={"dose": "dose (µM)"}), **hill).report(tmp_path / "screen.html")
+    assert "above " in (tmp_path / "screen.html").read_text("utf-8")
+
+
+def test_a_sparse_bell_is_not_called_flat(screen, hill):
+    table = with_curves(screen(9), bell=lambda dose: 100 - 80 * np.exp(-(np.log(dose / 0.2) ** 2) / 3))
+    assert discover_each(table, **hill).status.iloc[-1] == "poor_fit"
+
+
+def test_faults_name_the_lines_of_the_file(screen, hill, tmp_path):
+    table = screen(4).astype(object)
+    table.loc[[3, 15], "response"], table.loc[20, "dose"] = "bubble", "<0.001"
+    (tmp_path / "screen.csv").write_text("Screen 1\n\n" + table.to_csv(index=False))
+    notes = discover_each(tmp_path / "screen.csv", **hill).notes
+    assert "lines 7, 19: 'bubble'" in notes[1] and "Left out" not in notes[1]
+    assert "'<0.001' is only a limit" in notes[2]

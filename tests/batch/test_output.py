@@ -1,15 +1,19 @@
 import csv
+import json
+import shutil
 import signal
 import subprocess
 import sys
 import time
 from functools import partial
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
+import biosym
 from biosym import InputError, discover_each
 from biosym._batch import job
 from biosym._cli import app
@@ -54,6 +58,7 @@ def test_csv_text_cannot_become_a_formula(awkward, hill, tmp_path):
     assert list(batch.compound) == LABELS
     saved = pd.read_csv(tmp_path / "out.csv")
     assert [label.replace("'", "") for label in saved.compound] == [each.replace("'", "") for each in LABELS]
+    assert list(saved.columns[2:]) == list(batch.columns[2:]) and "EC50" not in saved
     assert list(saved.IC50) == pytest.approx(list(batch.IC50), rel=1e-14)
     for delimiter in ",;":
         with open(tmp_path / "out.csv", encoding="utf-8-sig", newline="") as file:
@@ -128,6 +133,7 @@ def test_the_command_prints_csv_and_spares_its_input(screen, tmp_path):
         app, ["batch", str(data), *OPTIONS, "--where", "compound=c1", "--fixed", "n=1"]
     )
     [row] = csv.DictReader(result.stdout.splitlines())
+    assert "EC50" not in row
     assert (row["compound"], row["status"], row["n"]) == ("c1", "ok", "1.0")
     result = CliRunner().invoke(app, ["batch", str(data), *OPTIONS, "--out", str(data), "--overwrite"])
     assert isinstance(result.exception, InputError) and len(pd.read_csv(data)) == 30
@@ -146,3 +152,19 @@ def test_a_killed_command_continues(screen, tmp_path, blow):
     assert "from the earlier run" in CliRunner().invoke(app, [*command, str(out)]).stderr
     CliRunner().invoke(app, [*command, str(tmp_path / "whole.csv")])
     assert out.read_bytes() == (tmp_path / "whole.csv").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+def test_a_run_of_format_1_continues_with_its_own_columns(hill, tmp_path, monkeypatch, name):
+    """The record was written by version 0.1.0, which was stopped after three of six curves."""
+    folder, out = Path(__file__).parent / "format_1", tmp_path / name
+    shutil.copy(folder / "record.jsonl", tmp_path / f".{name}.run")
+    head, *kept = map(json.loads, (folder / "record.jsonl").read_text().splitlines())
+    monkeypatch.setattr(biosym, "__version__", "9.0")
+    batch = discover_each(folder / "screen.csv", **hill, out=out)
+    assert list(batch.columns) == head["columns"] and len(batch) == 6
+    assert list(batch.IC50[:3]) == [row[head["columns"].index("IC50")] for row in kept]
+    assert list(batch.IC50) == pytest.approx(list(batch.truth), rel=0.4)
+    assert "The first 3 curves were fitted by biosym 0.1.0." in batch.attrs["notes"]
+    read = pd.read_csv if name == "out.csv" else partial(pd.read_excel, engine="openpyxl")
+    assert read(out).shape == batch.shape

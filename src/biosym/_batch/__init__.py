@@ -9,7 +9,8 @@ there is one. `job.fitted(row_iterable)` turns those into `Fitted`, one at a tim
 and `job.summary` say what was asked, assumed and found; `job.curves.keys` names the labels' columns.
 """
 
-from biosym._batch.job import Fitted, Job
+from biosym._batch.fitted import Fitted
+from biosym._batch.job import Job
 from biosym._batch.results import Batch, discover_each
 
 __all__ = ["Batch", "Fitted", "Job", "discover_each"]

@@ -15,6 +15,8 @@ from biosym._input.arrays import as_table
 from biosym._input.roles import plate_column
 from biosym._records import Data
 from biosym._tables import find_column, numeric_column
+from biosym._tables.cells import censored_text
+from biosym._tables.sheet import count
 
 MAX_CURVES = 1_000_000  # with the header, a worksheet still holds them
 
@@ -83,7 +85,7 @@ class Curves(Sequence[Curve]):
         if nameless.all():
             raise InputError(f"No row has a {self.keys[0]!r}. Split by a column that labels the curves.")
         if nameless.any():
-            self.notes.append(f"Left out {_readings(nameless.sum())} with no {self.keys[0]!r}.")
+            self.notes.append(f"Left out {count(nameless.sum(), 'reading')} with no {self.keys[0]!r}.")
         return table[~nameless] if nameless.any() else table
 
     def _read(
@@ -92,13 +94,18 @@ class Curves(Sequence[Curve]):
         self._faults: dict[int, str] = {}
         read = [_numbers(table, label, owners, self._faults) for label in measured]
         columns = [values for values, _ in read]
-        problems = [
-            (limits != 0, f"gives only a limit for {label!r}. Write a number, or leave it empty")
-            for label, (_, limits) in zip(measured[1:], read[1:], strict=True)
-        ] + [(columns[-1] < 0, "has a negative weight. Use 1/variance, or 0 to leave it out")] * weighted
-        for faulty, problem in problems:
-            for row in np.flatnonzero(faulty):
-                self._faults.setdefault(owners[row], f"Row {table.index[row]} {problem}.")
+        for label, (values, limits) in zip(measured[1:], read[1:], strict=True):
+            for row in np.flatnonzero(limits):
+                limit = censored_text(values[row], limits[row])
+                self._faults.setdefault(
+                    owners[row],
+                    f"Column {label!r}: {limit!r} is only a limit. Write a number, or leave it empty.",
+                )
+        for row in np.flatnonzero(columns[-1] < 0) if weighted else ():
+            self._faults.setdefault(
+                owners[row],
+                f"The weight {columns[-1][row]:g} is negative. Use 1/variance, or 0 to leave it out.",
+            )
         if len(self._faults) == len(self):
             raise InputError(self._faults[0])
         usable = ~np.logical_or.reduce([np.isnan(each) for each in columns])
@@ -145,7 +152,7 @@ class Curves(Sequence[Curve]):
             self._rows[rows],
             self._censoring[rows],
             None if weights is None else weights / weights.mean(),
-            (f"Left out {_readings(missing)} with missing values or weight 0.",) if missing else (),
+            (f"Left out {count(missing, 'reading')} with missing values or weight 0.",) if missing else (),
         )
         channel = int(self.channels[index])
         return Curve(data, channel, self._scales[channel], self._faults.get(index, ""))
@@ -195,7 +202,3 @@ def _numbers(
     if sound.any():
         values[sound], censoring[sound] = numeric_column(column[sound], label)
     return values, censoring
-
-
-def _readings(count: int) -> str:
-    return f"{count:,} reading{'s' * (int(count) != 1)}"

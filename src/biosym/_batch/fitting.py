@@ -1,14 +1,14 @@
 """From one curve to its row of results. These functions run in the workers."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from biosym._batch import outline
 from biosym._batch.curves import Curve
-from biosym._batch.judging import Judged, fit_plan, stands_out
+from biosym._batch.judging import PLAIN_MISFIT, Judged, fit_plan, stands_out
 from biosym._batch.plan import Plan, Request
 from biosym._batch.searching import own_law, replaces, simpler_law
 from biosym._errors import InputError
@@ -18,9 +18,9 @@ from biosym._results import Model
 
 Row = dict[str, Any]
 
-ENDS = ("", "_low", "_high", "_stderr")
 _FEWEST_POINTS = 3
 _DENSE = 16
+_OPEN_RATIO, _TIGHT_RATIO = 1e6, 10.0  # between the ends of an interval
 
 
 def rows_of(curves: Sequence[Curve], plans: Sequence[Plan], request: Request) -> list[tuple[Row, Row]]:
@@ -32,7 +32,7 @@ def rows_of(curves: Sequence[Curve], plans: Sequence[Plan], request: Request) ->
         except Exception as error:  # whatever is wrong with one curve must not cost the others
             reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             findings, estimates = {"status": "failed", "notes": reason}, {}
-        notes = " ".join(filter(None, [findings.get("notes"), *curve.data.notes]))
+        notes = " ".join(filter(None, [findings.get("notes"), *(() if curve.fault else curve.data.notes)]))
         rows.append((findings | {"points": len(curve.data.y), "notes": notes or None}, estimates))
     return rows
 
@@ -52,12 +52,16 @@ def unfit(curve: Curve) -> Row | None:
     if data.settings[-1] + 1 < _FEWEST_POINTS:
         return _without_law("too_few_points", "It has too few distinct points for any law.")
     if outline.is_dead(data, curve.scale):
-        return _without_law("no_effect", f"It stays near {np.median(data.y):.3g}.")
+        return _flat(data)
     return None
 
 
 def _without_law(status: str, sentence: str) -> Row:
     return {"status": status, "verdict": status, "notes": sentence}
+
+
+def _flat(data: Data) -> Row:
+    return _without_law("no_effect", f"It stays near {np.median(data.y):.3g}.")
 
 
 def _row(curve: Curve, plan: Plan, request: Request) -> tuple[Row, Row]:
@@ -76,7 +80,7 @@ def _row(curve: Curve, plan: Plan, request: Request) -> tuple[Row, Row]:
         return _alone(data, plan, request), {}
     if fitted.model.verdict != "no_effect":
         return _fitted_row(data, fitted, plan, request)
-    if not outline.moves(data):
+    if not outline.moves(data, plan.usual_rmse):
         return _without_law("no_effect", fitted.model.verdict.sentence), {}
     # The law is blind to what this curve does.
     missed = _without_law(
@@ -95,9 +99,7 @@ def _fitted_row(data: Data, fitted: Judged, plan: Plan, request: Request) -> tup
     status = (
         "ok" if verdict == "adequate" or (verdict == "poor_fit" and plan.drifts and not suspect) else verdict
     )
-    estimates, notes = _estimates(model)
-    plateaus = (estimates[name] for name in linear_names(model._fit.form))
-    if status == "ok" and any(math.isinf(high - low) for _, low, high, _ in plateaus):
+    if status == "ok" and _runs_away(model):
         status = "unbounded"
     findings = {
         "status": status,
@@ -113,10 +115,20 @@ def _fitted_row(data: Data, fitted: Judged, plan: Plan, request: Request) -> tup
     # On a sparse curve, an unbounded plateau only means that the doses stop short.
     elif request.law is None and status == "unbounded" and len(data.y) >= _DENSE:
         findings |= _other(simpler.model) if (simpler := simpler_law(data, fitted, request)) else {}
+    status = findings["status"]
+    # The numbers of a law that does not describe the curve would pass for results.
+    is_wrong = status == "other_law" or (status == "poor_fit" and fitted.share > PLAIN_MISFIT)
+    is_loose = status == "unbounded" or (status == "poor_fit" and not is_wrong and _runs_away(model))
+    estimates, remarks = ({}, []) if is_wrong else _estimates(model, is_loose)
+    if is_wrong or is_loose:
+        findings["fitted_expression"] = model.expression
+    limits = np.count_nonzero(data.censoring)
     notes = [
-        outline.course(data) if findings["status"] != "ok" else "",
+        outline.course(data) if status != "ok" else "",
         sentence * (verdict != "adequate"),
-        *notes,
+        *remarks,
+        f"Censored: {limits} of the readings." * bool(limits),
+        *(model.notes[-1:] if model.outliers else ()),
     ]
     return findings | {"notes": " ".join(filter(None, notes))}, estimates
 
@@ -127,7 +139,7 @@ def _alone(data: Data, plan: Plan, request: Request) -> Row:
     if model.verdict == "too_few_points":
         return _without_law("too_few_points", model.verdict.sentence)
     if not model.inputs:
-        return _without_law("no_effect", f"It stays near {np.median(data.y):.3g}.")
+        return _flat(data)
     return {"verdict": "poor_fit", "notes": outline.course(data)} | _other(model)
 
 
@@ -140,21 +152,26 @@ def _other(model: Model) -> Row:
     }
 
 
-def _estimates(model: Model) -> tuple[Row, list[str]]:
+def _is_open(low: float, high: float) -> bool:
+    """Far along a valley a profile is stopped by rounding, so an end that far out bounds nothing."""
+    near, far = sorted((abs(low), abs(high)))
+    return math.isinf(far) or 0 < _OPEN_RATIO * near < far
+
+
+def _runs_away(model: Model) -> bool:
+    """Whether the curve shows too little of the law to bound a plateau or an amplitude."""
+    return any(_is_open(*model.parameters[name].interval) for name in linear_names(model._fit.form))
+
+
+def _estimates(model: Model, is_loose: bool) -> tuple[Row, list[str]]:
     """The numbers, and what a reader should know before using them."""
     quantities, estimates = model.parameters | model.derived, {}
     for name, each in quantities.items():
-        estimates[name] = [each.value, *each.interval, each.stderr]
-    loose = [name for name, (_, low, high, _) in estimates.items() if math.isinf(high - low)]
+        low, high = each.interval
+        # In a fit that runs away, any other value is only where the solver stopped.
+        is_known = not is_loose or low == high or (low != 0 and 1 / _TIGHT_RATIO < high / low < _TIGHT_RATIO)
+        estimates[name] = [each.value, low, high, each.stderr] if is_known else [None, low, high, None]
+    loose = [name for name, each in quantities.items() if _is_open(*each.interval)]
     outside = [name for name, each in quantities.items() if each.extrapolated]
-    limits = np.count_nonzero(model._data.censoring)
-    return estimates, [
-        *_listing("Not bounded by the data", loose),
-        *_listing("Outside the tested range", outside),
-        *[f"Censored: {limits} of the readings."] * bool(limits),
-        *(model.notes[-1:] if model.outliers else ()),
-    ]
-
-
-def _listing(title: str, names: Iterable[str]) -> list[str]:
-    return [f"{title}: {', '.join(names)}."] if names else []
+    listed = {"Not bounded by the data": loose, "Outside the tested range": outside}
+    return estimates, [f"{title}: {', '.join(names)}." for title, names in listed.items() if names]

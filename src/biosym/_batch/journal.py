@@ -1,7 +1,7 @@
 """A run's output, and the record beside it from which a killed run continues.
 
-The record is JSON lines: what was run, a list of cells for each curve, and last the workbook's digest if there is
-one. A row goes into the record first, so a CSV is always the start of what the record would give.
+The record is JSON lines: what was run, a list of cells for each curve, and last the output's digest if it was
+written at the end. A row goes into the record first, so a growing CSV is the start of what the record gives.
 """
 
 import hashlib
@@ -15,10 +15,10 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
+import biosym
+from biosym._batch.columns import Columns
 from biosym._batch.sheets import csv_line, write_workbook
 from biosym._errors import InputError
-
-_OTHERWISE = {"data": "other data", "settings": "other settings", "version": "another version of biosym"}
 
 
 class Journal:
@@ -35,6 +35,7 @@ class Journal:
         self._head: dict[str, Any] = {}
         self._stack, self._digests = ExitStack(), list[str]()
         self.count = self._sound_bytes = 0
+        self._is_final = False
 
     def __enter__(self) -> Self:
         with ExitStack() as stack, self._errors():
@@ -57,6 +58,10 @@ class Journal:
     def plans(self) -> list[dict[str, Any]]:
         return list(self._head.get("plans", ()))
 
+    @property
+    def version(self) -> str:
+        return str(self._head["version"])
+
     def _load(self) -> None:
         for size, entry in self._entries():
             self._sound_bytes += size
@@ -66,16 +71,20 @@ class Journal:
                 self._digests.append(entry["workbook"])
             else:
                 self._head = entry
-        changed = [text for key, text in _OTHERWISE.items() if self._head.get(key) != self._identity[key]]
+        changed = [key for key, value in self._identity.items() if self._head.get(key) != value]
         exists = self._out.exists() and self._out.stat().st_size > 0
         if not self._head and exists:
             raise self._refusal("exists, and is not from a run that can be continued")
         if changed and (exists or (self.count and not self._is_csv and not self._digests)):
-            raise self._refusal(f"holds {'results' if exists else 'an unfinished run'} from {changed[0]}")
+            raise self._refusal(
+                f"holds {'results' if exists else 'an unfinished run'} from other {changed[0]}"
+            )
         if changed:
             self._head, self._digests, self.count, self._sound_bytes = {}, [], 0, 0
-        elif exists and not (self._csv_agrees() if self._is_csv else _digest(self._out) in self._digests):
-            raise self._refusal("has been changed since it was written")
+        elif exists:
+            self._is_final = _digest(self._out) in self._digests
+            if not (self._is_final or (self._is_csv and self._csv_agrees())):
+                raise self._refusal("has been changed since it was written")
 
     def _refusal(self, problem: str) -> InputError:
         return InputError(f"{self._out} {problem}. Name another file, or replace it with --overwrite.")
@@ -95,17 +104,21 @@ class Journal:
     def rows(self) -> Iterator[list[Any]]:
         return islice((entry for _, entry in self._entries() if isinstance(entry, list)), self.count)
 
-    def _csv_lines(self) -> Iterator[bytes]:
-        yield _encoded(self._head["columns"], self._head["encoding"])
-        yield from map(_encoded, self.rows())
+    def _cells(self, names: Sequence[str]) -> Iterator[list[Any]]:
+        places = [self._head["columns"].index(name) for name in names]
+        return ([row[place] for place in places] for row in self.rows())
+
+    def _csv_lines(self, names: Sequence[str]) -> Iterator[bytes]:
+        yield _encoded(names, self._head["encoding"])
+        yield from map(_encoded, self._cells(names))
 
     def _csv_agrees(self) -> bool:
         with self._out.open("rb") as file:
-            return all(line.startswith(file.read(len(line))) for line in self._csv_lines()) and not file.read(
-                1
-            )
+            lines = self._csv_lines(self._head["columns"])
+            return all(line.startswith(file.read(len(line))) for line in lines) and not file.read(1)
 
-    def begin(self, plans: list[dict[str, Any]], columns: Sequence[str], ascii_labels: bool) -> None:
+    def begin(self, plans: list[dict[str, Any]], columns: Columns, ascii_labels: bool) -> None:
+        """A run that continues keeps the columns with which it began."""
         with self._errors():
             if not self._head:
                 self._out.unlink(missing_ok=True)
@@ -113,13 +126,15 @@ class Journal:
             self._record.truncate(self._sound_bytes)
             if not self._head:
                 # Excel needs the byte-order mark to show a µ, and some other readers trip over it.
-                encoding = "utf-8" if ascii_labels and "".join(columns).isascii() else "utf-8-sig"
-                self._head = self._identity | {"plans": plans, "columns": list(columns), "encoding": encoding}
+                encoding = "utf-8" if ascii_labels and "".join(columns.names).isascii() else "utf-8-sig"
+                self._head = self._identity | {"version": biosym.__version__, "plans": plans}
+                self._head |= {"columns": columns.names, "spare": columns.spare, "encoding": encoding}
                 self._write(self._head)
-            if self._is_csv:
+            columns.names, columns.spare = self._head["columns"], self._head.get("spare", [])
+            if self._is_csv and not self._is_final:
                 self._csv = self._stack.enter_context(self._out.open("ab"))
                 written = self._csv.tell()
-                for line in self._csv_lines():
+                for line in self._csv_lines(columns.names):
                     self._csv.write(line[written:])
                     written = max(written - len(line), 0)
                 self._csv.flush()
@@ -134,12 +149,18 @@ class Journal:
             self.count += 1
             yield cells
 
-    def finish(self) -> None:
-        if self._is_csv or (self._digests and self._out.exists() and self._out.stat().st_size):
+    def finish(self, names: list[str]) -> None:
+        """Leaves the output with these of its columns."""
+        if self._is_final or (self._is_csv and names == self._head["columns"]):
             return
         draft = self._path.with_suffix(".draft")
         with self._errors():
-            write_workbook(draft, self._head["columns"], self.rows())
+            if self._is_csv:
+                self._csv.close()
+                with draft.open("wb") as file:
+                    file.writelines(self._csv_lines(names))
+            else:
+                write_workbook(draft, names, self._cells(names))
             self._write({"workbook": _digest(draft)})
             draft.replace(self._out)
 

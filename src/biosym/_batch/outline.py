@@ -1,5 +1,7 @@
 """What can be seen of a curve without fitting it."""
 
+import math
+
 import numpy as np
 
 from biosym._records import Data
@@ -40,9 +42,12 @@ def is_dead(data: Data, scale: float) -> bool:
     return change < _OF_LEVEL * abs(float(np.median(y))) or not moves(data)
 
 
-def moves(data: Data) -> bool:
-    """Whether a curve changes by far more than its noise, whatever its shape."""
-    return len(data.y) > 4 and float(np.ptp(steadied(data.y))) > _OF_NOISE * scatter(data.y)
+def moves(data: Data, usual_noise: float = math.inf) -> bool:
+    """Whether a curve changes by far more than its noise, whatever its shape.
+
+    A few points that bend sharply pass for noise, so that of the other curves counts if it is less.
+    """
+    return len(data.y) > 4 and float(np.ptp(steadied(data.y))) > _OF_NOISE * min(scatter(data.y), usual_noise)
 
 
 def turns(data: Data) -> list[int]:

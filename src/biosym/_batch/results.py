@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from biosym._batch.job import Fitted, Job
+from biosym._batch.fitted import Fitted
+from biosym._batch.job import Job
 from biosym._errors import InputError
 from biosym._writing import write_text
 from biosym.laws import Law
@@ -79,8 +80,8 @@ def discover_each(
         effort=effort,
     )
     rows = [tuple(row.values()) for row in job.rows(executor, workers, out, overwrite, progress)]
-    batch = Batch(pd.DataFrame(rows, columns=job.columns).astype(job.types))
-    for name, label in zip(job.columns, job.curves.labels, strict=False):
+    batch = Batch(pd.DataFrame(rows, columns=job.columns.names)[job.columns.needed].astype(job.columns.types))
+    for name, label in zip(job.columns.labels, job.curves.labels, strict=True):
         batch[name] = job.curves.labels[label]  # in the user's own types
     batch._job, batch.attrs["notes"] = job, [*job.notes, *job.summary]
     return batch

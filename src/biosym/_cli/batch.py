@@ -3,6 +3,7 @@
 import sys
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 import typer
@@ -59,7 +60,6 @@ def batch(
 ) -> None:
     """Fit every curve of a plate or a screen, with a row of results for each."""
     from biosym._batch import Job
-    from biosym._batch.sheets import csv_line
     from biosym._executors import connected
 
     if report:
@@ -78,24 +78,30 @@ def batch(
         seed=seed,
         effort=effort,
     )
-    _tell(job.notes)
-    printed_here = out is None and sys.stdout.isatty()
+    _tell(told := list(job.notes))
     drawn = []
-    try:
-        with (
-            connected(scheduler) as executor,
-            closing(job.rows(executor, workers, out, overwrite, False if printed_here else None)) as rows,
-        ):
-            for count, row in enumerate(rows):
-                drawn += [row] * bool(report and count < MOST_CURVES)
-                for cells in [] if out else [row.keys()] * (count == 0) + [row.values()]:
-                    sharing.show(csv_line(cells).removesuffix("\r\n"))
-    except KeyboardInterrupt:
-        _tell(["Stopped. Run the same command to continue." if out else "Stopped."])
-        raise typer.Exit(130) from None
+    with TemporaryDirectory() as folder:
+        # Which columns are needed is known only at the end, so rows to be printed wait in a file.
+        target = out or Path(folder, "results.csv")
+        try:
+            with (
+                connected(scheduler) as executor,
+                closing(job.rows(executor, workers, target, overwrite)) as rows,
+            ):
+                for count, row in enumerate(rows):
+                    if report and count < MOST_CURVES:
+                        drawn.append(row)
+        except KeyboardInterrupt:
+            _tell(["Stopped. Run the same command to continue." if out else "Stopped."])
+            raise typer.Exit(130) from None
+        finally:
+            if out is None and target.exists():
+                with target.open(encoding="utf-8-sig", newline="\r\n") as lines:
+                    for line in lines:
+                        sharing.show(line.removesuffix("\r\n"))
     if report:
         write_text(report, page(job, job.fitted(drawn, range(len(drawn)))))
-    _tell([f"Kept {job.resumed:,} curves from the earlier run."] * bool(job.resumed))
+    _tell([f"Kept {job.resumed:,} curves from the earlier run."] * bool(job.resumed) + job.notes[len(told) :])
     if out:
         sharing.show("\n".join([*job.summary, f"Wrote {len(job.curves):,} rows to {out}."]))
     else:
