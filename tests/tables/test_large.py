@@ -137,3 +137,8 @@ def test_hundreds_of_numbered_columns_are_all_stacked(read):
     )
     assert list(table) == ["time", "cell", "value"] and len(table) == 60_000
     assert table.iloc[-1].tolist() == [199, 300, 199.5]
+
+
+def test_notes_on_many_columns_are_cut_short(read):
+    notes = read([[f"g{n}x" for n in range(60)], [1.5] * 60, ["NA"] * 60, [2.5] * 60]).attrs["notes"]
+    assert len(notes) == 21 and notes[-1].endswith("'g24x' and 35 more.")

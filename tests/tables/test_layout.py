@@ -78,3 +78,9 @@ def test_the_map_may_be_a_sheet(workbook):
 def test_bad_maps(read, layout, message):
     with pytest.raises(InputError, match=message):
         read(PLATE, layout=io.StringIO(layout))
+
+
+def test_a_map_with_dates_and_no_wells_is_refused(read):
+    layout = pd.DataFrame({"well": [None], "date": pd.to_datetime(["2024-01-02"])})
+    with pytest.raises(InputError, match="plate map"):
+        read("well,value\nA1,1\nA2,2\n", layout=layout)

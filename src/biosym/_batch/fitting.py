@@ -115,7 +115,7 @@ def _fitted_row(data: Data, fitted: Judged, plan: Plan, request: Request) -> tup
     # On a sparse curve, an unbounded plateau only means that the doses stop short.
     elif request.law is None and status == "unbounded" and len(data.y) >= _DENSE:
         findings |= _other(simpler.model) if (simpler := simpler_law(data, fitted, request)) else {}
-    status = findings["status"]
+    status = str(findings["status"])
     # The numbers of a law that does not describe the curve would pass for results.
     is_wrong = status == "other_law" or (status == "poor_fit" and fitted.share > PLAIN_MISFIT)
     is_loose = status == "unbounded" or (status == "poor_fit" and not is_wrong and _runs_away(model))

@@ -18,9 +18,9 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show what is understood of a file, and what is skipped."""
-    from biosym._tables.summary import describe_column
+    from biosym._tables.summary import describe_columns
 
-    columns = [describe_column(table, label) for label in table]
+    columns = describe_columns(table)
     notes = table.attrs["notes"]
     if as_json:
         first = json.loads(table.head(rows).to_json(orient="records", date_format="iso", double_precision=15))

@@ -73,6 +73,13 @@ def tidy_text(text: str) -> str:
     return " ".join(text.split())
 
 
+def tidy_cells(texts: list[str]) -> list[str]:
+    joined = "".join(texts)
+    return (
+        texts if joined.isascii() and " " not in joined and joined.isprintable() else [*map(tidy_text, texts)]
+    )
+
+
 def fold(name: object) -> str:
     """A name without case and spaces, for comparing."""
     return unicodedata.normalize("NFKC", tidy_text(str(name))).casefold().replace(" ", "")

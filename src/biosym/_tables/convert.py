@@ -83,7 +83,7 @@ def are_names(cells: Objects, name: str) -> bool:
     """Whether labels only look like values: clones `1.1` and `1.10`, or dilutions like `1:20`."""
     if _RATIO_NAME.search(name):
         return share(sample_of(cells), lambda text: ":" in text) > 0.5
-    if not _ID_NAME.fullmatch(name):
+    if not _ID_NAME.fullmatch(name) or not holds_values(cells):
         return False
     texts = [
         cell for cell in set(cells) if isinstance(cell, str) and re.fullmatch(r"\d+(\.\d*[1-9]0*)?", cell)

@@ -2,10 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from biosym._errors import InputError
 from biosym._tables.cells import Kind, kind_of, parse_reading
 from biosym._tables.extent import Extent
 from biosym._tables.sheet import Sheet
@@ -191,38 +189,3 @@ def _header_in_body(sheet: Sheet, extent: Extent, width: int) -> Header:
         return Header([names], [""] * width, [first])
     sheet.note("The table has no header, so its columns are named by their numbers.")
     return Header([[""] * width], [""] * width)
-
-
-def check_widths(sheet: Sheet, extent: Extent, header: Header) -> None:
-    """Refuse rows whose fields cannot be matched to the names."""
-    if not sheet.widths or not header.rows:
-        return
-    width = max(sheet.widths[row] for row in header.rows)
-    if sheet.separator != "," and len(header.units) > width and _has_row_names(sheet, extent, width):
-        header.levels = [["row", *level[:-1]] for level in header.levels]
-    else:
-        refuse_longer(sheet, extent.body, width)
-    shorter = [row for row in extent.body if sheet.widths[row] < len(sheet.rows[header.rows[-1]])]
-    if shorter and sheet.separator == " ":
-        raise InputError(
-            f"{sheet.place(shorter[:1]).capitalize()} has fewer fields than the header, and spaces do not show "
-            "which is missing. Write NA in empty cells, or separate the columns with commas or tabs."
-        )
-    if shorter:
-        sheet.note(f"Read the last cells of {sheet.place(shorter)} as missing, since the fields end early.")
-
-
-def refuse_longer(sheet: Sheet, rows: Iterable[int], width: int) -> None:
-    for row in rows:
-        if Kind.VALUE in map(kind_of, sheet.rows[row][width:]):
-            raise InputError(
-                f"Line {sheet.lines[row]} has {len(sheet.rows[row])} fields, but the header has {width}. "
-                f"Name every column, and put quotes around a cell that holds {sheet.separator!r}."
-            )
-
-
-def _has_row_names(sheet: Sheet, extent: Extent, width: int) -> bool:
-    """Whether each row starts with a name or count that has no heading, as R writes them."""
-    firsts = [sheet.text(row, 0) for row in extent.body]
-    counted = firsts[:20] == [str(number + 1) for number in range(len(firsts[:20]))]
-    return (counted or 0 not in extent.numeric) and all(sheet.widths[row] == width + 1 for row in extent.body)

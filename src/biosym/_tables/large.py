@@ -14,10 +14,11 @@ from biosym._tables import limits
 from biosym._tables.cells import Kind, kind_of
 from biosym._tables.convert import are_names
 from biosym._tables.extent import Extent
-from biosym._tables.headers import Header, refuse_longer
+from biosym._tables.headers import Header
 from biosym._tables.numbers import are_plain_numbers
 from biosym._tables.sheet import Options, Sheet, count, some
 from biosym._tables.text import add_rows
+from biosym._tables.widths import refuse_longer
 
 # The line of the file for each row of the table.
 Lines = NDArray[np.int64]

@@ -105,7 +105,7 @@ def _separate_roles(layout: pd.DataFrame, units: dict[str, str]) -> pd.DataFrame
     words = pd.Series(None, index=layout.index, dtype=object)
     for label in layout.columns.drop("well"):
         cells = layout[label]
-        is_role = cells.map(lambda cell: isinstance(cell, str) and bool(_ROLE_WORDS.search(cell)))
+        is_role = np.array([isinstance(cell, str) and bool(_ROLE_WORDS.search(cell)) for cell in cells], bool)
         others = cells.mask(is_role).to_numpy(object, na_value="")
         if is_role.any() and holds_values(others):
             words = words.mask(is_role, cells)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from biosym._tables.cells import tidy_text
+from biosym._tables.cells import tidy_cells
 
 _LONG = 300  # characters
 _HEAD = 8  # cells, which may hold anything: a time, a temperature, a well, a sample's name
@@ -31,7 +31,7 @@ class NumberLine(Sequence[str]):
         others = tail.encode().translate(None, f"0123456789.,eE+-{separator}".encode())
         if len(head) < _HEAD or others or not tail.strip(separator):
             return None
-        return cls([*map(tidy_text, head)], tail, separator)
+        return cls(tidy_cells(head), tail, separator)
 
     @cached_property
     def _cells(self) -> list[str]:

@@ -23,7 +23,7 @@ from biosym._tables.cells import (
     text_of,
     tidy_text,
 )
-from biosym._tables.sheet import Dialect, Sheet, count, some
+from biosym._tables.sheet import Dialect, count, some
 from biosym._tables.times import Ambiguous
 from biosym._tables.units import HOURS_PER, conversion, is_unit, split_unit, time_unit_in
 
@@ -49,12 +49,11 @@ class Column:
     is_whole: bool = False
     notes: list[str] = field(default_factory=list)
 
-    def report(self, sheet: Sheet, name: str, place: Callable[[list[int]], str]) -> dict[str, str]:
-        """Add the notes to the sheet's. Returns where the first few bad texts stand, for later errors."""
-        sheet.notes.extend(self.notes)
+    def locate(self, name: str, place: Callable[[list[int]], str]) -> dict[str, str]:
+        """Notes the stray words. Returns where the first few bad texts stand, for later errors."""
         for position, text in islice(self.strays.items(), 1):
             cells = count(len(self.strays), "cell")
-            sheet.note(f"In {name!r}, {cells} cannot be read, from {text!r} on {place([position])}.")
+            self.notes.append(f"In {name!r}, {cells} cannot be read, from {text!r} on {place([position])}.")
         infinite = {int(row): str(self.numbers[row]) for row in np.flatnonzero(np.isinf(self.numbers))}
         positions = defaultdict(list)
         for position, text in (infinite | self.strays).items():
@@ -112,7 +111,7 @@ def _are_whole(values: NDArray[np.float64]) -> bool:
 def plain_column(cells: Objects, dialect: Dialect) -> Column | None:
     """The quick way, for texts that are all digits, signs and the file's decimal mark. None for others."""
     decimal = dialect.decimal
-    if not decimal or not len(cells) or not isinstance(cells[0], str) or cells[0][:1].isalpha():
+    if not decimal or (len(cells) > LONG and not plain_column(cells[:: len(cells) // _SAMPLE], dialect)):
         return None
     with suppress(TypeError, ValueError):
         texts = cells.tolist()

@@ -1,6 +1,7 @@
 """Build the table of a file that is not a plate."""
 
 import re
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -12,33 +13,35 @@ from biosym._tables.cells import position_of
 from biosym._tables.columns import elapsed_scale
 from biosym._tables.convert import convert, holds_values, labels, serial_dates
 from biosym._tables.extent import find_extent
-from biosym._tables.headers import Header, check_widths, key_column, read_header
+from biosym._tables.headers import Header, key_column, read_header
 from biosym._tables.numbers import Column
 from biosym._tables.sheet import Sheet, count, some
 from biosym._tables.stacking import Attrs, stack
 from biosym._tables.units import HOURS_PER, split_unit
 from biosym._tables.wide import stacking_plan
+from biosym._tables.widths import check_widths
 
+_MOST_NOTED = 20  # columns
 _REMARKS = re.compile(r"note|comment|remark|flag|event", re.IGNORECASE)
 
 
-def _follow_clock(sheet: Sheet, table: pd.DataFrame, name: str, unit: str) -> None:
+def _follow_clock(sheet: Sheet, table: pd.DataFrame, name: str, column: Column) -> None:
     """Count a time of day on past midnight, for each series that starts with the first.
 
     A series that merely starts again is left as it is.
     """
-    hours = table[name] * HOURS_PER[unit]
-    first = hours.dropna().iloc[0]
-    if hours.max() >= 24 or hours.min() >= first - 1:
+    per_unit = HOURS_PER[column.unit]
+    first = next((each * per_unit for each in column.numbers if each == each), 0.0)
+    if first <= 1 or (hours := pd.Series(column.numbers * per_unit)).max() >= 24 or hours.min() >= first - 1:
         return
     others = [table[label] for label in table if label != name]
-    keys = [key for key in others if (hours.groupby(key).first() - first).abs().max() <= 1]
-    counted = hours.to_numpy(copy=True)
-    for rows in hours.groupby(keys or np.zeros(len(hours)), dropna=False).indices.values():
-        if (series := times.past_midnight(counted[rows])) is not None:
-            counted[rows] = series
+    keys = [key for key in others if (hours.groupby(key, sort=False).first() - first).abs().max() <= 1]
+    series = hours.groupby(keys or np.zeros(len(hours)), sort=False, dropna=False).ngroup()
+    for rows in series.groupby(series).indices.values():
+        if (counted := times.past_midnight(hours.to_numpy()[rows])) is not None:
+            column.numbers[rows] = counted / per_unit
             sheet.note(f"In {name!r}, added a day each time the clock passes midnight.")
-    table[name] = table[name].mask(counted > hours, counted / HOURS_PER[unit])
+    table[name] = column.stored()
 
 
 def _fill_down(sheet: Sheet, cells: Any, name: str) -> None:
@@ -77,7 +80,7 @@ def _build(
     sheet: Sheet, header: Header, raw: list[Any], lines: large.Lines
 ) -> tuple[pd.DataFrame, Attrs, list[int]]:
     """The table, its attributes, and the sheet's column for each of its own. `raw` has cells or numbers."""
-    stored, kept, empty, doubts, clocks = {}, [], [], {}, {}
+    stored, kept, empty, doubts, clocks, notes = {}, [], [], {}, {}, {}
     attrs: Attrs = {"units": {}, "places": {}, "origins": {}}
 
     def place(positions: list[int]) -> str:
@@ -99,9 +102,11 @@ def _build(
                 continue
             empty.append(name)
         if column.is_duration:
-            clocks[name] = unit
-        if places := column.report(sheet, name, place):
+            clocks[name] = column
+        if places := column.locate(name, place):
             attrs["places"][name] = places
+        if column.notes:
+            notes[name] = column.notes
         if values.dtype.kind == "M":
             origin, unit = attrs["origins"][name] = list(elapsed_scale(pd.Series(values), name))
             sheet.note(
@@ -111,10 +116,15 @@ def _build(
             attrs["units"][name] = unit
         stored[name] = values
         kept.append(index)
+    sheet.notes.extend(chain.from_iterable(islice(notes.values(), _MOST_NOTED)))
+    if further := list(notes)[_MOST_NOTED:]:
+        sheet.note(
+            f"Cells were also missing, censored, converted or unreadable in {some(map(repr, further))}."
+        )
     table = pd.DataFrame(stored, copy=False)
     _settle_doubts(sheet, table, doubts)
-    for name, unit in clocks.items():
-        _follow_clock(sheet, table, name, unit)
+    for name, column in clocks.items():
+        _follow_clock(sheet, table, name, column)
     if empty:
         sheet.note(f"No values in {some(map(repr, empty))}.")
     return table, attrs, kept

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from statistics import mode
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ import pandas as pd
 
 from biosym._errors import InputError
 from biosym._tables.blocks import Block
-from biosym._tables.cells import Cell, position_of, text_of
+from biosym._tables.cells import Cell, is_value, position_of, text_of
 from biosym._tables.convert import as_series
 from biosym._tables.grids import grid_blocks
 from biosym._tables.numbers import Column, numbers
@@ -21,6 +22,7 @@ from biosym._tables.times import Ambiguous
 from biosym._tables.well_columns import wells_as_columns
 from biosym._tables.well_rows import one_block_per_well, wells_as_rows
 from biosym._tables.wells import well_position
+from biosym._tables.widths import note_shorter, refuse_longer
 
 _CHANNEL = re.compile(r"channel|wavelength|filter|signal|measurement|label", re.IGNORECASE)
 _OWN_COLUMNS = ("well", "time", "cycle", "value", "channel", "temperature")
@@ -84,11 +86,11 @@ def _into_channels(blocks: list[Block]) -> dict[str, list[Block]]:
     title = "signal"
     for block in blocks:
         axis = block.series.get("time", block.series.get("cycle", np.zeros(1)))
-        title, wells = block.title or title, _plates_and_wells(block)
+        title, wells, start = block.title or title, _plates_and_wells(block), float(axis[0])
         for copy in range(1, copies[title] + 2):
             name = title if copy == 1 else f"{title} {copy}"
             seen = latest.setdefault(name, {})
-            if max(map(seen.__getitem__, seen.keys() & wells), default=-np.inf) < axis[0]:
+            if all(seen.get(well, -np.inf) < start for well in wells):
                 break
         copies[title] = max(copies[title], copy)
         seen.update(dict.fromkeys(wells, float(axis[-1])))
@@ -110,8 +112,9 @@ def _readings(sheet: Sheet, channel: str, blocks: list[Block], places: dict[str,
         column = numbers(cells, channel, sheet.dialect)
     except Ambiguous as doubt:
         raise InputError(f"On {place(position_of(cells, doubt.text))}: {doubt}") from None
-    found = column.report(sheet, channel, lambda at: "; ".join(map(place, at[:3])) + "; ..." * (len(at) > 3))
+    found = column.locate(channel, lambda at: "; ".join(map(place, at[:3])) + "; ..." * (len(at) > 3))
     places.update({text: f"{places[text]}; {at}" if text in places else at for text, at in found.items()})
+    sheet.notes.extend(column.notes)
     column.is_whole = False
     return column
 
@@ -144,7 +147,22 @@ def _channel_table(sheet: Sheet, channel: str, blocks: list[Block], places: dict
     return table.take(np.argsort(codes, kind="stable")) if (codes[1:] < codes[:-1]).any() else table
 
 
+def _check_widths(sheet: Sheet, block: Block) -> None:
+    """In a text file, a field too many or too few moves the readings after it into other wells or times."""
+    rows = np.unique(block.cell_rows).tolist()
+    widths = [sheet.widths[row] for row in rows]
+    if min(widths) == max(widths):
+        return
+    usual = mode(widths)
+    named = max((sheet.widths[row] for row in set(block.rows).difference(rows)), default=usual)
+    refuse_longer(sheet, [row for row in rows if is_value(sheet.cell(row, usual))], max(usual, named))
+    if shorter := [row for row in rows if sheet.widths[row] < min(usual, named)]:
+        note_shorter(sheet, shorter)
+
+
 def plate_table(sheet: Sheet, blocks: list[Block]) -> pd.DataFrame:
+    for block in blocks if sheet.widths else ():
+        _check_widths(sheet, block)
     used = {row for block in blocks for row in block.rows}
     channels = _into_channels([part for block in blocks for part in _split_repeated_wells(block)])
     places: dict[str, str] = {}

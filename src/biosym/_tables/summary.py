@@ -10,7 +10,19 @@ from biosym._tables.columns import is_numeric, numeric_column, unit_of
 from biosym._tables.sheet import count, some
 
 
-def describe_column(table: pd.DataFrame, label: Hashable) -> dict[str, object]:
+def describe_columns(table: pd.DataFrame) -> list[dict[str, object]]:
+    # pandas copies the attributes with every column that is taken, so each column gets only its own.
+    bare, described = table.copy(deep=False), []
+    bare.attrs = {}
+    for label, series in bare.items():
+        alone = series.to_frame()
+        for key in ("units", "places", "origins"):
+            alone.attrs[key] = {label: table.attrs[key][label]} if label in table.attrs[key] else {}
+        described.append(_describe(alone, label))
+    return described
+
+
+def _describe(table: pd.DataFrame, label: Hashable) -> dict[str, object]:
     """A column's kind, unit, range or labels, and its counts of missing and censored cells."""
     series = table[label]
     kind, holds, censored = "labels", "", 0

@@ -9,7 +9,7 @@ from itertools import chain
 
 from biosym._errors import InputError
 from biosym._tables import limits
-from biosym._tables.cells import Kind, kind_of, tidy_text
+from biosym._tables.cells import Kind, kind_of, tidy_cells, tidy_text
 from biosym._tables.lines import NumberLine
 from biosym._tables.sheet import Options, Sheet
 
@@ -117,8 +117,7 @@ def _tidy_row(record: list[str], separator: str, line: int) -> list[str]:
         raise InputError(f"Line {line} opens a quote that is not closed. Close or delete it.")
     if separator == " " and ("#" in joined or "(" in joined or "[" in joined):
         record = _rejoin_names(record)
-    is_tidy = joined.isascii() and " " not in joined and joined.isprintable()
-    return record if is_tidy else [*map(tidy_text, record)]
+    return tidy_cells(record)
 
 
 def add_rows(sheet: Sheet, text: bytes, first_line: int = 1) -> None:

@@ -18,7 +18,7 @@ from biosym._tables.blocks import (
 )
 from biosym._tables.cells import Cell, Kind, kind_of, kinds_of, text_of
 from biosym._tables.headers import spread
-from biosym._tables.sheet import Sheet, count
+from biosym._tables.sheet import Sheet, count, some
 from biosym._tables.wells import is_plate, row_number, well_name
 
 # A column's name that ends in its time: `Raw Data (600) 2 - 0 h 15 min`, `OD t=2h`.
@@ -107,8 +107,8 @@ def _row_blocks(sheet: Sheet, run: dict[int, str], named_by: range, floor: int) 
         if not titles and kind_of(sheet.cell(row, read[0])) == Kind.WORD:
             titles = dict(enumerate(spread([sheet.text(row, column) for column in range(read[-1] + 1)])))
     labels = _well_labels(sheet, rows, head, [c for c in range(min(values)) if c not in named_by])
-    if max(len(sheet.rows[row]) for row in rows) > max(values) + 1:
-        sheet.note("Left out the cells to the right of the last time.")
+    untimed = set(range(min(values), max(len(sheet.rows[row]) for row in rows))).difference(values)
+    _note_left_out(sheet, axis, rows, sorted(untimed))
     for columns in _split_channels(read, values, titles):
         used = [*head, *rows, *title_rows]
         block = Block([*run.values()], sheet.readings(rows, columns), np.array(rows)[:, None], used)
@@ -119,6 +119,12 @@ def _row_blocks(sheet: Sheet, run: dict[int, str], named_by: range, floor: int) 
             if is_temperature(series[row][0], cells[0]):
                 block.series["temperature"] = measurements(sheet, "temperature", cells)
         yield block
+
+
+def _note_left_out(sheet: Sheet, axis: int, rows: list[int], columns: list[int]) -> None:
+    filled = [column for column in columns if any(sheet.cell(row, column) != "" for row in rows)]
+    if names := [repr(sheet.text(axis, column) or f"column {column + 1}") for column in filled]:
+        sheet.note(f"Left out what stands under {some(names)}, where {sheet.place([axis])} gives no time.")
 
 
 def _split_channels(columns: list[int], times: dict[int, Cell], titles: dict[int, str]) -> list[list[int]]:
