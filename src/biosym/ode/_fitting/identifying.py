@@ -22,7 +22,9 @@ def undetermined(
     """
     courses, names, (low, high) = shooting.courses, list(fit.values), fit.limits[:2]
     moving = low < high
-    known = {place: fit.initial[place] for place in product(*map(range, fit.initial.shape))}
+    known = {
+        place: fit.initial[place] for place in product(range(len(courses.runs)), range(len(courses.states)))
+    }
     held = Shooting(courses, shooting.noise, shooting.positive, shooting.pieces, known, shooting.patience)
     program = compile_equations(fit.exprs, courses.variables, names, fit.limits)
 

@@ -44,6 +44,7 @@ class Columns:
 
     def __init__(self, rates: Rates, variables: np.ndarray, in_use: Sequence[Flow]) -> None:
         bindings = dict(zip(rates.variables, variables.T, strict=True))
+        self._bindings, self._tangents = bindings, dict[int, np.ndarray]()
         current = {flow.rate: flow.inner for flow in in_use}
         blocks, self.rates, self.inner = [], list[Rate](), list[tuple[float, ...]]()
         self.current: dict[Rate, int] = {}
@@ -60,6 +61,17 @@ class Columns:
         self.values = np.concatenate(blocks).T
         self.indices = np.array([rate.index for rate in self.rates])
         self.plain = np.array([rate.mass_action for rate in self.rates])
+
+    def tangents(self, column: int) -> np.ndarray:
+        """How a column changes with each of its inner parameters."""
+        if column not in self._tangents:
+            rate, inner = self.rates[column], np.array(self.inner[column])
+            nudged = inner + 1e-4 * np.diag(np.abs(inner) + 1e-3 * rate.limits[2])
+            values = evaluate(
+                rate.expr, self._bindings | dict(zip(rate.inner, nudged.T[:, :, None], strict=True))
+            )
+            self._tangents[column] = np.nan_to_num(values - self.values[:, column])
+        return self._tangents[column]
 
     def sample(self) -> np.ndarray:
         """A few columns that span nearly all."""
@@ -81,10 +93,10 @@ def propose(
     by_rate = {rate: term_cost(equation, rate) + price * (1 + len(rate.inner)) for rate in set(columns.rates)}
     costs = np.array([by_rate[rate] for rate in columns.rates])
     costs[norms == 0] = np.inf
-    for flow in system:
-        if flow.equation != equation and flow.rate in columns.current:
-            costs[columns.current[flow.rate]] = 0.5 + 0.5 * price
-    own = [columns.current[f.rate] for f in system if f.equation == equation and f.rate in columns.current]
+    in_use = [(flow.equation, columns.current[flow.rate]) for flow in system if flow.rate in columns.current]
+    own = [column for place, column in in_use if place == equation]
+    shared = [column for place, column in in_use if place != equation]
+    costs[shared] = 0.5 + 0.5 * price
 
     spare = max(form.size - len(target), 0)
     expected = max(form.leftover * len(target) / max(spare, 1), 1e-14 * (target @ target), 1e-300)
@@ -131,6 +143,16 @@ def propose(
                 fresh.add(key)
                 if len(fresh) == count:
                     break
+        for key, (_, subset) in found.items():
+            if tunable := [each for each in subset if columns.inner[each] and each not in shared]:
+                # Inner values on a grid are never quite right, which must not count against the rate.
+                tangents = form.transform @ np.vstack([columns.tangents(each) for each in tunable]).T
+                design = np.hstack(
+                    [matrix[:, subset], tangents / (np.linalg.norm(tangents, axis=0) + 1e-300)]
+                )
+                left = target - design @ np.linalg.lstsq(design, target)[0]
+                found[key] = float(misfit(left @ left) + costs[list(subset)].sum()), subset
+                work += 300_000
         beam = [subset for _, subset in found.values()]
         proposals += [Proposal(score, subset, equation, columns, form) for score, subset in found.values()]
         lowest = min(proposal.score for proposal in proposals)

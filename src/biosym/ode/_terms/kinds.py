@@ -35,6 +35,7 @@ KINDS = (
     Kind("sqrt(u)", 4.2),
     Kind("1/u", 5.5),
     Kind("exp(-u/W)", 3.2, False, own=0.4),
+    Kind("1 - exp(-u/W)", 2.8),
     Kind("exp(u/W)", 4.2, False, own=0.5),
     Kind("1/(1 + exp((M - u)/W))", 3.0, False),
     Kind("1/(1 + exp((u - M)/W))", 3.0, False),
@@ -56,10 +57,14 @@ KINDS = (
 )
 
 
-def inner_range(name: str, columns: list[np.ndarray], count: int) -> tuple[np.ndarray, list[float]]:
+def inner_range(
+    name: str, columns: list[np.ndarray], inner: tuple[str, ...]
+) -> tuple[np.ndarray, list[float]]:
     """The values to try for an inner parameter, and its limits."""
     u = columns[name == "J"]
-    top, width, steps = float(np.abs(u).max()), float(np.ptp(u)), 18 if count == 1 else 8
+    top, width = float(np.abs(u).max()), float(np.ptp(u))
+    # A steep switch resembles the truth only if it is placed close to it.
+    steps = 18 if len(inner) == 1 else 15 if "n" in inner else 8
     if name in "nmq":
         low, high, *grid = {
             "n": (0.4, 16, 1.4, 2.5, 3.5, 5, 8),
@@ -70,7 +75,7 @@ def inner_range(name: str, columns: list[np.ndarray], count: int) -> tuple[np.nd
     if name == "M":
         return np.linspace(u.min(), u.max(), steps), [u.min() - width, u.max() + width, width, 0]
     if name == "W":
-        shares = np.geomspace(0.03, 2, 14) if count == 1 else np.geomspace(0.02, 0.3, 4)
+        shares = np.geomspace(0.03, 2, 14) if len(inner) == 1 else np.geomspace(0.02, 0.3, 4)
         return width * shares, [2e-3 * width, 30 * width, width, 1]
     if name == "R":
         ratio = top / float(np.abs(columns[1]).max())

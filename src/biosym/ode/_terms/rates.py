@@ -113,7 +113,7 @@ class Rates:
         cost += self._waves(expr)
         if cost < math.inf and self.allows(expr):
             inner = self._inner(expr)
-            ranges = [inner_range(name, [self._values[:, i] for i in chosen], len(inner)) for name in inner]
+            ranges = [inner_range(name, [self._values[:, i] for i in chosen], inner) for name in inner]
             grid = np.array(list(product(*(each for each, _ in ranges))))
             limits = np.array([each for _, each in ranges]).reshape(-1, 4).T
             self._register(expr, cost, grid, limits, family, mass_action)
