@@ -2,9 +2,12 @@
 
 python benchmarks/ode.py odebench --time-limit 10 --pysindy
 python benchmarks/ode.py textbook --seeds 3 --known-laws
+python benchmarks/ode.py held-out --seeds 2
 python benchmarks/ode.py logistic --seeds 40
 python benchmarks/ode.py saturating --seeds 100 --known-laws
 python benchmarks/ode.py intervals --seeds 200
+python benchmarks/ode.py measured
+python benchmarks/ode.py stiff
 """
 
 import argparse
@@ -13,19 +16,23 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from scipy.integrate import LSODA
 
+from biosym import InputError
 from biosym._expressions import evaluate, parse
 from biosym.ode import discover_ode, fit_ode
 from biosym.symbolic import solved
 
 HERE = Path(__file__).parent
+SHARED = HERE.parents[1] / "shared/data/dynamics"
 FILES = {
-    "odebench": HERE.parents[1] / "shared/data/dynamics/odebench.json",
+    "odebench": SHARED / "odebench.json",
     "textbook": HERE / "ode_systems.json",
+    "held-out": HERE / "ode_held_out.json",
 }
 
 Method = Callable[[list[np.ndarray], np.ndarray, int], list[str]]
@@ -149,15 +156,42 @@ def coverage(seeds: int) -> None:
         )
 
 
+def measured(seeds: int) -> None:
+    """Three published tables, with default settings."""
+    sir = {"S": "-b*S*I", "I": "b*S*I - g*I"}
+    for seed in range(seeds):
+        print(discover_ode(SHARED / "lynx_hare.csv", time="Year", seed=seed, workers=1), end="\n\n")
+        gause = SHARED / "gause_competition.csv"
+        print(discover_ode(gause, time="Day", run="Treatment", seed=seed, workers=1), end="\n\n")
+        print(fit_ode(sir, SHARED / "influenza_1978.csv", time="day", states={"I": "in_bed"}, seed=seed))
+
+
+def stiff(seeds: int) -> None:
+    """How fast an exchange `fit_ode` can follow beside a slow loss, in a run of length 1."""
+    t = np.linspace(0, 1, 40)
+    equations = {"x0": "k*(x1 - x0)", "x1": "k*(x0 - x1) - loss*x1"}
+    for k, seed in product((1e2, 1e4, 1e6), range(seeds)):
+        X = simulate(list(equations.values()), {"k": k, "loss": 4.0}, np.ones(2), t)
+        X += np.random.default_rng(seed).normal(0, 0.01, X.shape)
+        try:
+            found = f"loss {fit_ode(equations, X, t, fixed={'k': k}).parameters['loss']}, and the truth is 4"
+        except InputError:
+            found = "refused"
+        print(f"rate {k:g}: {found}")
+
+
+REPORTS = {"intervals": coverage, "measured": measured, "stiff": stiff}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("suite", choices=[*FILES, "logistic", "saturating", "intervals"])
+    parser.add_argument("suite", choices=[*FILES, "logistic", "saturating", *REPORTS])
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--only", type=int, nargs="+", help="places in the suite, from 1")
-    parser.add_argument("--points", type=int, default=150, help="in each run of odebench or textbook")
+    parser.add_argument("--points", type=int, default=150, help="in each run of a suite from a file")
     parser.add_argument("--noise", type=float, default=0.05, help="likewise; a share of each value")
     parser.add_argument("--additive", action="store_true", help="make it a share of each state's spread")
     parser.add_argument("--effort", type=float, default=1.0)
@@ -166,8 +200,8 @@ def main() -> None:
     parser.add_argument("--pysindy", action="store_true", help="also run PySINDy, from the pysindy extra")
     parser.add_argument("--quiet", action="store_true", help="print only the totals")
     options = parser.parse_args()
-    if options.suite == "intervals":
-        coverage(options.seeds)
+    if options.suite in REPORTS:
+        REPORTS[options.suite](options.seeds)
         return
 
     def ours(X: list[np.ndarray], t: np.ndarray, seed: int) -> list[str]:

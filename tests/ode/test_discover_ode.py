@@ -134,6 +134,19 @@ def test_a_power_above_one_is_written_as_one_exponent():
     assert 1.58 < low < 1.6 < high < 1.62
 
 
+def test_precise_readings_do_not_count_the_grid_against_the_true_rate():
+    t = np.linspace(0, 12, 150)
+    clean = np.array(
+        [course(lambda x: 1.4 * x / (1 + (x / 6.3) ** 5) - 0.47 * x, [x0], t) for x0 in (0.2, 22)]
+    )
+    system = find(
+        clean * np.random.default_rng(0).normal(1, 0.01, clean.shape), t, effort=1, known_laws=False
+    )
+    constants = {"r": 1.4, "K": 6.3, "n": 5, "k": 0.47}
+    law = "r*x0/(1 + (x0/K)**n) - k*x0"
+    assert solved(system["x0"].expression, law, clean.reshape(-1, 1), parameters=constants, offset=False)
+
+
 def test_a_table_with_runs_and_a_dose():
     t, rng = np.linspace(0, 10, 15), np.random.default_rng(0)
     runs = [

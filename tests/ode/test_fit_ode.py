@@ -160,3 +160,28 @@ def test_a_dose_at_time_zero_needs_only_an_empty_row():
     )
     assert values(dosed) == pytest.approx({"k": 0.3}, rel=1e-5)
     assert "first time, such as 2" in late.notes[0]
+
+
+def test_limits_far_above_the_trajectory_do_not_narrow_the_interval():
+    t, X = datasets.decay_ode(n=12, noise=0.1)
+    table = pd.DataFrame({"t": [*t, *t[6:]], "x": [*map(str, X[:, 0]), *["<50"] * 6]})
+    options = {"time": "t", "noise": "constant", "robust": False}
+    padded, plain = (fit_ode({"x": "-k*x"}, rows, **options).parameters["k"] for rows in (table, table[:12]))
+    assert padded.interval == pytest.approx(plain.interval, rel=1e-4)
+
+
+def test_runs_are_known_by_their_numbers_however_written():
+    t, labels = np.arange(6.0), [30.0, 1000001.0, 1000002.0]
+    runs = [pd.DataFrame({"id": label, "t": t, "x": i * np.exp(-t)}) for i, label in enumerate(labels, 1)]
+    system = fit_ode({"x": "-k*x"}, pd.concat(runs), time="t", run="id", initial={"x": {30.0: 1, 1000002: 3}})
+    starts = {run: each["x"] for run, each in system.initial.items()}
+    assert starts == pytest.approx({"30": 1, "1000001": 2, "1000002": 3}, rel=1e-4)
+
+
+def test_the_command_takes_columns_of_replicates(tmp_path):
+    t = datasets.logistic_ode(n=20)[0]
+    columns = {f"rep{seed}": datasets.logistic_ode(n=20, seed=seed)[1][:, 0] for seed in (1, 2, 3)}
+    pd.DataFrame({"t": t} | columns).to_csv(tmp_path / "wide.csv", index=False)
+    found = CliRunner().invoke(app, ["ode", str(tmp_path / "wide.csv"), "--time", "t", "--workers", "1"])
+    assert "d(value)/dt = r*value*(1 - value/K)" in found.stdout
+    assert "60 readings" in found.stdout

@@ -95,12 +95,9 @@ def _fitted(
     random = np.random.default_rng(settings.seed)
     shooting, limits, solution = best_of_many(problem, shooting, free, options, random, settings.effort)
     values = dict(zip(problem.names, solution.values.tolist(), strict=True))
-    fit = (
-        estimate(shooting, problem.exprs, values, limits, solution.paths)
-        if solution.loss < math.inf
-        else None
-    )
-    if fit is None:
+    if solution.loss == math.inf or not (
+        fit := estimate(shooting, problem.exprs, values, limits, solution.paths)
+    ):
         raise InputError(
             "From every start that was tried, the equations blow up, are undefined or are too stiff to simulate. "
             "Check their signs, and give plausible values with start and initial."

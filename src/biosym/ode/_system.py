@@ -20,6 +20,8 @@ from biosym._units.parameters import rate_unit
 from biosym.ode._records import Study, SystemFit
 from biosym.ode._simulating import simulate
 
+_RUNS_LISTED = 6
+
 
 class Findings(NamedTuple):
     """What a search found beside its best. `weights` go with `rivals`."""
@@ -171,11 +173,13 @@ class System(SystemOutput, Mapping[str, "Equation"]):
             f"  {name:<{width}}  {each!r}{f' {each.unit}' * bool(each.unit)}  {each.meaning}".rstrip()
             for name, each in self.parameters.items()
         ]
-        for run, values in list(self.initial.items())[:6]:
+        for run, values in list(self.initial.items())[:_RUNS_LISTED]:
             label = f" in run {run}" if len(self.initial) > 1 else ""
             lines.append(
                 f"Initial values{label}: " + ", ".join(f"{state} {x:.4g}" for state, x in values.items())
             )
+        if len(self.initial) > _RUNS_LISTED:
+            lines.append(f"The other {len(self.initial) - _RUNS_LISTED:,} runs are in `initial`.")
         lines.append(f"rmse {self.rmse:.4g}, {self.noise} noise, {self._courses.seen.sum():,} readings")
         if self is self.rivals[0]:
             lines.append(str(self.verdict))

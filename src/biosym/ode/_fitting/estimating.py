@@ -49,7 +49,9 @@ def estimate(
         return None
     counts = np.where(courses.seen.any(axis=0), courses.seen.sum(axis=0), np.nan)
     moving = limits[0] < limits[1]
-    dof = shooting.size - shooting.nuisances - int(moving.sum())
+    # A limit that the trajectory keeps to leaves no residual, and says nothing of the noise.
+    idle = (courses.censoring != 0) & courses.counted & (courses.misses(solution.paths) == 0)
+    dof = shooting.size - int(idle.sum()) - shooting.nuisances - int(moving.sum())
     covariance = np.zeros(solution.curvature.shape)
     spread = solution.loss / dof if dof > 0 else np.nan
     covariance[np.ix_(moving, moving)] = spread * unit_covariance(solution.curvature[np.ix_(moving, moving)])

@@ -96,10 +96,14 @@ def _run_labels(table: pd.DataFrame, runs: Sequence[Hashable]) -> tuple[list[str
         raise InputError(
             f"There are {groups.ngroups:,} runs; the limit is {MAX_RUNS:,}. Check the run column."
         )
-    labels = [
-        ", ".join(f"{part:g}" if isinstance(part, float) else str(part) for part in key) for key, _ in groups
-    ]
-    return labels, groups.ngroup().fillna(-1).to_numpy(int)
+    return [run_label(key) for key, _ in groups], groups.ngroup().fillna(-1).to_numpy(int)
+
+
+def run_label(key: Hashable) -> str:
+    """30 and 30.0 are one run, but 1000001 and 1000002 are two."""
+    if isinstance(key, tuple):
+        return ", ".join(map(run_label, key))
+    return f"{key:.15g}" if isinstance(key, float) else str(key)
 
 
 def _usable_runs(

@@ -10,7 +10,7 @@ from biosym._expressions import Expr, identifiers, parse
 from biosym._expressions.names import renamed
 from biosym._input.formulas import read_numbers
 from biosym.ode._courses import Courses
-from biosym.ode._input.checking import read_courses
+from biosym.ode._input.checking import read_courses, run_label
 from biosym.ode._input.gathering import gather, has_names, state_columns
 
 
@@ -117,7 +117,7 @@ def held_values(
                 )
             given = dict(zip(runs, values, strict=True))
         for label, value in given.items():
-            if str(label) not in runs:
+            if run_label(label) not in runs:
                 raise unknown_name("run", label, runs)
-            held[runs.index(str(label)), state] = read_numbers("initial", {name: value})[name]
+            held[runs.index(run_label(label)), state] = read_numbers("initial", {name: value})[name]
     return held, notes

@@ -130,7 +130,9 @@ def state_columns(table: pd.DataFrame, X: Any, states: Any, taken: Sequence[Hash
 
 def _holds_amounts(table: pd.DataFrame, label: Hashable) -> bool:
     dated = table[label].ndim == 1 and table[label].dtype.kind in "mM"
-    return is_numeric(table, label) and not dated and label not in table.attrs.get("origins", {})
+    # `read_table` numbers the columns that it stacks under "replicate".
+    passed_over = ["replicate", *table.attrs.get("origins", {})]
+    return is_numeric(table, label) and not dated and label not in passed_over
 
 
 def check_default_states(table: pd.DataFrame, states: Sequence[Hashable]) -> None:

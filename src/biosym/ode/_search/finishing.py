@@ -160,6 +160,7 @@ class _Finisher:
 
     def front(self, ranked: list[Trial], best: SystemFit) -> list[SystemFit]:
         """Simplest first, each fitting better than the last, and ending soon after the best."""
+        # Unlike the ranking of curves, this must choose before it fits: each system costs a simulation.
         size, leaders = len(ranked[0].loose.constants), dict[int, Trial]()
         for trial in ranked:
             leaders.setdefault(len(trial.loose.constants), trial)
