@@ -39,23 +39,24 @@ def _rewritten(expr: Expr) -> Expr:
 
 def _collected(expr: Expr, join: str, undo: str) -> Expr:
     """The chain with its numbers merged and its opposite links cancelled."""
-    total = neutral = _ZERO if join == "+" else _ONE
+    value = neutral = 0.0 if join == "+" else 1.0
     links: list[tuple[Expr, bool]] = []
     before = list(links_of(expr, join, undo))
     for link, upright in before:
-        if link.is_number:
-            total = number(float(evaluate(call(join if upright else undo, total, link), {})))
+        if link.is_number and join == "+":
+            value += link.value if upright else -link.value
+        elif link.is_number:
+            value = value * link.value if upright else value / (link.value or math.nan)
         elif (link, not upright) in links:
             links.remove((link, not upright))
         else:
             links.append((link, upright))
-    if not math.isfinite(total.value):
+    if not math.isfinite(value):
         return expr
-    if not links or (join == "*" and total == _ZERO):
-        return total
+    if not links or (join == "*" and not value):
+        return number(value)
     links.sort(key=lambda each: not each[1])
-    if total == neutral and links[0][1]:
-        total = links.pop(0)[0]
+    total = links.pop(0)[0] if value == neutral and links[0][1] else number(value)
     if len(links) + 1 >= len(before):
         return expr
     for link, upright in links:
