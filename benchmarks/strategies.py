@@ -30,19 +30,23 @@ CLASSIC = {  # the law, and the range of its inputs
 }
 
 # Run by the interpreter that has Symlearn, on the same problem as the others.
+# Its speed follows the size of its trees, which varies severalfold between seeds.
 SYMLEARN = """
-import sys, time, numpy as np
+import random, sys, time, numpy as np
 from symlearn import models
 from symlearn.core import functions as f, metrics
 rows = np.loadtxt(sys.stdin)
 for name in "GP", "FFP", "DFFP", "IPP":
-    model = getattr(models, name)(
-        max_evaluations=5000, error_function=metrics.sum_absolute_error, verbose=False,
-        expressions=[f.Add, f.Sub, f.Mul, f.Div, f.Sin, f.Cos, f.Rlog],
-    )
-    began = time.process_time()
-    model.fit(rows[:, :1], rows[:, 1])
-    print(f"Symlearn {name}: {model.current_evaluation / (time.process_time() - began):,.0f} trees/s")
+    trees, began = 0, time.process_time()
+    for seed in range(5):
+        random.seed(seed), np.random.seed(seed)
+        model = getattr(models, name)(
+            max_evaluations=5000, error_function=metrics.sum_absolute_error, verbose=False,
+            expressions=[f.Add, f.Sub, f.Mul, f.Div, f.Sin, f.Cos, f.Rlog],
+        )
+        model.fit(rows[:, :1], rows[:, 1])
+        trees += model.current_evaluation
+    print(f"Symlearn {name}: {trees / (time.process_time() - began):,.0f} trees/s")
 """
 
 
@@ -109,6 +113,14 @@ def equal_time(args):
     print(f"shapes and genetic, pooled: form in {solved}/{len(problems)}")
 
 
+def prior(args):
+    """For docs/sampling.md."""
+    for weights in ("biology", None):
+        recovery(
+            f"prior={weights}", benchmark.suite(LAWS, seeds=[3]), "shapes", by_problem=False, prior=weights
+        )
+
+
 def logic(args):
     X = np.array(list(itertools.product([0.0, 1.0], repeat=6)))
     y, solved = X[np.arange(64), 2 + (2 * X[:, 0] + X[:, 1]).astype(int)], defaultdict(int)
@@ -145,7 +157,7 @@ def speed(args):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (classic, founding, constants, equal_time, logic, speed)}
+    parts = {part.__name__: part for part in (classic, founding, constants, equal_time, prior, logic, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--runs", type=int, default=20)
