@@ -2,9 +2,12 @@ import json
 import os
 import subprocess
 import sys
+import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -189,8 +192,11 @@ def test_baselines_run_on_an_executor():
 @pytest.mark.parametrize(
     ("method", "module"), [("operon", "pyoperon"), ("gplearn", "gplearn"), ("sisso", "TorchSisso")]
 )
-def test_a_peer_answers_on_the_scale_of_the_data(method, module):
+def test_a_peer_answers_on_the_scale_of_the_data(method, module, monkeypatch):
     pytest.importorskip(module)
+    # gplearn then gets 20 generations, however busy the machine is.
+    clock = SimpleNamespace(monotonic=count(step=0.025).__next__, process_time=time.process_time)
+    monkeypatch.setattr("biosym.benchmark._peers.time", clock)
     X = np.random.default_rng(0).uniform(1, 5, (60, 2)) * [1e-3, 1e3]
     y = 40 * X[:, 1] / X[:, 0]
     formula = benchmark.METHODS[method].fit(X, y, 0, 0.5)

@@ -143,3 +143,8 @@ def test_notebooks_get_typeset_formulas(made):
     for result in (made.front(), made.front().best, made.grouped(), made.predation()):
         assert "<mfrac>" in result._repr_html_() and "<script" not in result._repr_html_()
     assert made.front().best._repr_latex_() == r"$\displaystyle v = \frac{98.89\,S}{29.38 + S}$"
+
+
+def test_a_derived_quantity_that_varies_between_groups_is_called_typical(made):
+    model = biosym.fit("michaelis_menten", made.grouped_table(), "v", x="S", group="enzyme", shared="Vmax")
+    assert "Typical over enzyme: Km, EC50 and efficiency." in model._repr_html_()
