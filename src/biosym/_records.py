@@ -45,9 +45,9 @@ class Data:
         return dict(zip(self.inputs, self.X.T, strict=True))
 
     def called(self, row: int) -> str:
-        """A row in words. Labels count from 0, so its values are what finds it in a file."""
+        """A row in words. Its values are what finds it in a file, whose lines the index does not count."""
         named = [*zip(self.columns[:2], self.X[row], strict=False), (self.response, self.y[row])]
-        return f"row {self.rows[row]} ({', '.join(f'{name} = {value:g}' for name, value in named)})"
+        return f"{', '.join(f'{name} = {value:g}' for name, value in named)} (index {self.rows[row]})"
 
     def take(self, rows: np.ndarray) -> Data:
         """Some of the rows, in order, with the groups that are left numbered afresh."""

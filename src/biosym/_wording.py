@@ -1,6 +1,7 @@
-"""Users' text, made harmless for terminals, pages and plots."""
+"""Pieces of sentences: counts, lists, and users' text made harmless for terminals, pages and plots."""
 
 import re
+from collections.abc import Iterable
 
 
 def printable(text: str) -> str:
@@ -12,3 +13,13 @@ def clipped(text: object, most: int) -> str:
     """One line of at most so many characters."""
     line = printable(" ".join(str(text).splitlines()))
     return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(items: Iterable[object], most: int = 5, between: str = ", ") -> str:
+    """A list for a sentence, cut short where it is long."""
+    listed = [str(item) for item in items]
+    return between.join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")

@@ -234,7 +234,7 @@ TABLE = pd.DataFrame({"conc": [1.0, 2, 4, 8], "rate": [1.0, 2, 3, 4]})
         ((TABLE, "rate"), {"x": "rate"}, "both an input and the response"),
         ((TABLE.assign(subject=[11, 11, 12, 12]), "rate"), {}, "'subject' looks like an identifier"),
         ((TABLE, "rate"), {"operators": ["+", "sine"]}, "Did you mean 'sin'"),
-        ((TABLE, "rate"), {"weights": [1, -1, 1, 1]}, "Row 1 is negative"),
+        ((TABLE, "rate"), {"weights": [1, -1, 1, 1]}, "index 1 is negative"),
         ((TABLE, "rate"), {"time_limit": 0}, "time_limit must be a positive"),
         ((np.zeros((3, 501)), [1, 2, 3]), {}, "limits are"),
     ],

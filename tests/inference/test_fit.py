@@ -100,7 +100,7 @@ def test_units_only_rescale_the_answer(formula, x_unit, y_unit):
         ("a*T + b", {}, "uses no input"),
         ("a*S + v", {}, "uses the response"),
         ("a*S + `dose (mM)`", {}, "no column 'dose"),
-        ("a*log(-S)", {}, r"undefined on row \d+ \(S = 1, v"),
+        ("a*log(-S)", {}, r"undefined at S = 1, v"),
         ("competitive_inhibition", {}, "takes 2 inputs"),
         ("hill", {"fixed": {"EC5": 1}}, "Did you mean 'EC50'"),
         ("a*S", {"start": {"a": "one"}}, "finite number"),

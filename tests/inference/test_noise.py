@@ -43,7 +43,7 @@ def test_proportional_noise_is_least_squares_in_logarithms():
         stats.linregress(np.log(S), np.log(y)),
     )
     assert (exponent.value, exponent.stderr) == pytest.approx((known.slope, known.stderr), rel=1e-5)
-    with pytest.raises(InputError, match=r"cannot give row \d \(x0 = 1, y = -"):
+    with pytest.raises(InputError, match=r"cannot give x0 = 1, y = -"):
         fit("a*x^b", S, -y, noise="proportional")
 
 
@@ -61,7 +61,7 @@ def test_a_failed_well_is_reported_and_does_not_bend_the_law():
     y[21] = 5
     front = discover(S, y, **QUICK)
     without = fit("michaelis_menten", np.delete(S, 21), np.delete(y, 21))
-    assert front.best.outliers == [21] and "row 21" in str(front)
+    assert front.best.outliers == [21] and "y = 5 (index 21)" in str(front)
     assert front.best.parameters["Km"].value == pytest.approx(without.parameters["Km"].value, rel=1e-4)
     plain = fit("michaelis_menten", S, y, noise="constant", robust=False)
     assert plain.outliers == [] and plain.parameters["Vmax"].value < 95

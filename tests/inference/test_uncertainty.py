@@ -92,3 +92,20 @@ def test_prediction_bands_follow_the_noise_model(noise):
     assert model.noise == noise
     for half in np.split((low < y) & (y < high), 2):
         assert 0.91 < half.mean() < 0.99
+
+
+@pytest.mark.parametrize("seed", [2, 9, 12])
+def test_a_plateau_that_is_never_approached_gets_no_false_bounds(seed):
+    dose = np.repeat(np.geomspace(0.01, 100, 9), 2)
+    y = 100 - (0.3 * dose if seed == 2 else 8 * dose**0.3) + np.random.default_rng(seed).normal(0, 2, 18)
+    low, high = fit("hill", dose, y, start={"bottom": 0}).parameters["bottom"].interval
+    assert low == -np.inf
+    assert high > 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_rounding_error_does_not_bound_a_rise_that_never_bends(seed):
+    t = np.repeat(np.linspace(0.25, 2, 8), 3)
+    found = fit("exponential_association", t, t + np.random.default_rng(seed).normal(0, 0.05, 24)).parameters
+    assert 10 < found["A"].interval[0] < 30
+    assert (found["A"].interval[1], found["k"].interval[0]) == (np.inf, 0)

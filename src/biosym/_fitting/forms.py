@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from biosym._expressions import call, symbol
+from biosym._expressions import call, evaluate, symbol
 from biosym._expressions.derivatives import jacobian
 from biosym._fitting.formulas import Formula, FormulaFits, linear_parameters
 from biosym._fitting.objective import Effort, Objective
@@ -19,6 +19,7 @@ _RUNAWAY = 16.0
 _LARGEST_LOG = 230.0
 _SINGULAR = 1e-13
 _OUTER_STEPS = 40
+_NUDGE, _CHECKED_ROWS = 1e-7, 200
 
 Pin = tuple[int | None, str]  # a parameter held in one group, or with None in all
 
@@ -153,6 +154,28 @@ def slopes_and_residuals(
     expr = call("log", form.expr) if logged else form.expr
     fitted, slopes = jacobian(expr, form.bindings(data, table), form.names)
     return np.column_stack([slopes.clip(-1e150, 1e150), y - fitted])
+
+
+@np.errstate(all="ignore")
+def is_computable(form: Form, data: Data, table: np.ndarray) -> bool:
+    """False where a value has reached the solver's limit, or the curve no longer follows its own slopes."""
+    logs = np.abs(np.log(table[:, [name in form.positive for name in form.names]]))
+    if (logs > _LARGEST_LOG - 1).any():
+        return False
+    rows = np.arange(0, len(data.y), 1 + len(data.y) // _CHECKED_ROWS)
+    bindings = {
+        name: each[rows] if np.ndim(each) else each for name, each in form.bindings(data, table).items()
+    }
+    curve, slopes = jacobian(form.expr, bindings, form.free)
+    for name, slope in zip(form.free, slopes.T, strict=True):
+        step = _NUDGE * bindings[name]
+        moved, expected = evaluate(form.expr, bindings | {name: bindings[name] + step}) - curve, slope * step
+        if (
+            np.abs(moved - expected).max()
+            > 0.3 * np.abs(expected).max() + 1e-3 * _NUDGE * np.abs(curve).max()
+        ):
+            return False
+    return True
 
 
 def group_moments(

@@ -9,6 +9,7 @@ _MOST_STEPS = 60
 _TOLERANCE = 2e-3  # of the limit's t value
 _FURTHEST_LOG = 30.0  # past the value, or past 1 for a value that has run off towards 0 or infinity
 _FURTHEST_STEPS = 1e7
+_RUN_OFF = 1e5  # the ratio of sizes within an interval
 
 
 def profile_interval(
@@ -20,13 +21,15 @@ def profile_interval(
     limits: tuple[float, float] = (-math.inf, math.inf),
     positive: bool = False,
     t_dof: float | None = None,
+    holds_at: Callable[[float], bool] = lambda end: True,
 ) -> tuple[float, float]:
     """The 95% interval of one parameter. An end that the data do not bound is its limit, or infinite.
 
     `refit` gives the least sum of squares with the parameter held at a value. It is called at points
     that move outwards from `value`, so it can start from its nearest earlier fit. `loss` is the sum at
     `value`, on `dof` degrees of freedom. A `positive` parameter is followed by factors, down to 0.
-    `t_dof` is for noise whose size is less well known than `dof` suggests.
+    `t_dof` is for noise whose size is less well known than `dof` suggests. `holds_at` says whether
+    the refit nearest to a value is free of rounding error and overflow.
     """
     low, high = (max(limits[0], 0.0), limits[1]) if positive else limits
     if dof <= 0:
@@ -53,7 +56,27 @@ def profile_interval(
         distance = _crossing(excess, step, min(room, furthest))
         return limit if distance is None else at(distance)
 
-    return end(-1.0, low), end(1.0, high)
+    return _without_false_ends(value, (end(-1.0, low), end(1.0, high)), (low, high), positive, holds_at)
+
+
+def _without_false_ends(
+    value: float,
+    ends: tuple[float, float],
+    limits: tuple[float, float],
+    positive: bool,
+    holds_at: Callable[[float], bool],
+) -> tuple[float, float]:
+    """Where a parameter runs off along a flat valley, the loss also rises where the arithmetic gives out."""
+    found = [end for end, limit in zip(ends, limits, strict=True) if end != limit and end]
+    sizes = [abs(each) for each in (*found, value) if each]
+    if not found or max(sizes) < _RUN_OFF * min(sizes):
+        return ends
+    failing = [end for end in found if not holds_at(end)]
+    false = sorted(failing, key=lambda end: abs(math.log(abs(end))))[-1:]
+    # Steps by amounts cannot place an end that is so much nearer to 0 than the value is.
+    false += [end for end in found if not positive and failing and _RUN_OFF * abs(end) < abs(value)]
+    low, high = (limit if end in false else end for end, limit in zip(ends, limits, strict=True))
+    return low, high
 
 
 def _crossing(excess: Callable[[float], float], step: float, furthest: float) -> float | None:

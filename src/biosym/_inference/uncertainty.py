@@ -8,7 +8,7 @@ import numpy as np
 
 from biosym._expressions import Expr, call, evaluate, symbol
 from biosym._expressions.derivatives import jacobian
-from biosym._fitting.forms import eliminate, group_moments, inverse
+from biosym._fitting.forms import eliminate, group_moments, inverse, is_computable
 from biosym._fitting.objective import Effort
 from biosym._inference.groups import around
 from biosym._inference.profile import profile_interval
@@ -155,9 +155,15 @@ class Uncertainty:
 
         if fit.loss <= self.likelihood.exact.floor and self.spread.dof > 0:
             return around(value, error, self.spread.dof, False)
+
+        def holds_at(end: float) -> bool:
+            position = math.log(end / value) if positive else end - value
+            nearest = min(visited, key=lambda each: abs(each[0] - position))[1]
+            return is_computable(form, self.likelihood.data, nearest)
+
         limits = form.bounds.get(name, _UNBOUNDED)
         return profile_interval(
-            refit, value, error, fit.loss, self.spread.dof, limits, positive, self.spread.t_dof
+            refit, value, error, fit.loss, self.spread.dof, limits, positive, self.spread.t_dof, holds_at
         )
 
 

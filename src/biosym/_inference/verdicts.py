@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from biosym._wording import count
+
 RIVAL_NATS = 3.0  # odds of 20 to 1
 _PRIOR_SHARE = 0.8
 
@@ -49,5 +51,5 @@ def among_rivals(best: str, others: Sequence[str]) -> Verdict:
     """The verdict on a law that fits, given the names or formulas of its rivals."""
     if not others:
         return Verdict("decisive", f"The data favour {best} over every other form that was tried.")
-    more = f" or {len(others) - 1} other form{'s' * (len(others) > 2)}" if len(others) > 1 else ""
+    more = f" or {count(len(others) - 1, 'other form')}" if len(others) > 1 else ""
     return Verdict("ambiguous", f"The data favour {best}, but cannot rule out {others[0]}{more}.")

@@ -14,6 +14,7 @@ from biosym._records import LARGEST, Data
 from biosym._tables import find_column, numeric_column
 from biosym._tables.columns import origin_of
 from biosym._tables.units import is_unit
+from biosym._wording import count
 
 MAX_ROWS = 10_000_000
 MAX_INPUTS = 500
@@ -54,7 +55,7 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = N
         {name: each for name, each in beside.items() if each is not None} | checked, notes
     )
     if weight_values is not None and (ignored := usable & (weight_values == 0)).any():
-        notes.append(f"Left out {_rows(ignored.sum())} with weight 0.")
+        notes.append(f"Left out {count(ignored.sum(), 'row')} with weight 0.")
         usable &= ~ignored
     if not usable.any():
         raise InputError(f"No row is usable. {notes[-1]}")
@@ -72,7 +73,7 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = N
     if censoring[order].all():
         raise InputError(f"Every value of {response!r} is only a limit. A law needs some exact readings.")
     if limits := int(np.count_nonzero(censoring[order])):
-        notes.append(f"Censored: {_rows(limits)} with only a limit for {response!r}, fitted as such.")
+        notes.append(f"Censored: {count(limits, 'row')} with only a limit for {response!r}, fitted as such.")
     keys = [*columns, target] if codes is None else [codes, *columns, target]
     order = order[_canonical_order([each[order] for each in (*keys, censoring)])]
     present, groups = (None, None) if codes is None else np.unique(codes[order], return_inverse=True)
@@ -137,7 +138,7 @@ def _exact(table: pd.DataFrame, label: Hashable) -> np.ndarray:
 
 def _refuse_any(table: pd.DataFrame, faulty: np.ndarray, problem: str) -> None:
     if faulty.any():
-        raise InputError(f"Row {table.index[np.argmax(faulty)]} {problem}.")
+        raise InputError(f"The row at index {table.index[np.argmax(faulty)]} {problem}.")
 
 
 def _complete_rows(columns: Mapping[str, np.ndarray], notes: list[str]) -> np.ndarray:
@@ -145,12 +146,8 @@ def _complete_rows(columns: Mapping[str, np.ndarray], notes: list[str]) -> np.nd
     missing = np.logical_or.reduce(list(gaps.values()))
     if missing.any():
         where = ", ".join(f"{gap.sum()} in {name!r}" for name, gap in gaps.items() if gap.any())
-        notes.append(f"Left out {_rows(missing.sum())} with missing values ({where}).")
+        notes.append(f"Left out {count(missing.sum(), 'row')} with missing values ({where}).")
     return ~missing
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (int(count) != 1)}"
 
 
 def _canonical_order(columns: list[np.ndarray]) -> np.ndarray:

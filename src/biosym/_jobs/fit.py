@@ -114,5 +114,5 @@ def _undefined(wanted: Hypothesis, data: Data, only_in_logs: bool) -> InputError
     faulty = np.flatnonzero(~np.isfinite(form.means(data, values)))
     place = data.called(faulty[0]) if len(faulty) else "some rows"
     return InputError(
-        f"{to_text(form.expr)} is undefined on {place} for all values tried. Check it, or give a start."
+        f"{to_text(form.expr)} is undefined at {place} for all values tried. Check it, or give a start."
     )

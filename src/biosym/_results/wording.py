@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Data, Fit
 from biosym._results.estimates import varies
+from biosym._wording import some
 
 if TYPE_CHECKING:
     from biosym._results.model import Model
@@ -59,7 +60,6 @@ def noise_notes(likelihood: Likelihood, fit: Fit) -> list[str]:
         detail += f", with a correlation of {noise.correlation:.2f} between neighbouring points"
     notes = [f"Noise: {noise.kind}{detail}."]
     if noise.outliers:
-        listed = map(data.called, noise.outliers[:_LISTED])
-        more = f" and {len(noise.outliers) - _LISTED:,} more" * (len(noise.outliers) > _LISTED)
-        notes.append(f"Left out of the fit as gross outliers: {', '.join(listed)}{more}.")
+        listed = some(map(data.called, noise.outliers), _LISTED, "; ")
+        notes.append(f"Left out of the fit as gross outliers: {listed}.")
     return notes

@@ -13,7 +13,8 @@ from biosym._tables.cells import fold
 from biosym._tables.columns import is_numeric
 from biosym._tables.layout import wells_of
 from biosym._tables.numbers import Column, numbers
-from biosym._tables.sheet import POINTED, count, some
+from biosym._tables.sheet import POINTED
+from biosym._wording import count, some
 
 _BLANK = re.compile(r"(media|medium|buffer|reagent)?[_-]?(blanks?|blk)[_-]?\d*")
 _CONTROL = re.compile(r"(vehicle|untreated|dmso)?[_-]?(controls?|ctrl|ctl)[_-]?\d*|vehicle|untreated")

@@ -15,8 +15,9 @@ from biosym._errors import InputError
 from biosym._tables import times
 from biosym._tables.cells import Cell, Objects, is_missing, parse_reading, text_of, tidy_text
 from biosym._tables.numbers import LONG, Column, numbers, plain_column, sample_of, share
-from biosym._tables.sheet import Dialect, some
+from biosym._tables.sheet import Dialect
 from biosym._tables.times import Ambiguous
+from biosym._wording import some
 
 _DATE_NAME = re.compile(r"(.*[ _])?(date|datum|date ?time|timestamp)", re.IGNORECASE)
 _RATIO_NAME = re.compile(r"dilution|ratio\b|titer|titre", re.IGNORECASE)

@@ -16,9 +16,10 @@ from biosym._tables.convert import are_names
 from biosym._tables.extent import Extent
 from biosym._tables.headers import Header
 from biosym._tables.numbers import are_plain_numbers
-from biosym._tables.sheet import Options, Sheet, count, some
+from biosym._tables.sheet import Options, Sheet
 from biosym._tables.text import add_rows
 from biosym._tables.widths import refuse_longer
+from biosym._wording import count, some
 
 # The line of the file for each row of the table.
 Lines = NDArray[np.int64]

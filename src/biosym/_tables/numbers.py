@@ -23,9 +23,10 @@ from biosym._tables.cells import (
     text_of,
     tidy_text,
 )
-from biosym._tables.sheet import Dialect, count, some
+from biosym._tables.sheet import Dialect
 from biosym._tables.times import Ambiguous
 from biosym._tables.units import HOURS_PER, conversion, is_unit, split_unit, time_unit_in
+from biosym._wording import count, some
 
 # Cells, from which it pays to set up a way to read them all at once.
 LONG = 2000

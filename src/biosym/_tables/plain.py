@@ -15,11 +15,12 @@ from biosym._tables.convert import convert, holds_values, labels, serial_dates
 from biosym._tables.extent import find_extent
 from biosym._tables.headers import Header, key_column, read_header
 from biosym._tables.numbers import Column
-from biosym._tables.sheet import Sheet, count, some
+from biosym._tables.sheet import Sheet
 from biosym._tables.stacking import Attrs, stack
 from biosym._tables.units import HOURS_PER, split_unit
 from biosym._tables.wide import stacking_plan
 from biosym._tables.widths import check_widths
+from biosym._wording import count, some
 
 _MOST_NOTED = 20  # columns
 _REMARKS = re.compile(r"note|comment|remark|flag|event", re.IGNORECASE)

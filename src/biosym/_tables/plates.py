@@ -17,12 +17,13 @@ from biosym._tables.cells import Cell, is_value, position_of, text_of
 from biosym._tables.convert import as_series
 from biosym._tables.grids import grid_blocks
 from biosym._tables.numbers import Column, numbers
-from biosym._tables.sheet import Sheet, count, some
+from biosym._tables.sheet import Sheet
 from biosym._tables.times import Ambiguous
 from biosym._tables.well_columns import wells_as_columns
 from biosym._tables.well_rows import one_block_per_well, wells_as_rows
 from biosym._tables.wells import well_position
 from biosym._tables.widths import note_shorter, refuse_longer
+from biosym._wording import count, some
 
 _CHANNEL = re.compile(r"channel|wavelength|filter|signal|measurement|label", re.IGNORECASE)
 _OWN_COLUMNS = ("well", "time", "cycle", "value", "channel", "temperature")

@@ -18,8 +18,9 @@ from biosym._tables.controls import correct
 from biosym._tables.layout import join_layout, map_from_grids
 from biosym._tables.plain import plain_table
 from biosym._tables.plates import find_blocks, plate_table
-from biosym._tables.sheet import Options, Sheet, some
+from biosym._tables.sheet import Options, Sheet
 from biosym._tables.workbook import Workbook, is_workbook
+from biosym._wording import some
 
 Source = str | os.PathLike[str] | IO[Any]
 

@@ -15,6 +15,7 @@ from biosym._tables import limits
 from biosym._tables.cells import Cell, Objects, decimal_marks, text_of
 from biosym._tables.lines import NumberLine, parse_lines
 from biosym._tables.units import HOURS_PER
+from biosym._wording import some
 
 
 @dataclass(frozen=True)
@@ -153,13 +154,3 @@ class Sheet:
             start = ", ".join(self.texts(min(rows)))
             shown = start if len(start) <= 50 else start[:47] + "..."
             self.note(f"Skipped {self.place(rows)}, {why} ({'from ' * (len(rows) > 1)}{shown!r}).")
-
-
-def some(items: Iterable[object], most: int = 5) -> str:
-    """A list for a sentence, cut short where it is long."""
-    listed = [str(item) for item in items]
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

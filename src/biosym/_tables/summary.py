@@ -7,7 +7,7 @@ import pandas as pd
 
 from biosym._errors import InputError
 from biosym._tables.columns import is_numeric, numeric_column, unit_of
-from biosym._tables.sheet import count, some
+from biosym._wording import count, some
 
 
 def describe_columns(table: pd.DataFrame) -> list[dict[str, object]]:

@@ -18,9 +18,10 @@ from biosym._tables.blocks import (
 from biosym._tables.cells import Cell, is_value
 from biosym._tables.headers import spread
 from biosym._tables.lines import NumberLine
-from biosym._tables.sheet import Sheet, count, some
+from biosym._tables.sheet import Sheet
 from biosym._tables.units import unit_in_cell
 from biosym._tables.wells import is_plate, well_name
+from biosym._wording import count, some
 
 
 def _well_columns(cells: Sequence[Cell]) -> dict[int, str]:

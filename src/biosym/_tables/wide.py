@@ -16,10 +16,11 @@ from biosym._tables.columns import is_numeric, numeric_column
 from biosym._tables.convert import INDIVIDUAL
 from biosym._tables.extent import SUMMARY
 from biosym._tables.headers import REPLICATE
-from biosym._tables.sheet import Sheet, some
+from biosym._tables.sheet import Sheet
 from biosym._tables.stacking import NUMBERED_WELL, Plan, copy_numbers, level_name, stem_and_number
 from biosym._tables.units import split_unit
 from biosym._tables.wells import well_name
+from biosym._wording import some
 
 _DAY = re.compile(r"^(day|week) ?(\d+)$", re.IGNORECASE)
 _DOSE = re.compile(r"dose|conc|log|\[|substrate", re.IGNORECASE)
