@@ -35,7 +35,7 @@ KINDS = (
     Kind("sqrt(u)", 4.2),
     Kind("1/u", 5.5),
     Kind("exp(-u/W)", 3.2, False, own=0.4),
-    Kind("1 - exp(-u/W)", 2.8),
+    Kind("1 - exp(-u/W)", 3.7),  # much like u/(K + u), which is far commoner
     Kind("exp(u/W)", 4.2, False, own=0.5),
     Kind("1/(1 + exp((M - u)/W))", 3.0, False),
     Kind("1/(1 + exp((u - M)/W))", 3.0, False),
