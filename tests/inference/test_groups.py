@@ -80,3 +80,11 @@ def test_two_groups_print_their_ratio_in_place_of_an_interval_between_groups():
     assert "typical over cell" in typical
     assert " to " not in typical
     assert f"ratio of c0 to c1: EC50 {model.contrast('EC50', 'c0', 'c1').ratio}" in str(model)
+
+
+def test_a_group_is_found_whether_its_number_is_whole_a_float_or_text():
+    S, v, day = days(0)
+    model = fit("michaelis_menten", {"S": S, "v": v, "day": day + 1.0}, "v", x="S", group="day")
+    own = model.groups[1.0].predict(30.0)
+    for label in (1, 1.0, "1", "1.0"):
+        assert model.predict({"S": 30.0, "day": label}) == own

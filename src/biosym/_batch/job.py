@@ -122,15 +122,11 @@ class Job:
         for index, row in zip(range(len(self.curves)) if places is None else places, rows, strict=True):
             values = {
                 name: math.nan if pd.isna(row[value]) else row[value]
-                for name, (value, low, *_) in self._estimates.items()
+                for name, (value, low, *_) in self.columns.estimates.items()
                 if pd.notna(row.get(value)) or pd.notna(row.get(low))
             }
             label = {name: row[name] for name in self.columns.labels[: len(self.curves.keys)]}
             yield Fitted(label, self.curves[index].data, row, values)
-
-    @property
-    def _estimates(self) -> dict[str, list[str]]:
-        return self.columns.estimates
 
     @property
     def summary(self) -> list[str]:

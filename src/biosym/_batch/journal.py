@@ -17,8 +17,8 @@ from filelock import FileLock, Timeout
 
 import biosym
 from biosym._batch.columns import Columns
-from biosym._batch.sheets import csv_line, write_workbook
 from biosym._errors import InputError
+from biosym._export.sheets import csv_line, write_workbook
 
 
 class Journal:

@@ -21,7 +21,7 @@ def predict(
     ] = None,
 ) -> None:
     """Apply a saved law to each row of a table. A saved system gives its rates of change."""
-    from biosym._batch.predicting import as_csv, predictions
+    from biosym._jobs.predicting import as_csv, predictions
 
     columns, notes = predictions(saved, table, bands)
     text = as_csv(table, columns)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from biosym._export.dialects import lowered
 from biosym._expressions import Expr, identifiers, symbol
+from biosym._expressions.numbers import without_minus
 from biosym._expressions.parsing import BINDING
 from biosym._wording import printable
 
@@ -77,10 +78,10 @@ class _Setter:
         op, args = node.op, node.args
         if not args:
             return (self.name(node.name), _ATOM) if node.is_symbol else self.number(node.value)
-        if positive := _without_sign(node):
+        if positive := without_minus(node):
             return self.put("neg", self._within(positive, _PRODUCT)), _SUM
         if op in ("+", "-"):
-            flipped = _without_sign(args[1])
+            flipped = without_minus(args[1])
             sign = "+" if (op == "+") != bool(flipped) else "-"
             return self.put(
                 sign, self._within(args[0], _SUM), self._within(flipped or args[1], _PRODUCT)
@@ -114,7 +115,7 @@ class _Setter:
 
     def _inline(self, node: Expr) -> str:
         """In an exponent, a fraction would be too small to read."""
-        if positive := _without_sign(node):
+        if positive := without_minus(node):
             return self.put(
                 "neg", self._inline(positive) if positive.op == "/" else self._within(positive, _PRODUCT)
             )
@@ -158,16 +159,6 @@ def response_symbol(model: Model) -> str:
     taken = [*model._fit.form.expr.symbols(), *short_symbols(model).values()]
     names = [bare] * (bare.isidentifier() and len(bare) <= 16) + ["y", "response"]
     return next((name for name in names if name not in taken), identifiers([*taken, "y"])[-1])
-
-
-def _without_sign(node: Expr) -> Expr | None:
-    """The opposite of a product or a fraction that starts with a minus."""
-    if node.op == "neg":
-        return node.args[0]
-    if node.is_number:
-        return -node if node.value < 0 else None
-    first = _without_sign(node.args[0]) if node.op in ("*", "/") else None
-    return first and Expr(node.op, (first, node.args[1]))
 
 
 def _edge(node: Expr, side: int) -> Expr:

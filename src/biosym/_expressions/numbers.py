@@ -45,9 +45,9 @@ def tidy(expr: Expr) -> Expr:
         return args[0]
     if expr.op == "**" and args[0].is_number and args[0].value == 1:
         return args[0]
-    if expr.op == "neg" and (args[0].is_number or _negated(args[0])):
-        return _negated(args[0]) or -args[0]
-    if expr.op in ("+", "-") and (positive := _negated(args[1])):
+    if expr.op == "neg" and (args[0].is_number or without_minus(args[0])):
+        return without_minus(args[0]) or -args[0]
+    if expr.op in ("+", "-") and (positive := without_minus(args[1])):
         return call("-" if expr.op == "+" else "+", args[0], positive)
     return call(expr.op, *args)
 
@@ -57,10 +57,11 @@ def with_minus(expr: Expr) -> Expr:
     return call(expr.op, with_minus(expr.args[0]), expr.args[1]) if expr.op in ("*", "/") else -expr
 
 
-def _negated(expr: Expr) -> Expr | None:
-    """The opposite of a product that starts with a negative number."""
-    if expr.is_number and expr.value < 0:
-        return -expr
-    if expr.op in ("*", "/") and (first := _negated(expr.args[0])):
-        return call(expr.op, first, expr.args[1])
-    return None
+def without_minus(expr: Expr) -> Expr | None:
+    """The opposite of a product or a fraction that starts with a minus; None for any other expression."""
+    if expr.op == "neg":
+        return expr.args[0]
+    if expr.is_number:
+        return -expr if expr.value < 0 else None
+    first = without_minus(expr.args[0]) if expr.op in ("*", "/") else None
+    return first and call(expr.op, first, expr.args[1])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from biosym._kernels.compiling import inner, kernel
-from biosym._kernels.starts import _uniform
+from biosym._kernels.starts import uniform
 from biosym._kernels.tokens import CONSTANT, INPUT, OPCODE, PARAMETER, TOKEN
 
 MAX_SIZE = 1000
@@ -32,16 +32,16 @@ RULES = np.dtype(
 
 @inner
 def _below(rules: Any, count: int) -> int:
-    return int(_uniform(rules) * count)
+    return int(uniform(rules) * count)
 
 
 @inner
 def _draw_leaf(rules: Any, leaf: Any, constant_share: float) -> None:
     leaf.op, leaf.role, leaf.arg, leaf.cost, leaf.value = INPUT, 0, 0, 0.0, 0.0
-    if _uniform(rules) >= constant_share:
+    if uniform(rules) >= constant_share:
         leaf.arg = _below(rules, rules.variables)
     else:
-        step = _uniform(rules) * (rules.high - rules.low + rules.integers)
+        step = uniform(rules) * (rules.high - rules.low + rules.integers)
         leaf.op, leaf.value = CONSTANT, rules.low + (np.floor(step) if rules.integers else step)
 
 
@@ -97,7 +97,7 @@ def _grow(rules: Any, into: Any, least: int, depth: int, full: bool) -> int:
         pending -= 1
         level, node = rules.levels[pending], into[size]
         _draw_leaf(rules, node, rules.constant_share)
-        if level < depth and (full or size == level < least or _uniform(rules) < _BRANCHING):
+        if level < depth and (full or size == level < least or uniform(rules) < _BRANCHING):
             node.op, node.arg, node.value = rules.functions[_below(rules, rules.choices)], 0, 0.0
             for _ in range(min(rules.arities[node.op], MAX_SIZE - pending)):
                 rules.levels[pending] = level + 1
@@ -144,7 +144,7 @@ def _move(
     if move == MUTATE:
         scion = spare[0]
         root = _grow(rules, scion, np.int64(1), 1 + _below(rules, np.int64(2)), np.bool_(False)) - 1
-        if root > 0 and _uniform(rules) < 0.5:  # the new branch takes in the old one
+        if root > 0 and uniform(rules) < 0.5:  # the new branch takes in the old one
             scion = spare[1]
             root = _graft(rules, scion, spare[0], root + 1, _below(rules, root), tree, node) - 1
     elif move == PRUNE:

@@ -13,7 +13,7 @@ from biosym._kernels.tokens import BALANCE, EXPONENT, FREQUENCY, GIVEN, LANES, O
 
 
 @inner
-def _uniform(state: Any) -> float:
+def uniform(state: Any) -> float:
     state.random += np.uint64(0x9E3779B97F4A7C15)
     return np.int64(scramble(state.random) >> np.uint64(11)) * 2.0**-53
 
@@ -21,14 +21,14 @@ def _uniform(state: Any) -> float:
 @inner
 def _draw(state: Any, role: int, operand: Any) -> float:
     """A start that puts the parameter's effect within the data, found from a few random rows."""
-    u, side = _uniform(state), _uniform(state)
+    u, side = uniform(state), uniform(state)
     if role == EXPONENT:
         return (0.3 + 3.7 * u * u) * (1.0 if side < 0.5 else -1.0)
     if role == PHASE:
         return 2 * math.pi * u
     low, high, sample = np.inf, -np.inf, 1.0
     for _ in range(4):
-        value = read((operand.address, int(_uniform(state) * state.block) & operand.mask))
+        value = read((operand.address, int(uniform(state) * state.block) & operand.mask))
         if 0 < abs(value) < np.inf:
             low, high, sample = min(low, value), max(high, value), value
     spread = high - low if high > low else abs(sample)
@@ -36,7 +36,7 @@ def _draw(state: Any, role: int, operand: Any) -> float:
         return -sample if side < 0.5 else math.exp(2 * u - 1) * sample
     if role == RATE:
         # Inputs spaced by ratios need rates that only their small values suggest.
-        reach = spread if _uniform(state) < 0.6 else min(spread, abs(sample))
+        reach = spread if uniform(state) < 0.6 else min(spread, abs(sample))
         return 0.3 * math.exp(3 * u) / reach * (1.0 if side < 0.35 else -1.0)
     if role == FREQUENCY:
         return 0.5 * math.exp(3 * u) / spread

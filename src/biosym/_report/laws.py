@@ -14,6 +14,7 @@ from biosym._results import Front, Model
 from biosym._results.estimates import varies
 from biosym._storage.curves import WITHHELD
 from biosym._storage.files import version_of
+from biosym._wording import count
 
 _POINTS_ON_A_PAGE, _POINTS_IN_A_PLOT = 14_000, 2000
 _PROFILED_ROWS = 5000  # with more, profiling every model would take longer than the search did
@@ -25,7 +26,7 @@ def page(result: Front | Model) -> str:
     shown = shown_models(result) if isinstance(result, Front) else [result]
     best, data = shown[0], shown[0]._data
     subject = f"{data.response} against {parts.listing(data.columns)}"
-    about = [subject, parts.count(_rows(best), "row"), best.groups and parts.count(len(best.groups), "group")]
+    about = [subject, count(_rows(best), "row"), best.groups and count(len(best.groups), "group")]
     if best._is_part:
         about.append(f"{data.group} {data.labels[best._group or 0]}")
     title = "No effect" if result.verdict == "no_effect" else _title(best)
@@ -124,7 +125,7 @@ def _groups(model: Model) -> Markup:
     rest = len(model.groups) - len(rows)
     return joined(
         markup.table([model._data.group, *heads, "RMSE"], rows),
-        rest > 0 and tag("p.remark", f"And {parts.count(rest, 'more group')}."),
+        rest > 0 and tag("p.remark", f"And {count(rest, 'more group')}."),
     )
 
 
@@ -138,7 +139,7 @@ def _forms(front: Front, shown: Sequence[Model], linked: bool = True) -> Markup:
 
 def _methods(model: Model, front: Front | None, version: str) -> Iterator[str]:
     data, form = model._data, model._fit.form
-    rows = parts.count(data.withheld or len(data.y), "measurement")
+    rows = count(data.withheld or len(data.y), "measurement")
     rows += f" in {len(data.labels):,} groups (by {data.group})" * bool(data.labels)
     if front:
         yield f"A law for {data.response} was sought by symbolic regression with biosym {version}, on {rows}."

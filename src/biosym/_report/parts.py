@@ -13,6 +13,7 @@ from biosym._records import Settings
 from biosym._report import markup, svg
 from biosym._report.markup import Markup, joined, tag
 from biosym._results import Parameter
+from biosym._wording import count
 from biosym.operators import SETS
 
 SETTER = MathML()
@@ -165,10 +166,6 @@ def search_sentence(settings: Settings, usual: str = "shape search") -> str:
 
 def screening(robust: bool) -> str:
     return f"Screening for gross outliers and correlated residuals was {'on' if robust else 'off'}."
-
-
-def count(amount: int, thing: str) -> str:
-    return f"{amount:,} {thing}{'s' * (amount != 1)}"
 
 
 def listing(names: Sequence[str], most: int = 6) -> str:

@@ -20,6 +20,7 @@ from biosym._report.markup import Markup, tag
 from biosym._results import Parameter
 from biosym._results.units import label_units
 from biosym._tables.wells import ROW_LETTERS, well_name, well_position
+from biosym._wording import count
 from biosym.laws import CATALOGUE
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def page(job: Job, curves: Iterable[Fitted]) -> str:
     hint = "Click a curve for its parameters. Blue is the batch's law, and orange a curve's own."
     return markup.document(
         f"{title}: {subject}",
-        parts.header(f"{subject} · {parts.count(len(job.curves), 'curve')}", title, tag("p.verdict", counts)),
+        parts.header(f"{subject} · {count(len(job.curves), 'curve')}", title, tag("p.verdict", counts)),
         (_grid(name, places, drawn, points) for name, places in _plates(drawn).items()),
         tag("p.remark", cut, hint),
         (_view(each, place, first, job, points, glosses) for place, each in enumerate(drawn)),
@@ -161,7 +162,7 @@ def _view(curve: Fitted, place: int, first: int, job: Job, points: int, glosses:
     row, data = curve.row, curve.data
     estimates = {}
     for key, value in curve.values.items():
-        low, high = (np.nan if pd.isna(row[each]) else row[each] for each in job._estimates[key][1:3])
+        low, high = (np.nan if pd.isna(row[each]) else row[each] for each in job.columns.estimates[key][1:3])
         meaning, measure = glosses.get((row["formula"], key), ("", None))
         estimates[key] = Parameter(value, interval=(low, high), meaning=meaning, unit=measure)
     laws = [row.get(key) for key in ("formula", "other_expression")]
@@ -199,7 +200,7 @@ def _glosses(job: Job, curves: Sequence[Fitted]) -> Glosses:
 
 
 def _table(curves: Sequence[Fitted], job: Job) -> Markup:
-    names = [key for key in job._estimates if any(key in each.values for each in curves)]
+    names = [key for key in job.columns.estimates if any(key in each.values for each in curves)]
     rows = (
         tag(
             "tr",
@@ -217,7 +218,7 @@ def _table(curves: Sequence[Fitted], job: Job) -> Markup:
 
 def _methods(job: Job) -> Iterator[str]:
     asked = job.settings
-    yield f"Each of {parts.count(len(job.curves), 'curve')} was fitted on its own with biosym {biosym.__version__}."
+    yield f"Each of {count(len(job.curves), 'curve')} was fitted on its own with biosym {biosym.__version__}."
     if asked.law:
         yield f"The law was given: {_law_name(asked.law)}."
     else:

@@ -9,6 +9,7 @@ from biosym._report import markup, parts, svg
 from biosym._report.markup import Markup, joined, tag
 from biosym._report.parts import SETTER
 from biosym._storage.files import version_of
+from biosym._wording import count
 from biosym.ode import System
 
 _MOST_RIVALS, _MOST_RUNS, _POINTS_ON_A_PAGE = 5, 12, 12_000
@@ -17,7 +18,7 @@ _MOST_RIVALS, _MOST_RUNS, _POINTS_ON_A_PAGE = 5, 12, 12_000
 def page(system: System) -> str:
     courses, shown = system._courses, _shown(system)
     subject = f"{parts.listing(courses.columns[: len(system)])} over {courses.time}"
-    about = [subject, parts.count(int(courses.seen.sum()), "reading"), parts.count(len(courses.runs), "run")]
+    about = [subject, count(int(courses.seen.sum()), "reading"), count(len(courses.runs), "run")]
     return markup.document(
         f"{_title(shown[0])}: {subject}",
         parts.header(" · ".join(about), _title(shown[0]), parts.verdict(system.verdict)),
@@ -112,7 +113,7 @@ def _forms(system: System, shown: Sequence[System], linked: bool = True) -> Mark
 
 def _methods(system: System) -> Iterator[str]:
     courses, settings = system._courses, system._study.settings
-    data = f"{parts.count(int(courses.seen.sum()), 'reading')} in {parts.count(len(courses.runs), 'run')}"
+    data = f"{count(int(courses.seen.sum()), 'reading')} in {count(len(courses.runs), 'run')}"
     if settings:
         yield f"Differential equations were sought with biosym {version_of(system)}, on {data}."
         yield parts.search_sentence(settings, "search")

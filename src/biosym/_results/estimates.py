@@ -82,6 +82,7 @@ def derived(uncertainty: Uncertainty, group: int | None, X: np.ndarray) -> dict[
     return found
 
 
+@np.errstate(all="ignore")  # values that the data do not bound may overflow
 def contrast(uncertainty: Uncertainty, quantity: Expr, a: int, b: int) -> Contrast:
     """To first order, and for the ratio in logarithms, so that it reads the same either way round."""
     values, slopes, errors = uncertainty.linearised(quantity)
@@ -95,8 +96,7 @@ def contrast(uncertainty: Uncertainty, quantity: Expr, a: int, b: int) -> Contra
             abs((first * errors[a]) ** 2 + (second * errors[b]) ** 2 - 2 * first * second * between)
         )
 
-    with np.errstate(all="ignore"):
-        ratio, relative = values[a] / values[b], error(1 / values[a], 1 / values[b])
+    ratio, relative = values[a] / values[b], error(1 / values[a], 1 / values[b])
     difference, absolute = values[a] - values[b], error(1.0, 1.0)
     reach = around(ratio, relative if ratio > 0 else abs(ratio) * relative, spread.t_dof, ratio > 0)
     return Contrast(

@@ -71,5 +71,14 @@ def _by_name(
 
 def group_numbers(wanted: Iterable[Any], labels: Sequence[Any]) -> list[int]:
     """The place of each label among a model's, whether given as it is or as text; -1 for an unknown one."""
-    places = {key: place for place, label in enumerate(labels) for key in (str(label), label)}
-    return [places[label] if label in places else places.get(str(label), -1) for label in wanted]
+    places = {_spelling(label): place for place, label in enumerate(labels)}
+    places |= {key: place for place, label in enumerate(labels) for key in (str(label), label)}
+    return [
+        places[label] if label in places else places.get(str(label), places.get(_spelling(label), -1))
+        for label in wanted
+    ]
+
+
+def _spelling(label: Any) -> str:
+    """A column of whole numbers turns into floats where it has a gap, and into text where it has a word."""
+    return str(label).removesuffix(".0")

@@ -56,7 +56,7 @@ class Parameter:
 
     def __repr__(self) -> str:
         low, high = self.interval
-        if not math.isfinite(self.value):
+        if not math.isfinite(self.value) or math.isnan(low) or math.isnan(high):
             return "not determined by the data"
         if low == high:
             return f"{self.value:.6g}"

@@ -53,6 +53,11 @@ class Budget:
         share *= max(0.0, 1 - self.used)
         return Budget(self.work * share, self.seconds and self.seconds * share, _parent=self)
 
+    @property
+    def whole(self) -> Budget:
+        """The budget that this one is a part of, or else itself."""
+        return self._parent or self
+
     def interrupt(self) -> None:
         self.interrupted = True
         if self._parent:

@@ -110,7 +110,7 @@ class Evolution:
         genes = Genes(task.operators, *terminals, *limits, constant_branches=not settings.optimize_constants)
         breeder = self._breeder = Breeder(genes, alphabet, task.seed)
         ramp = [min(max(depth, settings.min_depth), settings.max_depth) for depth in settings.initial_depths]
-        whole = task.budget._parent or task.budget
+        whole = task.budget.whole
         self._population = Population(
             Trees.blank(0, settings.max_size),
             breeder,

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from biosym._batch.sheets import csv_line
 from biosym._errors import InputError
+from biosym._export.sheets import csv_line
 from biosym._results import Front, Model
 from biosym._results.inputs import group_numbers
 from biosym._storage import load
