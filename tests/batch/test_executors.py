@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import biosym
 from biosym._cli import app
-from biosym._executors import in_order
+from biosym._support.executors import in_order
 
 UNGUARDED_SCRIPT = """
 import multiprocessing, os, signal, sys

@@ -14,9 +14,9 @@ from biosym._expressions import identifiers
 from biosym._input.arrays import as_table
 from biosym._input.roles import plate_column
 from biosym._records import Data
+from biosym._support.wording import count
 from biosym._tables import find_column, numeric_column
 from biosym._tables.cells import censored_text
-from biosym._wording import count
 
 MAX_CURVES = 1_000_000  # with the header, a worksheet still holds them
 

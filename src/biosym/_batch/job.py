@@ -22,11 +22,11 @@ from biosym._batch.fitting import Row, rows_of
 from biosym._batch.journal import Journal
 from biosym._batch.plan import Plan, Request
 from biosym._errors import InputError
-from biosym._executors import as_executor, in_order, local_processes
 from biosym._inference.hypotheses import Hypothesis
 from biosym._input.formulas import MAX_PARAMETERS
 from biosym._input.settings import fit_options, search_settings, worker_count
-from biosym._progress import reporting
+from biosym._support.executors import as_executor, in_order, local_processes
+from biosym._support.progress import reporting
 from biosym.laws import CATALOGUE, Law
 
 # Rough costs, to size the tasks and to tell whether starting processes would pay.

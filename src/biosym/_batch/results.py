@@ -9,7 +9,7 @@ import pandas as pd
 from biosym._batch.fitted import Fitted
 from biosym._batch.job import Job
 from biosym._errors import InputError
-from biosym._writing import write_text
+from biosym._support.writing import write_text
 from biosym.laws import Law
 
 

@@ -14,8 +14,8 @@ from biosym._cli.inspect import inspect
 from biosym._cli.ode import ode
 from biosym._cli.predict import predict
 from biosym._cli.sample import sample
-from biosym._cli.sharing import printable
 from biosym._errors import InputError
+from biosym._support.wording import printable
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False

@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from biosym._cli import keeping, sharing
-from biosym._cli.fit import Bounds, Fixed, Start, parameter_options
-from biosym._writing import write_text
+from biosym._cli import keeping, options, printing, reading
+from biosym._support.wording import printable
+from biosym._support.writing import write_text
 
 By = Annotated[
     list[str] | None,
@@ -35,32 +35,32 @@ Out = Annotated[
 ]
 
 
-@sharing.reads_table
+@reading.reads_table
 def batch(
     table: Any,
     by: By = None,
-    y: sharing.Response = "value",
+    y: options.Response = "value",
     x: Inputs = None,
     law: Law = None,
     out: Out = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Start afresh, whatever --out holds.")
     ] = False,
-    start: Start = None,
-    fixed: Fixed = None,
-    bounds: Bounds = None,
-    noise: sharing.Noise = "auto",
-    robust: sharing.Robust = True,
-    weights: sharing.Weights = None,
-    seed: sharing.Seed = 0,
-    effort: sharing.Effort = 1.0,
+    start: options.Start = None,
+    fixed: options.Fixed = None,
+    bounds: options.Bounds = None,
+    noise: options.Noise = "auto",
+    robust: options.Robust = True,
+    weights: options.Weights = None,
+    seed: options.Seed = 0,
+    effort: options.Effort = 1.0,
     workers: Annotated[int | None, typer.Option(help="Processes to use; by default one a core.")] = None,
-    scheduler: sharing.Scheduler = None,
+    scheduler: options.Scheduler = None,
     report: keeping.Report = None,
 ) -> None:
     """Fit every curve of a plate or a screen, with a row of results for each."""
     from biosym._batch import Job
-    from biosym._executors import connected
+    from biosym._support.executors import connected
 
     if report:
         from biosym._report.plates import MOST_CURVES, page
@@ -71,7 +71,7 @@ def batch(
         y,
         x or "time",
         law,
-        **parameter_options(start, fixed, bounds),
+        **options.about_parameters(start, fixed, bounds),
         weights=weights,
         noise=noise,
         robust=robust,
@@ -98,16 +98,16 @@ def batch(
             if out is None and target.exists():
                 with target.open(encoding="utf-8-sig", newline="\r\n") as lines:
                     for line in lines:
-                        sharing.show(line.removesuffix("\r\n"))
+                        printing.show(line.removesuffix("\r\n"))
     if report:
         write_text(report, page(job, job.fitted(drawn, range(len(drawn)))))
     _tell([f"Kept {job.resumed:,} curves from the earlier run."] * bool(job.resumed) + job.notes[len(told) :])
     if out:
-        sharing.show("\n".join([*job.summary, f"Wrote {len(job.curves):,} rows to {out}."]))
+        printing.show("\n".join([*job.summary, f"Wrote {len(job.curves):,} rows to {out}."]))
     else:
         _tell(job.summary)
 
 
 def _tell(lines: list[str]) -> None:
     for line in lines:
-        print(sharing.printable(line), file=sys.stderr)
+        print(printable(line), file=sys.stderr)

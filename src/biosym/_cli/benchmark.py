@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
-from biosym._cli import sharing
+from biosym._cli import options, printing
 from biosym._errors import InputError
+from biosym._support.wording import printable
 
 _SOURCES = (
     "builtin, sampled, a .json file of laws, the Feynman or Strogatz table, or a folder of tables. "
@@ -47,14 +48,14 @@ def benchmark(
     diagnose: Annotated[
         bool, typer.Option("--diagnose", help="Say at which stage our search lost each missed law.")
     ] = False,
-    scheduler: sharing.Scheduler = None,
-    as_json: sharing.Json = False,
+    scheduler: options.Scheduler = None,
+    as_json: options.Json = False,
 ) -> None:
     """Compare methods on problems with and without a known law."""
     from rich.console import Console
 
     from biosym import benchmark as yardstick
-    from biosym._executors import connected
+    from biosym._support.executors import connected
 
     if not all("=" in each for each in python or []):
         raise InputError("Write --python as METHOD=PATH, such as pysr=/envs/pysr/bin/python.")
@@ -85,11 +86,11 @@ def benchmark(
                 noise=noise,
                 seeds=range(first_seed, first_seed + seeds),
                 first=first,
-                only=sharing.split_names(only),
+                only=options.split_names(only),
             )
             runs += yardstick.run(
                 problems,
-                sharing.split_names(methods),
+                options.split_names(methods),
                 time_limit=time_limit,
                 out=out,
                 pythons=dict(each.split("=", 1) for each in python or []),
@@ -97,12 +98,12 @@ def benchmark(
                 on_run=on_run,
             )
     if as_json:
-        sharing.show_json({"summary": yardstick.summary(runs).to_dict("records"), "runs": runs})
+        printing.show_json({"summary": yardstick.summary(runs).to_dict("records"), "runs": runs})
     else:
-        sharing.show(yardstick.report(runs, by_problem=by_problem))
+        printing.show(yardstick.report(runs, by_problem=by_problem))
     if plot:
         yardstick.plot_recovery(runs, plot)
 
 
 def _note(text: str) -> None:
-    print(sharing.printable(text), file=sys.stderr)
+    print(printable(text), file=sys.stderr)

@@ -5,25 +5,24 @@ from typing import Annotated, Any
 import typer
 
 import biosym
-from biosym._cli import keeping, knowledge, sharing
-from biosym._executors import connected
+from biosym._cli import keeping, knowledge, options, printing, reading
+from biosym._support.executors import connected
 
 Strategy = Annotated[
     str, typer.Option(metavar="NAME", help="shapes, genetic, firefly, difference_firefly or immune_plasma.")
 ]
 Compare = Annotated[
-    list[str] | None,
-    typer.Option(metavar="FORMULA", help="A formula or law of yours to rank with the rest. May be repeated."),
+    options.Repeated, options.repeated("--compare", "FORMULA", "A formula or law of yours to rank.")
 ]
 
 
-@sharing.reads_table
+@reading.reads_table
 def discover(
     table: Any,
-    y: sharing.Response,
-    x: sharing.Inputs = None,
-    group: sharing.Group = None,
-    shared: sharing.Shared = None,
+    y: options.Response,
+    x: options.Inputs = None,
+    group: options.Group = None,
+    shared: options.Shared = None,
     compare: Compare = None,
     constraint: knowledge.Constraints = None,
     positive: knowledge.Positive = False,
@@ -34,23 +33,23 @@ def discover(
     define: knowledge.Define = None,
     suggest: knowledge.Suggest = None,
     suggest_range: knowledge.Ranges = None,
-    known_laws: sharing.KnownLaws = True,
-    noise: sharing.Noise = "auto",
-    robust: sharing.Robust = True,
-    weights: sharing.Weights = None,
+    known_laws: options.KnownLaws = True,
+    noise: options.Noise = "auto",
+    robust: options.Robust = True,
+    weights: options.Weights = None,
     strategy: Strategy = "shapes",
-    operators: sharing.Operators = "plain",
+    operators: options.Operators = "plain",
     prior: Annotated[str | None, typer.Option(metavar="FILE", help="A prior in JSON, or biology.")] = None,
-    seed: sharing.Seed = 0,
-    effort: sharing.Effort = 1.0,
-    time_limit: sharing.TimeLimit = None,
-    workers: sharing.Workers = None,
-    scheduler: sharing.Scheduler = None,
+    seed: options.Seed = 0,
+    effort: options.Effort = 1.0,
+    time_limit: options.TimeLimit = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
     save: keeping.Save = None,
     data: keeping.SaveData = True,
     report: keeping.Report = None,
     resume: keeping.Resume = None,
-    as_json: sharing.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Find the law behind one column of a table."""
     keeper = keeping.Keeper(save, data, report)
@@ -61,7 +60,7 @@ def discover(
             y,
             x=x or None,
             strategy=strategy,
-            operators=[*sharing.split_names(operators), *knowledge.define(define)],
+            operators=[*options.split_names(operators), *knowledge.define(define)],
             prior=prior,
             seed=seed,
             effort=effort,
@@ -74,7 +73,7 @@ def discover(
             noise=noise,
             robust=robust,
             group=group,
-            shared=None if shared is None else sharing.split_names(shared),
+            shared=None if shared is None else options.split_names(shared),
             constraints=knowledge.constraints(constraint),
             positive=positive,
             domain=knowledge.ranges(domain, "--domain"),
@@ -87,12 +86,12 @@ def discover(
     keeper.keep(front)
     points = knowledge.next_points(front, suggest, within)
     if not as_json:
-        sharing.show("\n".join([str(front), *knowledge.as_lines(points)]))
+        printing.show("\n".join([str(front), *knowledge.as_lines(points)]))
         return
     lists = {"front": front, "rivals": front.rivals, "compared": front.compared}
-    sharing.show_json(
-        {"best": sharing.described(front.best, fully=True)}
-        | {name: [sharing.described(model) for model in models] for name, models in lists.items()}
-        | sharing.findings(front.best, front.verdict, front.notes)
+    printing.show_json(
+        {"best": printing.described(front.best, fully=True)}
+        | {name: [printing.described(model) for model in models] for name, models in lists.items()}
+        | printing.findings(front.best, front.verdict, front.notes)
         | {"suggestions": points}
     )

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from biosym._cli.sharing import Json, reads_table, show, show_json
+from biosym._cli.options import Json
+from biosym._cli.printing import show, show_json
+from biosym._cli.reading import reads_table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import typer
 
 from biosym._errors import InputError
-from biosym._wording import printable
-from biosym._writing import writable
+from biosym._support.wording import printable
+from biosym._support.writing import writable
 
 Save = Annotated[
     str | None, typer.Option(metavar="FILE", help="Save the result as JSON, for `biosym predict`.")

@@ -7,36 +7,29 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import biosym
-from biosym._cli.sharing import assignments, ends
+from biosym._cli.options import Repeated, assignments, ends, repeated
 from biosym._errors import InputError
 
 if TYPE_CHECKING:
     from biosym._results import Front
 
-Repeated = list[str] | None
-
-
-def _repeated(flag: str, metavar: str, text: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=f"{text} May be repeated.")
-
-
 _KINDS = "increasing, decreasing, concave, convex, saturating, unimodal or zero_at_zero"
-Constraints = Annotated[Repeated, _repeated("--constraint", "INPUT=KINDS", f"{_KINDS}, between commas.")]
+Constraints = Annotated[Repeated, repeated("--constraint", "INPUT=KINDS", f"{_KINDS}, between commas.")]
 Positive = Annotated[bool, typer.Option("--positive", help="The law is never negative.")]
-Domain = Annotated[Repeated, _repeated("--domain", "INPUT=LOW:HIGH", "Widens where the constraints hold.")]
-Units = Annotated[Repeated, _repeated("--units", "COLUMN=UNIT", "By default, a header's brackets give it.")]
+Domain = Annotated[Repeated, repeated("--domain", "INPUT=LOW:HIGH", "Widens where the constraints hold.")]
+Units = Annotated[Repeated, repeated("--units", "COLUMN=UNIT", "By default, a header's brackets give it.")]
 Dimensionless = Annotated[bool, typer.Option("--dimensionless-constants", help="No constant carries a unit.")]
 Template = Annotated[
     str | None, typer.Option(metavar="FORMULA", help="The known part, as in 'Vmax*S/(Km + S)*f(I)'.")
 ]
-Define = Annotated[Repeated, _repeated("--define", "NAME(X)=FORMULA", "An operator of your own.")]
+Define = Annotated[Repeated, repeated("--define", "NAME(X)=FORMULA", "An operator of your own.")]
 Suggest = Annotated[
     int | None,
     typer.Option(
         metavar="N", min=0, help="Points to measure next; by default 4 if the verdict is ambiguous."
     ),
 ]
-Ranges = Annotated[Repeated, _repeated("--suggest-range", "INPUT=LOW:HIGH", "Where those may lie.")]
+Ranges = Annotated[Repeated, repeated("--suggest-range", "INPUT=LOW:HIGH", "Where those may lie.")]
 
 
 def constraints(items: Repeated) -> dict[str, list[str]]:

@@ -5,30 +5,27 @@ from typing import Annotated, Any
 import typer
 
 import biosym
-from biosym._cli import keeping, sharing
-from biosym._cli.fit import Bounds, Fixed, Start
+from biosym._cli import keeping, options, printing, reading
 from biosym._errors import InputError
 
-
-def _repeated(name: str, metavar: str, help: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=f"{help} May be repeated.", show_default=False)
-
-
 Time = Annotated[str, typer.Option("--time", metavar="COLUMN", help="The times of the readings.")]
-Runs = Annotated[list[str] | None, _repeated("--run", "COLUMN", "What tells the runs apart.")]
+Runs = Annotated[options.Repeated, options.repeated("--run", "COLUMN", "What tells the runs apart.")]
 States = Annotated[
-    list[str] | None, _repeated("--state", "[NAME=]COLUMN", "A state; by default, the other numeric columns.")
+    options.Repeated,
+    options.repeated("--state", "[NAME=]COLUMN", "A state; by default, the other numeric columns."),
 ]
-Drivers = Annotated[list[str] | None, _repeated("--input", "COLUMN", "A measured driver, such as a dose.")]
+Drivers = Annotated[
+    options.Repeated, options.repeated("--input", "COLUMN", "A measured driver, such as a dose.")
+]
 Equations = Annotated[
-    list[str] | None, _repeated("--equation", "STATE=FORMULA", "Fit this, and do not search.")
+    options.Repeated, options.repeated("--equation", "STATE=FORMULA", "Fit this, and do not search.")
 ]
 Initial = Annotated[
-    list[str] | None, _repeated("--initial", "STATE=VALUE", "With --equation: a known start.")
+    options.Repeated, options.repeated("--initial", "STATE=VALUE", "With --equation: a known start.")
 ]
 
 
-@sharing.reads_table
+@reading.reads_table
 def ode(
     table: Any,
     time: Time,
@@ -37,27 +34,27 @@ def ode(
     drivers: Drivers = None,
     equation: Equations = None,
     initial: Initial = None,
-    fixed: Fixed = None,
-    start: Start = None,
-    bounds: Bounds = None,
-    noise: sharing.Noise = "auto",
-    robust: sharing.Robust = True,
-    known_laws: sharing.KnownLaws = True,
-    operators: sharing.Operators = "plain",
-    seed: sharing.Seed = 0,
-    effort: sharing.Effort = 1.0,
-    time_limit: sharing.TimeLimit = None,
-    workers: sharing.Workers = None,
+    fixed: options.Fixed = None,
+    start: options.Start = None,
+    bounds: options.Bounds = None,
+    noise: options.Noise = "auto",
+    robust: options.Robust = True,
+    known_laws: options.KnownLaws = True,
+    operators: options.Operators = "plain",
+    seed: options.Seed = 0,
+    effort: options.Effort = 1.0,
+    time_limit: options.TimeLimit = None,
+    workers: options.Workers = None,
     save: keeping.Save = None,
     data: keeping.SaveData = True,
     report: keeping.Report = None,
-    as_json: sharing.Json = False,
+    as_json: options.Json = False,
 ) -> None:
     """Find the differential equations behind time courses, or fit given ones."""
     states: dict[str, str] = {}
     for each in state or ():
         plain = each in table.columns or "=" not in each
-        states |= {each: each} if plain else sharing.assignments([each], str.strip, "--state I=in_bed")
+        states |= {each: each} if plain else options.assignments([each], str.strip, "--state I=in_bed")
     common: dict[str, Any] = {
         "time": time,
         "run": run or None,
@@ -65,12 +62,8 @@ def ode(
         "inputs": drivers or None,
     }
     common |= {"noise": noise, "robust": robust, "seed": seed, "effort": effort}
-    given: dict[str, Any] = {
-        "initial": sharing.assignments(initial, float, "--initial S=762"),
-        "fixed": sharing.assignments(fixed, float, "--fixed n=1"),
-        "start": sharing.assignments(start, float, "--start k=0.5"),
-        "bounds": sharing.assignments(bounds, sharing.ends, "--bounds k=0:10"),
-    }
+    given = options.about_parameters(start, fixed, bounds)
+    given["initial"] = options.assignments(initial, float, "--initial S=762")
     if equation:
         equations = {name.strip(): text for name, _, text in (each.partition("=") for each in equation)}
         if len(equations) < len(equation) or not all(equations) or not all(equations.values()):
@@ -85,15 +78,15 @@ def ode(
             table,
             **common,
             known_laws=known_laws,
-            operators=sharing.split_names(operators),
+            operators=options.split_names(operators),
             time_limit=time_limit,
             workers=workers,
         )
     keeping.Keeper(save, data, report).keep(system)
     if not as_json:
-        sharing.show(system)
+        printing.show(system)
         return
-    sharing.show_json(
+    printing.show_json(
         {
             "best": _described(system),
             "verdict": system.verdict.kind,

@@ -5,13 +5,14 @@ from typing import Annotated, Any
 
 import typer
 
-from biosym._cli import sharing
-from biosym._writing import write_text
+from biosym._cli import printing, reading
+from biosym._support.wording import printable
+from biosym._support.writing import write_text
 
 Saved = Annotated[str, typer.Argument(metavar="SAVED", help="A file from --save.", show_default=False)]
 
 
-@sharing.reads_table
+@reading.reads_table
 def predict(
     saved: Saved,
     table: Any,
@@ -28,6 +29,6 @@ def predict(
     if out:
         write_text(out, text)
     else:
-        sharing.show(text.removesuffix("\n"))
+        printing.show(text.removesuffix("\n"))
     for note in notes:
-        print(sharing.printable(note), file=sys.stderr)
+        print(printable(note), file=sys.stderr)

@@ -1,8 +1,13 @@
 """The options that every command shares for reading a file."""
 
-from typing import TYPE_CHECKING, Annotated
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from biosym._cli import keeping
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,3 +98,20 @@ def load_table(
         encoding=encoding,
     )
     return select_rows(table, where or [])
+
+
+def reads_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command FILE and the options for reading it, in place of its parameter `table`."""
+    file, *options = inspect.signature(load_table).parameters.values()
+    own = [file if name == "table" else each for name, each in inspect.signature(command).parameters.items()]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        keeping.check_outputs(given)
+        table = load_table(**{option.name: given.pop(option.name) for option in (file, *options)})
+        command(table=table, **given)
+
+    parameters = [*own, *options]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run

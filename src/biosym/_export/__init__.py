@@ -10,7 +10,7 @@ from biosym._export.sbml import to_sbml
 from biosym._export.scripts import to_python, to_r
 from biosym._export.typesetting import model_to_latex, system_to_latex
 from biosym._results import Model
-from biosym._writing import Where, write_text
+from biosym._support.writing import Where, write_text
 
 Writers = dict[str, Callable[..., str]]
 

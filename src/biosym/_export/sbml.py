@@ -10,7 +10,7 @@ import numpy as np
 from biosym._errors import InputError, unknown_name
 from biosym._export.dialects import Dialect, safe_names
 from biosym._expressions import Expr, call, symbol
-from biosym._wording import printable
+from biosym._support.wording import printable
 
 if TYPE_CHECKING:
     from biosym.ode import System

@@ -12,7 +12,7 @@ from biosym._export.dialects import lowered
 from biosym._expressions import Expr, identifiers, symbol
 from biosym._expressions.numbers import without_minus
 from biosym._expressions.parsing import BINDING
-from biosym._wording import printable
+from biosym._support.wording import printable
 
 if TYPE_CHECKING:
     from biosym._results import Model

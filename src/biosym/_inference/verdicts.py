@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from biosym._wording import count
+from biosym._support.wording import count
 
 RIVAL_NATS = 3.0  # odds of 20 to 1
 _PRIOR_SHARE = 0.8

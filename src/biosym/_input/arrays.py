@@ -85,3 +85,15 @@ def response_values(X: Any, y: Any, rows: int) -> np.ndarray:
     return read_vector(as_table(X)[0] if isinstance(y, str) else pd.DataFrame(index=range(rows)), y, "y")[2][
         0
     ]
+
+
+def exact_column(table: pd.DataFrame, label: Hashable) -> np.ndarray:
+    """An input's numbers, none of which may be a mere limit."""
+    values, censoring = numeric_column(table, label)
+    refuse_any(table, censoring != 0, f"gives only a limit for {label!r}. Write a number, or leave it empty")
+    return values
+
+
+def refuse_any(table: pd.DataFrame, faulty: np.ndarray, problem: str) -> None:
+    if faulty.any():
+        raise InputError(f"The row at index {table.index[np.argmax(faulty)]} {problem}.")

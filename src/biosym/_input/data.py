@@ -8,13 +8,13 @@ import pandas as pd
 
 from biosym._errors import InputError
 from biosym._expressions import identifiers
-from biosym._input.arrays import as_table, read_vector
+from biosym._input.arrays import as_table, exact_column, read_vector, refuse_any
 from biosym._input.roles import check_unused, named_inputs, other_columns
 from biosym._records import LARGEST, Data
-from biosym._tables import find_column, numeric_column
+from biosym._support.wording import count
+from biosym._tables import find_column
 from biosym._tables.columns import origin_of
 from biosym._tables.units import is_unit
-from biosym._wording import count
 
 MAX_ROWS = 10_000_000
 MAX_INPUTS = 500
@@ -36,7 +36,7 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = N
     if weights is not None:
         _, weight_label, (weight_values, _) = read_vector(table, weights, "weights")
         taken.append(weight_label)
-        _refuse_any(table, weight_values < 0, "is negative in weights. Use 1/variance, or 0 to leave it out")
+        refuse_any(table, weight_values < 0, "is negative in weights. Use 1/variance, or 0 to leave it out")
     group_name, codes, group_labels = "", None, list[Any]()
     if group is not None:
         group_name, group_label, codes, group_labels = _groups(table, group)
@@ -47,7 +47,7 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = N
             f"The data have {len(table):,} rows and {len(labels):,} inputs. The limits are {MAX_ROWS:,} rows, "
             f"{MAX_INPUTS} inputs and {MAX_CELLS:,} cells; pass a sample of the rows, or name the inputs with x."
         )
-    columns = [_exact(table, label) for label in labels]
+    columns = [exact_column(table, label) for label in labels]
 
     checked = dict(zip(map(str, labels), columns, strict=True)) | {response: target}
     beside = {"weights": weight_values, group_name: codes}
@@ -124,21 +124,6 @@ def _groups(table: pd.DataFrame, group: Any) -> tuple[str, Hashable, np.ndarray,
     if len(labels) == len(table) > 1:
         raise InputError(f"Every row has its own {name!r}. Group by a column whose labels repeat.")
     return name, label, codes, labels.tolist()
-
-
-def _exact(table: pd.DataFrame, label: Hashable) -> np.ndarray:
-    values, censoring = numeric_column(table, label)
-    _refuse_any(
-        table,
-        censoring != 0,
-        f"gives only a limit for the input {label!r}. Write a number, or leave it empty",
-    )
-    return values
-
-
-def _refuse_any(table: pd.DataFrame, faulty: np.ndarray, problem: str) -> None:
-    if faulty.any():
-        raise InputError(f"The row at index {table.index[np.argmax(faulty)]} {problem}.")
 
 
 def _complete_rows(columns: Mapping[str, np.ndarray], notes: list[str]) -> np.ndarray:

@@ -1,13 +1,12 @@
 """Checks on the settings that every search takes."""
 
-import math
 import os
 from collections.abc import Iterable
-from numbers import Integral, Real
 from typing import Any
 
 from biosym._errors import InputError, unknown_name
 from biosym._records import Options, Settings
+from biosym._support.checks import listed, positive, whole
 from biosym.operators import resolve
 
 # Past this many threads, the Python that feeds them is the limit.
@@ -22,11 +21,11 @@ def search_settings(
     time_limit: float | None,
     known_laws: bool = True,
 ) -> Settings:
-    limit = None if time_limit is None else _positive("time_limit", time_limit)
+    limit = None if time_limit is None else positive("time_limit", time_limit)
     return Settings(
         resolve(listed("operators", operators)),
-        _whole("seed", seed, 0),
-        _positive("effort", effort),
+        whole("seed", seed, 0),
+        positive("effort", effort),
         limit,
         bool(known_laws),
     )
@@ -42,26 +41,8 @@ def fit_options(
     return Options(noise, bool(robust), None if shared is None else listed("shared", shared))
 
 
-def listed(name: str, given: Any) -> tuple[Any, ...]:
-    if not isinstance(given, Iterable):
-        raise InputError(f"{name} must be text or a list, not {given!r}.")
-    return (given,) if isinstance(given, str) else tuple(given)
-
-
 def worker_count(workers: int | None, useful: int = _USEFUL_WORKERS) -> int:
     if workers is not None:
-        return min(_whole("workers", workers, 1), 256)
+        return min(whole("workers", workers, 1), 256)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(cores, useful)
-
-
-def _positive(name: str, value: Any) -> float:
-    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise InputError(f"{name} must be a positive number, not {value!r}.")
-    return float(value)
-
-
-def _whole(name: str, value: Any, least: int) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
-    return int(value)

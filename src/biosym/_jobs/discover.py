@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from biosym._errors import InputError
-from biosym._executors import as_executor
 from biosym._expressions import Expr
 from biosym._fitting.objective import load_kernels
 from biosym._inference.groups import check_shared
@@ -15,18 +14,20 @@ from biosym._input.arrays import as_table
 from biosym._input.data import read_data
 from biosym._input.formulas import columns_in, hypothesis, read_formula
 from biosym._input.knowledge import read_knowledge, with_units
-from biosym._input.settings import fit_options, listed, search_settings, worker_count
+from biosym._input.settings import fit_options, search_settings, worker_count
 from biosym._jobs.resuming import carried_on, earlier_front, no_worse, take_checkpoints
 from biosym._jobs.running import Run
 from biosym._knowledge.finishing import finisher_for
 from biosym._knowledge.strategies import informed
 from biosym._noise.choosing import check_noise
-from biosym._progress import reporting
 from biosym._records import Data
 from biosym._results import Front
 from biosym._search.budget import Budget
 from biosym._search.interface import Candidate, Strategy, Task
 from biosym._search.shapes.strategy import Shapes
+from biosym._support.checks import listed
+from biosym._support.executors import as_executor
+from biosym._support.progress import reporting
 from biosym.sampling._steering import steer
 
 _KEPT_CANDIDATES = 40

@@ -16,7 +16,7 @@ from biosym._kernels.integration import BLOCK, POSITIVE, Segments, integrate
 from biosym._kernels.loops import add_multiple, copy, write
 from biosym._kernels.machine import NODE, load
 from biosym._kernels.projection import STATE
-from biosym._kernels.solver import _propose
+from biosym._kernels.solver import propose
 from biosym._kernels.tokens import LANES
 
 _BLOCK_LANES = 128
@@ -148,7 +148,7 @@ def shoot(
         predicted = _eliminate(state, block, grams, reduced, damping)
         for p in range(count):
             state.scale[p] = max(0.25 * state.scale[p], state.curvature[p, p])
-        predicted += _propose(state, damping)
+        predicted += propose(state, damping)
         if not predicted > tolerance * loss:
             break
         _follow(state, data, reduced, initial, moved)

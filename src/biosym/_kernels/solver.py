@@ -17,7 +17,7 @@ _BLOCK = 512
 
 
 @inner
-def _propose(state: Any, damping: float) -> float:
+def propose(state: Any, damping: float) -> float:
     """Sets `trial` to the damped Gauss-Newton step from `values`. Returns the predicted fall in loss."""
     count = state.parameters
     for p in range(count):
@@ -60,7 +60,7 @@ def _descend(state: Any, nodes: Any, loss: float, steps: int, tolerance: float, 
             linearise(state, nodes)
             for p in range(state.parameters):
                 state.scale[p] = max(0.25 * state.scale[p], state.curvature[p, p])
-        predicted = _propose(state, damping)
+        predicted = propose(state, damping)
         if not predicted > tolerance * loss * min(1.0, 10 * damping):
             break
         trial = project(state, nodes)

@@ -11,7 +11,7 @@ from biosym._plots import scene
 from biosym._plots.scene import BLUE, FAINT, INK, RED, Axis, Band, Line, Panel, Points
 from biosym._records import Data
 from biosym._results import Model
-from biosym._wording import clipped
+from biosym._support.wording import clipped
 
 _MOST_LEVELS, _BINS, _MOST_BANDS, _MOST_CURVES, _MOST_LISTED = 10, 5, 6, 100, 12
 

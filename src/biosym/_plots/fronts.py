@@ -7,7 +7,7 @@ import numpy as np
 from biosym._plots import scene
 from biosym._plots.scene import BLUE, FAINT, Axis, Label, Line, Panel, Points
 from biosym._results import Front, Model
-from biosym._wording import clipped
+from biosym._support.wording import clipped
 
 
 def shown_models(front: Front, most_rivals: int = 6) -> list[Model]:

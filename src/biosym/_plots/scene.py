@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from biosym._wording import clipped
+from biosym._support.wording import clipped
 
 INK, FAINT, BLUE, RED = "#22303c", "#8a96a1", "#1668a8", "#c8452c"
 # The first seven are after Okabe and Ito, and stay distinct for colour-blind readers.

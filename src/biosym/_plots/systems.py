@@ -11,7 +11,7 @@ from biosym._errors import InputError
 from biosym._expressions import evaluate
 from biosym._plots import scene
 from biosym._plots.scene import FAINT, INK, Axis, Line, Mark, Panel, Points
-from biosym._wording import clipped
+from biosym._support.wording import clipped
 from biosym.ode._courses import drive
 
 if TYPE_CHECKING:

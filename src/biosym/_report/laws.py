@@ -14,7 +14,7 @@ from biosym._results import Front, Model
 from biosym._results.estimates import varies
 from biosym._storage.curves import WITHHELD
 from biosym._storage.files import version_of
-from biosym._wording import count
+from biosym._support.wording import count
 
 _POINTS_ON_A_PAGE, _POINTS_IN_A_PLOT = 14_000, 2000
 _PROFILED_ROWS = 5000  # with more, profiling every model would take longer than the search did

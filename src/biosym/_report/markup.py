@@ -6,7 +6,7 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
-from biosym._wording import printable
+from biosym._support.wording import printable
 
 
 class Markup(str):

@@ -13,7 +13,7 @@ from biosym._records import Settings
 from biosym._report import markup, svg
 from biosym._report.markup import Markup, joined, tag
 from biosym._results import Parameter
-from biosym._wording import count
+from biosym._support.wording import count
 from biosym.operators import SETS
 
 SETTER = MathML()

@@ -19,8 +19,8 @@ from biosym._report import markup, parts, svg
 from biosym._report.markup import Markup, tag
 from biosym._results import Parameter
 from biosym._results.units import label_units
+from biosym._support.wording import count
 from biosym._tables.wells import ROW_LETTERS, well_name, well_position
-from biosym._wording import count
 from biosym.laws import CATALOGUE
 
 if TYPE_CHECKING:

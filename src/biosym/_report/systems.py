@@ -9,7 +9,7 @@ from biosym._report import markup, parts, svg
 from biosym._report.markup import Markup, joined, tag
 from biosym._report.parts import SETTER
 from biosym._storage.files import version_of
-from biosym._wording import count
+from biosym._support.wording import count
 from biosym.ode import System
 
 _MOST_RIVALS, _MOST_RUNS, _POINTS_ON_A_PAGE = 5, 12, 12_000

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from biosym._writing import Where, write_text
+from biosym._support.writing import Where, write_text
 
 
 class Output:

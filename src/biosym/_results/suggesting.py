@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from biosym._errors import InputError
 from biosym._inference.suggestions import possible_points, suggest
 from biosym._input.knowledge import read_ranges
+from biosym._support.checks import whole
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,8 +24,7 @@ _MOST_RIVALS = 8
 def suggestions(rivals: Sequence[Model], n: int, ranges: Any) -> pd.DataFrame:
     import pandas as pd
 
-    if not isinstance(n, Integral) or not 1 <= n <= _MOST_POINTS:
-        raise InputError(f"The number of points to suggest must be from 1 to {_MOST_POINTS}, not {n!r}.")
+    whole("The number of points to suggest", n, 1, _MOST_POINTS)
     rivals, data = rivals[:_MOST_RIVALS], rivals[0]._data
     if data.withheld:
         raise InputError("This result was saved without its measurements, which suggestions need.")

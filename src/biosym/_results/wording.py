@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Data, Fit
 from biosym._results.estimates import varies
-from biosym._wording import some
+from biosym._support.wording import some
 
 if TYPE_CHECKING:
     from biosym._results.model import Model

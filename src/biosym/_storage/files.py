@@ -13,7 +13,7 @@ from biosym._storage import checks
 from biosym._storage.codec import Damaged, Reader, encode
 from biosym._storage.curves import SavedFront, SavedModel
 from biosym._storage.systems import SavedSystem
-from biosym._writing import Where, write_text
+from biosym._support.writing import Where, write_text
 from biosym.ode._system import System
 from biosym.operators import Definition, register, registered
 

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from biosym._errors import InputError
+from biosym._support.wording import some
 from biosym._tables import times
 from biosym._tables.cells import Cell, Kind, kind_of, parse_reading, text_of
 from biosym._tables.convert import convert
 from biosym._tables.numbers import numbers
 from biosym._tables.sheet import Sheet
 from biosym._tables.units import HOURS_PER, time_unit_in
-from biosym._wording import some
 
 # The degree sign often arrives as another character.
 TEMPERATURE = re.compile(

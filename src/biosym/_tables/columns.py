@@ -8,13 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from biosym._errors import InputError, unknown_name
+from biosym._support.wording import some
 from biosym._tables.cells import Objects, fold, position_of, tidy_text
 from biosym._tables.convert import convert, holds_values
 from biosym._tables.numbers import numbers
 from biosym._tables.sheet import POINTED, Dialect
 from biosym._tables.times import Ambiguous
 from biosym._tables.units import HOURS_PER, split_unit, time_unit_in
-from biosym._wording import some
 
 
 def find_column(table: pd.DataFrame, name: Hashable) -> Hashable:

@@ -8,13 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from biosym._errors import InputError, unknown_name
+from biosym._support.wording import count, some
 from biosym._tables import times
 from biosym._tables.cells import fold
 from biosym._tables.columns import is_numeric
 from biosym._tables.layout import wells_of
 from biosym._tables.numbers import Column, numbers
 from biosym._tables.sheet import POINTED
-from biosym._wording import count, some
 
 _BLANK = re.compile(r"(media|medium|buffer|reagent)?[_-]?(blanks?|blk)[_-]?\d*")
 _CONTROL = re.compile(r"(vehicle|untreated|dmso)?[_-]?(controls?|ctrl|ctl)[_-]?\d*|vehicle|untreated")

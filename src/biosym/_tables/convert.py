@@ -12,12 +12,12 @@ import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from biosym._errors import InputError
+from biosym._support.wording import some
 from biosym._tables import times
 from biosym._tables.cells import Cell, Objects, is_missing, parse_reading, text_of, tidy_text
 from biosym._tables.numbers import LONG, Column, numbers, plain_column, sample_of, share
 from biosym._tables.sheet import Dialect
 from biosym._tables.times import Ambiguous
-from biosym._wording import some
 
 _DATE_NAME = re.compile(r"(.*[ _])?(date|datum|date ?time|timestamp)", re.IGNORECASE)
 _RATIO_NAME = re.compile(r"dilution|ratio\b|titer|titre", re.IGNORECASE)

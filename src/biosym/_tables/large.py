@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from biosym._support.wording import count, some
 from biosym._tables import limits
 from biosym._tables.cells import Kind, kind_of
 from biosym._tables.convert import are_names
@@ -19,7 +20,6 @@ from biosym._tables.numbers import are_plain_numbers
 from biosym._tables.sheet import Options, Sheet
 from biosym._tables.text import add_rows
 from biosym._tables.widths import refuse_longer
-from biosym._wording import count, some
 
 # The line of the file for each row of the table.
 Lines = NDArray[np.int64]

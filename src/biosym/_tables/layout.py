@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError
+from biosym._support.wording import count, some
 from biosym._tables.cells import Objects, fold, text_of
 from biosym._tables.columns import find_column
 from biosym._tables.convert import as_series, holds_values
 from biosym._tables.grids import find_grids
 from biosym._tables.sheet import Dialect, Sheet
 from biosym._tables.wells import ROW_LETTERS, well_name, well_position
-from biosym._wording import count, some
 
 _RANGE = re.compile(r"([A-Za-z]+\d+) ?[-:–] ?([A-Za-z]+\d+)")
 _ROLE_WORDS = re.compile(r"blank|blk\d*|control|ctrl|ctl|vehicle|untreated|empty|^(pos|neg)", re.IGNORECASE)

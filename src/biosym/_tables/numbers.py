@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from biosym._support.wording import count, some
 from biosym._tables import times
 from biosym._tables.cells import (
     Objects,
@@ -26,7 +27,6 @@ from biosym._tables.cells import (
 from biosym._tables.sheet import Dialect
 from biosym._tables.times import Ambiguous
 from biosym._tables.units import HOURS_PER, conversion, is_unit, split_unit, time_unit_in
-from biosym._wording import count, some
 
 # Cells, from which it pays to set up a way to read them all at once.
 LONG = 2000

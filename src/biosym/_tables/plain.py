@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError
+from biosym._support.wording import count, some
 from biosym._tables import large, times
 from biosym._tables.cells import position_of
 from biosym._tables.columns import elapsed_scale
@@ -20,7 +21,6 @@ from biosym._tables.stacking import Attrs, stack
 from biosym._tables.units import HOURS_PER, split_unit
 from biosym._tables.wide import stacking_plan
 from biosym._tables.widths import check_widths
-from biosym._wording import count, some
 
 _MOST_NOTED = 20  # columns
 _REMARKS = re.compile(r"note|comment|remark|flag|event", re.IGNORECASE)

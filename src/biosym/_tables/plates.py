@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError
+from biosym._support.wording import count, some
 from biosym._tables.blocks import Block
 from biosym._tables.cells import Cell, is_value, position_of, text_of
 from biosym._tables.convert import as_series
@@ -23,7 +24,6 @@ from biosym._tables.well_columns import wells_as_columns
 from biosym._tables.well_rows import one_block_per_well, wells_as_rows
 from biosym._tables.wells import well_position
 from biosym._tables.widths import note_shorter, refuse_longer
-from biosym._wording import count, some
 
 _CHANNEL = re.compile(r"channel|wavelength|filter|signal|measurement|label", re.IGNORECASE)
 _OWN_COLUMNS = ("well", "time", "cycle", "value", "channel", "temperature")

@@ -10,8 +10,9 @@ from typing import IO, Any
 
 import pandas as pd
 
-from biosym._collector import collector_paused
 from biosym._errors import InputError
+from biosym._support.collector import collector_paused
+from biosym._support.wording import some
 from biosym._tables import large, limits, text
 from biosym._tables.cells import Kind, fold, kinds_of
 from biosym._tables.controls import correct
@@ -20,7 +21,6 @@ from biosym._tables.plain import plain_table
 from biosym._tables.plates import find_blocks, plate_table
 from biosym._tables.sheet import Options, Sheet
 from biosym._tables.workbook import Workbook, is_workbook
-from biosym._wording import some
 
 Source = str | os.PathLike[str] | IO[Any]
 

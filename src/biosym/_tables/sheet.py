@@ -11,11 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from biosym._errors import InputError
+from biosym._support.wording import some
 from biosym._tables import limits
 from biosym._tables.cells import Cell, Objects, decimal_marks, text_of
 from biosym._tables.lines import NumberLine, parse_lines
 from biosym._tables.units import HOURS_PER
-from biosym._wording import some
 
 
 @dataclass(frozen=True)

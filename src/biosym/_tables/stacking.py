@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from biosym._support.wording import some
 from biosym._tables import limits, times
 from biosym._tables.cells import Kind, fold, kind_of, parse_reading
 from biosym._tables.convert import as_series
@@ -16,7 +17,6 @@ from biosym._tables.headers import REPLICATE
 from biosym._tables.sheet import Sheet
 from biosym._tables.units import HOURS_PER, split_unit
 from biosym._tables.wells import well_name
-from biosym._wording import some
 
 _NUMBERED = re.compile(
     r"(?P<stem>.*?\D)(?:[ _.#-]*(?P<number>\d{1,6})|[ _.-](?P<letter>[a-hA-H])| ?\((?P<boxed>\d\d?)\))"

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError
+from biosym._support.wording import count, some
 from biosym._tables.columns import is_numeric, numeric_column, unit_of
-from biosym._wording import count, some
 
 
 def describe_columns(table: pd.DataFrame) -> list[dict[str, object]]:

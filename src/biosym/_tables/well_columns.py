@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from biosym._support.wording import count, some
 from biosym._tables.blocks import (
     Axis,
     Block,
@@ -21,7 +22,6 @@ from biosym._tables.lines import NumberLine
 from biosym._tables.sheet import Sheet
 from biosym._tables.units import unit_in_cell
 from biosym._tables.wells import is_plate, well_name
-from biosym._wording import count, some
 
 
 def _well_columns(cells: Sequence[Cell]) -> dict[int, str]:

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from biosym._support.wording import count, some
 from biosym._tables.blocks import (
     TEMPERATURE,
     Axis,
@@ -20,7 +21,6 @@ from biosym._tables.cells import Cell, Kind, kind_of, kinds_of, text_of
 from biosym._tables.headers import spread
 from biosym._tables.sheet import Sheet
 from biosym._tables.wells import is_plate, row_number, well_name
-from biosym._wording import count, some
 
 # A column's name that ends in its time: `Raw Data (600) 2 - 0 h 15 min`, `OD t=2h`.
 _TIMED_NAME = re.compile(

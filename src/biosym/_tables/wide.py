@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError
+from biosym._support.wording import some
 from biosym._tables import times
 from biosym._tables.cells import Kind, fold, kind_of
 from biosym._tables.columns import is_numeric, numeric_column
@@ -20,7 +21,6 @@ from biosym._tables.sheet import Sheet
 from biosym._tables.stacking import NUMBERED_WELL, Plan, copy_numbers, level_name, stem_and_number
 from biosym._tables.units import split_unit
 from biosym._tables.wells import well_name
-from biosym._wording import some
 
 _DAY = re.compile(r"^(day|week) ?(\d+)$", re.IGNORECASE)
 _DOSE = re.compile(r"dose|conc|log|\[|substrate", re.IGNORECASE)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from biosym._errors import InputError
-from biosym._executors import as_executor
+from biosym._support.executors import as_executor
 from biosym.benchmark._host import NOT_STARTED, Host
 from biosym.benchmark._methods import METHODS, PEER_SECONDS, find_method, our_version
 from biosym.benchmark._problem import Problem

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 
 from biosym._errors import InputError
 from biosym._expressions import evaluate, parse
+from biosym._support.checks import whole
 
 Data = tuple[np.ndarray, np.ndarray]
 Range = tuple[float, float]
@@ -34,8 +34,7 @@ class Benchmark:
     def __call__(self, n: int = 80, *, noise: float | None = None, seed: int = 0) -> Data:
         noise = self.noise if noise is None else noise
         low, high = self.x_range
-        if not isinstance(n, Integral) or n < 1:
-            raise InputError(f"n is the number of rows, so it must be a whole number above 0, not {n!r}.")
+        whole("n, the number of rows,", n, 1)
         if not 0 <= noise < np.inf:
             raise InputError(f"noise is a standard deviation, so it must be 0 or more, not {noise!r}.")
         if not (0 if self.log_spaced else -np.inf) < low < high < np.inf:

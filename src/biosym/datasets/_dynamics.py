@@ -1,11 +1,11 @@
 """Time courses from differential equations. Each gives `(t, X)`: even times, and a column for each state."""
 
 from collections.abc import Callable, Sequence
-from numbers import Integral
 
 import numpy as np
 
 from biosym._errors import InputError
+from biosym._support.checks import whole
 
 Course = tuple[np.ndarray, np.ndarray]
 
@@ -15,8 +15,7 @@ def _course(
 ) -> Course:
     from scipy.integrate import solve_ivp
 
-    if not isinstance(n, Integral) or n < 2:
-        raise InputError(f"n is the number of times, so it must be a whole number above 1, not {n!r}.")
+    whole("n, the number of times,", n, 2)
     if not 0 <= noise < np.inf:
         raise InputError(f"noise is a standard deviation, so it must be 0 or more, not {noise!r}.")
     if not 0 < t_max < np.inf:

@@ -7,6 +7,7 @@ from typing import Any
 from biosym._errors import InputError
 from biosym._expressions import Expr, symbol
 from biosym._kernels.breeding import MAX_SIZE, SHARE, SUBSTITUTE
+from biosym._support.checks import whole
 from biosym.evolution._breeding import Breeder, Genes
 from biosym.evolution._genome import Alphabet, Trees
 from biosym.evolution._settings import MAX_DEPTH, MAX_POPULATION, check_limits, constant_range
@@ -14,7 +15,7 @@ from biosym.evolution._simplifying import simplified
 from biosym.evolution._tree import Tree
 from biosym.operators import TABLE, resolve
 from biosym.sampling import Equation, stream
-from biosym.sampling._drawing import checked_seed, whole
+from biosym.sampling._drawing import checked_seed
 from biosym.sampling._equation import check_defined, operators_in
 from biosym.sampling._weights import PriorLike
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from biosym._errors import InputError, unknown_name
 from biosym._kernels.breeding import MAX_SIZE
+from biosym._support.checks import whole
 from biosym.evolution._population import Population
-from biosym.sampling._drawing import whole
 
 MAX_POPULATION = 100_000
 MAX_DEPTH = 100
@@ -47,7 +47,7 @@ class Settings(ABC):
         whole("population", self.population, 2, MAX_POPULATION)
         for name in ("generations", "evaluations"):
             if getattr(self, name) is not None:
-                whole(name, getattr(self, name), 1, math.inf)
+                whole(name, getattr(self, name), 1)
         between("target_error", self.target_error, 0, math.inf)
         if self.error not in ("squared", "absolute"):
             raise unknown_name("error measure", self.error, ("squared", "absolute"))

@@ -7,8 +7,9 @@ import numpy as np
 
 from biosym._errors import InputError, unknown_name
 from biosym._kernels.breeding import MUTATE, SHARE, SHARE_AGAIN, SUBSTITUTE
+from biosym._support.checks import whole
 from biosym.evolution._population import Population, curves
-from biosym.evolution._settings import Settings, between, whole
+from biosym.evolution._settings import Settings, between
 from biosym.evolution._simplifying import simplified
 
 _TINY = 1e-300
@@ -130,10 +131,7 @@ class ImmunePlasma(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         donors, receivers = self._counts
-        if (
-            whole("donors", donors, 1, math.inf) + whole("receivers", receivers, 1, math.inf)
-            > self.population
-        ):
+        if whole("donors", donors, 1) + whole("receivers", receivers, 1) > self.population:
             raise InputError(
                 f"{donors} donors and {receivers} receivers do not fit in a population of "
                 f"{self.population}. Lower them, or raise the population."

@@ -9,8 +9,8 @@ import numpy as np
 
 from biosym._errors import InputError
 from biosym._input.settings import fit_options, search_settings, worker_count
-from biosym._progress import reporting
 from biosym._search.budget import Budget
+from biosym._support.progress import reporting
 from biosym.ode._fitting.shooting import load_integrator
 from biosym.ode._input.checking import read_courses
 from biosym.ode._input.gathering import check_default_states, gather, has_names, state_columns

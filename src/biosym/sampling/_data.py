@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from biosym._errors import InputError, unknown_name
-from biosym.sampling._drawing import checked_seed, whole
+from biosym._support.checks import whole
+from biosym.sampling._drawing import checked_seed
 from biosym.sampling._equation import Equation, as_equation
 
 if TYPE_CHECKING:

@@ -3,13 +3,13 @@
 from bisect import bisect
 from collections.abc import Callable, Iterator
 from itertools import islice
-from numbers import Integral
 from random import Random
 from typing import Any
 
-from biosym._collector import collector_paused
 from biosym._errors import InputError
 from biosym._expressions import Expr
+from biosym._support.checks import whole
+from biosym._support.collector import collector_paused
 from biosym.sampling._equation import Equation
 from biosym.sampling._feasibility import check_sizes, check_structures
 from biosym.sampling._filling import Filler, ReducingFiller, StuckError
@@ -62,15 +62,8 @@ def stream(
     return map(Equation, map(filler.fill, iter(structure, None)))
 
 
-def whole(name: str, value: Any, least: int, most: float) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
-        span = f"to {most:,}" if most < float("inf") else "up"
-        raise InputError(f"{name} must be a whole number from {least} {span}, not {value!r}.")
-    return int(value)
-
-
 def checked_seed(seed: Any) -> int | None:
-    return None if seed is None else whole("seed", seed, 0, float("inf"))
+    return None if seed is None else whole("seed", seed, 0)
 
 
 def _structure_source(

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from biosym._collector import collector_paused
 from biosym._search.budget import Budget
 from biosym._search.interface import WORK_PER_SECOND, Candidate, Task, ranked
 from biosym._search.refitting import fitted
@@ -23,6 +22,7 @@ from biosym._search.shapes.screening import Results
 from biosym._search.shapes.search import ShapeSearch
 from biosym._search.shapes.shape import Factor, Shape, Term, all_terms, normalise
 from biosym._search.workers import Workers
+from biosym._support.collector import collector_paused
 
 _GROWING_UP_TO = 6000  # rows; on more, the leaders are only refitted and simplified
 _MOST_SECONDS = 7.0

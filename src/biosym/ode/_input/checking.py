@@ -8,6 +8,7 @@ import pandas as pd
 
 from biosym._errors import InputError
 from biosym._expressions import identifiers
+from biosym._input.arrays import exact_column
 from biosym._records import LARGEST
 from biosym._tables import numeric_column
 from biosym.ode._courses import Courses
@@ -40,7 +41,7 @@ def read_courses(
     blank = np.full(len(table), np.nan), np.zeros(len(table), np.int8)
     columns = [blank if label is None else numeric_column(table, label) for label in states.values()]
     readings, censoring = (np.column_stack(each) for each in zip(*columns, strict=True))
-    times, *drivers = (_exact(table, label) for label in (time, *inputs.values()))
+    times, *drivers = (exact_column(table, label) for label in (time, *inputs.values()))
     for name, values in zip([*states, *inputs], [*readings.T, *drivers], strict=True):
         size = np.fmax.reduce(np.abs(values))
         if size > LARGEST**0.25 or 0 < size < LARGEST**-0.25:
@@ -74,16 +75,6 @@ def read_courses(
     if unused and not runs:
         _check_replicates(courses, unused)
     return replace(courses, notes=(*notes, *_remarks(courses, unused)))
-
-
-def _exact(table: pd.DataFrame, label: Hashable) -> np.ndarray:
-    values, censoring = numeric_column(table, label)
-    if censoring.any():
-        raise InputError(
-            f"Row {table.index[np.argmax(censoring != 0)]} gives only a limit for {label!r}. "
-            "Write a number, or leave it empty."
-        )
-    return values
 
 
 def _run_labels(table: pd.DataFrame, runs: Sequence[Hashable]) -> tuple[list[str], np.ndarray]:

@@ -1,0 +1,70 @@
+"""The options that several commands take, and the reading of their values."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from biosym._errors import InputError
+
+Repeated = list[str] | None
+
+
+def repeated(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=f"{text} May be repeated.", show_default=False)
+
+
+Inputs = Annotated[Repeated, repeated("--x", "COLUMN", "An input; by default, the other numeric columns.")]
+Response = Annotated[str, typer.Option("--y", metavar="COLUMN", help="The response.")]
+Weights = Annotated[str | None, typer.Option(metavar="COLUMN", help="Each row's 1/variance.")]
+Operators = Annotated[str, typer.Option(metavar="SET", help="plain, biological, or names between commas.")]
+Seed = Annotated[int, typer.Option(help="One seed gives one result.")]
+Effort = Annotated[float, typer.Option(help="Multiplies the amount of search.")]
+TimeLimit = Annotated[float | None, typer.Option(metavar="SECONDS", help="Search for this long instead.")]
+Workers = Annotated[int | None, typer.Option(help="Cores to use; by default all, up to 8.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on the Dask cluster that has this scheduler.")
+]
+KnownLaws = Annotated[bool, typer.Option(help="Whether the named laws compete with the discovered shapes.")]
+Noise = Annotated[
+    str, typer.Option(metavar="MODEL", help="auto, constant, proportional, combined or poisson.")
+]
+Robust = Annotated[bool, typer.Option(help="Whether to allow for gross outliers and correlated residuals.")]
+Group = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Fit one law to all the groups in this column.")
+]
+Shared = Annotated[
+    str | None, typer.Option(metavar="NAMES", help="Parameters common to the groups, between commas.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+Start = Annotated[Repeated, repeated("--start", "NAME=VALUE", "A starting value.")]
+Fixed = Annotated[Repeated, repeated("--fixed", "NAME=VALUE", "A value to hold.")]
+Bounds = Annotated[Repeated, repeated("--bounds", "NAME=LOW:HIGH", "Either end may be left out.")]
+
+
+def split_names(text: str) -> list[str]:
+    return text.replace(",", " ").split()
+
+
+def ends(text: str) -> tuple[float | None, ...]:
+    low, high = text.split(":")
+    return tuple(float(end) if end.strip() else None for end in (low, high))
+
+
+def assignments(items: Repeated, read: Callable[[str], Any], example: str) -> dict[str, Any]:
+    found = {}
+    for item in items or ():
+        try:
+            name, text = item.split("=")
+            found[name.strip()] = read(text)
+        except ValueError:
+            raise InputError(f"Cannot read {item!r}. Write it as in {example}, one to an option.") from None
+    return found
+
+
+def about_parameters(start: Start, fixed: Fixed, bounds: Bounds) -> dict[str, Any]:
+    return {
+        "start": assignments(start, float, "--start Km=0.5"),
+        "fixed": assignments(fixed, float, "--fixed n=1"),
+        "bounds": assignments(bounds, ends, "--bounds Km=0:10"),
+    }

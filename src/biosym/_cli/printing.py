@@ -1,0 +1,70 @@
+"""Results on standard output, for people and as JSON."""
+
+import json
+import math
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from biosym._support.wording import printable
+
+if TYPE_CHECKING:
+    from biosym._inference.verdicts import Verdict
+    from biosym._results import Model, Parameter
+
+_PLAIN = (
+    "name",
+    "law",
+    "other_names",
+    "formula",
+    "expression",
+    "inputs",
+    "rmse",
+    "complexity",
+    "weight",
+    "rank",
+)
+
+
+def show(result: object) -> None:
+    encoding = sys.stdout.encoding or "utf-8"
+    print(printable(str(result)).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def show_json(result: Any) -> None:
+    """Strict JSON, in which a number that is infinite or undefined is null."""
+
+    def strict(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: strict(value) for key, value in item.items()}
+        if isinstance(item, list | tuple):
+            return [strict(value) for value in item]
+        return None if isinstance(item, float) and not math.isfinite(item) else item
+
+    print(json.dumps(strict(result), indent=2, default=str))
+
+
+def described(model: "Model", fully: bool = False) -> dict[str, Any]:
+    """A model for `--json`: `fully` with its intervals, derived quantities and groups."""
+
+    def quantity(each: "Parameter") -> dict[str, Any]:
+        more = ("stderr", "interval", "meaning", "extrapolated") if fully else ()
+        return {name: getattr(each, name) for name in ("value", "unit", *more)}
+
+    def quantities(of: "Model") -> dict[str, Any]:
+        kinds = ("parameters", "derived") if fully else ("parameters",)
+        return {kind: {name: quantity(each) for name, each in getattr(of, kind).items()} for kind in kinds}
+
+    found = {name: getattr(model, name) for name in _PLAIN} | quantities(model)
+    if fully and model.groups:
+        found |= {
+            "shared": model.shared,
+            "groups": {str(k): quantities(each) for k, each in model.groups.items()},
+        }
+    return found
+
+
+def findings(model: "Model", verdict: "Verdict", notes: Sequence[str]) -> dict[str, Any]:
+    """What `--json` says about the data."""
+    about_noise = {name: getattr(model, name) for name in ("noise", "correlation", "outliers", "censored")}
+    return {"verdict": verdict.kind, "verdict_text": verdict.sentence, **about_noise, "notes": notes}
