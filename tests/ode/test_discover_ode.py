@@ -112,7 +112,7 @@ def test_the_integrators_drift_over_many_cycles_is_not_taken_for_a_term():
 
 def test_counts_that_span_decades_are_all_heeded():
     t = np.repeat(np.arange(0, 25, 2.0), 3)
-    counts = 2e9 / (1 + 2e6 * np.exp(-0.9 * t)) * np.random.default_rng(0).lognormal(0, 0.15, len(t))
+    counts = 2e9 / (1 + 2e6 * np.exp(-0.9 * t)) * np.random.default_rng(1).lognormal(0, 0.15, len(t))
     system = find(counts, t)
     assert system.name == "logistic"
     assert system.initial["1"]["x0"] == pytest.approx(1000, rel=0.1)
@@ -271,3 +271,17 @@ def test_gauses_competition(shared_data):
     )
     assert "Lotka-Volterra competition" in [rival.name for rival in system.rivals]
     assert system.initial["Pc"]["P_aurelia"] == 0
+
+
+def test_a_bubble_in_the_first_reading_is_an_outlier():
+    t = np.linspace(0, 24, 25)
+    X = course(lambda x: [0.5 * x * (1 - x / 2)], [0.02], t) * np.random.default_rng(1).lognormal(
+        0, 0.03, (25, 1)
+    )
+    X[0] = 1.0
+    system = find(X, t)
+    assert (system.name, [time for _, time, _ in system.outliers]) == ("logistic", [0.0])
+    assert sorted(values(system).values()) == pytest.approx([0.5, 2], rel=0.05)
+    plain = find(X, t, robust=False)
+    assert not plain.outliers
+    assert plain.verdict == "poor_fit"

@@ -185,3 +185,12 @@ def test_the_command_takes_columns_of_replicates(tmp_path):
     found = CliRunner().invoke(app, ["ode", str(tmp_path / "wide.csv"), "--time", "t", "--workers", "1"])
     assert "d(value)/dt = r*value*(1 - value/K)" in found.stdout
     assert "60 readings" in found.stdout
+
+
+@pytest.mark.parametrize("rate", ["r*x*e^(-k*t)", "r*[x]*np.exp(-k*t)"])
+def test_equations_may_be_typed_as_formulas_are(rate):
+    t = np.linspace(0, 24, 25)
+    table = pd.DataFrame({"t": t, "x": np.exp(2 * (1 - np.exp(-0.2 * t)))})
+    assert values(fit_ode({"x": rate}, table, time="t")) == pytest.approx({"r": 0.4, "k": 0.2}, rel=1e-3)
+    with pytest.raises(InputError, match="no state or column '.y.'"):
+        fit_ode({"x": "-k*[y]"}, table, time="t")

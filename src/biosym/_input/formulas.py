@@ -81,14 +81,14 @@ def hypothesis(
             given,
         )
     if "e" not in (*named, *columns_in(formula, data.columns)):
-        formula = _with_euler(formula, {*columns_in(formula, data.columns), "x", "X"})
+        formula = with_euler(formula, {*columns_in(formula, data.columns), "x", "X"})
     form = _form(formula, data.columns, data.inputs, data.response, frozenset(held), tuple(limits.items()))
     check_names(named, form.names)
     _check_size(form, data)
     return Hypothesis(form, (), given)
 
 
-def _with_euler(expr: Expr, inputs: Collection[str]) -> Expr:
+def with_euler(expr: Expr, inputs: Collection[str]) -> Expr:
     """`exp(-k*t)` for `e^(-k*t)`, unless `e` also stands elsewhere, as a parameter does."""
 
     def visit(node: Expr) -> Expr:

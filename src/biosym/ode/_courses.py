@@ -10,6 +10,8 @@ import numpy as np
 
 # An input that changes between fewer than this share of its readings is a setting, not a trend.
 _SETTING_SHARE = 0.25
+_LEAST_TO_JUDGE = 12  # readings in a run
+_JUMP = 5.0  # times the largest of the next few steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,22 @@ class Courses:
     def counted(self) -> np.ndarray:
         """The readings that carry noise."""
         return self.seen & ~self.absent
+
+    @cached_property
+    def false_starts(self) -> np.ndarray:
+        """First readings that lie far on the side to which the run then moves, as a bubble in a well gives.
+
+        Elsewhere that could be a quick transient, but a lone state with no input never turns back.
+        """
+        found = np.zeros(self.readings.shape, bool)
+        for rows in self.slices if len(self.variables) == 1 else ():
+            places = rows.start + np.flatnonzero(self.seen[rows, 0])
+            y = self.readings[places, 0]
+            if len(y) >= _LEAST_TO_JUDGE:
+                jump, trend = y[0] - y[1], np.median(y[-3:]) - np.median(y[1:4])
+                steps = np.abs(np.diff(y[1:6])).max()
+                found[places[0]] = jump * trend > 0 and min(abs(jump), abs(trend)) > _JUMP * steps
+        return found
 
     @cached_property
     def scales(self) -> np.ndarray:

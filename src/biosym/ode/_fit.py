@@ -57,14 +57,14 @@ def fit_ode(
     effort: multiplies the number of starts.
     """
     settings, options = search_settings("plain", seed, effort, None, False), fit_options(noise, robust)
-    exprs, courses = read_equations(equations, X, t, time, run, states, inputs)
+    starts = read_numbers("start", start)
+    ends = {name: read_limits(name, pair) for name, pair in read_mapping("bounds", bounds).items()}
+    ends |= {name: (value, value) for name, value in read_numbers("fixed", fixed).items()}
+    exprs, courses = read_equations(equations, X, t, time, run, states, inputs, {*starts, *ends})
     names = list(dict.fromkeys(n for expr in exprs for n in expr.symbols() if n not in courses.variables))
     if len(names) > MAX_PARAMETERS:
         raise InputError(f"The equations have {len(names)} parameters; the limit is {MAX_PARAMETERS}.")
     held, notes = held_values(read_mapping("initial", initial), exprs, courses)
-    starts = read_numbers("start", start)
-    ends = {name: read_limits(name, pair) for name, pair in read_mapping("bounds", bounds).items()}
-    ends |= {name: (value, value) for name, value in read_numbers("fixed", fixed).items()}
     check_names([*starts, *ends], names)
     limits = np.array([ends.get(name, (-math.inf, math.inf)) for name in names]).reshape(-1, 2).T
     problem = Problem(exprs, names, starts, limits)
@@ -81,7 +81,7 @@ def _fitted(
     settings: Settings,
     notes: list[str],
 ) -> System:
-    free = smooth(courses)
+    free = smooth(courses, options.robust)
     positive = free.positive & courses.seen.any(axis=0)
     shooting = Shooting(
         courses, scatter(courses, free.paths, free.residuals, options, False), positive, None, held, PATIENCE

@@ -74,7 +74,7 @@ def _state(
     options = []
     for shape in shapes:
         errors = residuals[rows, state] / shape[rows]
-        stray = _strays(errors, courses.run_of[rows]) & robust
+        stray = (_strays(errors, courses.run_of[rows]) | courses.false_starts[rows, state]) & robust
         sd = shape * max(np.sqrt(np.mean(errors[~stray] ** 2)), RESOLUTION)
         cost = np.log(sd[rows[~stray]]).sum() + stray.sum() * (_OUTLIER_COST + np.log(scale))
         sd[rows[stray]] = np.inf

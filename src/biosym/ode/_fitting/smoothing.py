@@ -33,14 +33,14 @@ class Smooth(NamedTuple):
     freedom: np.ndarray
 
 
-def smooth(courses: Courses) -> Smooth:
+def smooth(courses: Courses, robust: bool) -> Smooth:
     """A penalised cosine series for each run and state, chosen by marginal likelihood."""
     paths, slopes, residuals = (np.zeros(courses.readings.shape) for _ in range(3))
     freedom = np.ones(len(courses.runs))
     for run, rows in enumerate(courses.slices):
         fitter = _Fitter(courses.times[rows])
         for state, scale in enumerate(courses.scales):
-            y = courses.readings[rows, state]
+            y = np.where(courses.false_starts[rows, state] & robust, np.nan, courses.readings[rows, state])
             if np.isnan(y).all():
                 known = courses.readings[courses.seen[:, state], state]
                 paths[rows, state] = known.mean() if len(known) else scale

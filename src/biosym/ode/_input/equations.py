@@ -1,6 +1,6 @@
 """Matching given equations and initial values to the columns and runs of the data."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,19 @@ import numpy as np
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, identifiers, parse
 from biosym._expressions.names import renamed
-from biosym._input.formulas import read_numbers
+from biosym._input.formulas import read_numbers, right_hand_side, with_euler
 from biosym.ode._courses import Courses
 from biosym.ode._input.checking import read_courses, run_label
 from biosym.ode._input.gathering import gather, has_names, state_columns
 
 
 def read_equations(
-    equations: Any, X: Any, t: Any, time: Any, run: Any, states: Any, inputs: Any
+    equations: Any, X: Any, t: Any, time: Any, run: Any, states: Any, inputs: Any, named: Collection[str]
 ) -> tuple[list[Expr], Courses]:
-    """The right-hand sides in the courses' variables. A column that they name is an input."""
+    """The right-hand sides in the courses' variables. A column that they name is an input.
+
+    `named` are the parameters for which the user gives a start, a value or bounds.
+    """
     if (
         not isinstance(equations, Mapping)
         or not equations
@@ -27,7 +30,7 @@ def read_equations(
             'Give the equations as a mapping from each state to its formula, such as {"x": "-k*x"}.'
         )
     table, clock, runs, drivers = gather(X, t, time, run, inputs)
-    exprs = [parse(text, [*equations, *map(str, table.columns)]) for text in equations.values()]
+    exprs = _parsed(equations.values(), [*equations, *map(str, table.columns)], named)
     taken = [clock, *runs, *drivers]
     columns = _observed(equations, table, X, states, taken)
     written = list(dict.fromkeys(name for expr in exprs for name in expr.symbols()))
@@ -42,6 +45,19 @@ def read_equations(
     courses = read_courses(table, clock, runs, columns, used)
     symbols = dict(zip(courses.columns, courses.variables, strict=True))
     return [renamed(expr, symbols) for expr in exprs], courses
+
+
+def _parsed(texts: Iterable[str], variables: Sequence[str], named: Collection[str]) -> list[Expr]:
+    """As one tree, since `e` is a parameter in all the equations or in none."""
+    whole = Expr("", tuple(parse(right_hand_side(text), variables) for text in texts))
+    for name in whole.symbols():
+        if name.startswith("[") and name not in variables:
+            if name[1:-1] not in variables:
+                raise unknown_name("state or column", name, variables)
+            whole = renamed(whole, {name: name[1:-1]})
+    if "e" not in (*variables, *named):
+        whole = with_euler(whole, {*variables, *identifiers(variables), "t"})
+    return list(whole.args)
 
 
 def _observed(

@@ -55,7 +55,7 @@ class Search:
         workers: int = 1,
     ) -> None:
         self.courses, self.settings, self.budget = courses, settings, budget
-        self.smooth = smooth(courses)
+        self.smooth = smooth(courses, options.robust)
         self._options, self._workers = options, workers
         self._states = range(len(courses.states))
         self._random = np.random.default_rng(settings.seed)
