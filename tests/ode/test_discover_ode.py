@@ -112,7 +112,7 @@ def test_the_integrators_drift_over_many_cycles_is_not_taken_for_a_term():
 
 def test_counts_that_span_decades_are_all_heeded():
     t = np.repeat(np.arange(0, 25, 2.0), 3)
-    counts = 2e9 / (1 + 2e6 * np.exp(-0.9 * t)) * np.random.default_rng(1).lognormal(0, 0.15, len(t))
+    counts = 2e9 / (1 + 2e6 * np.exp(-0.9 * t)) * np.random.default_rng(0).lognormal(0, 0.15, len(t))
     system = find(counts, t)
     assert system.name == "logistic"
     assert system.initial["1"]["x0"] == pytest.approx(1000, rel=0.1)

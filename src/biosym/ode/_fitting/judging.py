@@ -24,25 +24,29 @@ def objection(
         return Verdict(
             "too_few_points", f"{shooting.size} readings are too few to test a differential equation."
         )
-    constant = all(expr.is_number and expr.value == 0 for expr in fit.exprs)
-    if not (constant or shooting.whole) and fit.loss > _CLOSELY * shooting.spread:
+    if all(expr.is_number and expr.value == 0 for expr in fit.exprs):
+        flat = Verdict("no_effect", "The readings show no change over time beyond their noise.")
+        return (_misfit(fit, shooting, free_residuals, freedom) if varies else None) or flat
+    if not shooting.whole and fit.loss > _CLOSELY * shooting.spread:
         return Verdict(
             "poor_fit", "No equations follow whole runs, so a state, an input or chance is probably at work."
         )
+    return _misfit(fit, shooting, free_residuals, freedom)
+
+
+def _misfit(
+    fit: SystemFit, shooting: Shooting, free_residuals: np.ndarray, freedom: np.ndarray
+) -> Verdict | None:
     noise = shooting.loss_of(free_residuals) / shooting.size
     # The loss is of whitened residuals, which correlation in time makes no smaller than the raw ones.
     ratio = fit.loss / fit.dof / max(noise, 1e-300)
     spent = freedom.sum() * shooting.courses.seen.any(axis=0).sum()
     error = math.sqrt(2 / fit.dof + 2 / max(shooting.size - spent, 1))
-    matters = varies and fit.loss > _MISFIT_THAT_MATTERS**2 * shooting.spread
+    matters = fit.loss > _MISFIT_THAT_MATTERS**2 * shooting.spread
     if matters and ratio > _POOR and math.log(ratio) > _BEYOND_DOUBT * error:
         return Verdict(
             "poor_fit",
             f"The trajectories miss the readings by {math.sqrt(ratio):.2g} times their noise, "
             "so a state, an input or a term is probably missing.",
         )
-    return (
-        Verdict("no_effect", "The readings show no change over time beyond their noise.")
-        if constant
-        else None
-    )
+    return None
