@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 from dataclasses import dataclass, field
@@ -225,3 +226,10 @@ def test_a_damaged_origin_of_dates_is_refused(made, tmp_path, origin):
     path.write_text(json.dumps(saved))
     with pytest.raises(biosym.InputError, match="is damaged"):
         biosym.load(path)
+
+
+def test_an_enormous_saved_rmse_does_not_overflow(made, tmp_path):
+    saved = (made.FIXTURES / "system-1.json").read_text()
+    path = tmp_path / "system.json"
+    path.write_text(re.sub(r'("rmse":\{[^}]*"values":\[)[^,\]]+', r"\g<1>1e308", saved))
+    assert 1e307 < biosym.load(path).rmse <= 1e308

@@ -90,7 +90,7 @@ class System(SystemOutput, Mapping[str, "Equation"]):
     def rmse(self) -> float:
         """The root mean squared error of whole simulated runs, over all readings, unweighted."""
         counts = self._courses.seen.sum(axis=0)
-        return math.sqrt(np.nansum(counts * self._fit.rmse**2) / counts.sum())
+        return math.hypot(*np.nan_to_num(self._fit.rmse, posinf=math.inf) * np.sqrt(counts / counts.sum()))
 
     @property
     def complexity(self) -> int:
