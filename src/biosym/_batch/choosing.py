@@ -108,18 +108,13 @@ def _show_a_baseline(trials: Sequence[Trial]) -> bool:
 
 def _baseline_p(data: Data, plan: Plan, request: Request) -> float:
     """The F-test of the law with a baseline against the law without."""
-    from scipy.special import fdtrc
-
     plain = Likelihood(data, Noise())
     fits = replace(plan, baseline=False).wanted(data, request).fits(plain)
     keys = [fit.naming and fit.naming.key for fit in fits]
     pair = sorted(
         (fit for fit, key in zip(fits, keys, strict=True) if key == keys[0]), key=lambda fit: fit.count
     )
-    if len(pair) != 2 or (dof := plain.size - pair[1].count) < 1:
-        return 1.0
-    without, raised = (max(each.loss, plain.exact.floor) for each in pair)
-    return float(fdtrc(1, dof, max(without / raised - 1, 0.0) * dof))
+    return plain.chance(*pair) if len(pair) == 2 else 1.0
 
 
 def try_noises(data: Data, plan: Plan, request: Request) -> list[float]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from biosym._export.dialects import lowered
 from biosym._expressions import Expr, identifiers, symbol
+from biosym._expressions.names import renamed
 from biosym._expressions.numbers import without_minus
 from biosym._expressions.parsing import BINDING
 from biosym._support.wording import printable
@@ -128,9 +129,7 @@ class _Setter:
 
     def right_side(self, model: Model, numbers: bool = False) -> str:
         expr = model._rounded if numbers else model._fit.form.expr
-        return self.formula(
-            expr.substitute({long: symbol(short) for long, short in short_symbols(model).items()})
-        )
+        return self.formula(renamed(expr, short_symbols(model)))
 
     def rates(self, system: System) -> list[str]:
         return [

@@ -93,6 +93,10 @@ def variants(
     law: Law, inputs: tuple[str, ...], columns: tuple[int, ...], base: float, start: float
 ) -> tuple[Variant, ...]:
     """`base` is that of the logarithms, where the input is one. `x` is measured from `start`."""
+
+    def worded(meaning: str) -> str:
+        return _ZERO.sub(f"{inputs[columns[0]]} = {start:.12g}", meaning) if start else meaning
+
     found = []
     for place, formula in enumerate(_formulas(law)):
         own = [name for name in formula.symbols() if name not in ("x", "z", "base")]
@@ -101,7 +105,6 @@ def variants(
         swaps |= {name: symbol(new) for name, new in names.items()}
         swaps |= {name: symbol(inputs[column]) for name, column in zip("xz", columns, strict=False)}
         swaps["x"] = measured_from(symbol(inputs[columns[0]]), start)
-        zero = f"{inputs[columns[0]]} = {start:.12g}" if start else r"\g<0>"
         roles = {names[name]: law.parameters.get(name, ("", "constant baseline", "1")) for name in own}
         positive = frozenset(name for name, role in roles.items() if role[0] == "+")
         family = [each for each in CATALOGUE.values() if (each.family or each.key) == (law.family or law.key)]
@@ -109,9 +112,9 @@ def variants(
             law.key,
             law.name,
             tuple(each.name for each in family if each is not law and len(own) in _sizes(each)),
-            {name: _ZERO.sub(zero, role[1]) for name, role in roles.items()},
+            {name: worded(role[1]) for name, role in roles.items()},
             {
-                name: (parsed(q.formula).substitute(swaps), _ZERO.sub(zero, q.definition), q.kind)
+                name: (parsed(q.formula).substitute(swaps), worded(q.definition), q.kind)
                 for name, q in law.derived.items()
             },
         )

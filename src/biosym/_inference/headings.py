@@ -12,7 +12,7 @@ from biosym.laws import CATALOGUE
 _INPUT_NAMES = {
     "time": r"^\s*t\s*$|time|\b(hour|day|week|min|minute|age)s?\b",
     "dose": r"dos(e|age)|conc|substrate|^\W*s\W*$",
-    "": r"volt|potential|length|distance|depth|height|size|area|mass|weight|light|irradiance|\bph\b",
+    None: r"volt|potential|length|distance|depth|height|size|area|mass|weight|light|irradiance|\bph\b",
 }
 _TEMPERATURE = re.compile(r"(?i:(?<![a-z])temp(?!s|o)|kelvin|celsius)|°[CF]|^T[ _]*[(\[]?(deg)?[KC][)\]]?$")
 _FIELD_INPUTS = {"enzymology": "dose", "pharmacology": "dose", "pharmacokinetics": "time", "growth": "time"}
@@ -28,8 +28,12 @@ def log_base(data: Data, column: int) -> float | None:
 
 def _is_temperature(data: Data, column: int) -> bool:
     """A bare T is more often a time, unless it has the values of kelvin."""
-    name, x = data.columns[column], data.X[:, column]
-    return bool(_TEMPERATURE.search(name) or (name == "T" and 200 < x.min() < x.max() < 500))
+    name = data.columns[column]
+    return bool(_TEMPERATURE.search(name) or (name == "T" and _could_be_kelvin(data.X[:, column])))
+
+
+def _could_be_kelvin(x: np.ndarray) -> bool:
+    return bool(200 < x.min() < x.max() < 500)
 
 
 def input_kind(data: Data) -> str | None:
@@ -42,7 +46,7 @@ def input_kind(data: Data) -> str | None:
     name = re.sub(r"[(\[].+[)\]]$", "", data.columns[0]).lower().replace("_", " ")
     for kind, pattern in _INPUT_NAMES.items():
         if re.search(pattern, name):
-            return kind or None
+            return kind
     ticks = 12 * np.diff(np.unique(data.X))
     if (
         len(ticks) >= 24
@@ -71,6 +75,6 @@ def hint_words(data: Data, columns: Sequence[int]) -> str:
         or -15 < x.min() < x.max() < -2
     ):
         words += " logarithmic_input"
-    if 200 < x.min() < x.max() < 500 and _is_temperature(data, columns[0]):
+    if _could_be_kelvin(x) and _is_temperature(data, columns[0]):
         words += " absolute_temperature"
     return words

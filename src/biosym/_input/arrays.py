@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError
+from biosym._input.records import holds_records
 from biosym._tables import find_column, numeric_column, read_table
 
 
@@ -17,9 +18,7 @@ def as_table(X: Any) -> tuple[pd.DataFrame, bool]:
         return read_table(X), True
     if isinstance(X, pd.Series):
         X = X.to_frame("x0" if X.name is None else X.name)
-    if getattr(getattr(X, "dtype", None), "names", None) or (
-        isinstance(X, list) and X and all(isinstance(row, Mapping) for row in X)
-    ):
+    if holds_records(X):
         X = pd.DataFrame(X)
     if isinstance(X, Mapping):
         lengths = {name: np.size(values) for name, values in X.items()}

@@ -9,7 +9,8 @@ from typing import Any
 
 from biosym import laws
 from biosym._errors import InputError, unknown_name
-from biosym._expressions import Expr, call, identifiers, parse, symbol
+from biosym._expressions import Expr, call, identifiers, parse
+from biosym._expressions.names import renamed
 from biosym._inference import catalogue
 from biosym._inference.headings import log_base
 from biosym._inference.hypotheses import Hypothesis
@@ -80,9 +81,15 @@ def hypothesis(
             [v for v in variants if len(v.form.free) <= max(rows - 1, len(variants[0].form.free))],
             given,
         )
-    if "e" not in (*named, *columns_in(formula, data.columns)):
-        formula = with_euler(formula, {*columns_in(formula, data.columns), "x", "X"})
-    form = _form(formula, data.columns, data.inputs, data.response, frozenset(held), tuple(limits.items()))
+    form = _form(
+        formula,
+        data.columns,
+        data.inputs,
+        data.response,
+        frozenset(held),
+        tuple(limits.items()),
+        "e" in named,
+    )
     check_names(named, form.names)
     _check_size(form, data)
     return Hypothesis(form, (), given)
@@ -108,9 +115,12 @@ def _form(
     response: str,
     held: frozenset[str],
     limits: tuple[tuple[str, tuple[float, float]], ...],
+    e_is_named: bool,
 ) -> Form:
     """Kept, since a form is compiled once and a batch fits one to every curve."""
     matched = {name: inputs[columns.index(str(column))] for name, column in columns_in(expr, columns).items()}
+    if not e_is_named and "e" not in matched:
+        expr = with_euler(expr, {*matched, "x", "X"})
     if not matched and len(inputs) == 1:
         matched = next(({name: inputs[0]} for name in "xX" if name in expr.symbols()), {})
     if not matched:
@@ -124,7 +134,7 @@ def _form(
         if name not in matched and not name.isidentifier():
             raise unknown_name("column", name, columns)
     return Form(
-        expr.substitute({old: symbol(new) for old, new in matched.items()}),
+        renamed(expr, matched),
         inputs,
         frozenset(),
         dict(limits),

@@ -15,6 +15,7 @@ from biosym._input.arrays import as_table
 from biosym._input.data import read_data
 from biosym._input.formulas import columns_in, hypothesis, read_formula
 from biosym._input.knowledge import with_units
+from biosym._input.records import holds_records
 from biosym._input.settings import fit_options
 from biosym._noise.choosing import carry_over, check_noise, choose_noise
 from biosym._noise.likelihood import Likelihood
@@ -51,7 +52,7 @@ def fit(
     bounds: (low, high) for a parameter, with None for an open end.
     """
     options = fit_options(noise, robust, group, shared)
-    if isinstance(X, np.ndarray) and not X.dtype.names:
+    if isinstance(X, np.ndarray) and not holds_records(X):
         wanted = read_formula(formula, ())
     else:
         X, named = as_table(X)

@@ -11,7 +11,6 @@ from biosym._report import knowledge, markup, parts, svg
 from biosym._report.markup import Markup, joined, tag
 from biosym._report.parts import SETTER
 from biosym._results import Front, Model
-from biosym._results.estimates import varies
 from biosym._storage.curves import WITHHELD
 from biosym._storage.files import version_of
 from biosym._support.wording import count
@@ -88,11 +87,7 @@ def _law(model: Model, intervals: bool) -> Markup:
     derived = {
         key: each for key, each in model.derived.items() if key not in model.parameters or each.extrapolated
     }
-    varying = [
-        key
-        for key in model.parameters | derived
-        if model.groups and varies(model._fit, model._quantities[key])
-    ]
+    varying = list(filter(model._is_typical, model.parameters | derived))
     remarks = [
         varying and f"Typical over {model._data.group}: {parts.listing(varying)}.",
         model.groups and model.shared and f"Shared by all: {parts.listing(model.shared)}.",

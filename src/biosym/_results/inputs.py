@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from biosym._errors import InputError
+from biosym._input.records import holds_records
 
 
 def with_names(X: Any) -> Any:
     """A file, a list of records or a structured array as a table. Anything else needs no pandas."""
-    first = X[0] if isinstance(X, list) and X else None
-    is_path = isinstance(X, str | os.PathLike) and os.path.isfile(X)
-    if is_path or isinstance(first, Mapping) or getattr(getattr(X, "dtype", None), "names", None):
+    if holds_records(X) or (isinstance(X, str | os.PathLike) and os.path.isfile(X)):
         from biosym._input.arrays import as_table
 
         return as_table(X)[0]

@@ -242,6 +242,10 @@ class Model(ModelOutput):
         derived = self._fit.naming.derived if self._fit.naming else {}
         return {key: each[0] for key, each in derived.items()} | {key: symbol(key) for key in self._values}
 
+    def _is_typical(self, name: str) -> bool:
+        """Whether a parameter or a derived quantity stands for values that differ between the groups."""
+        return bool(self.groups) and estimates.varies(self._fit, self._quantities[name])
+
     @cached_property
     def _values(self) -> dict[str, float]:
         fit = self._fit

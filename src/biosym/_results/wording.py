@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Data, Fit
-from biosym._results.estimates import varies
 from biosym._support.wording import some
 
 if TYPE_CHECKING:
@@ -23,13 +22,13 @@ def summary(model: Model, data: Data) -> list[str]:
         k: each for k, each in model.derived.items() if k not in model.parameters or each.extrapolated
     }
     varying = [name for name in model.parameters if model.groups and name not in model.shared]
-    typical = {name for name in quantities if model.groups and varies(model._fit, model._quantities[name])}
+    typical = set(filter(model._is_typical, quantities))
     # Two groups say next to nothing of the spread between groups, so their ratio stands for that interval.
     pair = list(model.groups) if len(model.groups) == 2 else []
-    texts = {
-        name: f"{f'{each.value:.4g}' if pair and name in typical else each!s} {each.unit or ''}".rstrip()
-        for name, each in quantities.items()
-    }
+    texts = {}
+    for name, each in quantities.items():
+        value = f"{each.value:.4g}" if pair and name in typical else repr(each)
+        texts[name] = f"{value} {each.unit or ''}".rstrip()
     names, width = (max(map(len, each), default=0) for each in (texts, texts.values()))
     for name, each in quantities.items():
         remark = ", ".join(filter(None, [each.meaning, f"typical over {data.group}" * (name in typical)]))

@@ -16,6 +16,7 @@ from biosym._inference.verdicts import Verdict
 from biosym._results.inputs import bind
 from biosym._results.output import SystemOutput
 from biosym._results.parameter import Parameter
+from biosym._support.wording import some
 from biosym._units.parameters import rate_unit
 from biosym.ode._records import Study, SystemFit
 from biosym.ode._simulating import simulate
@@ -109,7 +110,7 @@ class System(SystemOutput, Mapping[str, "Equation"]):
             f"{state} at {time:g}{f' in run {run}' * (len(self.initial) > 1)}"
             for run, time, state in self.outliers
         ]
-        listed = ", ".join(strays[:8]) + f" and {len(strays) - 8} more" * (len(strays) > 8)
+        listed = some(strays, 8)
         notes = [f"Outliers, left out of the fit: {listed}."] * bool(strays)
         if (carry := self._study.noise.carry.max()) > 0:
             notes.append(
