@@ -15,10 +15,10 @@ import pyoperon
 
 from biosym import datasets
 from biosym._expressions import call, evaluate, number, symbol, to_text
-from biosym._fitting.formulas import Formula
-from biosym._fitting.objective import Objective, aligned_zeros, load_kernels
 from biosym._kernels import evaluation
 from biosym._kernels.tokens import Programs
+from biosym._model.formulas import Formula
+from biosym._model.objective import Objective, aligned_zeros, load_kernels
 from biosym._search.budget import Budget
 from biosym._search.interface import Task
 from biosym._search.shapes.strategy import Shapes

@@ -16,10 +16,10 @@ from scipy.stats import qmc
 
 import biosym
 from biosym import benchmark, symbolic
-from biosym._constraints.region import Region
-from biosym._fitting.objective import Objective, load_kernels
-from biosym._input.data import read_data
-from biosym._input.knowledge import read_knowledge
+from biosym._api.arguments.data import read_data
+from biosym._api.arguments.knowledge import read_knowledge
+from biosym._model.constraints.region import Region
+from biosym._model.objective import Objective, load_kernels
 from biosym._search.budget import Budget
 from biosym._search.interface import Task
 from biosym._search.shapes.strategy import Shapes

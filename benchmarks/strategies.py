@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from biosym import benchmark, discover
-from biosym._fitting.objective import Objective
+from biosym._model.objective import Objective
 from biosym._search.budget import Budget
+from biosym._search.evolution.search import evolving
+from biosym._search.evolution.strategies import STRATEGIES
 from biosym._search.interface import Task
 from biosym.benchmark._problem import Problem, generator, predict
-from biosym.evolution._search import evolving
-from biosym.evolution._strategies import STRATEGIES
 
 LAWS = Path(__file__).with_name("laws.json")
 CLASSIC = {  # the law, and the range of its inputs

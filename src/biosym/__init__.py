@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from biosym._batch import discover_each as discover_each
+    from biosym._api.batch import discover_each as discover_each
+    from biosym._api.discover import discover as discover
+    from biosym._api.estimator import SymbolicRegressor as SymbolicRegressor
+    from biosym._api.fit import fit as fit
     from biosym._errors import InputError as InputError
-    from biosym._estimator import SymbolicRegressor as SymbolicRegressor
-    from biosym._jobs.discover import discover as discover
-    from biosym._jobs.fit import fit as fit
     from biosym._results import Front as Front
     from biosym._results import Model as Model
     from biosym._results import Parameter as Parameter
-    from biosym._storage import load as load
+    from biosym._results.files import load as load
     from biosym._tables import read_table as read_table
 
 # Names load on first use, so that the command's help and a plain import stay quick.
@@ -21,10 +21,10 @@ _HOMES = {
     "InputError": "_errors",
     "Model": "_results",
     "Parameter": "_results",
-    "discover": "_jobs.discover",
-    "discover_each": "_batch",
-    "fit": "_jobs.fit",
-    "load": "_storage",
+    "discover": "_api.discover",
+    "discover_each": "_api.batch",
+    "fit": "_api.fit",
+    "load": "_results.files",
     "read_table": "_tables",
 }
 _MODULES = ["benchmark", "datasets", "evolution", "laws", "ode", "operators", "sampling", "symbolic"]
@@ -38,7 +38,7 @@ def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(import_module(f"biosym.{_HOMES[name]}"), name)
     if name == "SymbolicRegressor":  # not in __all__, since it needs an extra
-        return import_module("biosym._estimator").SymbolicRegressor
+        return import_module("biosym._api.estimator").SymbolicRegressor
     if name == "__version__":
         return import_module("importlib.metadata").version("biosym-laws")
     raise AttributeError(f"module 'biosym' has no attribute {name!r}")

@@ -13,13 +13,13 @@ import pytest
 from typer.testing import CliRunner
 
 import biosym
-from biosym._cli import app
+from biosym._api.cli import app
 from biosym._support.executors import in_order
 
 UNGUARDED_SCRIPT = """
 import multiprocessing, os, signal, sys
 import biosym
-from biosym._batch import job
+from biosym._api.batch import job
 
 multiprocessing.set_start_method("spawn")
 print("the script runs")

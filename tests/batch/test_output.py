@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 
 import biosym
 from biosym import InputError, discover_each
-from biosym._batch import job
-from biosym._cli import app
+from biosym._api.batch import job
+from biosym._api.cli import app
 
 OPTIONS = ["--by", "compound", "--y", "response", "--x", "dose", "--law", "hill"]
 LABELS = [

@@ -14,10 +14,10 @@ from scipy.optimize import least_squares
 import biosym
 from biosym._expressions import call, evaluate, parse, symbol
 from biosym._expressions.derivatives import jacobian
-from biosym._fitting.formulas import Formula
-from biosym._fitting.objective import Objective
 from biosym._kernels.evaluation import summarise
 from biosym._kernels.tokens import Programs
+from biosym._model.formulas import Formula
+from biosym._model.objective import Objective
 from biosym.operators import TABLE
 
 SPECIAL = [
@@ -137,7 +137,7 @@ def test_an_edited_operator_does_not_run_from_the_old_cache(tmp_path):
         Path(biosym.__file__).parent, tmp_path / "biosym", ignore=shutil.ignore_patterns("__pycache__")
     )
     script = (
-        "import numpy as np; from biosym._expressions import parse; from biosym._fitting.formulas import *;"
+        "import numpy as np; from biosym._expressions import parse; from biosym._model.formulas import *;"
         "print(Objective(np.array([[3.0]]), np.zeros(1)).values(Formula(parse('x^2'), ['x']).programs([]))[0, 0])"
     )
 

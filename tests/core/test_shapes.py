@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from biosym._expressions import evaluate, parse, to_text
-from biosym._fitting.objective import Objective
-from biosym._fitting.poles import has_pole
 from biosym._kernels.tokens import Programs
+from biosym._model.objective import Objective
+from biosym._model.poles import has_pole
 from biosym._search.budget import Budget
 from biosym._search.interface import Task
 from biosym._search.shapes.costs import Costs

@@ -3,8 +3,8 @@ import pytest
 
 from biosym import operators
 from biosym._expressions import evaluate, parse, to_sympy, to_text
-from biosym._fitting.formulas import Formula
-from biosym._fitting.objective import Objective
+from biosym._model.formulas import Formula
+from biosym._model.objective import Objective
 
 
 @pytest.mark.parametrize(

@@ -10,18 +10,18 @@ import pytest
 
 from biosym import InputError, datasets, discover, symbolic
 from biosym._expressions import evaluate, parse
-from biosym._fitting.objective import Effort, Objective
 from biosym._kernels.breeding import MUTATE, PRUNE, SHARE, SHARE_AGAIN, SUBSTITUTE
+from biosym._model.objective import Effort, Objective
 from biosym._search.budget import Budget
+from biosym._search.evolution.breeding import Breeder, Genes
+from biosym._search.evolution.genome import Alphabet
+from biosym._search.evolution.population import Population
+from biosym._search.evolution.refining import Refiner
+from biosym._search.evolution.scoring import Scorer
+from biosym._search.evolution.search import evolving
 from biosym._search.interface import Task, ranked
 from biosym._search.workers import Workers
 from biosym.evolution import DifferenceFirefly, Firefly, Genetic, ImmunePlasma
-from biosym.evolution._breeding import Breeder, Genes
-from biosym.evolution._genome import Alphabet
-from biosym.evolution._population import Population
-from biosym.evolution._refining import Refiner
-from biosym.evolution._scoring import Scorer
-from biosym.evolution._search import evolving
 from biosym.operators import SETS
 
 ALL = [Genetic, Firefly, DifferenceFirefly, ImmunePlasma]

@@ -6,9 +6,9 @@ import pytest
 
 import biosym
 from biosym import laws
+from biosym._api.arguments.data import read_data
 from biosym._expressions import evaluate, parse
 from biosym._inference.headings import input_kind
-from biosym._input.data import read_data
 
 PLAIN = {"noise": "constant", "robust": False}
 X = np.linspace(0.25, 20, 80)

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from biosym._constraints import slopes
-from biosym._constraints.intervals import enclose, in_primitives
-from biosym._constraints.proof import unproved
-from biosym._constraints.region import Region
+from biosym._api.arguments.data import read_data
 from biosym._expressions import call, parse, symbol
 from biosym._expressions.derivatives import jacobian
-from biosym._input.data import read_data
+from biosym._model.constraints import slopes
+from biosym._model.constraints.intervals import enclose, in_primitives
+from biosym._model.constraints.proof import unproved
+from biosym._model.constraints.region import Region
 from biosym._records import Knowledge
 from biosym.operators import TABLE
 

@@ -7,8 +7,8 @@ from scipy.integrate import solve_ivp
 from scipy.optimize import least_squares
 
 from biosym._expressions import evaluate, parse
-from biosym._fitting.formulas import Formula
-from biosym._fitting.objective import Objective
+from biosym._model.formulas import Formula
+from biosym._model.objective import Objective
 from biosym.ode._courses import Courses
 from biosym.ode._fitting.shooting import FINISH, SCREEN, SIMULATE, Shooting, compile_equations, free_limits
 from biosym.ode._records import Scatter

@@ -93,7 +93,7 @@ def infusion():
 
 
 if __name__ == "__main__":
-    from biosym._storage.files import VERSION
+    from biosym._results.files.files import VERSION
 
     FIXTURES.mkdir(exist_ok=True)
     for kind, result in ("front", front()), ("model", grouped()), ("system", predation()):

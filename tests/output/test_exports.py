@@ -9,9 +9,9 @@ import pytest
 from matplotlib.mathtext import MathTextParser
 
 import biosym
-from biosym._export.dialects import Dialect
 from biosym._expressions import call, evaluate, parse, symbol
 from biosym._records import Form
+from biosym._results.export.dialects import Dialect
 from biosym.operators import TABLE
 
 AWKWARD = [
@@ -149,7 +149,7 @@ def test_an_unknown_kind_lists_the_known(made):
 @pytest.mark.parametrize(("name", "run"), [("predation", 0), ("infusion", 0), ("infusion", 1)])
 def test_sbml_is_valid_and_simulates_as_we_do(made, name, run):
     libsbml, roadrunner = pytest.importorskip("libsbml"), pytest.importorskip("roadrunner")
-    from biosym._plots.systems import Trajectories
+    from biosym._results.plots.systems import Trajectories
 
     system = getattr(made, name)()
     text = system.export("sbml", run=list(system.initial)[run])

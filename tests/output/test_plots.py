@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import biosym
-from biosym._plots.scene import Axis
+from biosym._results.plots.scene import Axis
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import biosym
-from biosym._jobs import resuming
+from biosym._api import resuming
 
 
 @pytest.fixture(scope="module")

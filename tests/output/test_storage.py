@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import biosym
-from biosym._storage import codec, files
+from biosym._results.files import codec, files
 
 GRID = np.append(np.geomspace(1e-3, 1e4, 50), [0, -30, np.nan])
 

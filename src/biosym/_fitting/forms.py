@@ -7,8 +7,8 @@ import numpy as np
 
 from biosym._expressions import call, evaluate, symbol
 from biosym._expressions.derivatives import jacobian
-from biosym._fitting.formulas import Formula, FormulaFits, linear_parameters
-from biosym._fitting.objective import Effort, Objective
+from biosym._model.formulas import Formula, FormulaFits, linear_parameters
+from biosym._model.objective import Effort, Objective
 from biosym._records import Data, Form
 
 ROUGH = Effort(starts=1, probes=1, steps=5, tolerance=1e-3)

@@ -11,9 +11,9 @@ import numpy as np
 from biosym._expressions import Expr, evaluate, symbol
 from biosym._expressions.parsing import parsed
 from biosym._fitting.forms import ROUGH, solve
-from biosym._fitting.objective import Objective
-from biosym._fitting.origins import measured_from, origin
 from biosym._inference.headings import hint_words, log_base
+from biosym._model.objective import Objective
+from biosym._model.origins import measured_from, origin
 from biosym._records import Data, Form, Naming
 from biosym.laws import CATALOGUE, Law
 from biosym.operators import SETS

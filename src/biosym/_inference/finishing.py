@@ -13,8 +13,6 @@ from biosym._expressions import Expr, symbol
 from biosym._expressions.names import letters
 from biosym._expressions.numbers import rounded_values
 from biosym._fitting.forms import ROUGH, solve_apart
-from biosym._fitting.objective import Objective
-from biosym._fitting.poles import has_pole
 from biosym._inference.catalogue import Variant, applicable
 from biosym._inference.groups import share
 from biosym._inference.headings import input_kind, suits
@@ -22,6 +20,8 @@ from biosym._inference.hypotheses import Hypothesis, fit_laws, settle_baselines
 from biosym._inference.ranking import Ranking, staircase
 from biosym._inference.recognition import Probes, as_rounded
 from biosym._inference.subsample import extend, sample_of
+from biosym._model.objective import Objective
+from biosym._model.poles import has_pole
 from biosym._noise.choosing import carry_over, choose_noise
 from biosym._noise.likelihood import Likelihood
 from biosym._noise.outliers import lone_supports

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from biosym._errors import unknown_name
-from biosym._fitting.objective import Effort
+from biosym._model.objective import Effort
 from biosym._noise.likelihood import Likelihood
 from biosym._noise.significance import t_limit
 from biosym._records import Fit

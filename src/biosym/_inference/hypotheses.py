@@ -8,10 +8,10 @@ from itertools import permutations
 import numpy as np
 
 from biosym._fitting.forms import solve_apart
-from biosym._fitting.guessing import fit_unaided
-from biosym._fitting.objective import CONVERGE, Objective
 from biosym._inference.catalogue import Draws, Variant
 from biosym._inference.headings import input_kind
+from biosym._inference.starts import fit_unaided
+from biosym._model.objective import CONVERGE, Objective
 from biosym._noise.likelihood import Likelihood
 from biosym._records import Fit, Form
 from biosym.laws import CATALOGUE

@@ -8,9 +8,9 @@ import numpy as np
 from biosym._expressions import evaluate
 from biosym._expressions.derivatives import jacobian
 from biosym._fitting.forms import solve
-from biosym._fitting.grids import by_rank
-from biosym._fitting.objective import Effort, Objective
 from biosym._inference.catalogue import Variant
+from biosym._model.grids import by_rank
+from biosym._model.objective import Effort, Objective
 from biosym._records import Data, Fit, Form
 
 _PROBES = 48

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from biosym._expressions.derivatives import jacobian
-from biosym._fitting.grids import box_shares
 from biosym._inference.uncertainty import Uncertainty
+from biosym._model.grids import box_shares
 from biosym._noise.likelihood import relative_variance
 from biosym._records import Data
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from biosym._fitting.forms import CLOSE, Pin, slopes_and_residuals, solve_together
-from biosym._fitting.objective import Effort, Objective
+from biosym._model.objective import Effort, Objective
 from biosym._noise.significance import f_test
 from biosym._records import Data, Fit, Form, Noise
 

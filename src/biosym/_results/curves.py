@@ -8,8 +8,8 @@ import numpy as np
 from biosym._errors import InputError
 from biosym._expressions import symbol
 from biosym._expressions.derivatives import jacobian
-from biosym._fitting.grids import covering
 from biosym._inference.uncertainty import Uncertainty
+from biosym._model.grids import covering
 from biosym._noise.likelihood import relative_variance
 from biosym._noise.significance import t_limit
 from biosym._results.estimates import by_factors

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from biosym._api.arguments.records import holds_records
 from biosym._errors import InputError
-from biosym._input.records import holds_records
 
 
 def with_names(X: Any) -> Any:
     """A file, a list of records or a structured array as a table. Anything else needs no pandas."""
     if holds_records(X) or (isinstance(X, str | os.PathLike) and os.path.isfile(X)):
-        from biosym._input.arrays import as_table
+        from biosym._api.arguments.arrays import as_table
 
         return as_table(X)[0]
     return X

@@ -9,18 +9,18 @@ from biosym._support.writing import Where, write_text
 class Output:
     def save(self: Any, path: Where, *, data: bool = True) -> None:
         """Writes JSON for `biosym.load`. With `data=False` it holds the findings without the measurements."""
-        from biosym._storage import save
+        from biosym._results.files import save
 
         save(self, path, data)
 
     def report(self: Any, path: Where) -> None:
         """Writes one HTML page that needs nothing else to be read."""
-        from biosym._report import page_of
+        from biosym._results.report import page_of
 
         write_text(path, page_of(self))
 
     def _repr_html_(self: Any) -> str:
-        from biosym._report import card_of
+        from biosym._results.report import card_of
 
         return card_of(self)
 
@@ -28,7 +28,7 @@ class Output:
 class FrontOutput(Output):
     def plot(self: Any, ax: Any = None) -> Any:
         """Each model's error against its complexity. Returns the Matplotlib axes."""
-        from biosym._plots.figures import plot_front
+        from biosym._results.plots.figures import plot_front
 
         return plot_front(self, ax)
 
@@ -39,7 +39,7 @@ class ModelOutput(Output):
 
         ax: axes for the upper plot alone, or a pair for both.
         """
-        from biosym._plots.figures import plot_model
+        from biosym._results.plots.figures import plot_model
 
         return plot_model(self, ax)
 
@@ -50,12 +50,12 @@ class ModelOutput(Output):
 
         cells: for Excel, each input's cell. By default they are A2, B2 ... in the order of `inputs`.
         """
-        from biosym._export import export
+        from biosym._results.export import export
 
         return export(self, kind, path, cells=cells)
 
     def _repr_latex_(self: Any) -> str:
-        from biosym._export.typesetting import Latex
+        from biosym._results.export.typesetting import Latex
 
         return f"$\\displaystyle {Latex().law(self, numbers=True)}$"
 
@@ -67,7 +67,7 @@ class SystemOutput(Output):
         ax: axes for one plot, or a pair for both.
         kind: "trajectories" or "phase", for that one alone.
         """
-        from biosym._plots.figures import plot_system
+        from biosym._results.plots.figures import plot_system
 
         return plot_system(self, ax, kind)
 
@@ -76,6 +76,6 @@ class SystemOutput(Output):
 
         run: for SBML, whose initial values and inputs to use; by default the first run's.
         """
-        from biosym._export import export
+        from biosym._results.export import export
 
         return export(self, kind, path, run=run)

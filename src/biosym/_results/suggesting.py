@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from biosym._api.arguments.knowledge import read_ranges
 from biosym._errors import InputError
 from biosym._inference.suggestions import possible_points, suggest
-from biosym._input.knowledge import read_ranges
 from biosym._support.checks import whole
 
 if TYPE_CHECKING:

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from biosym._expressions import Expr, symbol
 from biosym._inference.headings import log_base
+from biosym._model.units.groups import is_consistent
+from biosym._model.units.parameters import unit_text
+from biosym._model.units.reading import Powers, unit_of, written
 from biosym._records import Data, Fit, Form
 from biosym._results.parameter import Parameter
-from biosym._units.groups import is_consistent
-from biosym._units.parameters import unit_text
-from biosym._units.reading import Powers, unit_of, written
 
 
 def unit(quantity: Expr, form: Form, values: Mapping[str, float], data: Data, is_dose: bool) -> str | None:

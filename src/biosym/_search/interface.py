@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from biosym._expressions import Expr
-from biosym._fitting.objective import Objective
 from biosym._kernels.tokens import Programs
+from biosym._model.objective import Objective
 from biosym._search.budget import Budget
 
 WORK_PER_SECOND = 4e9  # node evaluations, roughly, on one current core

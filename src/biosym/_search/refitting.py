@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from biosym._expressions import Expr
-from biosym._fitting.formulas import Formula
-from biosym._fitting.objective import Effort
+from biosym._model.formulas import Formula
+from biosym._model.objective import Effort
 from biosym._search.interface import Candidate, Task
 
 _REFIT = Effort(starts=1, probes=1, steps=60, tolerance=1e-10)

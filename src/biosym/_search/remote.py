@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from biosym._fitting.objective import Effort, Fits, Objective
 from biosym._kernels.tokens import Programs
+from biosym._model.objective import Effort, Fits, Objective
 from biosym._search.budget import Budget
 
 _ROWS_PER_TASK = 200_000  # programs times rows: enough to be worth the trip

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from biosym._expressions import Expr, number
 from biosym._expressions.numbers import tidy
-from biosym._fitting.objective import Effort
+from biosym._model.objective import Effort
 from biosym._search.interface import Candidate, Task
 from biosym._search.refitting import fitted
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from biosym._fitting.objective import Objective
+from biosym._model.objective import Objective
 
 SAMPLES = (256, 1024, 4096, 32768)
 _RUN = 16  # neighbouring rows sampled together, which a row transform needs

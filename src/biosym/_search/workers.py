@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from biosym._fitting.objective import Effort, Fits, Objective
 from biosym._kernels.tokens import Programs
+from biosym._model.objective import Effort, Fits, Objective
 from biosym._search.budget import Budget
 from biosym._search.remote import fit_on
 

@@ -20,7 +20,7 @@ def diagnose(
 
     "found by the search" means that it led this time, so it was lost in the finishing or by chance.
     """
-    from biosym._fitting.objective import Effort, Objective, load_kernels
+    from biosym._model.objective import Effort, Objective, load_kernels
     from biosym._search.budget import Budget
     from biosym._search.interface import Task
     from biosym._search.shapes.encoding import origins

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from biosym import symbolic
 from biosym._errors import InputError
 from biosym._expressions import Expr, evaluate, number, parse, to_sympy
+from biosym.benchmark._judge.recovery import solved
+from biosym.benchmark._judge.srbench import equivalent
 from biosym.benchmark._problem import Problem, predict
 
 # SRBench applies its test only to models that predict at least this well.
@@ -45,15 +46,15 @@ def score(problem: Problem, expression: str | None, rivals: Sequence[str] = ()) 
         if rivals:
             scores["among_rivals"] = bool(verdict) or any(judge(problem, rival) for rival in rivals)
         if "srbench" in scores and errors["test_r2"] > _SRBENCH_LEAST_R2:
-            scores["srbench"] = symbolic.equivalent(tree, problem.truth)
+            scores["srbench"] = equivalent(tree, problem.truth)
     return scores
 
 
 def judge(problem: Problem, expression: str, spare: int = 0) -> str | None:
-    """`symbolic.solved`, with the law, the noise and the fresh inputs of a simulated problem."""
+    """`solved`, with the law, the noise and the fresh inputs of a simulated problem."""
     if problem.truth is None:
         raise InputError(f"The problem {problem.name!r} has no known law to judge a formula against.")
-    return symbolic.solved(
+    return solved(
         expression,
         problem.truth,
         problem.X if problem.X_fresh is None else problem.X_fresh,

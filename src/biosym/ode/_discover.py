@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from biosym._api.arguments.settings import fit_options, search_settings, worker_count
 from biosym._errors import InputError
-from biosym._input.settings import fit_options, search_settings, worker_count
 from biosym._search.budget import Budget
 from biosym._support.progress import reporting
 from biosym.ode._fitting.shooting import load_integrator

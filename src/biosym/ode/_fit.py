@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from biosym._api.arguments.formulas import check_names, read_limits, read_mapping, read_numbers
+from biosym._api.arguments.settings import fit_options, search_settings
 from biosym._errors import InputError
 from biosym._inference.verdicts import Verdict
-from biosym._input.formulas import check_names, read_limits, read_mapping, read_numbers
-from biosym._input.settings import fit_options, search_settings
 from biosym._kernels.projection import MAX_PARAMETERS
 from biosym._records import Options, Settings
 from biosym.ode._courses import Courses

@@ -13,11 +13,11 @@ from biosym._errors import unknown_name
 from biosym._expressions import Expr, evaluate, to_sympy, to_text
 from biosym._expressions.numbers import tidy
 from biosym._inference.verdicts import Verdict
+from biosym._model.units.parameters import rate_unit
 from biosym._results.inputs import bind
 from biosym._results.output import SystemOutput
 from biosym._results.parameter import Parameter
 from biosym._support.wording import some
-from biosym._units.parameters import rate_unit
 from biosym.ode._records import Study, SystemFit
 from biosym.ode._simulating import simulate
 

@@ -5,10 +5,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from biosym._fitting.formulas import power_tokens
-from biosym._fitting.origins import origin
 from biosym._kernels import tokens
 from biosym._kernels.tokens import CONSTANT, GUARD, OPCODE, PARAMETER, TERM, token
+from biosym._model.formulas import power_tokens
+from biosym._model.origins import origin
 from biosym._search.shapes.costs import Costs
 from biosym._search.shapes.shape import HOLE, INPUT, SUM, Factor, Shape, Term, with_values
 from biosym._search.shapes.splicing import COPY, spliced

@@ -9,8 +9,8 @@ from itertools import combinations, combinations_with_replacement, permutations
 
 import numpy as np
 
-from biosym._fitting.objective import Objective
 from biosym._kernels.tokens import Programs
+from biosym._model.objective import Objective
 from biosym._search.shapes.encoding import Encoder
 from biosym._search.shapes.library import Library, Product
 from biosym._search.shapes.shape import ONE, SUM, Factor, Shape, Term, rebuild

@@ -8,7 +8,7 @@ from operator import mul
 from biosym._expressions import Expr, call, number, symbol
 from biosym._expressions.names import lettered
 from biosym._expressions.numbers import with_minus
-from biosym._fitting.origins import measured_from
+from biosym._model.origins import measured_from
 from biosym._search.shapes.encoding import origin_of
 from biosym._search.shapes.shape import (
     DECADE,

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 
-from biosym._fitting.objective import Objective
+from biosym._model.objective import Objective
 from biosym._search.interface import Breach
 from biosym._search.shapes.leaders import Leaders
 from biosym._search.shapes.screening import Results

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biosym._fitting.objective import Effort, Objective, summary
 from biosym._kernels.tokens import Programs
+from biosym._model.objective import Effort, Objective, summary
 from biosym._search.shapes.encoding import Encoder
 from biosym._search.shapes.growing import Family
 from biosym._search.shapes.leaders import Entry, level_of

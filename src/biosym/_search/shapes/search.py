@@ -7,7 +7,7 @@ from itertools import count
 
 import numpy as np
 
-from biosym._fitting.objective import Effort, Objective
+from biosym._model.objective import Effort, Objective
 from biosym._search.budget import Budget
 from biosym._search.interface import Breach
 from biosym._search.shapes import growing, shrinking

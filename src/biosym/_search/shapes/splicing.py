@@ -6,8 +6,8 @@ import numpy as np
 
 from biosym._expressions import Expr, call, symbol
 from biosym._expressions.inlining import inline
-from biosym._fitting.formulas import power_tokens
 from biosym._kernels.tokens import CONSTANT, OPCODE, PARAMETER, TOKEN, token
+from biosym._model.formulas import power_tokens
 
 COPY = -1  # the role of a parameter that only repeats an earlier one
 _FIRST_TIE, _TIES = 1000, 30_000  # clear of a shape's own

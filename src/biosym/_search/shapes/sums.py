@@ -9,7 +9,7 @@ from itertools import combinations, product
 
 import numpy as np
 
-from biosym._fitting.objective import Objective
+from biosym._model.objective import Objective
 from biosym._search.shapes.library import Library
 from biosym._search.shapes.shape import Shape, Term
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from biosym._expressions import Expr, symbol
 from biosym._fitting.forms import inverse
-from biosym._fitting.formulas import Formula
-from biosym._fitting.objective import Objective, load_kernels
 from biosym._kernels.tokens import FIXED_TERM, TOKEN, token
+from biosym._model.formulas import Formula
+from biosym._model.objective import Objective, load_kernels
 from biosym.ode._courses import Courses
 from biosym.ode._fitting.scatter import RESOLUTION
 from biosym.ode._records import Scatter

@@ -7,8 +7,8 @@ from operator import add
 import numpy as np
 
 from biosym._expressions import Expr, evaluate, symbol
-from biosym._fitting.formulas import Formula, linear_parameters, split_linear
-from biosym._fitting.objective import Effort, Objective
+from biosym._model.formulas import Formula, linear_parameters, split_linear
+from biosym._model.objective import Effort, Objective
 
 _ROWS = 64
 _MATCH = Effort(starts=1, probes=1, steps=60, tolerance=1e-9)

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from biosym._api.arguments.arrays import exact_column
 from biosym._errors import InputError
 from biosym._expressions import identifiers
-from biosym._input.arrays import exact_column
 from biosym._records import LARGEST
 from biosym._tables import numeric_column
 from biosym.ode._courses import Courses

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from biosym._api.arguments.formulas import read_numbers, right_hand_side, with_euler
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, identifiers, parse
 from biosym._expressions.names import renamed
-from biosym._input.formulas import read_numbers, right_hand_side, with_euler
 from biosym.ode._courses import Courses
 from biosym.ode._input.checking import read_courses, run_label
 from biosym.ode._input.gathering import gather, has_names, state_columns

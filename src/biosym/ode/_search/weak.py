@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from biosym._expressions.derivatives import jacobian
-from biosym._fitting.objective import Objective
+from biosym._model.objective import Objective
 from biosym.ode._fitting.shooting import Shooting
 from biosym.ode._terms.sketch import Sketch
 

@@ -1,0 +1,204 @@
+"""A table split into its curves."""
+
+import hashlib
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from biosym._api.arguments.arrays import as_table
+from biosym._api.arguments.roles import plate_column
+from biosym._api.batch.outline import steadied
+from biosym._errors import InputError
+from biosym._expressions import identifiers
+from biosym._records import Data
+from biosym._support.wording import count
+from biosym._tables import find_column, numeric_column
+from biosym._tables.cells import censored_text
+
+MAX_CURVES = 1_000_000  # with the header, a worksheet still holds them
+
+
+class Curve(NamedTuple):
+    """`scale` is how much the liveliest curves of its channel change. `fault` says why it cannot be read."""
+
+    data: Data
+    channel: int
+    scale: float
+    fault: str
+
+
+class Curves(Sequence[Curve]):
+    """In order of first appearance. `labels` holds the `keys`, and each column that is constant within curves."""
+
+    def __init__(self, source: Any, by: Any, y: Any, x: Any, weights: Any) -> None:
+        table = as_table(source)[0]
+        self.notes = list(table.attrs.get("notes", ()))
+        if not len(table):
+            raise InputError("The data have no rows. Check the file, and any filter on it.")
+        self.keys, inputs = _columns(table, by, "by"), _columns(table, x, "x")
+        measured = [
+            find_column(table, y),
+            *inputs,
+            *([] if weights is None else [find_column(table, weights)]),
+        ]
+        for label in measured:
+            if [*self.keys, *measured].count(label) > 1:
+                raise InputError(f"Column {label!r} has two roles. Give by, x and y a column each.")
+        channel = plate_column(table, "channel")
+        plate = plate_column(table, "plate") if plate_column(table, "well") in self.keys else None
+        for label in (plate, channel):
+            if label not in (None, *self.keys, *measured) and table[label].nunique(dropna=False) > 1:
+                self.keys.append(label)
+                self.notes.append(f"Each {label} is fitted on its own.")
+        table = self._labelled(table, len(_columns(table, by, "by")))
+        owners = table.groupby(self.keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
+        owners = pd.factorize(owners)[0]
+        firsts = np.unique(owners, return_index=True)[1]
+        if len(firsts) == len(table) > 1:
+            raise InputError(
+                f"Every row has its own {self.keys[0]!r}. Split by a column whose labels repeat."
+            )
+        if len(firsts) > MAX_CURVES:
+            raise InputError(
+                f"There are {len(firsts):,} curves; the limit is {MAX_CURVES:,}. Split the table."
+            )
+        others = [
+            each for each in table.columns.drop_duplicates(keep=False) if each not in (*self.keys, *measured)
+        ]
+        constant = [each for each in others if _is_constant(table[each], firsts[owners])]
+        self.labels = table[[*self.keys, *constant]].iloc[firsts].reset_index(drop=True)
+        self.labels.attrs = {}
+        self.channels, self.channel_names = np.zeros(len(firsts), int), [""]
+        if channel in self.keys:
+            self.channels, names = pd.factorize(self.labels[channel], use_na_sentinel=False)
+            self.channel_names = list(map(str, names))
+        self._columns, self._response = tuple(map(str, inputs)), str(measured[0])
+        self._inputs = tuple(identifiers(self._columns))
+        self._read(table, measured, owners, weights is not None)
+
+    def _labelled(self, table: pd.DataFrame, asked: int) -> pd.DataFrame:
+        keys = table[self.keys[:asked]]
+        nameless = (keys.isna() | (keys == "")).all(axis=1).to_numpy()
+        if nameless.all():
+            raise InputError(f"No row has a {self.keys[0]!r}. Split by a column that labels the curves.")
+        if nameless.any():
+            self.notes.append(f"Left out {count(nameless.sum(), 'reading')} with no {self.keys[0]!r}.")
+        return table[~nameless] if nameless.any() else table
+
+    def _read(
+        self, table: pd.DataFrame, measured: list[Hashable], owners: np.ndarray, weighted: bool
+    ) -> None:
+        self._faults: dict[int, str] = {}
+        read = [_numbers(table, label, owners, self._faults) for label in measured]
+        columns = [values for values, _ in read]
+        for label, (values, limits) in zip(measured[1:], read[1:], strict=True):
+            for row in np.flatnonzero(limits):
+                limit = censored_text(values[row], limits[row])
+                self._faults.setdefault(
+                    owners[row],
+                    f"Column {label!r}: {limit!r} is only a limit. Write a number, or leave it empty.",
+                )
+        for row in np.flatnonzero(columns[-1] < 0) if weighted else ():
+            self._faults.setdefault(
+                owners[row],
+                f"The weight {columns[-1][row]:g} is negative. Use 1/variance, or 0 to leave it out.",
+            )
+        if len(self._faults) == len(self):
+            raise InputError(self._faults[0])
+        usable = ~np.logical_or.reduce([np.isnan(each) for each in columns])
+        usable &= columns[-1] != 0 if weighted else True
+        self._left_out = np.bincount(owners[~usable], minlength=len(self))
+        inputs = columns[1 : 1 + len(self._inputs)]
+        order = np.lexsort((read[0][1], columns[0], *inputs[::-1], owners))
+        order = order[usable[order]]
+        self._X, self._y = np.column_stack([each[order] for each in inputs]), columns[0][order]
+        self._censoring, self._rows = read[0][1][order], table.index.to_numpy()[order]
+        self._weights = columns[-1][order] if weighted else None
+        self._cuts = np.searchsorted(owners[order], np.arange(len(self) + 1))
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self._cuts)
+
+    @cached_property
+    def changes(self) -> np.ndarray:
+        """How far each curve moves, lone spikes aside."""
+        changes, starts = np.zeros(len(self)), self._cuts[:-1][self.sizes > 0]
+        if len(starts):
+            y = steadied(self._y, starts)
+            changes[self.sizes > 0] = np.maximum.reduceat(y, starts) - np.minimum.reduceat(y, starts)
+        return changes
+
+    @cached_property
+    def _scales(self) -> list[float]:
+        channels = range(len(self.channel_names))
+        return [float(np.quantile(self.changes[self.channels == c], 0.98, method="lower")) for c in channels]
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, index: int) -> Curve:  # type: ignore[override]
+        rows, missing = slice(self._cuts[index], self._cuts[index + 1]), self._left_out[index]
+        weights = None if self._weights is None or rows.start == rows.stop else self._weights[rows]
+        data = Data(
+            self._X[rows],
+            self._y[rows],
+            self._columns,
+            self._inputs,
+            self._response,
+            self._rows[rows],
+            self._censoring[rows],
+            None if weights is None else weights / weights.mean(),
+            (f"Left out {count(missing, 'reading')} with missing values or weight 0.",) if missing else (),
+        )
+        channel = int(self.channels[index])
+        return Curve(data, channel, self._scales[channel], self._faults.get(index, ""))
+
+    def fingerprint(self) -> str:
+        """Equal only for the same readings under the same names."""
+        names = list(self.labels.columns), self._columns, self._response, sorted(self._faults)
+        digest = hashlib.sha256(repr(names).encode(errors="replace"))
+        labels = pd.util.hash_pandas_object(self.labels.astype(str)).to_numpy()
+        for each in (labels, self._cuts, self._left_out, self._X, self._y, self._censoring, self._weights):
+            digest.update(b"" if each is None else np.ascontiguousarray(each).data)
+        return digest.hexdigest()
+
+
+def _columns(table: pd.DataFrame, given: Any, role: str) -> list[Hashable]:
+    names = list(given) if isinstance(given, list | tuple) else [given]
+    if not names or not all(isinstance(name, str | int) for name in names):
+        raise InputError(f"{role} must be a column's name, or a list of them.")
+    return list(dict.fromkeys(find_column(table, name) for name in names))
+
+
+def _is_constant(column: pd.Series, firsts: np.ndarray) -> bool:
+    try:
+        codes = pd.factorize(column)[0]
+    except TypeError:  # cells such as lists, which are no labels
+        return False
+    return bool((codes == codes[firsts]).all() and codes.max() >= 0)
+
+
+def _numbers(
+    table: pd.DataFrame, label: Hashable, owners: np.ndarray, faults: dict[int, str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The column's numbers and censoring. A cell that cannot be read fails its own curve, and no other."""
+    try:
+        return numeric_column(table, label)
+    except InputError:
+        column = table[[label]]
+    odd = ~np.isfinite(pd.to_numeric(column[label], errors="coerce").to_numpy(float, na_value=np.nan))
+    suspects = np.flatnonzero(np.isin(owners, owners[odd & column[label].notna().to_numpy()]))
+    for owner, rows in pd.Series(suspects).groupby(owners[suspects]):
+        try:
+            numeric_column(column.iloc[rows], label)
+        except InputError as error:
+            faults.setdefault(owner, str(error))
+    sound = ~np.isin(owners, list(faults))
+    values, censoring = np.full(len(table), np.nan), np.zeros(len(table), np.int8)
+    if sound.any():
+        values[sound], censoring[sound] = numeric_column(column[sound], label)
+    return values, censoring

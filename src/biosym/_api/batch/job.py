@@ -1,0 +1,195 @@
+"""A batch from its checked settings to its rows, in order and one at a time."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import biosym
+from biosym._api.arguments.formulas import MAX_PARAMETERS
+from biosym._api.arguments.settings import fit_options, search_settings, worker_count
+from biosym._api.batch.choosing import SEARCHED, plan_for
+from biosym._api.batch.columns import Columns
+from biosym._api.batch.curves import Curves
+from biosym._api.batch.fitted import Fitted
+from biosym._api.batch.fitting import Row, rows_of
+from biosym._api.batch.journal import Journal
+from biosym._api.batch.plan import Plan, Request
+from biosym._errors import InputError
+from biosym._inference.hypotheses import Hypothesis
+from biosym._support.executors import as_executor, in_order, local_processes
+from biosym._support.progress import reporting
+from biosym.laws import CATALOGUE, Law
+
+# Rough costs, to size the tasks and to tell whether starting processes would pay.
+_FIT_SECONDS, _POINT_SECONDS, _SEARCH_SECONDS = 0.003, 0.0002, 0.3
+_TASK_SECONDS, _START_SECONDS = 0.25, 2.5
+_AHEAD_FOR_EACH, _AHEAD_ON_EXECUTOR = 8, 512
+_MOST_PROCESSES = 61  # as many as Windows can wait for
+_MOST_LISTED = 12
+
+
+class Job:
+    """Takes the arguments of `discover_each` that decide the results. `columns` is set before the first row."""
+
+    def __init__(
+        self,
+        table: Any,
+        by: Any,
+        y: Any,
+        x: Any,
+        law: str | Law | None,
+        *,
+        start: Mapping[str, float] | None,
+        fixed: Mapping[str, float] | None,
+        bounds: Mapping[str, Sequence[float | None]] | None,
+        weights: str | None,
+        noise: str,
+        robust: bool,
+        seed: int,
+        effort: float,
+    ) -> None:
+        if law is None and (start or fixed or bounds):
+            raise InputError("start, fixed and bounds name the parameters of a law. Give law as well.")
+        search = search_settings("plain", seed, effort, None)
+        law = law.key if isinstance(law, Law) else law
+        self.settings = Request(
+            law, fit_options(noise, robust), start, fixed, bounds, search.seed, search.effort
+        )
+        self.curves = Curves(table, by, y, x, weights)
+        self.notes = self.curves.notes
+        if law is not None:
+            self._wanted(Plan(law))  # a fault in the formula is no one curve's, so it stops the batch
+
+    def rows(
+        self,
+        executor: Any = None,
+        workers: int | None = None,
+        out: str | os.PathLike[str] | None = None,
+        overwrite: bool = False,
+        progress: bool | Callable[[float], None] | None = None,
+    ) -> Generator[Row, None, None]:
+        """Each is saved before it is yielded. Those that `out` already holds are not fitted again."""
+        mapper = partial(in_order, as_executor(executor), _AHEAD_ON_EXECUTOR)
+        cores = worker_count(workers, useful=_MOST_PROCESSES)
+        with ExitStack() as stack:
+            journal = None
+            if out is not None:
+                identity = {"data": self.curves.fingerprint(), "settings": repr(self.settings)}
+                journal = stack.enter_context(Journal(out, identity, overwrite))
+            self.resumed = done = journal.count if journal else 0
+            if journal and done and journal.version != biosym.__version__:
+                self.notes.append(f"The first {done:,} curves were fitted by biosym {journal.version}.")
+            seconds = self._seconds_each() * (len(self.curves) - done)
+            if self.settings.law is None and not done:
+                seconds += _SEARCH_SECONDS * self.settings.effort * min(len(self.curves), SEARCHED)
+            if executor is None and cores > 1 and seconds > _START_SECONDS:
+                cores = min(cores, math.ceil(seconds))
+                pool = stack.enter_context(local_processes(cores))
+                mapper = partial(in_order, pool, _AHEAD_FOR_EACH * cores, cancel=False)
+            report = stack.enter_context(reporting(progress, "curves")) or (lambda share, count: None)
+            report(done / len(self.curves), done)
+            channels = range(len(self.curves.channel_names))
+            saved = [Plan(**each) for each in journal.plans] if journal else []
+            self._adopt(saved or [plan_for(self.curves, each, self.settings, mapper) for each in channels])
+            fresh = self._fresh(done, mapper)
+            stack.callback(fresh.close)
+            if journal:
+                plain = self.curves.labels.map(lambda cell: str(cell).isascii()).all(axis=None)
+                journal.begin([asdict(each) for each in self.plans], self.columns, bool(plain))
+            for count, cells in enumerate(
+                chain(journal.rows(), journal.saving(fresh)) if journal else fresh, 1
+            ):
+                row = self.columns.row(cells)
+                self._tally(row)
+                report(count / len(self.curves), count)
+                yield row
+            if journal:
+                journal.finish(self.columns.needed)
+
+    def fitted(
+        self, rows: Iterable[Mapping[str, Any]], places: Iterable[int] | None = None
+    ) -> Iterator[Fitted]:
+        """`rows` are the batch's in order, or else those at `places`."""
+        for index, row in zip(range(len(self.curves)) if places is None else places, rows, strict=True):
+            values = {
+                name: math.nan if pd.isna(row[value]) else row[value]
+                for name, (value, low, *_) in self.columns.estimates.items()
+                if pd.notna(row.get(value)) or pd.notna(row.get(low))
+            }
+            label = {name: row[name] for name in self.columns.labels[: len(self.curves.keys)]}
+            yield Fitted(label, self.curves[index].data, row, values)
+
+    @property
+    def summary(self) -> list[str]:
+        """What was found, in a few lines."""
+        lines = []
+        for name, plan in zip(self.curves.channel_names, self.plans, strict=True):
+            law = CATALOGUE[plan.law].name if plan.law in CATALOGUE else plan.law
+            found = "Fitted" if self.settings.law else "Suits most curves"
+            text = f"{found}: {law}{', with a baseline' * plan.baseline}." if law else "No law was found."
+            lines.append(f"Channel {name}. {text}" if name else text)
+        for status, count in self.counts.most_common():
+            some = ", ".join(self._examples[status]) + ", ..." * (count > _MOST_LISTED)
+            lines.append(f"{count:>7,}  {status:<14}  {some * (status != 'ok')}".rstrip())
+        return lines
+
+    def _tally(self, row: Row) -> None:
+        self.counts[row["status"]] += 1
+        if self.counts[row["status"]] <= _MOST_LISTED:
+            label = "/".join(map(str, islice(row.values(), len(self.curves.keys))))
+            self._examples.setdefault(row["status"], []).append(label)
+
+    def _seconds_each(self) -> float:
+        fit = _FIT_SECONDS + _POINT_SECONDS * min(float(self.curves.sizes.mean()), 2000)
+        return fit + 0.1 * _SEARCH_SECONDS * self.settings.effort * (self.settings.law is None)
+
+    def _wanted(self, plan: Plan) -> Hypothesis:
+        """The law as it would apply to a curve with readings to spare."""
+        data = self.curves[int(self.curves.sizes.argmax())].data
+        if not len(data.y):
+            raise InputError(f"No row has values for both {data.response!r} and {data.columns[0]!r}.")
+        data = data.take(np.arange(MAX_PARAMETERS + len(data.y)) % len(data.y))
+        return plan.wanted(replace(data, censoring=0 * data.censoring), self.settings)
+
+    def _sized(self, plan: Plan) -> Plan:
+        if not plan.law:
+            return plan
+        wanted = self._wanted(replace(plan, baseline=False))
+        return replace(plan, fewest_points=len((wanted.form or wanted.variants[0].form).free))
+
+    def _quantities(self, plan: Plan) -> dict[str, bool]:
+        """The names that a row may have estimates for, and whether the law's usual form has each."""
+        wanted = self._wanted(replace(plan, baseline=False))
+        if wanted.form:
+            return dict.fromkeys(wanted.form.names, True)
+        variants = sorted(wanted.variants, key=lambda variant: -len(variant.form.names))
+        key = plan.variant or wanted.variants[0].naming.key
+        usual = {n for v in variants if v.naming.key == key for n in (*v.form.names, *v.naming.derived)}
+        names = chain(*(v.form.names for v in variants), *(v.naming.derived for v in wanted.variants))
+        return {name: name in usual for name in names}
+
+    def _adopt(self, plans: list[Plan]) -> None:
+        self.plans, self.counts = [self._sized(plan) for plan in plans], Counter[str]()
+        self._examples: dict[str, list[str]] = {}
+        found = [self._quantities(plan) for plan in plans if plan.law]
+        spare = {name: not any(each.get(name) for each in found) for name in chain(*found)}
+        self.columns = Columns(self.curves.labels, spare, self.settings.law is None)
+
+    def _fresh(self, done: int, mapper: Callable[..., Iterator[Any]]) -> Generator[list[Any], None, None]:
+        total = len(self.curves)
+        size = max(1, min(int(_TASK_SECONDS / self._seconds_each()), total // 32))
+        tasks = (range(first, min(first + size, total)) for first in range(done, total, size))
+        calls = (([self.curves[index] for index in task], self.plans, self.settings) for task in tasks)
+        labels = self.curves.labels.iloc[done:].itertuples(index=False, name=None)
+        for rows in mapper(rows_of, calls):
+            for (findings, estimates), label in zip(rows, labels, strict=False):
+                yield self.columns.cells(label, findings, estimates)

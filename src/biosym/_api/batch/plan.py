@@ -1,0 +1,52 @@
+"""What a batch is asked to do, and what is settled for a channel before its curves are fitted."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from biosym._api.arguments.formulas import hypothesis, read_formula
+from biosym._inference.hypotheses import Hypothesis
+from biosym._records import Data, Options
+from biosym.operators import Definition, registered
+
+
+@dataclass(frozen=True)
+class Request:
+    """`law` is None to search for one."""
+
+    law: str | None
+    options: Options
+    start: Mapping[str, float] | None
+    fixed: Mapping[str, float] | None
+    bounds: Mapping[str, Sequence[float | None]] | None
+    seed: int
+    effort: float
+    operators: tuple[Definition, ...] = field(default_factory=lambda: tuple(registered()))  # for the workers
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A law's key or a formula, empty if no curve moves. It holds only what JSON can, since a run saves it.
+
+    With `baseline`, every curve gets one. `usual_rmse`, and `usual_share` of a curve's range, are how far the law
+    misses a typical curve. `drifts` says that typical residuals are correlated. `noise` is the model that the
+    curves show together, and `variant` the usual one of a law's rising and falling forms.
+    """
+
+    law: str
+    start: Mapping[str, float] = field(default_factory=dict)
+    baseline: bool = False
+    usual_rmse: float = math.inf
+    usual_share: float = math.inf
+    drifts: bool = False
+    noise: str = "auto"
+    variant: str = ""
+    fewest_points: int = 0
+
+    def wanted(self, data: Data, request: Request) -> Hypothesis:
+        formula = read_formula(self.law, data.columns)
+        wanted = hypothesis(formula, data, request.start or self.start, request.fixed, request.bounds)
+        if not self.baseline:
+            return wanted
+        # A law's form with a baseline comes after the one without.
+        return replace(wanted, variants=list({each.naming.key: each for each in wanted.variants}.values()))

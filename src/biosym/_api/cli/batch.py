@@ -1,0 +1,113 @@
+"""`biosym batch`."""
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+import typer
+
+from biosym._api.cli import keeping, options, printing, reading
+from biosym._support.wording import printable
+from biosym._support.writing import write_text
+
+By = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="What labels the curves; may be repeated. By default, well."),
+]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option("--x", metavar="COLUMN", help="An input; may be repeated. By default, time."),
+]
+Law = Annotated[
+    str | None,
+    typer.Option(
+        "--law",
+        "--formula",
+        metavar="TEXT",
+        help="A law or formula for all. By default, the one that suits most.",
+    ),
+]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A .csv or .xlsx file, to resume from too. By default CSV is printed."),
+]
+
+
+@reading.reads_table
+def batch(
+    table: Any,
+    by: By = None,
+    y: options.Response = "value",
+    x: Inputs = None,
+    law: Law = None,
+    out: Out = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Start afresh, whatever --out holds.")
+    ] = False,
+    start: options.Start = None,
+    fixed: options.Fixed = None,
+    bounds: options.Bounds = None,
+    noise: options.Noise = "auto",
+    robust: options.Robust = True,
+    weights: options.Weights = None,
+    seed: options.Seed = 0,
+    effort: options.Effort = 1.0,
+    workers: Annotated[int | None, typer.Option(help="Processes to use; by default one a core.")] = None,
+    scheduler: options.Scheduler = None,
+    report: keeping.Report = None,
+) -> None:
+    """Fit every curve of a plate or a screen, with a row of results for each."""
+    from biosym._api.batch import Job
+    from biosym._support.executors import connected
+
+    if report:
+        from biosym._results.report.plates import MOST_CURVES, page
+
+    job = Job(
+        table,
+        by or "well",
+        y,
+        x or "time",
+        law,
+        **options.about_parameters(start, fixed, bounds),
+        weights=weights,
+        noise=noise,
+        robust=robust,
+        seed=seed,
+        effort=effort,
+    )
+    _tell(told := list(job.notes))
+    drawn = []
+    with TemporaryDirectory() as folder:
+        # Which columns are needed is known only at the end, so rows to be printed wait in a file.
+        target = out or Path(folder, "results.csv")
+        try:
+            with (
+                connected(scheduler) as executor,
+                closing(job.rows(executor, workers, target, overwrite)) as rows,
+            ):
+                for count, row in enumerate(rows):
+                    if report and count < MOST_CURVES:
+                        drawn.append(row)
+        except KeyboardInterrupt:
+            _tell(["Stopped. Run the same command to continue." if out else "Stopped."])
+            raise typer.Exit(130) from None
+        finally:
+            if out is None and target.exists():
+                with target.open(encoding="utf-8-sig", newline="\r\n") as lines:
+                    for line in lines:
+                        printing.show(line.removesuffix("\r\n"))
+    if report:
+        write_text(report, page(job, job.fitted(drawn, range(len(drawn)))))
+    _tell([f"Kept {job.resumed:,} curves from the earlier run."] * bool(job.resumed) + job.notes[len(told) :])
+    if out:
+        printing.show("\n".join([*job.summary, f"Wrote {len(job.curves):,} rows to {out}."]))
+    else:
+        _tell(job.summary)
+
+
+def _tell(lines: list[str]) -> None:
+    for line in lines:
+        print(printable(line), file=sys.stderr)

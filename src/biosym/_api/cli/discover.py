@@ -1,0 +1,97 @@
+"""`biosym discover`."""
+
+from typing import Annotated, Any
+
+import typer
+
+import biosym
+from biosym._api.cli import keeping, knowledge, options, printing, reading
+from biosym._support.executors import connected
+
+Strategy = Annotated[
+    str, typer.Option(metavar="NAME", help="shapes, genetic, firefly, difference_firefly or immune_plasma.")
+]
+Compare = Annotated[
+    options.Repeated, options.repeated("--compare", "FORMULA", "A formula or law of yours to rank.")
+]
+
+
+@reading.reads_table
+def discover(
+    table: Any,
+    y: options.Response,
+    x: options.Inputs = None,
+    group: options.Group = None,
+    shared: options.Shared = None,
+    compare: Compare = None,
+    constraint: knowledge.Constraints = None,
+    positive: knowledge.Positive = False,
+    domain: knowledge.Domain = None,
+    units: knowledge.Units = None,
+    dimensionless_constants: knowledge.Dimensionless = False,
+    template: knowledge.Template = None,
+    define: knowledge.Define = None,
+    suggest: knowledge.Suggest = None,
+    suggest_range: knowledge.Ranges = None,
+    known_laws: options.KnownLaws = True,
+    noise: options.Noise = "auto",
+    robust: options.Robust = True,
+    weights: options.Weights = None,
+    strategy: Strategy = "shapes",
+    operators: options.Operators = "plain",
+    prior: Annotated[str | None, typer.Option(metavar="FILE", help="A prior in JSON, or biology.")] = None,
+    seed: options.Seed = 0,
+    effort: options.Effort = 1.0,
+    time_limit: options.TimeLimit = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    save: keeping.Save = None,
+    data: keeping.SaveData = True,
+    report: keeping.Report = None,
+    resume: keeping.Resume = None,
+    as_json: options.Json = False,
+) -> None:
+    """Find the law behind one column of a table."""
+    keeper = keeping.Keeper(save, data, report)
+    within = knowledge.ranges(suggest_range, "--suggest-range")
+    with connected(scheduler) as executor:
+        front = biosym.discover(
+            table,
+            y,
+            x=x or None,
+            strategy=strategy,
+            operators=[*options.split_names(operators), *knowledge.define(define)],
+            prior=prior,
+            seed=seed,
+            effort=effort,
+            time_limit=time_limit,
+            workers=workers,
+            executor=executor,
+            weights=weights,
+            known_laws=known_laws,
+            compare=compare or (),
+            noise=noise,
+            robust=robust,
+            group=group,
+            shared=None if shared is None else options.split_names(shared),
+            constraints=knowledge.constraints(constraint),
+            positive=positive,
+            domain=knowledge.ranges(domain, "--domain"),
+            units=knowledge.units(units),
+            dimensionless_constants=dimensionless_constants,
+            template=template,
+            resume=resume,
+            checkpoint=keeper.checkpoint,
+        )
+    keeper.keep(front)
+    points = knowledge.next_points(front, suggest, within)
+    if not as_json:
+        printing.show("\n".join([str(front), *knowledge.as_lines(points)]))
+        return
+    lists = {"front": front, "rivals": front.rivals, "compared": front.compared}
+    printing.show_json(
+        {"best": printing.described(front.best, fully=True)}
+        | {name: [printing.described(model) for model in models] for name, models in lists.items()}
+        | printing.findings(front.best, front.verdict, front.notes)
+        | {"suggestions": points}
+    )

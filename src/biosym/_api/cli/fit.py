@@ -1,0 +1,80 @@
+"""`biosym fit` and `biosym laws`."""
+
+from typing import Annotated, Any
+
+import typer
+
+import biosym
+from biosym._api.cli import keeping, knowledge, options, printing, reading
+
+Formula = Annotated[
+    str,
+    typer.Option(
+        "--formula", "--law", metavar="TEXT", help="Such as 'Vmax*S/(Km + S)', or a key from `biosym laws`."
+    ),
+]
+
+
+@reading.reads_table
+def fit(
+    table: Any,
+    formula: Formula,
+    y: options.Response,
+    x: options.Inputs = None,
+    start: options.Start = None,
+    fixed: options.Fixed = None,
+    bounds: options.Bounds = None,
+    group: options.Group = None,
+    shared: options.Shared = None,
+    noise: options.Noise = "auto",
+    robust: options.Robust = True,
+    weights: options.Weights = None,
+    units: knowledge.Units = None,
+    define: knowledge.Define = None,
+    save: keeping.Save = None,
+    data: keeping.SaveData = True,
+    report: keeping.Report = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fit a formula or a named law, with intervals. No starting values are needed."""
+    knowledge.define(define)
+    model = biosym.fit(
+        formula,
+        table,
+        y,
+        x=x or None,
+        **options.about_parameters(start, fixed, bounds),
+        weights=weights,
+        units=knowledge.units(units),
+        noise=noise,
+        robust=robust,
+        group=group,
+        shared=None if shared is None else options.split_names(shared),
+    )
+    keeping.Keeper(save, data, report).keep(model)
+    if as_json:
+        printing.show_json(
+            printing.described(model, fully=True) | printing.findings(model, model.verdict, model.notes)
+        )
+    else:
+        printing.show(model)
+
+
+def laws(law: Annotated[str, typer.Argument(help="A law's key.")] = "all") -> None:
+    """List the named laws, or show one."""
+    from biosym.laws import CATALOGUE, get
+
+    if law == "all":
+        printing.show("\n".join(f"{key:<26} {each.formula}" for key, each in CATALOGUE.items()))
+        return
+    found = get(law)
+    lines = [
+        repr(found),
+        *(f"  {name}{' > 0' * bool(role.sign)}: {role.meaning}" for name, role in found.parameters.items()),
+    ]
+    lines += [
+        f"  {name} = {each.formula}: {each.definition}"
+        for name, each in found.derived.items()
+        if name not in found.parameters
+    ]
+    printing.show("\n".join(lines))

@@ -1,0 +1,42 @@
+"""`biosym inspect`: what was understood of a file, and what was skipped."""
+
+import json
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from biosym._api.cli.options import Json
+from biosym._api.cli.printing import show, show_json
+from biosym._api.cli.reading import reads_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@reads_table
+def inspect(
+    table: "pd.DataFrame",
+    rows: Annotated[int, typer.Option(min=0, help="How many rows to show.")] = 5,
+    as_json: Json = False,
+) -> None:
+    """Show what is understood of a file, and what is skipped."""
+    from biosym._tables.summary import describe_columns
+
+    columns = describe_columns(table)
+    notes = table.attrs["notes"]
+    if as_json:
+        first = json.loads(table.head(rows).to_json(orient="records", date_format="iso", double_precision=15))
+        read = table.attrs["shape"]
+        show_json({"read": read, "rows": len(table), "columns": columns, "first_rows": first, "notes": notes})
+        return
+    show("Read as " + "\n  ".join(table.attrs["shape"]))
+    show(f"\nRows: {len(table):,}\n" + _aligned(columns))
+    if rows:
+        show("\n" + table.head(rows).to_string(index=False, na_rep="", max_cols=12))
+    show("\n" + ("\n- ".join(["Notes:", *notes]) if notes else "Nothing was skipped."))
+
+
+def _aligned(records: list[dict[str, object]]) -> str:
+    lines = [list(records[0]), *([str(value or "") for value in record.values()] for record in records)]
+    widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, cells, widths)).rstrip() for cells in lines)

@@ -1,0 +1,117 @@
+"""The options that every command shares for reading a file."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from biosym._api.cli import keeping
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _option(*names: str, help: str, metavar: str | None = None) -> typer.models.OptionInfo:
+    return typer.Option(
+        *names, help=help, metavar=metavar, rich_help_panel="Reading the file", show_default=False
+    )
+
+
+File = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE", help="A CSV, text or Excel file, or - for standard input.", show_default=False
+    ),
+]
+Sheet = Annotated[
+    str | None, _option("--sheet", metavar="NAME", help="A workbook's sheet, by name or from 1.")
+]
+Layout = Annotated[
+    str | None,
+    _option("--layout", metavar="MAP", help="A plate map: a file, or a sheet of the same workbook."),
+]
+Blank = Annotated[
+    str | None, _option("--blank", metavar="LABEL", help="The map's label for the wells to subtract.")
+]
+Control = Annotated[
+    str | None, _option("--control", metavar="LABEL", help="The map's label for the 100% wells.")
+]
+Where = Annotated[
+    list[str] | None, _option("--where", metavar="COLUMN=VALUE", help="Use only these rows. May be repeated.")
+]
+Decimal = Annotated[
+    str | None, _option("--decimal", metavar="MARK", help="The decimal mark, . or , (for 1,234).")
+]
+DayFirst = Annotated[
+    bool | None, _option("--day-first/--month-first", help="The order in dates like 01/02/2024.")
+]
+TimeUnit = Annotated[
+    str | None,
+    _option(
+        "--time-unit", metavar="UNIT", help="s, min, h or d: for 2:30, and a plate's times without a unit."
+    ),
+]
+Header = Annotated[
+    int | None, _option("--header", metavar="LINE", help="The line of the column names; 0 for none.")
+]
+Wide = Annotated[
+    bool | None,
+    _option("--wide/--no-wide", help="Stack the columns beside the first, or keep them as they are."),
+]
+Encoding = Annotated[
+    str | None,
+    _option("--encoding", metavar="NAME", help="For text that is not Unicode or Western European."),
+]
+
+
+def load_table(
+    file: File,
+    *,
+    sheet: Sheet = None,
+    layout: Layout = None,
+    blank: Blank = None,
+    control: Control = None,
+    where: Where = None,
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
+    time_unit: TimeUnit = None,
+    header: Header = None,
+    wide: Wide = None,
+    encoding: Encoding = None,
+) -> "pd.DataFrame":
+    """Read the file, apply the plate map and keep the rows asked for. `attrs["notes"]` says what was done."""
+    from biosym._tables import read_table, select_rows
+
+    table = read_table(
+        file,
+        sheet,
+        layout=layout,
+        blank=blank,
+        control=control,
+        decimal=decimal,
+        day_first=day_first,
+        time_unit=time_unit,
+        header=header,
+        wide=wide,
+        encoding=encoding,
+    )
+    return select_rows(table, where or [])
+
+
+def reads_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command FILE and the options for reading it, in place of its parameter `table`."""
+    file, *options = inspect.signature(load_table).parameters.values()
+    own = [file if name == "table" else each for name, each in inspect.signature(command).parameters.items()]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        keeping.check_outputs(given)
+        table = load_table(**{option.name: given.pop(option.name) for option in (file, *options)})
+        command(table=table, **given)
+
+    parameters = [*own, *options]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run

@@ -1,0 +1,159 @@
+"""The main job: from measurements to the front of laws."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from biosym._api.arguments.arrays import as_table
+from biosym._api.arguments.data import read_data
+from biosym._api.arguments.formulas import columns_in, hypothesis, read_formula
+from biosym._api.arguments.knowledge import read_knowledge, with_units
+from biosym._api.arguments.settings import fit_options, search_settings, worker_count
+from biosym._api.resuming import carried_on, earlier_front, no_worse, take_checkpoints
+from biosym._api.running import Run
+from biosym._errors import InputError
+from biosym._expressions import Expr
+from biosym._inference.groups import check_shared
+from biosym._inference.hypotheses import Hypothesis
+from biosym._model.objective import load_kernels
+from biosym._noise.choosing import check_noise
+from biosym._records import Data
+from biosym._results import Front
+from biosym._search.budget import Budget
+from biosym._search.interface import Candidate, Strategy, Task
+from biosym._search.knowledge.finishing import finisher_for
+from biosym._search.knowledge.strategies import informed
+from biosym._search.shapes.strategy import Shapes
+from biosym._support.checks import listed
+from biosym._support.executors import as_executor
+from biosym._support.progress import reporting
+from biosym.sampling._steering import steer
+
+_KEPT_CANDIDATES = 40
+
+
+def discover(
+    X: Any,
+    y: Any = None,
+    *,
+    x: str | Sequence[str] | None = None,
+    strategy: Any = "shapes",
+    operators: str | Iterable[str] = "plain",
+    prior: Any = None,
+    seed: int = 0,
+    effort: float = 1.0,
+    time_limit: float | None = None,
+    workers: int | None = None,
+    executor: Any = None,
+    weights: Any = None,
+    progress: bool | Callable[[float], None] | None = None,
+    known_laws: bool = True,
+    compare: str | Iterable[str] = (),
+    noise: str = "auto",
+    robust: bool = True,
+    group: Any = None,
+    shared: str | Iterable[str] | None = None,
+    constraints: Mapping[str, str | Iterable[str]] | None = None,
+    positive: bool = False,
+    domain: Mapping[str, Sequence[float | None]] | None = None,
+    units: Mapping[str, str] | None = None,
+    dimensionless_constants: bool = False,
+    template: str | None = None,
+    resume: Any = None,
+    checkpoint: Callable[[Front], None] | None = None,
+) -> Front:
+    """Find the laws that best trade accuracy for simplicity. Ctrl-C returns those found so far.
+
+    X: a 1-D or 2-D array (inputs x0, x1, ...), a table, or the path of a file.
+    y: the response: its values, or a column's name.
+    x: the input column or columns; by default the other numeric ones.
+    strategy: "shapes", "genetic", "firefly", "difference_firefly", "immune_plasma", or a `biosym.evolution` one.
+    operators: "plain", "biological", "logical", or a list of names from `biosym.operators`.
+    prior: "biology", or weights as for `biosym.sampling`, for the search's costs to follow. Weight 0 is never.
+    seed: one seed gives one result, on any number of workers, unless there is a `time_limit`.
+    effort: multiplies the default amount of search.
+    time_limit: seconds to search for instead, compilation aside.
+    workers: threads; by default one a core, up to 8.
+    executor: a `concurrent.futures` executor or a Dask client, to fit the shapes on instead.
+    weights: each row's 1/variance, up to a common factor: values, or a column's name.
+    progress: True or False for a bar, or a function to call with the share done. By default a bar
+        appears when a run on a terminal takes over a second.
+    known_laws: whether the laws in `biosym.laws` compete with the discovered shapes. They name them either way.
+    compare: formulas or law names of your own, to rank with the rest in `front.compared`.
+    noise: "constant", "proportional", "combined", "poisson", or "auto" to choose among them.
+    robust: whether to allow for gross outliers, and for correlated residuals along a dense curve.
+    group: a column's name, or a label for each row, to find one law for all the groups.
+    shared: the parameters that the groups have in common; by default the data choose.
+    constraints: for an input, one or a list of "increasing", "decreasing", "concave", "convex", "saturating",
+        "unimodal" and "zero_at_zero". Every model returned honours them over the whole range.
+    positive: whether the law is never negative.
+    domain: an input's (low, high), to widen the range in which the constraints hold and there is no pole.
+    units: a column's unit, such as "umol/min". By default a header such as `S (mM)` gives it.
+    dimensionless_constants: whether every constant is a pure number, so that the inputs' units must balance.
+    template: the known part of the law, with unknown functions to search for: "Vmax*S/(Km + S)*f(I)".
+    resume: an earlier front on the same inputs, or the path of a saved one, to search on from.
+    checkpoint: a function that gets the front so far after 10 seconds, and then every 30.
+    """
+    settings = search_settings(operators, seed, effort, time_limit, known_laws)
+    allowed, surprises = steer(prior, settings.operators)
+    called = "" if prior is None else f"the prior {prior}" if isinstance(prior, str) else "a given prior"
+    settings = replace(settings, operators=allowed, prior=called, strategy=str(strategy))
+    options = fit_options(noise, robust, group, shared)
+    threads = as_executor(executor) or worker_count(workers)
+    stated = listed("compare", () if compare is None else compare)
+    table, named = as_table(X) if stated or units else (None, False)
+    headers = table.columns if named else ()  # type: ignore[union-attr]
+    data = read_data(table if named else X, y, x, weights, group)
+    data = with_units(data, units, headers, dimensionless_constants)
+    settings = replace(settings, knowledge=read_knowledge(data, constraints, positive, domain, template))
+    check_noise(data, options)
+    compared = [_stated(formula, data, headers) for formula in stated]
+    resume = earlier_front(resume)
+    earlier, settings = carried_on(resume, data, settings)
+    make = partial(informed, _maker(strategy), settings, data)
+    strategy = make()
+    load_kernels()
+    with reporting(progress) as report:
+        budget = Budget(settings.effort * strategy.default_work(*data.X.shape), settings.time_limit, report)
+        finisher = finisher_for(data, options, settings, compared)
+        task = Task(
+            finisher.steering, data.inputs, allowed, budget, settings.seed, threads, surprises=surprises
+        )
+        finisher.earlier = earlier
+        run = Run(strategy, make, replace(task, seeds=earlier, seed=settings.seed + settings.resumed))
+
+        def keep(candidates: Sequence[Candidate]) -> None:
+            ranking, note = finisher.interim(candidates), "This is a checkpoint of an unfinished search."
+            checkpoint(Front(ranking, settings, options, [*candidates, *earlier][:_KEPT_CANDIDATES], [note]))  # type: ignore[misc]
+
+        if checkpoint:
+            take_checkpoints(budget, getattr(strategy, "so_far", lambda: run.candidates), keep)
+        try:
+            run.search_and_weigh(finisher)
+            ranking = finisher.rank(run.candidates, run.searched, hurry=budget.interrupted)
+        except KeyboardInterrupt:
+            budget.interrupt()
+            ranking = finisher.rank(run.candidates, run.searched, hurry=True)
+    ranking = no_worse(ranking, resume, options, finisher, run.candidates, budget.interrupted)
+    check_shared(ranking.fits[0], options.shared)
+    notes = finisher.notes + ["The search was interrupted; this is the front so far."] * budget.interrupted
+    return Front(ranking, settings, options, (run.candidates or earlier)[:_KEPT_CANDIDATES], notes)
+
+
+def _maker(strategy: Any) -> Callable[[], Strategy]:
+    if isinstance(strategy, str) and strategy == "shapes":
+        return Shapes
+    from biosym._search.evolution.search import evolving
+
+    return lambda: evolving(strategy)
+
+
+def _stated(text: str, data: Data, columns: Sequence[Any]) -> Hypothesis:
+    formula = read_formula(text, columns)
+    for column in columns_in(formula, columns).values() if isinstance(formula, Expr) else ():
+        if str(column) not in (*data.columns, data.response):
+            raise InputError(
+                f"The formula {text!r} uses the column {column!r}, which is no input. Add it to x."
+            )
+    return hypothesis(formula, data)

@@ -1,0 +1,127 @@
+"""Carrying a search on from an earlier front, and taking fronts from one that is still running."""
+
+import math
+import operator
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from biosym._errors import InputError
+from biosym._inference.finishing import Finisher
+from biosym._inference.ranking import Ranking
+from biosym._noise.likelihood import Likelihood
+from biosym._records import Data, Options, Settings
+from biosym._results import Front
+from biosym._search.budget import Budget
+from biosym._search.interface import Candidate
+from biosym._search.shapes.shape import INPUT, SUM, all_factors, all_terms
+from biosym._search.shapes.strategy import shape_from
+from biosym.operators import TABLE
+
+FIRST_SECONDS, LATER_SECONDS = 10.0, 30.0
+_WORK_TO_PAUSE = 20  # checkpoints take at most a twentieth of the time
+_ROWS = ("X", "y", "censoring", "weights", "groups")
+_LARGEST = 64  # of a fixed power, or of a tie's tag
+
+
+def earlier_front(resume: Any) -> Front | None:
+    if isinstance(resume, str | os.PathLike):
+        from biosym._results.files import load
+
+        resume = load(resume)
+    if not isinstance(resume, Front | None):
+        raise InputError(f"resume takes a front from discover, or its file, not a {type(resume).__name__}.")
+    return resume
+
+
+def carried_on(resume: Front | None, data: Data, settings: Settings) -> tuple[list[Candidate], Settings]:
+    """The earlier search's candidates, and the settings with one more continuation counted."""
+    if resume is None:
+        return [], settings
+    if resume._data.columns != data.columns:
+        raise InputError(
+            f"The front to resume has the inputs {', '.join(resume._data.columns)}, but these data have "
+            f"{', '.join(data.columns)}. Name the same inputs in the same order."
+        )
+    barred = set(resume._settings.operators) - set(settings.operators)
+    kept = [
+        each if _is_shape(each.state, len(data.inputs)) else replace(each, state=None)
+        for each in resume._candidates
+        if not any(node.op in barred for node in each.expr.walk())
+    ]
+    if settings.knowledge.template not in (None, resume._settings.knowledge.template):
+        kept = []  # they are not of its form
+    return kept, replace(settings, resumed=resume._settings.resumed + 1)
+
+
+def no_worse(
+    ranking: Ranking,
+    resume: Front | None,
+    options: Options,
+    finisher: Finisher,
+    found: Sequence[Candidate],
+    hurry: bool,
+) -> Ranking:
+    """The ranking, or one under the earlier noise model if the search has since chosen a worse one.
+
+    Scores compare only on the same rows, so a change in the data or in its outliers rules that out.
+    """
+    if resume is None or resume._options != options:
+        return ranking
+    before, now, best = resume._ranking.likelihood, ranking.likelihood, ranking.fits[0].score
+    same = all(np.array_equal(getattr(before.data, name), getattr(now.data, name)) for name in _ROWS)
+    if (
+        not same
+        or before.noise.outliers != now.noise.outliers
+        or best <= resume.best.description_length + 1e-6
+    ):
+        return ranking
+    sampled = finisher.local is not finisher.whole
+    finisher.whole = Likelihood(now.all_rows, before.noise)
+    finisher.local = finisher.local if sampled else finisher.whole
+    again = finisher.rank(found, None, hurry)
+    return again if again.fits[0].score < best else ranking
+
+
+def _is_shape(state: Any, inputs: int) -> bool:
+    """A state may come from a file, and the kernels trust its columns."""
+    try:
+        shape = shape_from(state)
+        for term in all_terms(shape):
+            if math.isinf(term.value) or not 0 <= operator.index(term.tie) < _LARGEST:
+                return False
+        for each in all_factors(shape):
+            if each.op == INPUT:
+                known = 0 <= operator.index(each.column) < inputs
+            else:
+                known = bool(each.inner) and (each.op == SUM or TABLE[each.op].arity == 1)
+            power = not math.isinf(each.power) if each.free else abs(each.power) < _LARGEST
+            if not (
+                known and power and math.isfinite(1 / each.scale) and 0 <= operator.index(each.tie) < _LARGEST
+            ):
+                return False
+    except (TypeError, ValueError, KeyError, ArithmeticError):
+        return False
+    return True
+
+
+def take_checkpoints(
+    budget: Budget, so_far: Callable[[], Sequence[Candidate]], keep: Callable[[Any], None]
+) -> None:
+    """Has the budget pass the leading candidates to `keep` now and then, as it is spent."""
+    report, due = budget.report, time.perf_counter() + FIRST_SECONDS
+
+    def watch(share: float, shapes: int) -> None:
+        nonlocal due
+        if report:
+            report(share, shapes)
+        if (began := time.perf_counter()) >= due and share < 1 and (candidates := so_far()):
+            keep(candidates)
+            now = time.perf_counter()
+            due = now + max(LATER_SECONDS, _WORK_TO_PAUSE * (now - began))
+
+    budget.report = watch

@@ -1,0 +1,57 @@
+"""One run of a search: its stages, and the weighing of the noise between them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from biosym._inference.finishing import Finisher
+from biosym._model.objective import Objective
+from biosym._search.interface import Breach, Candidate, Strategy, Task
+
+_PILOT_SHARE = 0.15
+_ASIDE_SHARE = 0.08
+_NAMING_SECONDS = 0.04
+
+
+class Run:
+    """A pilot search shows how the readings scatter, and that steers the rest.
+
+    The pilot heeds no constraint, so it also shows whether the data contradict one.
+    """
+
+    def __init__(self, strategy: Strategy, make: Callable[[], Strategy], task: Task) -> None:
+        self._strategy, self._make, self._task = strategy, make, task
+        self.candidates: list[Candidate] = []
+        self.searched = task.objective
+
+    def search_and_weigh(self, finisher: Finisher) -> None:
+        budget = self._task.budget
+        self._search(finisher.plain.steering, _PILOT_SHARE)
+        unusual = self._weigh(finisher)
+        if budget.seconds is not None:
+            # The time past the pilot's share went on finishing it, as it will again.
+            overrun = max(budget.used - _PILOT_SHARE, 0) * budget.seconds
+            budget.seconds -= min(overrun + _NAMING_SECONDS, 0.4 * budget.seconds)
+        # The pilot's misfit can pass for unusual noise, so some budget is kept in case the choice changes.
+        for share in (0.6, 1.0) if unusual else (1.0,):
+            if budget.used >= 1:
+                break
+            self._search(finisher.steering, share, finisher.breach)
+            changed = self._weigh(finisher)
+            if not changed and budget.seconds is None:
+                break
+
+    def _search(self, objective: Objective, share: float, breach: Breach | None = None) -> None:
+        seeds = self.candidates or self._task.seeds
+        budget = self._task.budget.part(share)
+        task = replace(self._task, objective=objective, budget=budget, seeds=seeds, breach=breach)
+        if found := self._strategy.search(task):
+            self.candidates, self.searched = found, objective
+
+    def _weigh(self, finisher: Finisher) -> bool:
+        interrupted = self._task.budget.interrupted
+        return not interrupted and finisher.weigh_noise(self.candidates, self.searched, self._aside)
+
+    def _aside(self, objective: Objective) -> list[Candidate]:
+        """A strategy of its own leaves the main search as it was."""
+        budget = self._task.budget.part(_ASIDE_SHARE)
+        return self._make().search(replace(self._task, objective=objective, budget=budget, seeds=()))

@@ -1,0 +1,1 @@
+"""What is fitted to what: observations, predictors, likelihoods and the roles of parameters."""

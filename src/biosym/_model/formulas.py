@@ -1,0 +1,161 @@
+"""Fitting any expression: its linear parameters are solved for, and the rest are moved."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from biosym._expressions import Expr, number
+from biosym._expressions.inlining import inline
+from biosym._kernels.tokens import (
+    CONSTANT,
+    FIXED_TERM,
+    INPUT,
+    OPCODE,
+    PARAMETER,
+    TERM,
+    TOKEN,
+    Programs,
+    token,
+)
+from biosym._model.objective import CONVERGE, Effort, Objective
+
+_ONE = number(1)
+_POWERS = {
+    1.0: (),
+    2.0: ("squared",),
+    3.0: ("cubed",),
+    4.0: ("squared", "squared"),
+    6.0: ("cubed", "squared"),
+    0.5: ("sqrt",),
+    1.5: ("sqrt", "cubed"),
+}
+
+Bounds = Mapping[str, tuple[float, float]]
+
+
+def power_tokens(exponent: float) -> bytes:
+    """The tokens that raise the value before them to a fixed power, without exp and log where possible."""
+    if abs(exponent) not in _POWERS:
+        return token(CONSTANT, exponent) + token(OPCODE["**"])
+    return b"".join(token(OPCODE[name]) for name in _POWERS[abs(exponent)] + ("inv",) * (exponent < 0))
+
+
+def split_linear(expr: Expr, names: Collection[str]) -> dict[str, Expr] | None:
+    """What each named parameter multiplies, with the remainder under "". None unless all enter linearly."""
+    if expr.is_symbol and expr.name in names:
+        return {expr.name: _ONE}
+    splits = []
+    for arg in expr.args:
+        if (split := split_linear(arg, names)) is None:
+            return None
+        splits.append(split)
+    plain = [set(split) == {""} for split in splits]
+    if all(plain):
+        return {"": expr}
+    if expr.op == "neg":
+        return {name: -part for name, part in splits[0].items()}
+    if expr.op in ("+", "-"):
+        total = dict(splits[0])
+        for name, part in splits[1].items():
+            signed = part if expr.op == "+" else -part
+            total[name] = total[name] + signed if name in total else signed
+        return total
+    if expr.op == "/" and plain[1]:
+        return {name: part / expr.args[1] for name, part in splits[0].items()}
+    if expr.op == "*" and any(plain):
+        split, other = (splits[1], expr.args[0]) if plain[0] else (splits[0], expr.args[1])
+        return {name: other if part == _ONE else part * other for name, part in split.items()}
+    return None
+
+
+def linear_parameters(expr: Expr, candidates: Sequence[str]) -> list[str]:
+    """A set of the candidates that enter linearly all together, to which none can be added."""
+    chosen: list[str] = []
+    for name in candidates:
+        if split_linear(expr, [*chosen, name]) is not None:
+            chosen.append(name)
+    return chosen
+
+
+@dataclass(frozen=True)
+class FormulaFits:
+    """For each start: a row of parameter values, and its sum of squares (infinite on failure)."""
+
+    values: np.ndarray
+    losses: np.ndarray
+
+
+class Formula:
+    """An expression compiled once, to be fitted or evaluated many times.
+
+    `inputs` name the objective's columns in order; every other symbol is a parameter. Those in `held`
+    keep their starting values. A bounded parameter is moved by the solver even if it is linear.
+    """
+
+    def __init__(
+        self, expr: Expr, inputs: Sequence[str], bounds: Bounds | None = None, held: Collection[str] = ()
+    ) -> None:
+        self.names = [name for name in expr.symbols() if name not in inputs]
+        expr = inline(expr)
+        self._columns = {name: column for column, name in enumerate(inputs)}
+        self._held = held
+        bounds = bounds or {}
+        self.linear = linear_parameters(expr, [n for n in self.names if n not in held and n not in bounds])
+        self._code = bytearray()
+        self._owners: dict[int, int] = {}  # token to parameter
+        for name, part in (split_linear(expr, self.linear) or {}).items():
+            self._emit(part)
+            if name:
+                self._emit_parameter(TERM, name)
+            else:
+                self._code += token(FIXED_TERM, 1.0)
+        self._places, self._sources = np.array(list(self._owners.items()), dtype=np.int64).reshape(-1, 2).T
+        self._limits = np.array([bounds.get(name, (-math.inf, math.inf)) for name in self.names]).reshape(
+            -1, 2
+        )
+        self._bounded = bool(bounds)
+
+    def _emit_parameter(self, op: int, name: str) -> None:
+        index = self._owners[len(self._code) // TOKEN.itemsize] = self.names.index(name)
+        self._code += token(op, arg=index + 1)
+
+    def _emit(self, expr: Expr) -> None:
+        if expr.is_number:
+            self._code += token(CONSTANT, expr.value)
+        elif expr.name in self._columns:
+            self._code += token(INPUT, arg=self._columns[expr.name])
+        elif expr.is_symbol:
+            self._emit_parameter(CONSTANT if expr.name in self._held else PARAMETER, expr.name)
+        elif expr.op == "**" and expr.args[1].is_number:
+            self._emit(expr.args[0])
+            self._code += power_tokens(expr.args[1].value)
+        else:
+            for arg in expr.args:
+                self._emit(arg)
+            self._code += token(OPCODE[expr.op])
+
+    def programs(self, values: np.ndarray) -> Programs:
+        """A program for each row of parameter values, which are in the order of `names`."""
+        return self._loaded(np.atleast_2d(values))[0]
+
+    def _loaded(self, values: np.ndarray) -> tuple[Programs, np.ndarray]:
+        """The programs, and a view of their tokens' values with a row for each."""
+        count, tokens = len(values), np.frombuffer(self._code * len(values), TOKEN)
+        numbers = tokens["value"].reshape(count, -1)
+        numbers[:, self._places] = values.take(self._sources, axis=1)
+        edges = np.arange(0, len(tokens) + 1, numbers.shape[1])
+        return Programs(tokens, edges[:-1], edges[1:]), numbers
+
+    def fit(self, objective: Objective, starts: np.ndarray, effort: Effort = CONVERGE) -> FormulaFits:
+        """Fits from each row of `starts`. Linear parameters need no start; any number will do."""
+        values, bounds = np.array(starts, dtype=float, ndmin=2), None
+        if self._bounded:
+            values = np.clip(values, *self._limits.T)
+            bounds = np.zeros((len(values), len(self._code) // TOKEN.itemsize, 2))
+            bounds[:, self._places] = self._limits[self._sources]
+        programs, numbers = self._loaded(values)
+        losses = objective.fit(programs, effort, bounds=bounds).losses
+        values[:, self._sources] = numbers.take(self._places, axis=1)
+        return FormulaFits(values, losses)

@@ -1,0 +1,114 @@
+"""A model as a function in Python or R. Users' text appears only in escaped string literals and comments."""
+
+import keyword
+from collections.abc import Callable
+
+from biosym._results import Model
+from biosym._results.export.dialects import Dialect, safe_names
+
+_OURS = {"np", "float", "str", "group", "parameters", "typical", "value", "size", "GROUPS", "TYPICAL"}
+_IN_R = {"if", "else", "repeat", "while", "function", "for", "next", "break", "in", "TRUE", "FALSE", "NULL"}
+_IN_R |= {"Inf", "NaN", "NA", "NA_integer_", "NA_real_", "NA_character_", "NA_complex_"}
+
+
+class _Script:
+    """What both languages need: safe names, the arguments, and the opening comment."""
+
+    def __init__(self, model: Model, language: str, reserved: Callable[[str], bool]) -> None:
+        data, self.dialect = model._data, Dialect(language)
+        # A constant still needs an argument, to know how many values to give.
+        inputs = model.inputs or {data.inputs[0]: data.columns[0]}
+        names = safe_names([*inputs, *model._values], lambda name: name in _OURS or reserved(name))
+        self.inputs = [names[each] for each in inputs]
+        self.parameters = [names[each] for each in model._values]
+        self.formula = self.dialect.write(model._fit.form.expr, names)
+        self.typical = [self.dialect.number(value) for value in model._values.values()]
+        self.groups = {
+            label: ", ".join(map(self.dialect.number, each._values.values()))
+            for label, each in (model.groups if self.parameters else {}).items()
+        }
+        self.by_value = all(map(_is_number, self.groups))
+        for label, row in [] if self.by_value else list(self.groups.items()):
+            self.groups.setdefault(_other_spelling(label), row)
+        self.comment = [
+            f"# {data.response!a}{f' by the law {model.name!a}' * bool(model.name)}, from biosym."
+        ]
+        self.comment += [f"# {names[symbol]} is the column {column!a}." for symbol, column in inputs.items()]
+        for column, (origin, unit) in data.origins.items():
+            self.comment.append(f"# Give {column!a} as the time in {unit!a} since {origin!a}.")
+        if self.groups:
+            self.comment.append(
+                f"# group is the column {data.group!a}. Any other label gets the typical values."
+            )
+
+
+def to_python(model: Model) -> str:
+    script = _Script(model, "python", keyword.iskeyword)
+    inputs, parameters = ", ".join(script.inputs), ", ".join(script.parameters)
+    head = [*script.comment, "import numpy as np", ""]
+    body = [f"{name} = np.asarray({name}, dtype=float)" for name in script.inputs]
+    if script.groups:
+        head += [f"# {parameters}", f"TYPICAL = [{', '.join(script.typical)}]", "GROUPS = {"]
+        keys = (label if _is_number(label) else str(label) for label in script.groups)
+        head += [f"    {key!a}: [{row}]," for key, row in zip(keys, script.groups.values(), strict=True)]
+        head += ["}", ""]
+        body += [
+            "group = np.array(group, dtype=object, ndmin=1)",
+            "parameters = [GROUPS.get(label) or GROUPS.get(str(label), TYPICAL) for label in group]",
+            f"[{parameters}] = np.array(parameters, dtype=float).T",
+        ]
+    else:
+        body += [
+            f"{n} = np.float64({value})" for n, value in zip(script.parameters, script.typical, strict=True)
+        ]
+    body += [
+        'with np.errstate(all="ignore"):',
+        f"    value = {script.formula}" + f" + np.zeros({inputs}.shape)" * (not model.inputs),
+        "return np.where(np.isfinite(value), value, np.nan)",
+    ]
+    signature = f"def predict({inputs}{', group=None' * bool(script.groups)}):"
+    return "\n".join([*head, "", signature, *(f"    {line}" for line in body), ""])
+
+
+def to_r(model: Model) -> str:
+    script = _Script(model, "r", _IN_R.__contains__)
+    inputs = ", ".join(script.inputs)
+    # Whole numbers would be multiplied as 32-bit integers.
+    body = [f"{name} <- as.numeric({name})" for name in script.inputs]
+    if script.groups:
+        rows, key = [*script.groups.values(), ", ".join(script.typical)], "as.character(group)"
+        if script.by_value:
+            key = f"suppressWarnings(as.numeric({key}))"
+        labels = ", ".join(map(script.dialect.number if script.by_value else _r_string, script.groups))
+        body += [
+            "parameters <- rbind(",
+            *(f"  c({row})," for row in rows[:-1]),
+            f"  c({rows[-1]})  # typical",
+        ]
+        body.append(f")[match({key}, c({labels}), nomatch = {len(rows)}), , drop = FALSE]")
+        body += [f"{name} <- parameters[, {place}]" for place, name in enumerate(script.parameters, 1)]
+    else:
+        body += [f"{name} <- {value}" for name, value in zip(script.parameters, script.typical, strict=True)]
+    body += [
+        f"value <- suppressWarnings({script.formula})" + f" + numeric(length({inputs}))" * (not model.inputs),
+        "ifelse(is.finite(value), value, NaN)",
+    ]
+    signature = f"predict_law <- function({inputs}{', group = NA' * bool(script.groups)}) {{"
+    return "\n".join([*script.comment, signature, *(f"  {line}" for line in body), "}", ""])
+
+
+def _is_number(label: object) -> bool:
+    """Such a label is matched by value, since 1 and 1.0 differ as text."""
+    return type(label) in (int, float) and abs(label) < 1e15  # type: ignore[arg-type]
+
+
+def _other_spelling(label: object) -> str:
+    """How a file or R writes a label, where Python has True, 1.0, or a date with its midnight."""
+    if isinstance(label, bool):
+        return str(label).upper()
+    return str(label).removesuffix(".0" if isinstance(label, float) else " 00:00:00")
+
+
+def _r_string(label: object) -> str:
+    plain = (c if " " <= c <= "~" and c not in '"\\' else f"\\U{{{ord(c) or 0xFFFD:x}}}" for c in str(label))
+    return f'"{"".join(plain)}"'

@@ -1,0 +1,153 @@
+"""Scenes drawn with Matplotlib."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from biosym._errors import InputError, unknown_name
+from biosym._results.plots import scene
+from biosym._results.plots.curves import model_panels
+from biosym._results.plots.fronts import front_panel, shown_models
+from biosym._results.plots.scene import Axis, Band, Line, Mark, Panel, Points
+
+if TYPE_CHECKING:
+    from biosym._results import Front, Model
+    from biosym.ode import System
+
+
+def plot_model(model: Model, ax: Any) -> Any:
+    panels = model_panels(model)
+    if ax is None:
+        ax = _figure(6.4, 4.8).subplots(len(panels), sharex=True, height_ratios=[3.2, 1][: len(panels)])
+    return _draw_all(panels, ax, stacked=True)
+
+
+def plot_front(front: Front, ax: Any) -> Any:
+    panel = front_panel(shown_models(front), front, front.rivals, front._data.response)
+    return _draw_all([panel], _figure(6.0, 4.0).subplots() if ax is None else ax)
+
+
+def plot_system(system: System, ax: Any, kind: str | None) -> Any:
+    from biosym._results.plots.systems import Trajectories
+
+    if kind not in (None, "trajectories", "phase"):
+        raise unknown_name("kind of plot", kind, ["trajectories", "phase"])
+    runs = Trajectories(system)
+    if kind == "phase":
+        return _draw_all([runs.phase()], _figure(5.2, 4.6).subplots() if ax is None else ax)
+    if ax is not None:
+        return _draw_all([runs.together(), runs.phase()], ax)
+    panels = runs.panels()
+    figure = _figure(6.4 if kind else 10.5, max(4.2, 1.7 * len(panels)))
+    grid = figure.add_gridspec(len(panels), 1 if kind else 2, width_ratios=None if kind else [3, 2])
+    axes = [figure.add_subplot(grid[0, 0])]
+    axes += [figure.add_subplot(grid[row, 0], sharex=axes[0]) for row in range(1, len(panels))]
+    if not kind:
+        _draw_all([runs.phase()], figure.add_subplot(grid[:, 1]))
+    return _draw_all(panels, axes, stacked=True)
+
+
+def _figure(width: float, height: float) -> Any:
+    import matplotlib.pyplot as plt
+
+    return plt.figure(figsize=(width, height), layout="constrained")
+
+
+def _draw_all(panels: list[Panel], ax: Any, stacked: bool = False) -> Any:
+    """Each panel that there are axes for. Returns the first axes."""
+    axes = np.ravel(ax).tolist()
+    if not axes or not all(hasattr(each, "fill_between") for each in axes):
+        raise InputError(f"ax must be Matplotlib axes, or a pair of them, not {type(ax).__name__}.")
+    for panel, each in zip(panels, axes, strict=False):
+        _draw(panel, each)
+    axes = axes[: len(panels)]
+    if stacked and len(axes) > 1 and axes[0].get_shared_x_axes().joined(axes[0], axes[-1]):
+        for each in axes[:-1]:
+            each.set_xlabel("")
+            each.tick_params(labelbottom=False)
+        axes[0].figure.align_ylabels(axes)
+    return axes[0]
+
+
+def _draw(panel: Panel, ax: Any) -> None:
+    earlier = (ax.get_xlim(), ax.get_ylim()) if ax.has_data() else ((np.inf, -np.inf),) * 2
+    _scale(ax, "x", panel.x, earlier[0])
+    _scale(ax, "y", panel.y, earlier[1])
+    for mark in panel.marks:
+        _mark(ax, mark, panel)
+    ax.spines[["top", "right"]].set_visible(False)
+    if panel.title:
+        ax.set_title(panel.title, parse_math=False)
+    if panel.legend:
+        keys = [_key(mark) for _, mark in panel.legend]
+        legend = ax.legend(
+            keys, ["-"] * len(keys), title=panel.legend_title, edgecolor="#dde2e6", fontsize="small"
+        )
+        # Set afterwards, since Matplotlib gives a leading underscore and dollar signs a meaning.
+        for text, (label, _) in zip(legend.get_texts(), panel.legend, strict=True):
+            text.set(text=label, parse_math=False)
+        legend.get_title().set(parse_math=False, fontsize="small")
+
+
+def _scale(ax: Any, name: str, axis: Axis, earlier: tuple[float, float]) -> None:
+    from matplotlib.ticker import MaxNLocator, NullFormatter
+
+    side = getattr(ax, f"{name}axis")
+    side.set_label_text(axis.label, parse_math=False)
+    if axis.zero:
+        # Matplotlib stretches the linear part by 10/9.
+        ax.set_xscale("symlog", linthresh=axis.zero, linscale=0.9 * scene.ZERO_WIDTH)
+        slash = {"marker": [(-0.4, -1), (0.4, 1)], "ms": 8, "clip_on": False, "zorder": 3, "scaley": False}
+        for shift, colour, width in (0, ax.get_facecolor(), 4), (-0.07, "black", 0.8), (0.07, "black", 0.8):
+            place = (scene.ZERO_BREAK + shift) * axis.zero
+            ax.plot([place], [0], transform=ax.get_xaxis_transform(), color=colour, mew=width, **slash)
+    elif axis.log:
+        ax.set(**{f"{name}scale": "log"})
+    else:
+        side.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=axis.whole))
+    if axis.log:
+        side.set_ticks(*zip(*axis.ticks(), strict=True))
+        side.set_ticks(axis.minor_ticks(), minor=True)
+        side.set_minor_formatter(NullFormatter())
+    low = min(axis.low, earlier[0]) if earlier[0] > 0 or axis.zero or not axis.log else axis.low
+    ax.set(**{f"{name}lim": (low, max(axis.high, earlier[1]))})
+
+
+def _mark(ax: Any, mark: Mark, panel: Panel) -> None:
+    if isinstance(mark, Band):
+        ax.fill_between(mark.x, mark.low, mark.high, color=mark.colour, alpha=mark.opacity, linewidth=0)
+    elif isinstance(mark, Line):
+        ax.plot(
+            mark.x, mark.y, color=mark.colour, linewidth=mark.width, linestyle="--" if mark.dashed else "-"
+        )
+    elif isinstance(mark, Points):
+        ax.plot(mark.x, mark.y, **_style(mark))
+    else:
+        shift, align = (-8, "right") if panel.x.share(np.array(mark.x)) > 0.7 else (8, "left")
+        where = {"xytext": (shift, 9), "textcoords": "offset points", "ha": align}
+        ax.annotate(mark.text, (mark.x, mark.y), color=scene.INK, parse_math=False, **where)
+
+
+def _style(points: Points) -> dict[str, Any]:
+    solid = points.marker == "o"
+    return {
+        "linestyle": "",
+        "marker": points.marker.replace("ring", "o"),
+        "markersize": 5.5 * points.size,
+        "markerfacecolor": points.colour if solid else "white",
+        "markeredgecolor": "white" if solid else points.colour,
+        "markeredgewidth": 0.5 * (points.size > 0.7) if solid else 1.3,
+        "alpha": 0.85 if solid and points.size <= 1 else 1.0,
+    }
+
+
+def _key(mark: Mark) -> Any:
+    from matplotlib.lines import Line2D
+    from matplotlib.patches import Patch
+
+    if isinstance(mark, Band):
+        return Patch(color=mark.colour, alpha=mark.opacity + 0.04, linewidth=0)
+    assert isinstance(mark, Points)
+    return Line2D([], [], **_style(mark._replace(size=1.15)))

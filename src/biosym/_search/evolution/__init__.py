@@ -1,0 +1,1 @@
+"""Population searches over expression trees."""

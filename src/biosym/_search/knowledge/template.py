@@ -1,0 +1,266 @@
+"""A formula with unknown functions. Each is searched in turn with the rest held, and then all is refitted."""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from biosym._api.arguments.formulas import hypothesis, read_formula, right_hand_side
+from biosym._errors import InputError
+from biosym._expressions import Expr, call, evaluate, number, parse, symbol
+from biosym._expressions.derivatives import jacobian
+from biosym._expressions.names import lettered
+from biosym._expressions.numbers import tidy
+from biosym._inference.starts import fit_unaided
+from biosym._model.objective import Objective
+from biosym._records import Data, Form
+from biosym._search.interface import Candidate, Strategy, Task, ranked
+from biosym._search.refitting import fitted
+from biosym._search.samples import growing_samples
+from biosym.operators import lookup
+
+_CALL = re.compile(r"`[^`]*`|([^\W\d]\w*)\s*\(")
+_LINE_COST = 2.7  # as for the shape
+_ROWS = 300
+_SWEEPS = 2
+_TRIED = 16
+_MOST_FUNCTIONS = 6
+
+
+class Template(NamedTuple):
+    """In `expr`, a symbol stands for each unknown function, under which `arguments` has what it is called with."""
+
+    expr: Expr
+    arguments: dict[str, tuple[Expr, ...]]
+
+
+def read_template(text: str, data: Data) -> Template:
+    calls: dict[str, list[str]] = {}
+    rest, place = right_hand_side(text), 0
+    while found := _CALL.search(rest, place):
+        name, place = found[1], found.end()
+        if name and not (lookup(name) or lookup(name.lower())):
+            if name in data.inputs:
+                raise InputError(
+                    f"In the template, {name} is an input, not a function. To multiply, write {name}*(...)."
+                )
+            arguments, end = _arguments(rest, place, name)
+            if any(
+                each and not lookup(each.lower()) and not lookup(each)
+                for each in _CALL.findall(rest[place:end])
+            ):
+                raise InputError(
+                    f"In the template, an unknown function stands inside another, {name}. Use one for both."
+                )
+            if [a.split() for a in calls.setdefault(name, arguments)] != [a.split() for a in arguments]:
+                raise InputError(
+                    f"The template calls {name} with different arguments. Give each use its own name."
+                )
+            # Padded to its old length, so that an error still points at the place.
+            rest, place = rest[: found.start()] + name.ljust(end - found.start()) + rest[end:], end
+    if not 0 < len(calls) <= _MOST_FUNCTIONS:
+        raise InputError(
+            f"A template needs 1 to {_MOST_FUNCTIONS} unknown functions, as in 'a*S*f(I)', and this has "
+            f"{len(calls)}. For a formula that is known in full, use fit or compare."
+        )
+    whole = read_formula(rest + " + 0", data.columns)
+    assert isinstance(whole, Expr)
+    parts = [whole.args[0], *(parse(each, data.columns) for texts in calls.values() for each in texts)]
+    # As one tree, so that the names in all the parts are matched and checked as in any formula.
+    form = hypothesis(Expr("", tuple(parts)), data).form
+    assert form
+    expr, *flat = form.expr.args
+    template = Template(expr, {name: tuple(flat.pop(0) for _ in texts) for name, texts in calls.items()})
+    for name, given in template.arguments.items():
+        for each in given:
+            if not set(each.symbols()) & set(data.inputs):
+                raise InputError(f"Each argument of {name} must use an input: {', '.join(data.inputs[:40])}.")
+    return template
+
+
+def _arguments(text: str, start: int, name: str) -> tuple[list[str], int]:
+    """The texts between a call's commas, and the place after its closing bracket."""
+    found, depth = [], 0
+    for mark in re.compile(r"`[^`]*`|[(),]").finditer(text, start):
+        if mark[0] in ",)" and not depth:
+            found.append(text[start : mark.start()])
+            start = mark.end()
+            if mark[0] == ")":
+                return found, start
+        depth += (mark[0] == "(") - (mark[0] == ")")
+    raise InputError(f"In the template, the bracket after {name} is never closed.")
+
+
+class _State(NamedTuple):
+    """Each unknown function's formula and its cost, and the whole as fitted with them."""
+
+    bodies: dict[str, Expr]
+    costs: dict[str, float]
+    whole: Candidate
+
+
+class Templated:
+    def __init__(self, make: Callable[[], Strategy], template: Template, inputs: Sequence[str]) -> None:
+        self._make, self._template = make, template
+        parts = [template.expr, *(each for given in template.arguments.values() for each in given)]
+        self._kept = {*inputs, *(name for part in parts for name in part.symbols())} - set(template.arguments)
+        self._seeds: dict[str, Sequence[Candidate]] = {}
+        self._states: list[_State] = []
+
+    def default_work(self, rows: int, inputs: int) -> float:
+        return sum(self._make().default_work(rows, len(given)) for given in self._template.arguments.values())
+
+    def search(self, task: Task) -> list[Candidate]:
+        states = [self._state(s.bodies, s.costs, s.whole.values, task) for s in self._states] or self._first(
+            task
+        )
+        turns = list(self._template.arguments) * _SWEEPS
+        for turn, name in enumerate(turns):
+            if task.budget.interrupted:
+                break
+            leader = min(states, key=lambda each: each.whole.score)
+            states += self._improved(
+                leader, name, replace(task, budget=task.budget.part(1 / (len(turns) - turn)))
+            )
+        by_formula = {id(each.whole): each for each in states}
+        self._states = [by_formula[id(each)] for each in ranked(s.whole for s in states)[: 2 * _TRIED]]
+        return ranked(self._plain(each.whole, task) for each in self._states)
+
+    def _state(
+        self, bodies: dict[str, Expr], costs: dict[str, float], values: dict[str, float], task: Task
+    ) -> _State:
+        expr = self._template.expr.substitute(bodies)
+        return _State(bodies, costs, fitted(expr, values, sum(costs.values()), task))
+
+    def _first(self, task: Task) -> list[_State]:
+        """Every function as a constant, and as a straight line."""
+        states, sample = [], next(growing_samples(task.objective, task.seed))
+        for sloped in (False, True):
+            bodies = {
+                name: sum(
+                    (symbol(f" {name} {i}") * x for i, x in enumerate(given) if sloped), symbol(f" {name}")
+                )
+                for name, given in self._template.arguments.items()
+            }
+            form = Form(self._template.expr.substitute(bodies), tuple(task.inputs))
+            # With the constants at 1, the template's own parameters take the signs that the user has in mind.
+            ones = {f" {name}": 1.0 for name in bodies}
+            tries = []
+            for given in (ones, {}):
+                start = fit_unaided(replace(form, held=frozenset(given)), replace(sample, groups=None), given)
+                values = form.named(start.tolist())
+                tries.append(self._state(bodies, dict.fromkeys(bodies, _LINE_COST * sloped), values, task))
+            states.append(self._lean(tries[tries[1].whole.loss < 0.99 * tries[0].whole.loss], task))
+        if all(each.whole.loss == math.inf for each in states):
+            raise InputError(
+                "The template is undefined on some rows for all values tried. Check it against the data."
+            )
+        return states
+
+    def _improved(self, state: _State, name: str, task: Task) -> list[_State]:
+        """Searches for what the function would have to be, to first order, for the template to meet each row."""
+        state = self._with_offset_left_to(name, state, task)
+        objective, given = task.objective, self._template.arguments[name]
+        rows = len(objective.y)
+        values = {
+            each: 1.0 for x in given for each in x.symbols() if each not in task.inputs
+        } | state.whole.values
+        bindings = dict(zip(task.inputs, objective.X.T, strict=True)) | values
+        bindings |= {each: evaluate(body, bindings) for each, body in state.bodies.items()}
+        means, slopes = jacobian(self._template.expr, bindings, [name])
+        X = np.column_stack([evaluate(each, bindings) for each in given])
+        with np.errstate(all="ignore"):
+            y, weights = bindings[name] + (objective.y - means) / slopes[:, 0], slopes[:, 0] ** 2
+        usable = np.isfinite(y) & np.isfinite(weights) & np.isfinite(X).all(axis=1)
+        if usable.sum() < min(rows, 3):
+            return []
+        weights = weights * (1.0 if objective.weights is None else objective.weights)
+        inner = Objective(X, y, weights, None, objective.groups).subset(np.flatnonzero(usable))
+        places = [f"argument{i}" for i in range(len(given))]
+        seeds = self._seeds.get(name, ())
+        found = self._make().search(replace(task, objective=inner, inputs=places, seeds=seeds, breach=None))
+        self._seeds[name], states = found, []
+        simpler = [
+            each for i, each in enumerate(found) if all(len(each.values) < len(c.values) for c in found[:i])
+        ]
+        for each in dict.fromkeys([*found[:_TRIED], *simpler]):
+            own = {key: f" {name} {key}" for key in each.values}
+            body = each.expr.substitute(
+                {k: symbol(v) for k, v in own.items()} | dict(zip(places, given, strict=True))
+            )
+            start = values | {own[key]: value for key, value in each.values.items()}
+            states.append(
+                self._state(state.bodies | {name: body}, state.costs | {name: each.structure}, start, task)
+            )
+        return [self._lean(each, task) for each in states]
+
+    def _with_offset_left_to(self, name: str, state: _State, task: Task) -> _State:
+        """Takes from the other functions any constant that only adds to this one, which may then do without it."""
+        bodies, X = state.bodies, task.objective.X[:: 1 + len(task.objective.y) // _ROWS]
+        expr = self._template.expr.substitute(bodies | {name: bodies[name] + symbol(name)})
+        bindings = dict(zip(task.inputs, X.T, strict=True)) | state.whole.values | {name: 0.0}
+        for other in set(state.whole.values) - self._kept - set(bodies[name].symbols()):
+            slopes = np.abs(jacobian(expr, bindings, [name, other])[1])
+            if np.allclose(slopes[:, 0], slopes[:, 1], rtol=1e-9, atol=0):
+                bodies = {key: body.substitute({other: 0.0}) for key, body in bodies.items()}
+        return state._replace(bodies=bodies)
+
+    def _lean(self, state: _State, task: Task) -> _State:
+        """Without the functions' constants that the template's own make redundant, as Vmax does a factor."""
+        for name in [each for each in state.whole.values if each not in self._kept]:
+            for neutral in (0.0, 1.0) if _is_redundant(state.whole, name, task) else ():
+                bodies = {key: body.substitute({name: neutral}) for key, body in state.bodies.items()}
+                trial = self._carried(state, name, neutral, bodies, task)
+                if trial.whole.loss <= state.whole.loss * (1 + 1e-6) + task.objective.floor:
+                    state = trial
+                    break
+        return state
+
+    def _carried(self, state: _State, name: str, to: float, bodies: dict[str, Expr], task: Task) -> _State:
+        """Refitted with one value changed: as it stands, or with another scaled to make up for it."""
+        values = state.whole.values
+        factor = values[name] if to and values[name] else 1.0
+        starts = [
+            values,
+            *(values | {n: values[n] * f} for n in values if n in self._kept for f in (factor, 1 / factor)),
+        ]
+        for start in starts if to else starts[:1]:
+            trial = self._state(bodies, state.costs, start, task)
+            if trial.whole.loss <= state.whole.loss * (1 + 1e-6):
+                break
+        return trial
+
+    def _plain(self, whole: Candidate, task: Task) -> Candidate:
+        expr, values = lettered(_without_neutrals(tidy(whole.expr)), whole.values, self._kept)
+        return replace(whole, expr=expr, values=values)
+
+
+def _is_redundant(whole: Candidate, name: str, task: Task) -> bool:
+    """Whether the other parameters can undo any change in this one."""
+    X = task.objective.X[:: 1 + len(task.objective.y) // _ROWS]
+    names = [name, *(each for each in whole.values if each != name)]
+    slopes = jacobian(whole.expr, dict(zip(task.inputs, X.T, strict=True)) | whole.values, names)[1].clip(
+        -1e150, 1e150
+    )
+    slopes = slopes / np.maximum(np.linalg.norm(slopes, axis=0), 1e-300)
+    own, others = slopes[:, 0], slopes[:, 1:]
+    return bool(np.linalg.norm(own - others @ np.linalg.lstsq(others, own)[0]) < 1e-8)
+
+
+def _without_neutrals(expr: Expr) -> Expr:
+    """`a/b` for `a*(1/b)`, and `a` for `a + 0`."""
+    args, zero = [_without_neutrals(arg) for arg in expr.args], number(0)
+    if expr.op in ("+", "-") and zero in args:
+        return args[0] if args[1] == zero else args[1] if expr.op == "+" else -args[1]
+    if expr.op == "neg" and args[0] == zero:
+        return zero
+    if expr.op == "*" and all(arg.op == "neg" for arg in args):
+        return args[0].args[0] * args[1].args[0]
+    if expr.op == "*" and args[1].op == "/" and args[1].args[0] == number(1):
+        return args[0] / args[1].args[1]
+    if expr.op == "+" and args[1].op in ("+", "-"):
+        return call(args[1].op, args[0] + args[1].args[0], args[1].args[1])
+    return call(expr.op, *args) if args else expr

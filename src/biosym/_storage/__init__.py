@@ -1,5 +1,0 @@
-"""Saving results as versioned JSON, and loading them again."""
-
-from biosym._storage.files import load, save
-
-__all__ = ["load", "save"]

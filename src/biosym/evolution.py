@@ -1,0 +1,21 @@
+"""Population searches, and the building blocks that they are made of. See docs/strategies.md.
+
+front = biosym.discover(X, y, strategy=Genetic(population=300, generations=40))
+child = share("(sin (* x x))", "(+ x 1)", seed=0)
+"""
+
+from biosym._search.evolution.blocks import generate_population, share, simplify, substitute
+from biosym._search.evolution.strategies import DifferenceFirefly, Firefly, Genetic, ImmunePlasma
+from biosym._search.evolution.tree import Tree
+
+__all__ = [
+    "DifferenceFirefly",
+    "Firefly",
+    "Genetic",
+    "ImmunePlasma",
+    "Tree",
+    "generate_population",
+    "share",
+    "simplify",
+    "substitute",
+]
