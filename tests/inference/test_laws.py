@@ -8,7 +8,7 @@ import biosym
 from biosym import laws
 from biosym._api.arguments.data import read_data
 from biosym._expressions import evaluate, parse
-from biosym._inference.headings import input_kind
+from biosym._model.headings import input_kind
 
 PLAIN = {"noise": "constant", "robust": False}
 X = np.linspace(0.25, 20, 80)

@@ -5,11 +5,11 @@ from scipy.integrate import solve_ivp
 
 from biosym import InputError, datasets
 from biosym._expressions import evaluate, parse
+from biosym._model.catalogue.systems import CATALOGUE, arrangements, meanings
+from biosym._search.systems.naming import Names
+from biosym._search.systems.rates import Rates
+from biosym._search.systems.sketch import Sketch
 from biosym.ode import discover_ode
-from biosym.ode._terms.catalogue import CATALOGUE, arrangements, meanings
-from biosym.ode._terms.naming import Names
-from biosym.ode._terms.rates import Rates
-from biosym.ode._terms.sketch import Sketch
 from biosym.operators import resolve
 from biosym.symbolic import solved
 

@@ -7,11 +7,11 @@ from scipy.integrate import solve_ivp
 from scipy.optimize import least_squares
 
 from biosym._expressions import evaluate, parse
+from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.records import Scatter
+from biosym._model.dynamics.shooting import FINISH, SCREEN, SIMULATE, Shooting, compile_equations, free_limits
 from biosym._model.formulas import Formula
 from biosym._model.objective import Objective
-from biosym.ode._courses import Courses
-from biosym.ode._fitting.shooting import FINISH, SCREEN, SIMULATE, Shooting, compile_equations, free_limits
-from biosym.ode._records import Scatter
 
 PREDATION = ["a*x - b*x*y", "c*x*y - d*y"], {"a": 1.1, "b": 0.4, "c": 0.1, "d": 0.4}
 

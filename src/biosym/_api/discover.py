@@ -16,8 +16,8 @@ from biosym._errors import InputError
 from biosym._expressions import Expr
 from biosym._inference.groups import check_shared
 from biosym._inference.hypotheses import Hypothesis
+from biosym._inference.noise import check_noise
 from biosym._model.objective import load_kernels
-from biosym._noise.choosing import check_noise
 from biosym._records import Data
 from biosym._results import Front
 from biosym._search.budget import Budget

@@ -16,13 +16,13 @@ from biosym._errors import InputError
 from biosym._expressions import Expr, to_text
 from biosym._inference.groups import check_shared, share
 from biosym._inference.hypotheses import Hypothesis
+from biosym._inference.noise import carry_over, check_noise, choose_noise
 from biosym._inference.subsample import extend, sample_of
-from biosym._noise.choosing import carry_over, check_noise, choose_noise
-from biosym._noise.likelihood import Likelihood
+from biosym._model.catalogue.laws import Law
+from biosym._model.likelihood import Likelihood
 from biosym._records import Data, Noise, Options
 from biosym._results import Model
 from biosym._tables import find_column
-from biosym.laws import Law
 
 _NATS_IN_REACH = 15.0  # a variant this far behind under constant noise may yet win under another
 

@@ -13,7 +13,7 @@ import numpy as np
 from biosym._errors import InputError
 from biosym._inference.finishing import Finisher
 from biosym._inference.ranking import Ranking
-from biosym._noise.likelihood import Likelihood
+from biosym._model.likelihood import Likelihood
 from biosym._records import Data, Options, Settings
 from biosym._results import Front
 from biosym._search.budget import Budget

@@ -6,9 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from biosym._expressions import symbol
+from biosym._inference.significance import f_test
 from biosym._inference.verdicts import Verdict
-from biosym._noise.likelihood import Likelihood
-from biosym._noise.significance import f_test
+from biosym._model.likelihood import Likelihood
 from biosym._records import Fit, Form
 
 _FEWEST_ROWS = 5

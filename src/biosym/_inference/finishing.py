@@ -12,19 +12,19 @@ import numpy as np
 from biosym._expressions import Expr, symbol
 from biosym._expressions.names import letters
 from biosym._expressions.numbers import rounded_values
-from biosym._fitting.forms import ROUGH, solve_apart
-from biosym._inference.catalogue import Variant, applicable
 from biosym._inference.groups import share
-from biosym._inference.headings import input_kind, suits
 from biosym._inference.hypotheses import Hypothesis, fit_laws, settle_baselines
+from biosym._inference.noise import carry_over, choose_noise
+from biosym._inference.outliers import lone_supports
 from biosym._inference.ranking import Ranking, staircase
 from biosym._inference.recognition import Probes, as_rounded
 from biosym._inference.subsample import extend, sample_of
+from biosym._model.catalogue.variants import Variant, applicable
+from biosym._model.form import ROUGH, solve_apart
+from biosym._model.headings import input_kind, suits
+from biosym._model.likelihood import Likelihood
 from biosym._model.objective import Objective
 from biosym._model.poles import has_pole
-from biosym._noise.choosing import carry_over, choose_noise
-from biosym._noise.likelihood import Likelihood
-from biosym._noise.outliers import lone_supports
 from biosym._records import Data, Fit, Form, Noise, Options, Settings
 from biosym._search.interface import Breach, Candidate
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from biosym._errors import unknown_name
+from biosym._inference.significance import t_limit
+from biosym._model.likelihood import Likelihood
 from biosym._model.objective import Effort
-from biosym._noise.likelihood import Likelihood
-from biosym._noise.significance import t_limit
 from biosym._records import Fit
 
 _VARIES_BELOW = 0.01  # the p-value at which groups are taken to differ

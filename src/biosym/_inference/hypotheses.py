@@ -7,14 +7,14 @@ from itertools import permutations
 
 import numpy as np
 
-from biosym._fitting.forms import solve_apart
-from biosym._inference.catalogue import Draws, Variant
-from biosym._inference.headings import input_kind
 from biosym._inference.starts import fit_unaided
+from biosym._model.catalogue.laws import CATALOGUE
+from biosym._model.catalogue.variants import Draws, Variant
+from biosym._model.form import solve_apart
+from biosym._model.headings import input_kind
+from biosym._model.likelihood import Likelihood
 from biosym._model.objective import CONVERGE, Objective
-from biosym._noise.likelihood import Likelihood
 from biosym._records import Fit, Form
-from biosym.laws import CATALOGUE
 
 _CLOSE_NATS = 8.0
 _BASELINE_BELOW, _BLANK_BELOW = 0.02, 0.2  # p-values

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from biosym._noise.significance import t_limit
+from biosym._inference.significance import t_limit
 
 _MOST_STEPS = 60
 _TOLERANCE = 2e-3  # of the limit's t value

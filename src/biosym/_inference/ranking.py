@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from biosym._noise.likelihood import Likelihood
+from biosym._model.likelihood import Likelihood
 from biosym._records import Fit
 
 # Past the best, a model stays on the front only while the data leave room for it.

@@ -7,8 +7,8 @@ import numpy as np
 
 from biosym._expressions import evaluate
 from biosym._expressions.derivatives import jacobian
-from biosym._fitting.forms import solve
-from biosym._inference.catalogue import Variant
+from biosym._model.catalogue.variants import Variant
+from biosym._model.form import solve
 from biosym._model.grids import by_rank
 from biosym._model.objective import Effort, Objective
 from biosym._records import Data, Fit, Form

@@ -9,7 +9,7 @@ import numpy as np
 from biosym._expressions import Expr
 from biosym._expressions.derivatives import jacobian
 from biosym._expressions.homogeneity import ALIKE, COMPARISONS, DEGREES
-from biosym._fitting.forms import AS_IT_STANDS, CLOSE, best_of, inverse, linear_names, solve
+from biosym._model.form import AS_IT_STANDS, CLOSE, best_of, inverse, linear_names, solve
 from biosym._model.objective import CONVERGE, Effort, Objective
 from biosym._records import Form
 

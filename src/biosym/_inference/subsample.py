@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from biosym._fitting.forms import solve_apart
-from biosym._noise.likelihood import Likelihood
+from biosym._model.form import solve_apart
+from biosym._model.likelihood import Likelihood
 from biosym._records import Data, Fit
 
 _ROWS = 2000

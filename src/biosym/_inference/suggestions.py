@@ -9,7 +9,7 @@ import numpy as np
 from biosym._expressions.derivatives import jacobian
 from biosym._inference.uncertainty import Uncertainty
 from biosym._model.grids import box_shares
-from biosym._noise.likelihood import relative_variance
+from biosym._model.likelihood import relative_variance
 from biosym._records import Data
 
 _LEVELS = 40

@@ -8,11 +8,11 @@ import numpy as np
 
 from biosym._expressions import Expr, call, evaluate, symbol
 from biosym._expressions.derivatives import jacobian
-from biosym._fitting.forms import eliminate, group_moments, inverse, is_computable
 from biosym._inference.groups import around
 from biosym._inference.profile import profile_interval
+from biosym._model.form import eliminate, group_moments, inverse, is_computable
+from biosym._model.likelihood import Likelihood
 from biosym._model.objective import Effort
-from biosym._noise.likelihood import Likelihood
 from biosym._records import Fit, Form, Spread
 
 _REFIT = Effort(starts=1, probes=1, steps=100, tolerance=1e-6)

@@ -8,10 +8,10 @@ import numpy as np
 from biosym._errors import InputError
 from biosym._expressions import symbol
 from biosym._expressions.derivatives import jacobian
+from biosym._inference.significance import t_limit
 from biosym._inference.uncertainty import Uncertainty
 from biosym._model.grids import covering
-from biosym._noise.likelihood import relative_variance
-from biosym._noise.significance import t_limit
+from biosym._model.likelihood import relative_variance
 from biosym._results.estimates import by_factors
 
 _GRID = 512

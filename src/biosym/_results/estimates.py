@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from biosym._expressions import Expr, evaluate, symbol
-from biosym._fitting.forms import linear_names
 from biosym._inference.groups import around, between_groups, typical
 from biosym._inference.uncertainty import Uncertainty
+from biosym._model.form import linear_names
 from biosym._records import Fit
 from biosym._results.parameter import Parameter
 

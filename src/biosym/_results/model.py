@@ -13,7 +13,7 @@ from biosym._expressions.numbers import with_numbers
 from biosym._inference import adequacy
 from biosym._inference.uncertainty import Uncertainty
 from biosym._inference.verdicts import Verdict
-from biosym._noise.likelihood import Likelihood
+from biosym._model.likelihood import Likelihood
 from biosym._records import Fit
 from biosym._results import estimates, wording
 from biosym._results.curves import Band, band, invert

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from biosym._expressions import Expr, symbol
-from biosym._inference.headings import log_base
+from biosym._model.headings import log_base
 from biosym._model.units.groups import is_consistent
 from biosym._model.units.parameters import unit_text
 from biosym._model.units.reading import Powers, unit_of, written

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from biosym._noise.likelihood import Likelihood
+from biosym._model.likelihood import Likelihood
 from biosym._records import Data, Fit
 from biosym._support.wording import some
 

@@ -167,7 +167,7 @@ def _load(path: Path) -> Any:
 
 @cache
 def _biology() -> dict[str, Any]:
-    from biosym.laws import CATALOGUE
+    from biosym._model.catalogue.laws import CATALOGUE
 
     formulas = (parse(law.formula) for law in CATALOGUE.values())
     return get_frequencies(

@@ -7,13 +7,13 @@ from functools import lru_cache
 from numbers import Real
 from typing import Any
 
-from biosym import laws
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, call, identifiers, parse
 from biosym._expressions.names import renamed
-from biosym._inference import catalogue
-from biosym._inference.headings import log_base
 from biosym._inference.hypotheses import Hypothesis
+from biosym._model.catalogue import laws
+from biosym._model.catalogue import variants as catalogue
+from biosym._model.headings import log_base
 from biosym._records import Data, Form
 from biosym._tables.units import split_unit
 

@@ -16,11 +16,11 @@ from biosym._api.batch.judging import CLEAR_NATS, PARAMETER_COST, PLAIN_MISFIT, 
 from biosym._api.batch.plan import Plan, Request
 from biosym._api.batch.searching import search, textbook_laws
 from biosym._errors import InputError
-from biosym._inference.headings import input_kind, suits
-from biosym._noise.choosing import NOISE_COSTS, parameter_nats
-from biosym._noise.likelihood import Likelihood
+from biosym._inference.noise import NOISE_COSTS, parameter_nats
+from biosym._model.catalogue.laws import CATALOGUE
+from biosym._model.headings import input_kind, suits
+from biosym._model.likelihood import Likelihood
 from biosym._records import Data, Noise, Options
-from biosym.laws import CATALOGUE
 
 Mapper = Callable[[Callable[..., Any], list[tuple[Any, ...]]], Iterator[Any]]
 

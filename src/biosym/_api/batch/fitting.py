@@ -12,7 +12,7 @@ from biosym._api.batch.judging import PLAIN_MISFIT, Judged, fit_plan, stands_out
 from biosym._api.batch.plan import Plan, Request
 from biosym._api.batch.searching import own_law, replaces, simpler_law
 from biosym._errors import InputError
-from biosym._fitting.forms import linear_names
+from biosym._model.form import linear_names
 from biosym._records import LARGEST, Data
 from biosym._results import Model
 

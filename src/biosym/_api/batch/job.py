@@ -25,9 +25,9 @@ from biosym._api.batch.journal import Journal
 from biosym._api.batch.plan import Plan, Request
 from biosym._errors import InputError
 from biosym._inference.hypotheses import Hypothesis
+from biosym._model.catalogue.laws import CATALOGUE, Law
 from biosym._support.executors import as_executor, in_order, local_processes
 from biosym._support.progress import reporting
-from biosym.laws import CATALOGUE, Law
 
 # Rough costs, to size the tasks and to tell whether starting processes would pay.
 _FIT_SECONDS, _POINT_SECONDS, _SEARCH_SECONDS = 0.003, 0.0002, 0.3

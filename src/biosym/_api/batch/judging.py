@@ -8,8 +8,8 @@ import numpy as np
 
 from biosym._api.batch.plan import Plan, Request
 from biosym._api.fit import fit_data
-from biosym._noise.choosing import through_the_points, total_nats
-from biosym._noise.likelihood import Likelihood
+from biosym._inference.noise import through_the_points, total_nats
+from biosym._model.likelihood import Likelihood
 from biosym._records import Data, Noise
 from biosym._results import Model
 

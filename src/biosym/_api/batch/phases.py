@@ -1,6 +1,6 @@
 """Time courses with a second phase. They are offered only to curves that a batch's own law misses."""
 
-from biosym.laws import Law, Role
+from biosym._model.catalogue.laws import Law, Role
 
 _RATE = Role("+", "rate", "(8 + 40*u)/span")
 _SIZE, _TIME = Role("+", "size"), Role("", "time", "at")

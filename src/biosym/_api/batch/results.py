@@ -9,8 +9,8 @@ import pandas as pd
 from biosym._api.batch.fitted import Fitted
 from biosym._api.batch.job import Job
 from biosym._errors import InputError
+from biosym._model.catalogue.laws import Law
 from biosym._support.writing import write_text
-from biosym.laws import Law
 
 
 class Batch(pd.DataFrame):

@@ -21,10 +21,10 @@ from biosym._api.batch.phases import PHASES
 from biosym._api.batch.plan import Plan, Request
 from biosym._api.fit import fit_data
 from biosym._errors import InputError
-from biosym._inference.catalogue import applicable
-from biosym._inference.headings import input_kind, suits
 from biosym._inference.hypotheses import fit_laws
-from biosym._noise.likelihood import Likelihood
+from biosym._model.catalogue.variants import applicable
+from biosym._model.headings import input_kind, suits
+from biosym._model.likelihood import Likelihood
 from biosym._records import Data, Noise
 from biosym._results import Front
 from biosym.operators import SETS

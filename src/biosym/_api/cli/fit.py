@@ -62,7 +62,7 @@ def fit(
 
 def laws(law: Annotated[str, typer.Argument(help="A law's key.")] = "all") -> None:
     """List the named laws, or show one."""
-    from biosym.laws import CATALOGUE, get
+    from biosym._model.catalogue.laws import CATALOGUE, get
 
     if law == "all":
         printing.show("\n".join(f"{key:<26} {each.formula}" for key, each in CATALOGUE.items()))

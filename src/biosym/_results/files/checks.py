@@ -9,11 +9,11 @@ import numpy as np
 from biosym._api.arguments.settings import NOISES
 from biosym._expressions import Expr
 from biosym._expressions.parsing import checked_size
-from biosym._noise.likelihood import Likelihood
+from biosym._model.dynamics.records import Study, SystemFit
+from biosym._model.likelihood import Likelihood
 from biosym._records import LARGEST, Data, Fit, Noise, Spread
 from biosym._results.files.codec import DEEPEST, Damaged
 from biosym._search.interface import Candidate
-from biosym.ode._records import Study, SystemFit
 from biosym.operators import TABLE
 
 

@@ -12,7 +12,7 @@ from biosym._expressions import Expr
 from biosym._inference.ranking import Ranking
 from biosym._inference.uncertainty import Uncertainty
 from biosym._inference.verdicts import Verdict
-from biosym._noise.likelihood import Likelihood
+from biosym._model.likelihood import Likelihood
 from biosym._records import Fit, Options, Settings, Spread
 from biosym._results import Front, Model, Parameter, wording
 from biosym._results.files import checks

@@ -13,8 +13,8 @@ from biosym._results.files import checks
 from biosym._results.files.codec import Damaged, Reader, encode
 from biosym._results.files.curves import SavedFront, SavedModel
 from biosym._results.files.systems import SavedSystem
+from biosym._results.system import System
 from biosym._support.writing import Where, write_text
-from biosym.ode._system import System
 from biosym.operators import Definition, register, registered
 
 FORMAT, VERSION = "biosym", 1

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from biosym._inference.verdicts import Verdict
+from biosym._model.dynamics.records import Study, SystemFit
 from biosym._records import LARGEST
 from biosym._results.files import checks
 from biosym._results.files.curves import WITHHELD
-from biosym.ode._records import Study, SystemFit
-from biosym.ode._system import Findings, System
+from biosym._results.system import Findings, System
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from biosym._expressions import evaluate
-from biosym._inference.headings import input_kind
-from biosym._noise.likelihood import relative_variance
+from biosym._model.headings import input_kind
+from biosym._model.likelihood import relative_variance
 from biosym._records import Data
 from biosym._results import Model
 from biosym._results.plots import scene

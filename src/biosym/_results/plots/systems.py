@@ -9,10 +9,10 @@ import numpy as np
 
 from biosym._errors import InputError
 from biosym._expressions import evaluate
+from biosym._model.dynamics.courses import drive
 from biosym._results.plots import scene
 from biosym._results.plots.scene import FAINT, INK, Axis, Line, Mark, Panel, Points
 from biosym._support.wording import clipped
-from biosym.ode._courses import drive
 
 if TYPE_CHECKING:
     from biosym.ode import System

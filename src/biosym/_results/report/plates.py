@@ -11,6 +11,7 @@ import pandas as pd
 
 import biosym
 from biosym._expressions import parse, to_text
+from biosym._model.catalogue.laws import CATALOGUE
 from biosym._records import Fit
 from biosym._results import Parameter
 from biosym._results.plots import scene
@@ -21,7 +22,6 @@ from biosym._results.report.markup import Markup, tag
 from biosym._results.units import label_units
 from biosym._support.wording import count
 from biosym._tables.wells import ROW_LETTERS, well_name, well_position
-from biosym.laws import CATALOGUE
 
 if TYPE_CHECKING:
     from biosym._api.batch import Fitted, Job

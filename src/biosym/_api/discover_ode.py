@@ -1,0 +1,83 @@
+"""From time courses to the differential equations behind them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from biosym._api.arguments.courses import read_courses
+from biosym._api.arguments.runs import check_default_states, gather, has_names, state_columns
+from biosym._api.arguments.settings import fit_options, search_settings, worker_count
+from biosym._errors import InputError
+from biosym._model.dynamics.shooting import load_integrator
+from biosym._results.system import System
+from biosym._search.budget import Budget
+from biosym._search.systems.finishing import finish
+from biosym._search.systems.search import Search, default_work
+from biosym._support.progress import reporting
+
+_LEAST_TIMES = 48  # in a run, between which the weak form integrates
+
+
+def discover_ode(
+    X: Any,
+    t: Any = None,
+    *,
+    time: str | None = None,
+    run: str | Sequence[str] | None = None,
+    states: str | Sequence[str] | Mapping[str, str] | None = None,
+    inputs: str | Sequence[str] | Mapping[str, Any] | None = None,
+    operators: str | Iterable[str] = "plain",
+    known_laws: bool = True,
+    noise: str = "auto",
+    robust: bool = True,
+    seed: int = 0,
+    effort: float = 1.0,
+    time_limit: float | None = None,
+    workers: int | None = None,
+    progress: bool | Callable[[float], None] | None = None,
+) -> System:
+    """Find the differential equations behind time courses. Ctrl-C returns the best found so far.
+
+    X: the readings, with a row for each time and a column for each state (x0, x1, ...); a table or the
+        path of a file; or a list of these, one for each run. Values may be missing.
+    t, time: the times, or a list of them for each run; or else the name of a table's time column.
+        They may be uneven, unsorted and repeated.
+    run: the column or columns that tell a table's runs apart. Each run has initial values of its own.
+    states: the states' columns, by default the other numeric ones; or names for an array's columns.
+    inputs: measured drivers, such as a dose: column names, or a mapping from names to values.
+    known_laws: whether named systems, such as Lotka-Volterra, are tried first and favoured.
+    noise: "auto", "constant", "proportional", "combined" or "poisson".
+    robust: whether to allow for gross outliers, and for errors that are correlated in time.
+    operators, seed, effort, time_limit, workers, progress: as for `biosym.discover`.
+    """
+    settings = search_settings(operators, seed, effort, time_limit, known_laws)
+    options, threads = fit_options(noise, robust), worker_count(workers)
+    table, clock, runs, drivers = gather(X, t, time, run, inputs)
+    columns = state_columns(table, X, states, [clock, *runs, *drivers])
+    guessed = states is None and has_names(X)
+    if guessed:
+        check_default_states(table, list(columns.values()))
+    courses = read_courses(table, clock, runs, columns, {str(label): label for label in drivers})
+    for name, seen in zip(columns, courses.seen.T, strict=True):
+        if not seen.any():
+            raise InputError(
+                f"{name!r} has no readings. Leave it out of states, or give its equation to fit_ode."
+            )
+    notes = [f"States: {', '.join(columns)}."] * guessed
+    load_integrator()
+    with ExitStack() as stack, np.errstate(all="ignore"):
+        mapper = stack.enter_context(ThreadPoolExecutor(threads, "biosym")).map if threads > 1 else map
+        report = stack.enter_context(reporting(progress))
+        budget = Budget(settings.effort * default_work(courses), settings.time_limit, report)
+        finer, rows = courses.refined(_LEAST_TIMES)
+        search = Search(finer, settings, options, budget, mapper, threads)
+        try:
+            search.run()
+        except KeyboardInterrupt:
+            budget.interrupt()
+        search.conclude()
+        notes += ["The search was interrupted; this is the best so far."] * budget.interrupted
+        return finish(search, courses, rows, notes)

@@ -1,1 +1,0 @@
-"""One objective: an expression and data give parameters and a score."""

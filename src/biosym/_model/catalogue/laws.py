@@ -1,0 +1,89 @@
+"""The named laws, read from `laws.toml`."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from biosym._errors import unknown_name
+
+
+class Role(NamedTuple):
+    """What a parameter is. `sign` is "+" or free, and `start` is a formula in draws from the data."""
+
+    sign: str
+    meaning: str
+    start: str = "1"
+
+
+class Quantity(NamedTuple):
+    """A function of the parameters. `kind` says how it relates to the input's range, if it does."""
+
+    formula: str
+    definition: str
+    kind: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Law:
+    """A textbook formula in the input `x`, and `z` for a second one. docs/laws.md explains each field."""
+
+    key: str
+    name: str
+    field: str
+    formula: str
+    parameters: Mapping[str, Role]
+    derived: Mapping[str, Quantity]
+    cost: float
+    mirrors: Mapping[str, Mapping[str, str]]
+    baseline: str | bool = False
+    requires: str = "1"
+    family: str = ""
+    hints: str = ""
+    only_if_hinted: bool = False
+    also: tuple[str, ...] = ()
+    on_log_doses: str = ""
+    hinted_cost: float | None = None
+    at_origin: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {self.formula}"
+
+
+def _load() -> dict[str, Law]:
+    rows = tomllib.loads(files(__package__).joinpath("laws.toml").read_text(encoding="utf-8"))
+
+    def law(key: str, row: dict[str, Any]) -> Law:
+        typed = {
+            "parameters": {name: Role(*each) for name, each in row["parameters"].items()},
+            "derived": {name: Quantity(*each) for name, each in row.get("derived", {}).items()},
+            "cost": rows[row.get("family", key)]["cost"],
+            "mirrors": row.get("mirrors", {}),
+            "also": tuple(row.get("also", ())),
+            "at_origin": tuple(row.get("at_origin", ())),
+        }
+        return Law(key, **(row | typed))
+
+    return {key: law(key, row) for key, row in rows.items()}
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", name.lower()).strip("_")
+
+
+CATALOGUE: Mapping[str, Law] = _load()
+_SPELLINGS = {_folded(law.name): law for law in CATALOGUE.values()} | dict(CATALOGUE)
+
+
+def find(name: str) -> Law | None:
+    """The law with this key or name, in any case and with any separator."""
+    return _SPELLINGS.get(_folded(name)) if re.fullmatch(r"[\w\s,()–-]+", name) else None
+
+
+def get(name: str) -> Law:
+    """As `find`, but an unknown name is an error that suggests the nearest."""
+    if law := find(name):
+        return law
+    raise unknown_name("law", name, CATALOGUE)

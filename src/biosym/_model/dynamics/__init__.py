@@ -1,0 +1,1 @@
+"""Differential equations as a predictor."""

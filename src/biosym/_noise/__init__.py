@@ -1,1 +1,0 @@
-"""How readings scatter: the likelihood under each noise model, and the choice among them."""

@@ -1,0 +1,101 @@
+"""Telling which named systems a sketch could be, and what being one saves in nats."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from biosym._expressions import Expr, evaluate
+from biosym._expressions.names import renamed
+from biosym._model.catalogue.systems import Named, arrangements, meanings
+from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.draws import match_slopes
+from biosym._model.dynamics.records import SystemFit
+from biosym._search.systems.expanding import expand
+from biosym._search.systems.rates import Rate, Rates
+from biosym._search.systems.sketch import Sketch
+from biosym.operators import TABLE
+
+_SOME_NAMED_SYSTEM = 0.7  # nats: even odds that the truth is in the catalogue
+
+Signature = frozenset[tuple[int, object, bool]]  # each term's equation, family of rates, and whether it adds
+
+
+def name_of(fit: SystemFit, courses: Courses, paths: np.ndarray) -> str | None:
+    """The name of given equations, if the catalogue has a system with the same terms."""
+    values = courses.points(np.abs(paths))
+    rates = Rates(values, [True] * values.shape[1], TABLE)
+    # Parameters are renamed too, since a user may well call one v0.
+    names = dict(zip(courses.variables, rates.variables, strict=True))
+    names |= {name: f"#{name}" for name in fit.values}
+    exprs = {equation: renamed(expr, names) for equation, expr in enumerate(fit.exprs)}
+    sketch = Sketch.read(exprs, {names[name]: value for name, value in fit.values.items()}, rates)
+    castings = Names(rates, len(exprs), favoured=False).of(sketch) if sketch else []
+    return castings[0].named.name if castings else None
+
+
+class Casting(NamedTuple):
+    """A named system with the states in particular roles, in the variables v0, v1, ..."""
+
+    named: Named
+    exprs: list[Expr]
+    terms: list[tuple[int, Rate]]
+
+    @property
+    def rates(self) -> set[Rate]:
+        return {rate for _, rate in self.terms}
+
+    @property
+    def names(self) -> list[str]:
+        return list(meanings(self.named))
+
+    def values(
+        self, variables: dict[str, np.ndarray], slopes: np.ndarray, span: float, random: np.random.Generator
+    ) -> np.ndarray | None:
+        """The positive parameters that come closest to these slopes, if any do."""
+        starts, losses = match_slopes(self.exprs, self.names, variables, slopes, span, random, 48)
+        usable = np.flatnonzero(np.all(starts > 0, axis=1) & (losses < np.inf))
+        if not len(usable):
+            return None
+        values, places = starts[usable[0]], [self.names.index(name) for name in self.named.ascending]
+        values[places] = np.sort(values[places])
+        return values
+
+
+class Names:
+    """The catalogue's systems that these rates can write. Unless `favoured`, a name saves nothing."""
+
+    def __init__(self, rates: Rates, states: int, favoured: bool) -> None:
+        self._favoured = favoured
+        self._castings: dict[Signature, list[Casting]] = defaultdict(list)
+        for named, exprs in arrangements(rates.variables[:states]):
+            ones = dict.fromkeys(meanings(named), 1.0)
+            terms = [
+                (equation, rates.find(part), float(evaluate(coefficient, ones)) > 0)
+                for equation, expr in enumerate(exprs)
+                for coefficient, part in expand(expr, rates.variables)
+            ]
+            known = [(equation, found[0], sign) for equation, found, sign in terms if found]
+            if len(known) == len(terms):
+                signature = frozenset((equation, rate.family, sign) for equation, rate, sign in known)
+                self._castings[signature].append(
+                    Casting(named, exprs, list(dict.fromkeys(term[:2] for term in known)))
+                )
+
+    def __iter__(self) -> Iterator[Casting]:
+        return (castings[0] for castings in self._castings.values())
+
+    def of(self, sketch: Sketch) -> list[Casting]:
+        signature = frozenset(
+            (flow.equation, flow.rate.family, flow.coefficient > 0) for flow in sketch.flows
+        )
+        return self._castings.get(signature, [])
+
+    def cost(self, sketch: Sketch) -> float:
+        """The sketch's cost as one of the catalogue's systems, which are equally likely; or else infinity."""
+        if not self._favoured or not (castings := self.of(sketch)):
+            return math.inf
+        exponents = sum(rate.cost for rate in sketch.places) - sum(rate.cost for rate in castings[0].rates)
+        return _SOME_NAMED_SYSTEM + math.log(len(self._castings)) + max(exponents, 0.0) + sketch.surcharge

@@ -1,0 +1,207 @@
+"""The rates that equations are built from, and what each costs in nats: the prior over kinetic terms.
+
+A rate has no coefficient. Its variables are v0, v1, ... (the states, then the inputs), and its other
+symbols are inner parameters.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, reduce
+from itertools import combinations_with_replacement, permutations, product
+from operator import mul
+
+import numpy as np
+
+from biosym._expressions import Expr, evaluate, number, parse, symbol
+from biosym._search.systems.expanding import times
+from biosym._search.systems.kinds import KINDS, Kind, inner_range
+
+_DEGREES = (0.8, 0.6, 1.2, 2.6, 4.2, 5.0)  # of a mass-action term
+_PURE_POWER = 1.2  # three or more of one kind seldom meet
+_TIMES_ANOTHER = 0.6  # of the kind's own cost: the rarer a kind, the rarer its products
+_AMOUNT_AS_ANGLE = 3.0
+_NOVELTY = 2.5
+_OPERATORS = {"+": 0.8, "-": 0.8, "*": 0.0, "/": 0.7, "neg": 0.0, "**": 1.0, "exp": 1.5, "log": 1.8}
+_OTHER_OPERATOR = 2.5
+_TWINS = 100_000  # beyond any other rate's index
+_MOST_MONOMIALS = 130
+_ALL_PRODUCTS_UP_TO = 4  # variables; with more, only the cheap kinds multiply another variable
+_POINTS = 4  # at which a rate is probed
+_parsed = cache(parse)
+
+
+@dataclass(frozen=True, eq=False)
+class Rate:
+    """`grid` has a row of values to try for the `inner` parameters, and `limits` a column for each.
+
+    `factors` are the variables at whose zero the rate vanishes. Rates of one `family` differ in an exponent.
+    """
+
+    index: int
+    expr: Expr
+    inner: tuple[str, ...]
+    cost: float
+    uses: frozenset[int]
+    factors: frozenset[int]
+    grid: np.ndarray
+    limits: np.ndarray
+    family: object
+    mass_action: bool
+
+    @cached_property
+    def twin(self) -> Rate:
+        """The same function, with inner parameters of its own."""
+        return replace(self, index=self.index + _TWINS, family=self.index + _TWINS)
+
+
+class Rates:
+    """The rates in play for one set of data. `values` has a column of smoothed values per variable."""
+
+    def __init__(self, values: np.ndarray, positive: Sequence[bool], operators: Collection[str]) -> None:
+        self.variables = [f"v{i}" for i in range(values.shape[1])]
+        self.positive, self._operators = list(positive), set(operators)
+        self._values = values
+        self._probes = dict(zip(self.variables, _probes(len(self.variables)), strict=True))
+        self._known: dict[tuple[float, ...], Rate] = {}
+        self.all: list[Rate] = []
+        varying = np.flatnonzero(np.ptp(values, axis=0) > 0).tolist()
+        self._still = {name for i, name in enumerate(self.variables) if i not in varying}
+        self._choice = 0.5 * math.log(max(len(varying), 1))
+        for degree, cost in enumerate(_DEGREES):
+            monomials = list(combinations_with_replacement(varying, degree))
+            if degree > 2 and len(monomials) > (_MOST_MONOMIALS if degree == 3 else 1):
+                break
+            for chosen in monomials:
+                powers = [self._power(i, chosen.count(i)) for i in sorted(set(chosen))]
+                self._add(
+                    reduce(mul, powers) if powers else number(1),
+                    cost + self._choice * degree + _PURE_POWER * (degree > 2 and len(powers) == 1),
+                    mass_action=True,
+                )
+        for kind in KINDS:
+            self._add_kind(kind, varying)
+
+    def _power(self, variable: int, power: int) -> Expr:
+        return symbol(self.variables[variable]) ** power if power > 1 else symbol(self.variables[variable])
+
+    def _add_kind(self, kind: Kind, varying: list[int]) -> None:
+        template, few = _parsed(kind.text), len(varying) <= _ALL_PRODUCTS_UP_TO
+        count = 1 + ("v" in template.symbols())
+        for chosen in permutations(varying, count):
+            if (kind.positive and not all(self.positive[i] for i in chosen)) or (count > 1 and not few):
+                continue
+            expr = template.substitute(
+                {name: self._power(i, 1) for name, i in zip("uv", chosen, strict=False)}
+            )
+            cost, family = kind.cost + self._choice * count, (kind.family or kind.text, chosen)
+            self._add(expr, cost, chosen, (family, None))
+            for other in varying if count == 1 and (few or kind.cost <= 1) else ():
+                extra = kind.own if other in chosen else min(_TIMES_ANOTHER * kind.cost, 1.8) + self._choice
+                self._add(times(self._power(other, 1), expr), cost + extra, chosen, (family, other))
+
+    def _add(
+        self,
+        expr: Expr,
+        cost: float,
+        chosen: Sequence[int] = (),
+        family: object = None,
+        mass_action: bool = False,
+    ) -> None:
+        cost += self._waves(expr)
+        if cost < math.inf and self.allows(expr):
+            inner = self._inner(expr)
+            ranges = [inner_range(name, [self._values[:, i] for i in chosen], inner) for name in inner]
+            grid = np.array(list(product(*(each for each, _ in ranges))))
+            limits = np.array([each for _, each in ranges]).reshape(-1, 4).T
+            self._register(expr, cost, grid, limits, family, mass_action)
+
+    def _waves(self, expr: Expr) -> float:
+        """The extra cost of taking an amount for an angle. A wave of many cycles could match any wander."""
+        angles = {name for node in expr.walk() if node.op in ("sin", "cos") for name in node.symbols()}
+        places = [i for i, name in enumerate(self.variables) if name in angles]
+        steps = np.abs(np.diff(self._values[:, places], axis=0))
+        return _AMOUNT_AS_ANGLE * (
+            any(self.positive[i] for i in places) + 3 * bool(steps.size and steps.mean() > 0.6)
+        )
+
+    def _inner(self, expr: Expr) -> tuple[str, ...]:
+        return tuple(name for name in expr.symbols() if name not in self._probes)
+
+    def _register(
+        self, expr: Expr, cost: float, grid: np.ndarray, limits: np.ndarray, family: object, mass_action: bool
+    ) -> Rate:
+        inner, used = self._inner(expr), expr.symbols()
+        uses = [i for i, name in enumerate(self.variables) if name in used]
+        key, values = self._fingerprint(expr, inner)
+        factors = frozenset(i for i in uses if abs(values[_POINTS + i]) < 1e-6 * abs(values[0]))
+        index = len(self.all)
+        rate = Rate(
+            index, expr, inner, cost, frozenset(uses), factors, grid, limits, family or index, mass_action
+        )
+        if key not in self._known:
+            self.all.append(rate)
+        return self._known.setdefault(key, rate)
+
+    def _fingerprint(self, expr: Expr, inner: Sequence[str]) -> tuple[tuple[float, ...], np.ndarray]:
+        """A key that ignores how the rate is written and scaled, and its values at the probes."""
+        settings = {name: 1.37 + 0.291 * i for i, name in enumerate(inner)}
+        values = evaluate(expr, self._probes | settings) + np.zeros(_POINTS + len(self.variables))
+        with np.errstate(all="ignore"):
+            return tuple(float(f"{ratio:.8e}") for ratio in values[1:_POINTS] / values[0]), values
+
+    def allows(self, expr: Expr) -> bool:
+        """Whether the operators can write it. A whole power is a product, and a constant carries a sign."""
+        for node in expr.walk():
+            whole = node.op == "**" and node.args[1].is_number and node.args[1].value.is_integer()
+            same = {"+", "-"} if node.op in ("+", "-") else {"*", "**"} if whole else {node.op}
+            if node.args and node.op != "neg" and not same & self._operators:
+                return False
+        return True
+
+    def find(self, expr: Expr) -> tuple[Rate, tuple[str, ...]] | None:
+        """The known rate that is a multiple of `expr`, and the symbols that stand for its inner parameters."""
+        inner = self._inner(expr)
+        for order in permutations(inner) if len(inner) <= 3 else [inner]:
+            rate = self._known.get(self._fingerprint(expr, order)[0])
+            if rate and len(rate.inner) == len(inner):
+                return rate, order
+        return None
+
+    def adopt(self, expr: Expr, values: Mapping[str, float]) -> tuple[Rate, tuple[float, ...], float] | None:
+        """Any expression as a rate, its inner values, and the multiple of that rate which it is."""
+        if not (found := self.find(expr)):
+            inner = self._inner(expr)
+            if self._still & {*expr.symbols()} or not np.isfinite(self._fingerprint(expr, inner)[0]).all():
+                return None
+            start = np.array([[values[name] for name in inner]])
+            limits = np.array([[-np.inf, np.inf, abs(each) or 1.0, 0] for each in start[0]]).reshape(-1, 4).T
+            cost = _NOVELTY + self._cost(expr) + self._waves(expr)
+            found = self._register(expr, cost, start, limits, None, False), inner
+        rate, order = found
+        if len(order) != len(rate.inner):
+            return None
+        settings = tuple(values[name] for name in order)
+        points = dict(zip(self.variables, self._values[:: 1 + len(self._values) // 16].T, strict=True))
+        own = evaluate(rate.expr, points | dict(zip(rate.inner, settings, strict=True)))
+        with np.errstate(all="ignore"):
+            multiple = float(np.sum(evaluate(expr, {**values, **points}) * own) / np.sum(own * own))
+        inside = np.all((rate.limits[0] <= settings) & (settings <= rate.limits[1]))
+        return (rate, settings, multiple) if inside and 0 < abs(multiple) < math.inf else None
+
+    def _cost(self, expr: Expr) -> float:
+        cost = 0.0
+        for node in expr.walk():
+            if node.args:
+                cost += _OPERATORS.get(node.op, _OTHER_OPERATOR)
+            elif node.name in self._probes:
+                cost += 0.4 + self._choice
+        return cost
+
+
+def _probes(count: int) -> np.ndarray:
+    """For each variable: its value at a few arbitrary points, and then where each in turn is nearly 0."""
+    points = np.random.default_rng(5).uniform(0.3, 1.2, (count, _POINTS))
+    return np.hstack([points, np.where(np.eye(count), 1e-30, points[:, :1])])

@@ -1,1 +1,0 @@
-"""Fitting equations of one form to the readings, by simulation."""

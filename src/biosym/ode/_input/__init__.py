@@ -1,1 +1,0 @@
-"""From what a user passes to checked time courses and equations."""

@@ -1,1 +1,0 @@
-"""Finding the form: proposing by the weak form, and choosing by simulation."""

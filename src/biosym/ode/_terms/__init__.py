@@ -1,1 +1,0 @@
-"""What equations are built from: rates, sums of them, and named systems."""
