@@ -1,4 +1,4 @@
-"""Small results for the tests. Run this file to add the saved fixtures of a new format version."""
+"""Small results for the tests."""
 
 from functools import cache
 from pathlib import Path
@@ -90,12 +90,3 @@ def infusion():
     runs = [{"t": t, "C": n * level + noise(20, 0.1, n), "rate": n * rate, "dose": f"x{n}"} for n in (1, 2)]
     table = pd.concat(map(pd.DataFrame, runs), ignore_index=True)
     return biosym.ode.fit_ode({"C": "g*rate - k*C"}, table, time="t", run="dose", inputs="rate")
-
-
-if __name__ == "__main__":
-    from biosym._results.files.files import VERSION
-
-    FIXTURES.mkdir(exist_ok=True)
-    for kind, result in ("front", front()), ("model", grouped()), ("system", predation()):
-        if not (path := FIXTURES / f"{kind}-{VERSION}.json").exists():
-            result.save(path, data=kind != "model")

@@ -1,0 +1,40 @@
+"""What a release saved opens in this one, and gives what it gave then."""
+
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+
+import biosym
+
+FIXTURES = Path(__file__).with_name("fixtures")
+EXPECTED = {
+    f"{name}-{record.stem.removeprefix('expected-')}": each
+    for record in sorted(FIXTURES.glob("expected-*.json"))
+    for name, each in json.loads(record.read_text()).items()
+}
+
+
+@pytest.fixture(scope="module")
+def observed():
+    return runpy.run_path(str(Path(__file__).with_name("saved.py")))["observed"]
+
+
+def flat(item, place=""):
+    """Each plain value by its place, so that a failure says where it is."""
+    if not isinstance(item, dict | list):
+        return {place: item}
+    parts = item.items() if isinstance(item, dict) else enumerate(item)
+    return {inner: value for key, each in parts for inner, value in flat(each, f"{place}/{key}").items()}
+
+
+def test_every_fixture_has_a_record():
+    assert {path.stem for path in FIXTURES.iterdir() if not path.name.startswith("expected")} == set(EXPECTED)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_saved_result_gives_what_it_gave_when_written(name, observed):
+    found = flat(observed(biosym.load(FIXTURES / f"{name}.json")))
+    assert found == pytest.approx(flat(EXPECTED[name]), rel=1e-4, nan_ok=True)
