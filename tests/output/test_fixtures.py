@@ -37,4 +37,8 @@ def test_every_fixture_has_a_record():
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_saved_result_gives_what_it_gave_when_written(name, observed):
     found = flat(observed(biosym.load(FIXTURES / f"{name}.json")))
-    assert found == pytest.approx(flat(EXPECTED[name]), rel=1e-4, nan_ok=True)
+    expected = {
+        place: pytest.approx(value, rel=1e-4, nan_ok=True) if isinstance(value, float) else value
+        for place, value in flat(EXPECTED[name]).items()
+    }
+    assert found == expected
