@@ -1,10 +1,12 @@
 """Real exports, checked cell by cell against slices taken at their documented positions."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from biosym import read_table
+from biosym import InputError, read_table
 from biosym._tables import numeric_column
 
 
@@ -103,6 +105,41 @@ def test_three_header_rows(folder):
     np.testing.assert_array_equal(table["replicate"], np.repeat(numbers(rows[1, 1:]), 161))
     np.testing.assert_array_equal(table["condition"], np.repeat(numbers(rows[2, 1:]), 161))
     np.testing.assert_array_equal(table["value"], numbers(rows[3:, 1:].T.ravel()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        "magellan_side_by_side.xlsx",
+        "softmax_721_grids.txt",
+        "multiskan_iterations.txt",
+        "victor_list_and_grids.txt",
+    ],
+)
+def test_plates_with_known_readings(folder, name):
+    truth, table = json.loads((folder / "truths.json").read_text())[name], read_table(folder / name)
+    axis = "time" if "time" in table else "cycle"
+    assert (table["well"].nunique(), table["channel"].nunique()) == (truth["wells"], truth["channels"])
+    assert set(table.groupby(["channel", "well"])[axis].nunique()) == {truth["times"]}
+    assert len(table) == table["value"].count() == truth["readings"]
+    for spot in truth["spots"]:
+        rows = table[
+            (table["well"] == spot["well"]) & np.isclose(table[axis], spot.get("time_h", spot.get("cycle")))
+        ]
+        rows = rows[rows["channel"] == spot["channel"]] if truth["channels"] > 1 else rows
+        assert list(rows["value"]) == [spot["value"]]
+
+
+def test_prism(folder):
+    values = read_table(folder / "prism_decay.pzfx").set_index(["group", "replicate", "Minutes"])["value"]
+    assert values.count() == 74
+    assert (values["Control", 1, 1], values["Treated", 1, 10], values["Treated", 3, 50]) == (8887, 1905, 1293)
+
+
+def test_a_workbook_damaged_by_its_locale(folder):
+    with pytest.raises(InputError, match="well A3: '1000' stands among readings like 0.156"):
+        read_table(folder / "biotek_damaged_thousands.xlsx")
 
 
 def test_clean_tables_are_left_alone(shared_data):

@@ -8,7 +8,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from biosym import InputError, read_table
-from biosym._tables import large, limits, lines, numbers, numeric_column
+from biosym._tables import limits, numeric_column
+from biosym._tables.plain import large
 
 HEADER = "compound,time,dose,y\n"
 LINES = [f"cpd {n // 10},{n % 30}:30:00,{n % 10 + 0.5},{n / 8}\n" for n in range(4000)]
@@ -109,26 +110,9 @@ def test_many_clock_times(read, gap):
 
 @pytest.mark.parametrize("layout", ["%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p", "%d.%m.%y %H:%M"])
 def test_many_dates(read, layout):
-    moments = pd.date_range("2024-03-01", periods=numbers.LONG + 1, freq="37min")
+    moments = pd.date_range("2024-03-01", periods=2001, freq="37min")
     table = read([["when", "y"], *([text, 1] for text in moments.strftime(layout))])
     assert list(table["when"]) == list(moments)
-
-
-@pytest.mark.parametrize("odd", ["0.5", "", "OVRFLW", "1-2"])
-@pytest.mark.parametrize("european", [False, True])
-@pytest.mark.parametrize("wells_down", [False, True])
-def test_long_lines_of_a_plate_read_as_short_ones(read, monkeypatch, odd, european, wells_down):
-    wells = [f"{row}{column}" for row in "ABCDEFGH" for column in range(1, 13)]
-    values = np.random.default_rng(0).uniform(0, 2, (80, 96)).round(3)
-    plate = pd.DataFrame(values, pd.Index([f"{n}:00:00" for n in range(80)], name="Time"), wells).astype(str)
-    plate.iloc[40, 50] = plate.iloc[79, 95] = odd
-    text = (plate.T.rename_axis("Well") if wells_down else plate).to_csv()
-    text = text.replace(",", ";").replace(".", ",") if european else text
-    quick = read(text)
-    assert list(quick["value"][:80]) == list(values[:, 0])
-    monkeypatch.setattr(lines, "_LONG", 10**6)
-    assert_frame_equal(quick, slow := read(text))
-    assert quick.attrs == slow.attrs
 
 
 def test_hundreds_of_numbered_columns_are_all_stacked(read):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from biosym._errors import InputError, unknown_name
 from biosym._support.wording import some
 from biosym._tables.cells import Objects, fold, position_of, tidy_text
-from biosym._tables.convert import convert, holds_values
+from biosym._tables.convert import convert, holds_values, is_ratio
 from biosym._tables.numbers import numbers
 from biosym._tables.sheet import POINTED, Dialect
 from biosym._tables.times import Ambiguous
@@ -147,7 +147,8 @@ def numeric_column(table: pd.DataFrame, label: Hashable) -> tuple[NDArray[np.flo
         values = _elapsed(table, label, series)
     else:
         values, censoring = _from_cells(table, label, _cells(series))
-    for position in np.flatnonzero(np.isinf(values))[:1]:
+    if np.isinf(values).any():
+        position = int(np.argmax(np.isinf(values)))
         problem = "is not finite. Correct it, leave the cell empty, or write a limit such as >100"
         raise _refusal(table, label, position, str(values[position]), problem)
     return values, censoring
@@ -158,17 +159,22 @@ def _from_cells(
 ) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
     dialect = POINTED if any(isinstance(cell, float) for cell in cells[:1000]) else Dialect()
     try:
-        column = (convert if holds_values(cells) else numbers)(cells, str(label), dialect)
+        column = convert(cells, str(label), dialect)
+        if column.other is not None and column.other.dtype.kind != "M" and not column.strays:
+            # Labels like 007 serve as numbers too, and the others are named as strays.
+            column = numbers(cells, str(label), dialect) if not is_ratio(cells, str(label)) else column
     except Ambiguous as doubt:
         raise _refusal(table, label, position_of(cells, doubt.text), doubt.text, doubt.reason) from None
-    for position, text in column.strays.items():
+    if column.strays:
+        position, text = next(iter(column.strays.items()))
         meant = "a number" if column.other is None else "a date"
         raise _refusal(table, label, position, text, f"is not {meant}. Correct it, or leave the cell empty")
     if column.other is not None and column.other.dtype.kind != "M":
         raise InputError(f"Column {label!r} holds labels, such as {cells[0]!r}. Write them as plain numbers.")
     if column.other is not None:
         return _elapsed(table, label, pd.Series(column.other)), np.zeros(len(cells), np.int8)
-    for position in np.flatnonzero((column.censoring != 0) & np.isnan(column.numbers))[:1]:
+    if (unbounded := (column.censoring != 0) & np.isnan(column.numbers)).any():
+        position = int(np.argmax(unbounded))
         problem = "is off the scale, and no other reading shows the limit. Write the limit, such as >4"
         raise _refusal(table, label, position, str(cells[position]), problem)
     return column.numbers, column.censoring

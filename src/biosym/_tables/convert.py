@@ -14,10 +14,11 @@ from pandas.tseries.api import guess_datetime_format
 from biosym._errors import InputError
 from biosym._support.wording import some
 from biosym._tables import times
-from biosym._tables.cells import Cell, Objects, is_missing, parse_reading, text_of, tidy_text
-from biosym._tables.numbers import LONG, Column, numbers, plain_column, sample_of, share
+from biosym._tables.cells import Cell, Objects, fold, is_missing, parse_reading, text_of, tidy_text
+from biosym._tables.numbers import Column, numbers, sample_of, share
 from biosym._tables.sheet import Dialect
 from biosym._tables.times import Ambiguous
+from biosym._tables.units import split_unit
 
 _DATE_NAME = re.compile(r"(.*[ _])?(date|datum|date ?time|timestamp)", re.IGNORECASE)
 _RATIO_NAME = re.compile(r"dilution|ratio\b|titer|titre", re.IGNORECASE)
@@ -26,21 +27,18 @@ INDIVIDUAL = re.compile(
     re.IGNORECASE,
 )
 _ID_NAME = re.compile(rf"({INDIVIDUAL.pattern}|id)([ _]?(id|no|number|name))?|.*[ _]id", re.IGNORECASE)
+_CODE = re.compile(r"\d+(\.\d+)?([eE]\d+)?")
+_MANY_DATES = 2000
 
 
 def _other(values: Any, notes: list[str] | None = None) -> Column:
     return Column(np.empty(0), np.empty(0, np.int8), other=values, notes=notes or [])
 
 
-def labels(cells: Objects) -> Column:
-    # Labels mostly come in runs, and are mostly tidy as they are.
-    starts = np.flatnonzero(np.append(True, cells[1:] != cells[:-1]))
-    heads = cells[starts] if len(starts) < len(cells) else cells
-    if not _are_tidy(heads):
-        codes, distinct = pd.factorize(heads)
-        texts = np.array([*(tidy_text(text_of(cell)) or None for cell in distinct), None], dtype=object)
-        cells = np.repeat(texts[codes], np.diff(starts, append=len(cells)))
-    return _other(pd.Series(cells, copy=False).array)
+def labels(cells: Objects, name: str) -> Column:
+    codes, distinct = pd.factorize(cells)
+    texts = pd.Series([*(tidy_text(text_of(cell)) or None for cell in distinct), None])
+    return _other(texts.array.take(codes), _near_twins(texts.dropna().unique()[:10_000], name))
 
 
 def _near_twins(distinct: Iterable[str], name: str) -> list[str]:
@@ -50,15 +48,6 @@ def _near_twins(distinct: Iterable[str], name: str) -> list[str]:
         spellings[text.casefold().replace(" ", "").rstrip(".")].append(repr(text))
     twins = [" and ".join(texts) for texts in spellings.values() if len(texts) > 1]
     return [f"In {name!r}, these count as different labels: {some(twins, 3)}."] if twins else []
-
-
-def _are_tidy(cells: Objects) -> bool:
-    try:
-        joined = "|".join(["", *cells, ""])
-    except TypeError:
-        return False
-    flaws = ("||", "  ", " |", "| ") if " " in joined else ("||",)
-    return joined.isascii() and joined.isprintable() and not any(flaw in joined for flaw in flaws)
 
 
 def _is_word(text: str) -> bool:
@@ -80,34 +69,49 @@ def holds_values(cells: Objects) -> bool:
     return bool(sample) and share(sample, _is_word) <= 0.5
 
 
-def are_names(cells: Objects, name: str) -> bool:
-    """Whether labels only look like values: clones `1.1` and `1.10`, or dilutions like `1:20`."""
-    if _RATIO_NAME.search(name):
-        return share(sample_of(cells), lambda text: ":" in text) > 0.5
-    if not _ID_NAME.fullmatch(name) or not holds_values(cells):
+def _is_asked(name: str, dialect: Dialect) -> bool:
+    asked = dialect.options.labels
+    return not isinstance(asked, bool) and any(
+        fold(each) in (fold(name), fold(split_unit(name)[0])) for each in asked
+    )
+
+
+def may_be_names(name: str, dialect: Dialect) -> bool:
+    return dialect.options.labels is True or _is_asked(name, dialect) or bool(_ID_NAME.fullmatch(name))
+
+
+def is_ratio(cells: Objects, name: str) -> bool:
+    return bool(_RATIO_NAME.search(name)) and share(sample_of(cells), lambda text: ":" in text) > 0.5
+
+
+def are_names(cells: Objects, name: str, dialect: Dialect) -> bool:
+    """Whether labels only look like values, and would change as such: `007`, `1E10`, `1.10`, or `1:20`."""
+    if is_ratio(cells, name):
+        return True
+    seen = pd.unique(cells) if may_be_names(name, dialect) else cells[:300]
+    texts = [cell for cell in seen if isinstance(cell, str) and cell]
+    if _is_asked(name, dialect):
+        return not all(_CODE.fullmatch(text) and text_of(float(text)) == text for text in texts)
+    if any(text[0] == "0" and text[1:].isdecimal() for text in texts) and not times.names_time(name):
+        return True
+    if not may_be_names(name, dialect):
         return False
-    texts = [
-        cell for cell in set(cells) if isinstance(cell, str) and re.fullmatch(r"\d+(\.\d*[1-9]0*)?", cell)
-    ]
-    return len(set(map(float, texts))) < len(texts)
+    codes = [text for text in texts if _CODE.fullmatch(text)]
+    if dialect.options.labels is True and len(codes) == len(texts) and dialect.decimal == ".":
+        return any(text_of(float(text)) != text for text in codes)
+    return len(set(map(float, codes))) < len(codes) or any("e" in text.lower() for text in codes)
 
 
 def convert(cells: Objects, name: str, dialect: Dialect) -> Column:
     """Read a column as what most of its cells are."""
-    if not are_names(cells, name):
-        if column := plain_column(cells, dialect):
-            return serial_dates(column, name) or column
-        sample = sample_of(cells)
-        says_none = not sample and any(str(cell).lower() == "none" for cell in cells[:9])
-        if share(sample, _is_word) <= 0.5 and not says_none:
-            if share(sample, times.is_date) >= 0.5:
-                return _dates(cells, sample, dialect.options.day_first)
-            column = numbers(cells, name, dialect)
-            return serial_dates(column, name) or column
-    column = labels(cells)
-    if len(cells) <= 100_000:
-        column.notes = _near_twins(column.other.dropna().unique(), name)
-    return column
+    sample = sample_of(cells)
+    says_none = not sample and any(str(cell).lower() == "none" for cell in cells[:9])
+    if says_none or share(sample, _is_word) > 0.5 or are_names(cells, name, dialect):
+        return labels(cells, name)
+    if share(sample, times.is_date) >= 0.5:
+        return _dates(cells, sample, dialect.options.day_first)
+    column = numbers(cells, name, dialect)
+    return serial_dates(column, name) or column
 
 
 def as_series(
@@ -145,7 +149,7 @@ def _dates_in_one_format(cells: Objects, sample: list[Any], day_first: bool | No
 
 
 def _dates(cells: Objects, sample: list[Any], day_first: bool | None) -> Column:
-    if len(cells) > LONG and (parsed := _dates_in_one_format(cells, sample, day_first)) is not None:
+    if len(cells) > _MANY_DATES and (parsed := _dates_in_one_format(cells, sample, day_first)) is not None:
         return _other(parsed)
     codes, distinct = pd.factorize(cells)
     texts = [tidy_text(text_of(cell)) for cell in distinct]

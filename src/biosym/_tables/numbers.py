@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -28,12 +27,9 @@ from biosym._tables.sheet import Dialect
 from biosym._tables.times import Ambiguous
 from biosym._tables.units import HOURS_PER, conversion, is_unit, split_unit, time_unit_in
 
-# Cells, from which it pays to set up a way to read them all at once.
-LONG = 2000
 _SAMPLE = 300
-_CHUNK = 4096
-_FLOAT = re.compile(r"[-+]?[\d.]+(?:[eE][-+]?\d+)?")
 _INTEGER = re.compile(r"[-+]?\d{1,18}")
+_FRACTION = re.compile(r"-?(\d+)[.,](\d+)")
 
 
 @dataclass
@@ -52,7 +48,8 @@ class Column:
 
     def locate(self, name: str, place: Callable[[list[int]], str]) -> dict[str, str]:
         """Notes the stray words. Returns where the first few bad texts stand, for later errors."""
-        for position, text in islice(self.strays.items(), 1):
+        if self.strays:
+            position, text = next(iter(self.strays.items()))
             cells = count(len(self.strays), "cell")
             self.notes.append(f"In {name!r}, {cells} cannot be read, from {text!r} on {place([position])}.")
         infinite = {int(row): str(self.numbers[row]) for row in np.flatnonzero(np.isinf(self.numbers))}
@@ -109,31 +106,8 @@ def _are_whole(values: NDArray[np.float64]) -> bool:
     return bool(np.all((values == np.trunc(values)) & (np.abs(values) < 2**53)))
 
 
-def plain_column(cells: Objects, dialect: Dialect) -> Column | None:
-    """The quick way, for texts that are all digits, signs and the file's decimal mark. None for others."""
-    decimal = dialect.decimal
-    if not decimal or (len(cells) > LONG and not plain_column(cells[:: len(cells) // _SAMPLE], dialect)):
-        return None
-    with suppress(TypeError, ValueError):
-        texts = cells.tolist()
-        lines = "\n".join(texts)
-        if lines.encode().translate(None, f"0123456789eE+-\n{decimal}".encode()):
-            return None
-        if decimal != "." and len(texts := lines.replace(",", ".").split("\n")) != len(cells):
-            return None
-        values = np.array([text or "nan" for text in texts] if "" in texts else texts, np.float64)
-        # Longer whole numbers may be barcodes.
-        if decimal in lines or not (np.abs(values) >= 1e15).any():
-            return Column(
-                values, np.zeros(len(cells), np.int8), is_whole=decimal not in lines and _are_whole(values)
-            )
-    return None
-
-
 def are_plain_numbers(cells: Objects, decimal: str, dialect: Dialect) -> bool:
     """Whether pandas, given this decimal mark, would read most of such cells as `numbers` does."""
-    if decimal == dialect.decimal and plain_column(cells, dialect):
-        return bool((cells != "").any())
     sample = sample_of(cells)
     plain = re.compile(rf"[-+]?(?!\d{{16,}}$)[\d{decimal}]+(?:[eE][-+]?\d+)?")
     return share(sample, plain.fullmatch) > 0.5 and _decimal_mark(sample, dialect) == decimal
@@ -142,79 +116,54 @@ def are_plain_numbers(cells: Objects, decimal: str, dialect: Dialect) -> bool:
 def numbers(cells: NDArray[Any], name: str, dialect: Dialect) -> Column:
     if cells.dtype != object:
         return Column(cells.astype(float, copy=False), np.zeros(len(cells), np.int8))
-    if plain := plain_column(cells, dialect):
-        return plain
     sample = sample_of(cells)
-    if (
-        len(cells) > LONG
-        and share(sample, times.is_duration) == 1
-        and (clocks := _clocks(cells, sample, name))
-    ):
-        return clocks
     decimal = _decimal_mark(sample, dialect)
-    if len(cells) > LONG and (decimal != "." or share(sample, _is_spelled) > 0.5):
-        # Such columns take a step in Python for each text, so each distinct one is taken once.
-        codes, distinct = pd.factorize(cells)
-        known = np.append(_plain_numbers(distinct, decimal, sample), np.nan)
-        values, is_spelled = known[codes], np.append(np.isnan(known[:-1]), False)
+    # Readings repeat, so each distinct cell is read once.
+    codes, distinct = pd.factorize(cells)
+    known = _plain_numbers(distinct, decimal)
+    if not dialect.options.decimal:
+        _refuse_damaged(distinct, known)
+    column = Column(np.append(known, np.nan)[codes], np.zeros(len(cells), np.int8))
+    is_spelled = np.append(np.isnan(known), False)
+    if is_spelled.any():
         rows = np.flatnonzero(is_spelled[codes])
-        codes, distinct = (np.cumsum(is_spelled) - 1)[codes[rows]], distinct[is_spelled[:-1]]
-    else:
-        values = _plain_numbers(cells, decimal, sample)
-        rows = np.flatnonzero(np.isnan(values))
-        codes, distinct = pd.factorize(cells[rows])
-        rows, codes = rows[codes >= 0], codes[codes >= 0]
-    column = Column(values, np.zeros(len(cells), np.int8))
-    if len(rows):
-        texts = [tidy_text(text_of(cell)) for cell in distinct]
+        codes = (np.cumsum(is_spelled) - 1)[codes[rows]]
+        texts = [tidy_text(text_of(cell)) for cell in distinct[is_spelled[:-1]]]
         proven = dialect.options.decimal or dialect.marks or decimal_marks(sample)
         _read_spelled(column, rows, codes, texts, name, dialect.options.time_unit, decimal, bool(proven))
-    has_fraction = share(sample, lambda text: (decimal or ".") in text)
-    column.is_whole = not column.is_duration and not has_fraction and _are_whole(values)
+    has_fraction = any((decimal or ".") in cell for cell in sample if isinstance(cell, str))
+    column.is_whole = not column.is_duration and not has_fraction and _are_whole(column.numbers)
     return column
 
 
-def _is_spelled(text: str) -> bool:
-    return not _FLOAT.fullmatch(text)
-
-
-def _clocks(cells: Objects, sample: list[object], name: str) -> Column | None:
-    """The quick way, for times like `49:15:00` and missing cells. None for others."""
-    codes: Any = slice(-1)
-    if len(set(sample)) < len(sample) or pd.api.types.infer_dtype(cells, skipna=False) != "string":
-        codes, cells = pd.factorize(cells)
-        cells = np.array([*map(text_of, cells)], dtype=object)
-    unit, hours = time_unit_in(name) or "h", times.full_clocks(cells)
-    others = list(filter(None, pd.unique(cells[np.isnan(hours)])))
-    if not all(map(is_missing, others)):
-        return None
-    values = np.append(hours / HOURS_PER[unit], np.nan)[codes]
-    notes = [f"In {name!r}, read as missing: {some(others)}."] if others else []
-    return Column(values, np.zeros(len(values), np.int8), unit=unit, is_duration=True, notes=notes)
-
-
-def _plain_numbers(cells: Objects, decimal: str, sample: list[object]) -> NDArray[np.float64]:
+def _plain_numbers(cells: Objects, decimal: str) -> NDArray[np.float64]:
     """The cells that need no interpreting, all at once, and NaN for the rest."""
     if decimal != ".":
         swap = str.maketrans(".,", "?." if decimal else "??")
-        cells = np.array(
-            [cell.translate(swap) if isinstance(cell, str) else cell for cell in cells], dtype=object
+        cells = np.array([cell.translate(swap) if isinstance(cell, str) else cell for cell in cells], object)
+    # pandas tells which cells are numbers, but only Python's float reads their last digit exactly.
+    return np.where(pd.isna(pd.to_numeric(cells, errors="coerce")), np.nan, cells).astype(np.float64)
+
+
+def _refuse_damaged(cells: Objects, values: NDArray[np.float64]) -> None:
+    """A spreadsheet that counts thousands with points keeps 0.985 as text, but turns 1.020 into 1020."""
+    is_large = (np.abs(values) >= 1000) & np.isfinite(values)
+    if not is_large.any() or not _are_whole(values[is_large]):
+        return
+    large, small = cells[is_large], []
+    for cell in cells[(np.abs(values) > 0) & ~is_large]:
+        match = _FRACTION.fullmatch(cell) if isinstance(cell, str) else None
+        if match is None or (match[1] != "0" and len(match[2]) >= 3):
+            return
+        if len(match[2]) >= 3:
+            small.append(cell)
+    # In a text file all cells are text, and only the gap between the two kinds shows the damage.
+    if min(len(small), len(large)) >= (3 if isinstance(large[0], str) else 1):
+        raise Ambiguous(
+            text_of(large[0]),
+            f"stands among readings like {small[0]}, so a spreadsheet has probably taken its decimal mark for "
+            "thousands. Export the readings again, or pass --decimal (decimal= in Python) if they are right",
         )
-    # Python's float is exact and twice as quick as pandas, but stops at the first text that is no number.
-    spelled = {cell for cell in sample if isinstance(cell, str) and _is_spelled(cell)}
-    is_plain = np.ones(len(cells), bool)
-    if spelled:
-        is_plain = ~np.fromiter(map(spelled.__contains__, cells), bool, len(cells))
-    values = np.full(len(cells), np.nan)
-    for start in range(0, len(cells), _CHUNK):
-        rows = start + np.flatnonzero(is_plain[start : start + _CHUNK])
-        try:
-            values[rows] = cells[rows].astype(np.float64)
-        except ValueError:
-            rows = rows[pd.notna(pd.to_numeric(cells[rows], errors="coerce"))]
-            with suppress(ValueError):
-                values[rows] = cells[rows].astype(np.float64)
-    return values
 
 
 def _read_spelled(

@@ -2,8 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, islice
 from typing import IO, Any
@@ -11,16 +11,20 @@ from typing import IO, Any
 import pandas as pd
 
 from biosym._errors import InputError
+from biosym._support.checks import listed
 from biosym._support.collector import collector_paused
 from biosym._support.wording import some
-from biosym._tables import large, limits, text
+from biosym._tables import limits
+from biosym._tables.account import NotUnderstood
 from biosym._tables.cells import Kind, fold, kinds_of
-from biosym._tables.controls import correct
-from biosym._tables.layout import join_layout, map_from_grids
-from biosym._tables.plain import plain_table
-from biosym._tables.plates import find_blocks, plate_table
+from biosym._tables.formats import prism, text
+from biosym._tables.formats.workbook import Workbook, find_sheet, is_workbook
+from biosym._tables.plain import large
+from biosym._tables.plain.table import plain_table
+from biosym._tables.plates.controls import correct
+from biosym._tables.plates.layout import join_layout, map_from_grids
+from biosym._tables.plates.table import find_blocks, is_map, plate_table
 from biosym._tables.sheet import Options, Sheet
-from biosym._tables.workbook import Workbook, is_workbook
 
 Source = str | os.PathLike[str] | IO[Any]
 
@@ -38,8 +42,9 @@ def read_table(
     header: int | None = None,
     wide: bool | None = None,
     encoding: str | None = None,
+    labels: Iterable[str] | bool = (),
 ) -> pd.DataFrame:
-    """Read a CSV, text or Excel file, as a laboratory or an instrument saved it, into a tidy table.
+    """Read a CSV, text, Excel or Prism file, as a laboratory or an instrument saved it, into a tidy table.
 
     Plates come back as `well`, `time` (hours), `value` and `channel`. Censored readings stay text, such
     as `"<0.4"`. `table.attrs["notes"]` lists what was skipped or reinterpreted.
@@ -66,8 +71,11 @@ def read_table(
         True stacks the columns beside the first. False keeps the columns as they are.
     encoding
         For text that is neither Unicode nor Windows-1252.
+    labels
+        The columns to keep as typed, where a number would spell them otherwise: `1.10`, `1E10`. True for all.
     """
-    options = Options(decimal, day_first, time_unit, header, wide, encoding)
+    typed = labels if isinstance(labels, bool) else listed("labels", labels)
+    options = Options(decimal, day_first, time_unit, header, wide, encoding, typed)
     if layout is None and (blank or control):
         raise InputError("Blanks and controls are labels in a plate map. Give one with --layout.")
     with _naming(path), collector_paused():
@@ -76,10 +84,8 @@ def read_table(
         map_sheet = _map_sheet(layout, book)
         if book is not None:
             table = _read_sheet(_choose_sheet(book, sheet, map_sheet))
-        elif sheet is not None:
-            raise InputError(f"The file is text, so it has no sheet {sheet!r}. Leave out --sheet.")
         else:
-            table = _read_text(*text.to_utf8(data, encoding), options)
+            table = _read_text(data, sheet, options)
     if layout is None:
         return table
     if not isinstance(layout, pd.DataFrame):
@@ -118,7 +124,7 @@ def _load(source: Source) -> bytes:
 
 def _choose_sheet(book: Workbook, wanted: str | int | None, map_sheet: str | None) -> Sheet:
     if wanted is not None:
-        return book.sheet(book.find(wanted))
+        return book.sheet(find_sheet(book.names, wanted))
     sheets = [sheet for name in book.visible if name != map_sheet and (sheet := book.sheet(name)).rows]
     if not sheets:
         raise InputError("The workbook is empty.")
@@ -162,16 +168,41 @@ def _read_map(sheets: list[Sheet]) -> pd.DataFrame:
     return _read_sheet(sheets[0])
 
 
-def _read_text(content: bytes, encoding: str, options: Options) -> pd.DataFrame:
+def _read_text(data: bytes, sheet: str | int | None, options: Options) -> pd.DataFrame:
+    content, encoding = text.to_utf8(data, options.encoding)
+    if prism.xml_root(content):
+        return prism.prism_table(content, sheet, options)
+    if sheet is not None:
+        raise InputError(f"The file is text, so it has no sheet {sheet!r}. Leave out --sheet.")
     separator = text.find_separator(content)
     ends = large.excerpt(content, separator, options)
     table = None
-    if ends and ends.seam and not find_blocks(replace(ends.sheet, notes=[])):
-        table = plain_table(ends.sheet, ends)
+    with suppress(NotUnderstood):  # the ends are too little to judge by
+        if ends and ends.seam and not find_blocks(replace(ends.sheet, notes=[])):
+            table = plain_table(ends.sheet, ends)
     if table is None:
         table = _read_sheet(text.text_sheet(content, separator, options))
     table.attrs["shape"].insert(0, text.describe(separator, encoding))
     return table
+
+
+def _plate_or_list(sheet: Sheet) -> pd.DataFrame | None:
+    """Where grids do not explain the sheet, a table may: one of the wells, or any beside a map of doses."""
+    earlier = [*sheet.notes]
+    blocks = find_blocks(sheet)
+    if not blocks:
+        return plain_table(sheet)
+    try:
+        return plate_table(sheet, blocks)
+    except NotUnderstood:
+        sheet.notes[:] = earlier
+        with suppress(InputError):
+            table = plain_table(sheet)
+            assert table is not None
+            is_clean = not table.attrs["places"] and not str(table.columns[-1]).startswith("column ")
+            if is_clean and (is_map(blocks) or {"well", "wells"} & set(map(fold, table))):
+                return table
+        raise
 
 
 def _read_sheet(sheet: Sheet) -> pd.DataFrame:
@@ -179,8 +210,7 @@ def _read_sheet(sheet: Sheet) -> pd.DataFrame:
         raise InputError(
             "The file is empty." if sheet.name is None else f"The sheet {sheet.name!r} is empty."
         )
-    blocks = find_blocks(sheet)
-    table = plate_table(sheet, blocks) if blocks else plain_table(sheet)
+    table = _plate_or_list(sheet)
     assert table is not None
     if sheet.name is not None:
         table.attrs["shape"].insert(0, f"workbook, sheet {sheet.name!r}")

@@ -4,17 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, pairwise
-from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
 from biosym._errors import InputError
-from biosym._support.wording import some
+from biosym._support.wording import clipped, some
 from biosym._tables import limits
 from biosym._tables.cells import Cell, Objects, decimal_marks, text_of
-from biosym._tables.lines import NumberLine, parse_lines
 from biosym._tables.units import HOURS_PER
 
 
@@ -28,6 +24,8 @@ class Options:
     header: int | None = None
     wide: bool | None = None
     encoding: str | None = None
+    # The columns that hold labels, or True for all.
+    labels: tuple[str, ...] | bool = ()
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -61,7 +59,7 @@ POINTED = Dialect(frozenset("."))
 class Sheet:
     """The rows that hold anything, each without its trailing empty cells."""
 
-    rows: list[Sequence[Cell]]
+    rows: list[list[Cell]]
     # The line of the file on which each row starts.
     lines: list[int]
     options: Options
@@ -92,28 +90,13 @@ class Sheet:
         return texts + [""] * (width - len(texts))
 
     def block(self, rows: Sequence[int], columns: Sequence[int]) -> Objects:
-        left, right = min(columns, default=0), max(columns, default=-1) + 1
+        right = max(columns, default=-1) + 1
         limits.check(len(rows) * right, limits.MAX_SHEET_CELLS, "cells")
-        parts = (self.rows[row][left:right] for row in rows)
-        cells = chain.from_iterable([*part, *[""] * (right - left - len(part))] for part in parts)
-        spanned = np.fromiter(cells, object, len(rows) * (right - left)).reshape(len(rows), right - left)
-        return (
-            spanned if list(columns) == list(range(left, right)) else spanned[:, np.subtract(columns, left)]
-        )
-
-    def readings(self, rows: Sequence[int], columns: Sequence[int]) -> NDArray[Any]:
-        """As `block`, with long lines of plain numbers already read. If all are such, the array is of floats."""
-        lines = {at: line for at, row in enumerate(rows) if isinstance(line := self.rows[row], NumberLine)}
-        decimal = self.dialect.decimal if len(lines) * len(columns) > 5000 else ""
-        if not decimal or (values := parse_lines([*lines.values()], columns, decimal)) is None:
-            return self.block(rows, columns)
-        if len(lines) == len(rows):
-            return values
-        others = [at for at in range(len(rows)) if at not in lines]
-        cells = np.empty((len(rows), len(columns)), object)
-        cells[list(lines)], cells[others] = values, self.block([rows[at] for at in others], columns)
-        cells[pd.isna(cells)] = ""
-        return cells
+        cells = np.full((len(rows), right), "", object)
+        for position, row in enumerate(rows):
+            part = self.rows[row][:right]
+            cells[position, : len(part)] = part
+        return cells[:, list(columns)]
 
     def follows_gap(self, row: int) -> bool:
         return row == 0 or self.lines[row] - self.lines[row - 1] > self._line_step
@@ -152,5 +135,5 @@ class Sheet:
     def note_skipped(self, rows: Sequence[int], why: str) -> None:
         if rows:
             start = ", ".join(self.texts(min(rows)))
-            shown = start if len(start) <= 50 else start[:47] + "..."
-            self.note(f"Skipped {self.place(rows)}, {why} ({'from ' * (len(rows) > 1)}{shown!r}).")
+            shown = repr(clipped(start, 50))
+            self.note(f"Skipped {self.place(rows)}, {why} ({f'from {shown}' if len(rows) > 1 else shown}).")

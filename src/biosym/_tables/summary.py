@@ -39,7 +39,7 @@ def _describe(table: pd.DataFrame, label: Hashable) -> dict[str, object]:
             kind, holds = "unusable", str(error)
     else:
         distinct = series.dropna().unique()
-        holds = f"{count(len(distinct), 'label')}: {some(distinct[:4])}{', ...' * (len(distinct) > 4)}"
+        holds = f"{count(len(distinct), 'label')}: {some(distinct, 4)}"
     return {
         "name": str(label),
         "kind": kind,

@@ -1,12 +1,10 @@
 """Durations and dates, as people and instruments write them."""
 
-import io
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from biosym._errors import InputError
@@ -17,12 +15,11 @@ _CLOCK = re.compile(
     r"(?P<first>\d+):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?(?P<fraction>[.,]\d+)? ?(?P<half>[AP]M)?",
     re.IGNORECASE,
 )
-_NO_FULL_CLOCK = re.compile(r"\n(?![0-9]{1,9}+:[0-5][0-9]:[0-5][0-9](?:\.[0-9]++)?+\n)([^\n]*+)(?=\n)")
 _PART = re.compile(rf"(\d+(?:[.,]\d+)?) ?({'|'.join(sorted(HOURS_PER, key=len, reverse=True))}|m) ?", re.I)
 _PARTS = re.compile(rf"(?:{_PART.pattern}){{2,4}}", re.IGNORECASE)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME_OF_DAY = r"(?:,?[ T]\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[AP]M)? ?(?:Z|UTC|[-+]\d\d:?\d\d)?)?"
-_DAY_OR_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(?:\d{4}|\d\d)" + _TIME_OF_DAY, re.IGNORECASE)
+_DAY_OR_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)" + _TIME_OF_DAY, re.IGNORECASE)
 _DATE = re.compile(
     rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?\.?[- ]?{_MONTH}[- ,]*\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}}){_TIME_OF_DAY}",
     re.IGNORECASE,
@@ -101,20 +98,6 @@ def parse_durations(texts: Sequence[str], name: str, time_unit: str | None) -> l
     return [_hours(text, first_field) for text in texts]
 
 
-def full_clocks(texts: NDArray[np.object_]) -> NDArray[np.float64]:
-    """The hours in many texts like `49:15:00`, all at once, and NaN for the others."""
-    hours, lines = np.full(len(texts), np.nan), "\n".join(["", *texts, ""])
-    others = _NO_FULL_CLOCK.findall(lines)
-    is_clock = (
-        ~pd.Series(texts, dtype=object).isin(others).to_numpy() if others else np.ones(len(texts), bool)
-    )
-    if lines.count("\n") == len(texts) + 1 and is_clock.any():
-        lines = "\n".join(texts[is_clock]) if others else lines
-        fields = pd.read_csv(io.BytesIO(lines.encode()), sep=":", header=None).to_numpy(float)
-        hours[is_clock] = (fields[:, 0] * 3600 + fields[:, 1] * 60 + fields[:, 2]) / 3600
-    return hours
-
-
 def past_midnight(hours: NDArray[np.float64]) -> NDArray[np.float64] | None:
     """Times of day with a day added at each midnight, or None unless that is what puts them in order."""
     known = hours[~np.isnan(hours)]
@@ -127,8 +110,22 @@ def past_midnight(hours: NDArray[np.float64]) -> NDArray[np.float64] | None:
     return counted
 
 
+def _may_be_year_first(fields: list[re.Match[str]]) -> bool:
+    """Whether dates like `24-03-01` and `24-03-08` lie closer together with the year first than last."""
+    if not fields or any(len(each[1]) < 2 or int(each[3]) > 12 or int(each[4]) > 31 for each in fields):
+        return False
+    firsts, lasts = ([int(each[field]) for each in fields] for field in (1, 4))
+    return max(firsts) - min(firsts) < max(lasts) - min(lasts)
+
+
 def _is_day_first(texts: Sequence[str]) -> bool:
     fields = [match for text in texts if (match := _DAY_OR_MONTH.fullmatch(text))]
+    if _may_be_year_first(fields):
+        raise Ambiguous(
+            fields[0][0],
+            "may have the year first or last. Write it in four digits, as in 2024-03-01, or if it is last "
+            "pass --day-first or --month-first (day_first=True or False in Python)",
+        )
     day_first = [match[0] for match in fields if int(match[1]) > 12 or match[2] == "."]
     month_first = [match[0] for match in fields if int(match[3]) > 12]
     if day_first and month_first:

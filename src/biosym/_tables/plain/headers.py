@@ -4,8 +4,9 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
+from biosym._support.wording import some
 from biosym._tables.cells import Kind, kind_of, parse_reading
-from biosym._tables.extent import Extent
+from biosym._tables.plain.extent import Extent
 from biosym._tables.sheet import Sheet
 from biosym._tables.units import split_unit, unit_in_cell
 
@@ -171,7 +172,7 @@ def _extend_downwards(sheet: Sheet, extent: Extent, header: Header) -> None:
         del extent.headings[:1]
     if len(header.rows) > len(header.levels):
         stated = [unit for unit in dict.fromkeys(header.units) if unit]
-        sheet.note(f"Read the row under the names as units{': ' * bool(stated)}{', '.join(stated[:8])}.")
+        sheet.note(f"Read the row under the names as units: {some(stated, 8) or 'none'}.")
 
 
 def _header_in_body(sheet: Sheet, extent: Extent, width: int) -> Header:

@@ -9,18 +9,19 @@ import pandas as pd
 
 from biosym._errors import InputError
 from biosym._support.wording import count, some
-from biosym._tables import large, times
+from biosym._tables import account, times
 from biosym._tables.cells import position_of
 from biosym._tables.columns import elapsed_scale
 from biosym._tables.convert import convert, holds_values, labels, serial_dates
-from biosym._tables.extent import find_extent
-from biosym._tables.headers import Header, key_column, read_header
 from biosym._tables.numbers import Column
+from biosym._tables.plain import large
+from biosym._tables.plain.extent import Extent, find_extent
+from biosym._tables.plain.headers import Header, key_column, read_header
+from biosym._tables.plain.stacking import Attrs, stack
+from biosym._tables.plain.wide import stacking_plan
+from biosym._tables.plain.widths import check_widths
 from biosym._tables.sheet import Sheet
-from biosym._tables.stacking import Attrs, stack
 from biosym._tables.units import HOURS_PER, split_unit
-from biosym._tables.wide import stacking_plan
-from biosym._tables.widths import check_widths
 
 _MOST_NOTED = 20  # columns
 _REMARKS = re.compile(r"note|comment|remark|flag|event", re.IGNORECASE)
@@ -85,7 +86,7 @@ def _build(
     attrs: Attrs = {"units": {}, "places": {}, "origins": {}}
 
     def place(positions: list[int]) -> str:
-        return f"{sheet.line_word}{'s' * (len(positions) > 1)} {some(lines[positions])}"
+        return f"{sheet.line_word}{'s' if len(positions) > 1 else ''} {some(lines[positions])}"
 
     for index, (name, unit, cells) in enumerate(zip(header.names(), header.units, raw, strict=True)):
         try:
@@ -96,7 +97,7 @@ def _build(
             if not (times.is_date(doubt.text) or times.is_duration(doubt.text)):
                 raise InputError(doubts[name]) from None
             attrs["places"][name] = {doubt.text: where}
-            column = labels(cells)
+            column = labels(cells, name)
         values, unit = column.stored(), column.unit or unit
         if values.dtype.kind == "f" and np.isnan(values[0]) and np.isnan(values).all():
             if not header.levels[-1][index]:
@@ -131,6 +132,19 @@ def _build(
     return table, attrs, kept
 
 
+def _check_left(sheet: Sheet, extent: Extent, header: Header, height: int) -> None:
+    """Refuse a table that leaves most numbers unread, or whose names are readings."""
+    left = account.skipped_blocks(sheet, {*header.rows, *extent.body})
+    sizes = [len(account.numbers_in(sheet, rows)) for rows in left]
+    account.check_left(sheet, extent.body, left, height * len(extent.numeric), sizes)
+    for level, row in zip(header.levels, header.rows, strict=False):
+        if account.are_readings(level):
+            raise account.NotUnderstood(
+                f"The names of the columns would come from {sheet.place([row])}, which seems to hold readings. "
+                "Give the line of the names with --header (header= in Python), or 0 if there is none."
+            )
+
+
 def plain_table(sheet: Sheet, ends: large.Excerpt | None = None) -> pd.DataFrame | None:
     """None only where the ends of a long text do not tell how to read the rest."""
     extent = find_extent(sheet)
@@ -146,6 +160,8 @@ def plain_table(sheet: Sheet, ends: large.Excerpt | None = None) -> pd.DataFrame
         raw, lines = body
     else:
         return None
+    if sheet.options.header is None and extent.numeric:
+        _check_left(sheet, extent, header, len(lines))
     if any(sheet.cell(row, key) == "" for row in extent.body[:2]):
         _fill_down(sheet, raw[key], header.names()[key])
     table, attrs, kept = _build(sheet, header, raw, lines)

@@ -12,8 +12,8 @@ from biosym._support.wording import some
 from biosym._tables import limits, times
 from biosym._tables.cells import Kind, fold, kind_of, parse_reading
 from biosym._tables.convert import as_series
-from biosym._tables.extent import SUMMARY
-from biosym._tables.headers import REPLICATE
+from biosym._tables.plain.extent import SUMMARY
+from biosym._tables.plain.headers import REPLICATE
 from biosym._tables.sheet import Sheet
 from biosym._tables.units import HOURS_PER, split_unit
 from biosym._tables.wells import well_name

@@ -11,7 +11,7 @@ from biosym._support.wording import count, some
 from biosym._tables.cells import Objects, fold, text_of
 from biosym._tables.columns import find_column
 from biosym._tables.convert import as_series, holds_values
-from biosym._tables.grids import find_grids
+from biosym._tables.plates.grids import find_grids
 from biosym._tables.sheet import Dialect, Sheet
 from biosym._tables.wells import ROW_LETTERS, well_name, well_position
 
@@ -47,7 +47,9 @@ def map_from_grids(sheets: list[Sheet]) -> pd.DataFrame | None:
 def _wells_in(text: str) -> list[str] | None:
     """The wells in `A1`, `A1:B6` or `A1, C3`."""
     wells = []
-    for part in [text] if well_name(text) and not _RANGE.fullmatch(text) else re.split(r" ?[,;] ?", text):
+    is_one = well_name(text) and not _RANGE.fullmatch(text)
+    parts = [text] if is_one else re.split(r" ?[,;] ?", text)
+    for part in parts:
         span = _RANGE.fullmatch(part)
         corners = [well_name(corner) for corner in (span.groups() if span else [part])]
         if None in corners:
@@ -96,7 +98,8 @@ def _one_row_per_well(layout: pd.DataFrame, plate: list[Hashable]) -> pd.DataFra
     # Ranges may overlap, with the compound given by row and the dose by column.
     grouped = rows.groupby([*plate, "well"], sort=False)
     clashes = grouped.nunique().gt(1).stack()
-    for *key, label in clashes.index[clashes][:1]:
+    if clashes.any():
+        *key, label = clashes.index[clashes][0]
         raise InputError(f"The plate map gives well {key[-1]} more than one {label!r}. Keep one.")
     return grouped.first().reset_index()
 

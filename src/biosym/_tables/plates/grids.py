@@ -1,25 +1,18 @@
 """Find grids shaped like the plate: numbers across, letters down."""
 
-import re
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import groupby
-from operator import itemgetter
+from itertools import groupby, pairwise
 
 import numpy as np
 
-from biosym._tables.blocks import (
-    CYCLE,
-    TEMPERATURE,
-    Block,
-    axis_kind,
-    measurements,
-    set_axis,
-    title_above,
-)
 from biosym._tables.cells import Cell, Kind, Objects, kind_of, kinds_of
+from biosym._tables.plain.headers import spread
+from biosym._tables.plates import margins
+from biosym._tables.plates.blocks import TEMPERATURE, Axis, Block, axis_kind, measurements, set_axis
 from biosym._tables.sheet import Sheet
 from biosym._tables.wells import ROW_LETTERS, row_number
 
@@ -27,12 +20,6 @@ _NUMBERS: dict[Cell, int] = {
     spelling: n for n in range(1, 49) for spelling in (float(n), str(n), f"{n:02}", f"{n}.0", f"{n},0")
 }
 _HEIGHTS = {12: 8, 24: 16, 48: 32}
-_STAMP = re.compile(
-    r"(?:(?P<name>(?:time|cycle|reading|t)\b.*?)[ :=(]+)?"
-    r"(?P<time>(?:\d+(?:[.,]\d+)? ?(?:h|hrs?|hours?|min|s|sec|d|days?) ?)+|\d+:\d\d(?::\d\d)?)\)?",
-    re.IGNORECASE,
-)
-_NUMBERED = re.compile(r"(?P<name>.*?)[ :=]+(?P<time>\d+(?:[.,]\d+)?)")
 
 
 @dataclass
@@ -43,7 +30,7 @@ class Grid:
     rows: list[int] = field(default_factory=list)
     title: str = ""
     # Named values that stand beside or above the grid, such as its time.
-    stamps: list[tuple[str, Cell]] = field(default_factory=list)
+    stamps: list[margins.Stamp] = field(default_factory=list)
     # The plate's row for each of the sheet's.
     letters: dict[int, int] = field(default_factory=dict)
 
@@ -68,7 +55,9 @@ def _wells(letters: tuple[int, ...], numbers: tuple[int, ...]) -> list[str]:
 def _numbered_runs(cells: Sequence[Cell]) -> Iterator[dict[int, int]]:
     """Stretches that count up or down like 1, 2, 3, as the plate's column for each of the sheet's."""
     numbered = [(column, _NUMBERS[cell]) for column, cell in enumerate(cells[:400]) if cell in _NUMBERS]
-    for step, shortest in ((1, 3), (-1, 12)) if len(numbered) >= 3 else ():
+    if len(numbered) < 3:
+        return
+    for step, shortest in ((1, 3), (-1, 12)):
         runs: list[dict[int, int]] = []
         for column, number in numbered:
             if not runs or runs[-1].get(column - 1) != number - step:
@@ -139,15 +128,17 @@ def _is_further_line(sheet: Sheet, row: int, header: int, columns: dict[int, int
 def _unlettered(sheet: Sheet, header: int, columns: dict[int, int], margin: int) -> list[Grid]:
     """Grids with no letters, whose first row may have the time or temperature in the `margin` columns."""
     height = _HEIGHTS.get(len(columns))
+    if height is None:
+        return []
     grids: list[Grid] = []
     start = -max(_HEIGHTS.values())
-    for row in range(header + 1, len(sheet.rows) if height else 0):
+    for row in range(header + 1, len(sheet.rows)):
         beside = {
             column: sheet.cell(row, column) for column in range(margin) if sheet.cell(row, column) != ""
         }
         if any(kind_of(cell) == Kind.WORD for cell in beside.values()):
             break
-        is_past = sheet.lines[row] - start >= (height or 0)
+        is_past = sheet.lines[row] - start >= height
         if beside and not is_past:
             return []
         if is_past and grids and not beside:
@@ -182,47 +173,63 @@ def _bare(sheet: Sheet, taken: set[int]) -> Iterator[Grid]:
         ):
             continue
         for start in range(0, len(rows), height):
-            grid = Grid({first + n: n + 1 for n in range(found[1])})
-            for letter, row in enumerate(rows[start : start + height]):
-                grid.add(row, letter)
-            yield grid
+            yield _grid_at(first, found[1], rows[start : start + height])
 
 
-def _stamps_in(texts: list[str]) -> list[tuple[str, Cell]]:
-    """The time, cycle or temperature in a line such as `Cycle 2 (0 h 15 min)` or `Time [s], 900`."""
-    match = _STAMP.fullmatch(" ".join(texts))
-    if match:
-        return [("time", match["time"].strip())]
-    match = _NUMBERED.fullmatch(" ".join(texts))
-    if match and (
-        CYCLE.fullmatch(match["name"])
-        or TEMPERATURE.fullmatch(match["name"])
-        or (match["name"].lower().startswith("t") and axis_kind(match["name"], [match["time"]]))
-    ):
-        return [(match["name"], match["time"])]
-    return []
+def _grid_at(left: int, width: int, rows: list[int]) -> Grid:
+    return Grid(
+        {left + n: n + 1 for n in range(width)}, [*rows], letters={row: n for n, row in enumerate(rows)}
+    )
+
+
+def _part_filled(sheet: Sheet, taken: set[int]) -> list[Grid]:
+    """Bare numbers that fill the corner of a plate, under stamps that stand a whole plate apart."""
+    lone = [row for row, cells in enumerate(sheet.rows[:-1]) if len(cells) - cells.count("") == 1]
+    stamped = [row for row in lone if row + 1 not in taken and margins.stamps_on(sheet, row)]
+    grids = []
+    for stamp, end in pairwise([*stamped, len(sheet.rows)]):
+        left, rows = len(sheet.rows[stamp]) - 1, []
+        for row in range(stamp + 1, end):
+            if sheet.follows_gap(row) or Kind.WORD in kinds_of(sheet.rows[row]):
+                break
+            rows.append(row)
+        if not rows or any(cell != "" for row in rows for cell in sheet.rows[row][:left]):
+            continue
+        filled = max(len(sheet.rows[row]) for row in rows) - left
+        room = sheet.lines[end] - sheet.lines[stamp] if end < len(sheet.rows) else math.inf
+        fits = [width for width, height in _HEIGHTS.items() if filled <= width and len(rows) <= height < room]
+        is_wide = filled >= 6 or (sheet.widths and sheet.widths[rows[0]] >= 12)
+        if not fits or not is_wide:
+            return []
+        grids.append(_grid_at(left, filled, rows))
+    # An empty line inside one of them would move the rows after it.
+    return grids if len(grids) > 1 and len({len(grid.rows) for grid in grids}) == 1 else []
 
 
 def _read_margins(sheet: Sheet, grid: Grid, floor: int, left: int) -> None:
     """Take the grid's title and stamps from the rows above it."""
     top = grid.rows[0]
-    if stamps := _stamps_in([grid.title]):
-        grid.title, grid.stamps = "", grid.stamps + stamps
-    while top > max(floor, grid.rows[0] - 3) and (stamps := _stamps_in(sheet.texts(top - 1))):
-        top -= 1
+    grid.stamps += margins.stamps_in(grid.title)
+    while top > max(floor, grid.rows[0] - 4) and (stamps := margins.stamps_on(sheet, top - 1)):
         grid.stamps += stamps
+        if len(sheet.texts(top - 1)) == 1 and margins.without_stamps(sheet.first_text(top - 1)):
+            break
+        top -= 1
         grid.rows.append(top)
     if not grid.title and left and top > floor and len(sheet.texts(top - 1)) <= 4:
         grid.title = sheet.text(top - 1, left - 1) or sheet.text(top - 1, left)
-        grid.rows += [top - 1] * bool(grid.title)
-    if not grid.title:
-        grid.title, rows = title_above(sheet, top, floor)
+        if grid.title:
+            grid.rows.append(top - 1)
+    if not margins.without_stamps(grid.title):
+        grid.title, rows = margins.title_above(sheet, top, floor)
         grid.rows += rows
+    if (plate := margins.plate_number(sheet, top, floor)) not in ("", "1"):
+        grid.title = f"{grid.title}, plate {plate}"
 
 
-def find_grids(sheet: Sheet, is_map: bool = False) -> list[Grid]:
+def find_grids(sheet: Sheet, is_map: bool = False, used: Collection[int] = ()) -> list[Grid]:
     found: list[tuple[Grid, int]] = []
-    taken: set[int] = set()
+    taken = set(used)
     for header in range(len(sheet.rows) - 1):
         runs = [] if header in taken else list(_numbered_runs(sheet.rows[header]))
         for columns in runs:
@@ -230,7 +237,7 @@ def find_grids(sheet: Sheet, is_map: bool = False) -> list[Grid]:
             grids = grids or _unlettered(sheet, header, columns, min(runs[0]))
             found += [(grid, min(columns) if len(runs) > 1 else 0) for grid in grids]
             taken.update(row for grid in grids for row in grid.rows)
-    found += [(grid, 0) for grid in _bare(sheet, taken)]
+    found += [(grid, 0) for grid in list(_bare(sheet, taken)) or _part_filled(sheet, taken)]
     found.sort(key=lambda item: item[0].rows[0])
     floor = 0
     for _, together in groupby(found, lambda item: item[0].rows[0]):
@@ -244,7 +251,7 @@ def find_grids(sheet: Sheet, is_map: bool = False) -> list[Grid]:
 def _block(sheet: Sheet, grid: Grid, cells: Objects) -> Block:
     rows = np.repeat(list(grid.letters), len(grid.columns))
     block = Block(grid.wells, cells[:, None], rows[:, None], grid.rows, grid.title)
-    for name, cell in grid.stamps:
+    for name, cell in reversed(grid.stamps):
         if TEMPERATURE.fullmatch(name):
             block.series["temperature"] = measurements(sheet, "temperature", [cell])
     return block
@@ -268,22 +275,37 @@ def _note_cells_beside(sheet: Sheet, grids: list[Grid]) -> None:
         sheet.note(f"Left out numbers beside the grid, under no column of the plate ({sheet.place(rows)}).")
 
 
-def grid_blocks(sheet: Sheet) -> list[Block]:
-    """The grids of readings: one time each where they are stamped with times, else one channel each."""
+def _stamp_times(sheet: Sheet, grids: list[Grid], blocks: list[Block]) -> None:
+    """Give the grids their times, if one title comes with several. Those with no stamp get none."""
+    found: dict[Axis, dict[int, margins.Stamp]] = {}
+    for position, grid in enumerate(grids):
+        for name, cell in grid.stamps:
+            found.setdefault(axis_kind(name, [cell]), {}).setdefault(position, (name, cell))
+    titles = spread([margins.without_stamps(grid.title) for grid in grids])
+    found.pop(Axis.NONE, None)
+    for kind in sorted(found, key=lambda kind: (len(found[kind]), kind), reverse=True):
+        stamps = found[kind]
+        per_title = Counter(title for title, _ in {(titles[at], cell) for at, (_, cell) in stamps.items()})
+        # Two dates may only say when each of two channels was read.
+        if max(per_title.values()) < (3 if kind == Axis.DATES else 2):
+            continue
+        # Read together, since the later times show what the earlier ones mean.
+        axis = Block([], np.empty(0, object), np.array(0), [grids[min(stamps)].rows[0]])
+        set_axis(sheet, axis, stamps[min(stamps)][0], [cell for _, cell in stamps.values()], kind)
+        for order, at in enumerate(stamps):
+            blocks[at].series |= {name: values[order : order + 1] for name, values in axis.series.items()}
+            blocks[at].title, blocks[at].has_time_unit = titles[at], axis.has_time_unit
+        return
+
+
+def grid_blocks(sheet: Sheet, used: Collection[int]) -> list[Block]:
+    """The grids of numbers outside the rows `used`."""
     grids, blocks = [], []
-    for grid in find_grids(sheet):
+    for grid in find_grids(sheet, used=used):
         kinds = kinds_of((cells := grid.cells(sheet)).tolist())
         if kinds.count(Kind.VALUE) > kinds.count(Kind.WORD):
             grids.append(grid)
             blocks.append(_block(sheet, grid, cells))
     _note_cells_beside(sheet, grids)
-    stamps = [[(axis_kind(name, [cell]), name, cell) for name, cell in grid.stamps] for grid in grids]
-    best = [max(each, key=itemgetter(0)) for each in stamps if each]
-    if len(best) == len(grids) > 1 and all(kind for kind, _, _ in best):
-        # Read together, since the later times show what the earlier ones mean.
-        axis = Block([], np.empty(0, object), np.array(0), [grids[0].rows[0], grids[-1].rows[-1]])
-        set_axis(sheet, axis, best[0][1], [cell for _, _, cell in best], best[0][0])
-        for position, block in enumerate(blocks):
-            block.series |= {name: values[position : position + 1] for name, values in axis.series.items()}
-            block.has_time_unit = axis.has_time_unit
+    _stamp_times(sheet, grids, blocks)
     return blocks

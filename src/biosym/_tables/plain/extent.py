@@ -11,6 +11,7 @@ from itertools import zip_longest
 import numpy as np
 
 from biosym._errors import InputError
+from biosym._tables.account import NotUnderstood
 from biosym._tables.cells import Kind, fold, kinds_of, parse_reading
 from biosym._tables.sheet import Sheet
 
@@ -183,7 +184,9 @@ def find_extent(sheet: Sheet) -> Extent:
         return Extent(header, list(range(0 if header is None else header + 1, len(sheet.rows))), [])
     if asked is None:
         header = _find_header(rows)
-    start = header + 1 if header is not None else 0 if asked == 0 else _first_data_row(rows)
+    start = 0 if header is None else header + 1
+    if header is None and asked is None:
+        start = _first_data_row(rows)
     body, skipped = _walk_body(rows, header, start)
     del body[_footer_start(rows, body) :]
     last = body[-1] if body else start - 1
@@ -191,6 +194,11 @@ def find_extent(sheet: Sheet) -> Extent:
     headings = _headings(sheet, header, body, skipped[_HEADING])
     if headings:
         sheet.note(f"Made the headings on {sheet.place(skipped.pop(_HEADING))} a column, 'block'.")
+    elif header is None and asked is None and len(skipped[_HEADING]) > 2:
+        raise NotUnderstood(
+            f"The numbers have no names above them, and {sheet.place(skipped[_HEADING])} split them into blocks. "
+            "Name the columns, or give each plate 1, 2, 3 across and A, B, C down; --header 0 joins the blocks."
+        )
     for why, found in skipped.items():
         sheet.note_skipped(found, why)
     sheet.note_skipped(range(last + 1, len(sheet.rows)), "below the table")
@@ -258,4 +266,9 @@ def _first_data_row(rows: _Rows) -> int:
 
 
 def _is_set_off(rows: _Rows, row: int) -> bool:
-    return rows.sheet.follows_gap(row) or rows.is_heading(row - 1)
+    """Whether a row of words starts another table: it stands apart, or what follows has another shape."""
+    if rows.sheet.follows_gap(row) or rows.is_heading(row - 1):
+        return True
+    texts, below = rows.sheet.texts(row), b"".join(rows.kinds[row + 1 : row + 2])
+    are_names = Kind.VALUE not in rows.kinds[row] and len(set(texts)) == len(texts) > 2
+    return are_names and below not in rows.kinds[rows.run.start : rows.run.stop]

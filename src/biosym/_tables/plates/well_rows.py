@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise, takewhile
 
 import numpy as np
 
 from biosym._support.wording import count, some
-from biosym._tables.blocks import (
+from biosym._tables.cells import Cell, Kind, is_value, kind_of, kinds_of, text_of
+from biosym._tables.plain.headers import spread
+from biosym._tables.plates.blocks import (
     TEMPERATURE,
     Axis,
     Block,
@@ -15,10 +17,8 @@ from biosym._tables.blocks import (
     is_temperature,
     measurements,
     set_axis,
-    title_above,
 )
-from biosym._tables.cells import Cell, Kind, kind_of, kinds_of, text_of
-from biosym._tables.headers import spread
+from biosym._tables.plates.margins import stamps_on, title_above
 from biosym._tables.sheet import Sheet
 from biosym._tables.wells import is_plate, row_number, well_name
 
@@ -112,7 +112,7 @@ def _row_blocks(sheet: Sheet, run: dict[int, str], named_by: range, floor: int) 
     _note_left_out(sheet, axis, rows, sorted(untimed))
     for columns in _split_channels(read, values, titles):
         used = [*head, *rows, *title_rows]
-        block = Block([*run.values()], sheet.readings(rows, columns), np.array(rows)[:, None], used)
+        block = Block([*run.values()], sheet.block(rows, columns), np.array(rows)[:, None], used)
         block.title, block.labels = titles.get(columns[0]) or title, labels
         set_axis(sheet, block, name, [values[column] for column in columns], kind)
         for row in head:
@@ -163,6 +163,34 @@ def wells_as_rows(sheet: Sheet) -> Iterator[Block]:
         if min(run) >= floor:
             yield from _row_blocks(sheet, run, named_by, floor)
             floor = max(run) + 1
+
+
+def wells_in_strips(sheet: Sheet) -> Iterator[Block]:
+    """Wells that are each followed by their readings, under a list of times with one on each line."""
+    runs = groupby(range(len(sheet.rows)), lambda row: "time" in dict(stamps_on(sheet, row)))
+    timed = max((list(rows) for is_timed, rows in runs if is_timed), key=len, default=[])
+    if len(timed) < 2:
+        return
+    strips = [
+        (well, row, column + 1)
+        for row in range(timed[-1] + 1, len(sheet.rows))
+        for column, well in enumerate(map(well_name, sheet.rows[row]))
+        if well and is_value(sheet.cell(row, column + 1))
+    ]
+    cells = [sheet.rows[row][first : first + len(timed) + 1] for _, row, first in strips]
+    counts = {len([*takewhile(lambda cell: cell != "" and not well_name(cell), each)]) for each in cells}
+    if counts != {len(timed)} or not is_plate(wells := [well for well, _, _ in strips]):
+        return
+    rows = [row for _, row, _ in strips]
+    readings = np.array([each[: len(timed)] for each in cells], object)
+    block = Block(wells, readings, np.array(rows)[:, None], [*timed, *rows])
+    # The time since the start stands after the time of day.
+    stamps = [dict(reversed(stamps_on(sheet, row))) for row in timed]
+    set_axis(sheet, block, "time", [each["time"] for each in stamps], Axis.NAMED)
+    if "temperature" in stamps[0]:
+        temperatures = [each.get("temperature", "") for each in stamps]
+        block.series["temperature"] = measurements(sheet, "temperature", temperatures)
+    yield block
 
 
 def one_block_per_well(sheet: Sheet) -> Iterator[Block]:

@@ -6,7 +6,9 @@ from itertools import pairwise
 import numpy as np
 
 from biosym._support.wording import count, some
-from biosym._tables.blocks import (
+from biosym._tables.cells import Cell, is_value
+from biosym._tables.plain.headers import spread
+from biosym._tables.plates.blocks import (
     Axis,
     Block,
     axis_kind,
@@ -14,11 +16,8 @@ from biosym._tables.blocks import (
     is_temperature,
     measurements,
     set_axis,
-    title_above,
 )
-from biosym._tables.cells import Cell, is_value
-from biosym._tables.headers import spread
-from biosym._tables.lines import NumberLine
+from biosym._tables.plates.margins import title_above
 from biosym._tables.sheet import Sheet
 from biosym._tables.units import unit_in_cell
 from biosym._tables.wells import is_plate, well_name
@@ -26,7 +25,7 @@ from biosym._tables.wells import is_plate, well_name
 
 def _well_columns(cells: Sequence[Cell]) -> dict[int, str]:
     # Probing a few cells spares the rows of numbers a full scan.
-    probes = () if isinstance(cells, NumberLine) else cells[len(cells) // 6 :: 1 + len(cells) // 7]
+    probes = cells[len(cells) // 6 :: 1 + len(cells) // 7]
     if len(cells) < 3 or not any(
         isinstance(cell, str) and cell[:1].isalpha() and well_name(cell) for cell in probes
     ):
@@ -109,7 +108,7 @@ def _column_blocks(
     for label, rows in groups.items():
         block = Block(
             [*wells.values()],
-            sheet.readings(rows, columns).T,
+            sheet.block(rows, columns).T,
             np.array(rows),
             [header, *rows, *unread],
         )
@@ -117,7 +116,8 @@ def _column_blocks(
             block.labels[names[divider] or "channel"] = [label] * len(wells)
         if kind:
             set_axis(sheet, block, names[axis], [sheet.cell(row, axis) for row in rows], kind)
-        for column in temperatures[:1]:
+        if temperatures:
+            column = temperatures[0]
             block.series["temperature"] = measurements(
                 sheet, "temperature", [sheet.cell(row, column) for row in rows]
             )
@@ -128,7 +128,9 @@ def _column_blocks(
 def _divider(sheet: Sheet, rows: list[int], axis: int, columns: list[int]) -> int:
     """The column that says which plate or channel a row is, where the same times come several times; or -1."""
     times = [sheet.cell(row, axis) for row in rows]
-    for column in columns if len(set(times)) < len(times) else []:
+    if len(set(times)) == len(times):
+        return -1
+    for column in columns:
         labels = [sheet.cell(row, column) for row in rows]
         if len(set(labels)) < len(set(zip(labels, times, strict=True))) == len(rows):
             return column
@@ -148,6 +150,9 @@ def wells_as_columns(sheet: Sheet) -> Iterator[Block]:
         for wells in parts:
             for block in _column_blocks(sheet, header, end, wells, beside):
                 block.title = block.title or above[min(wells)] or title
-                block.rows += [header - 1] if has_titles else title_rows if block.title == title else []
+                if has_titles:
+                    block.rows.append(header - 1)
+                elif block.title == title:
+                    block.rows += title_rows
                 floor = max(floor, max(block.rows) + 1)
                 yield block

@@ -23,9 +23,8 @@ TEMPERATURE = re.compile(
     r"(?:T\w?[^\w\s(\[]{1,3}|t°) ?(?P<channel>.*)|T ?[(\[].{0,2}C[)\]]|(?i:temp(?!s\b|o\b|late).*)"
 )
 CYCLE = re.compile(
-    r"(kinetic )?(cycle|reading|read|zyklus|repeat)s?( ?(nr|no|number|#))?\.?:?", re.IGNORECASE
+    r"(kinetic )?(cycle|reading|read|zyklus|repeat|iteration)s?( ?(nr|no|number|#))?\.?:?", re.IGNORECASE
 )
-_TITLE_KEY = re.compile(r"(?:label|name|plate|channel|measurement name)(?:: ?(?P<title>.*))?", re.IGNORECASE)
 # Ten days. Times without a unit that run on longer are not hours.
 _MOST_HOURS = 240
 
@@ -55,6 +54,10 @@ class Block:
     # Values for each well, such as the sample's name.
     labels: dict[str, list[Cell]] = field(default_factory=dict)
     has_time_unit: bool = True
+
+    @property
+    def is_series(self) -> bool:
+        return "time" in self.series or "cycle" in self.series
 
 
 def _has_time_unit(text: str) -> bool:
@@ -107,7 +110,8 @@ def set_axis(sheet: Sheet, block: Block, name: str, cells: Sequence[Cell], kind:
         column = read(np.array(cells, dtype=object), name, sheet.dialect)
     except times.Ambiguous as doubt:
         raise InputError(f"{where}: {doubt}") from None
-    for text in column.strays.values():
+    if column.strays:
+        text = next(iter(column.strays.values()))
         raise InputError(f"{where}: {text!r} is not a time like the others. Correct it.")
     if column.other is not None:
         block.series["time"] = (column.other - column.other[0]) / np.timedelta64(1, "h")
@@ -128,18 +132,3 @@ def set_axis(sheet: Sheet, block: Block, name: str, cells: Sequence[Cell], kind:
     if unwrapped is not None:
         sheet.note("Added a day to the times wherever the clock passes 24 hours and starts again.")
     block.series["time"] = hours if unwrapped is None else unwrapped
-
-
-def title_above(sheet: Sheet, top: int, floor: int) -> tuple[str, list[int]]:
-    """The name that stands above a block, no higher than the row `floor`, and the row that has it."""
-    for row in range(top - 1, max(floor, top - 25) - 1, -1):
-        texts = sheet.texts(row)
-        key = _TITLE_KEY.fullmatch(texts[0])
-        if key and key["title"]:
-            return key["title"], []
-        if key and len(texts) > 1 and texts[0].lower() != "plate":
-            return texts[1], []
-        is_aside = TEMPERATURE.fullmatch(texts[0]) or texts[0].startswith(("#", "~", "`", "sep="))
-        if row == top - 1 and len(texts) == 1 and not is_aside and len(texts[0]) <= 60:
-            return texts[0].removesuffix(":"), [row]
-    return "", []

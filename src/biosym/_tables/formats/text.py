@@ -9,8 +9,7 @@ from itertools import chain
 
 from biosym._errors import InputError
 from biosym._tables import limits
-from biosym._tables.cells import Kind, kind_of, tidy_cells, tidy_text
-from biosym._tables.lines import NumberLine
+from biosym._tables.cells import Cell, Kind, kind_of, tidy_cells, tidy_text
 from biosym._tables.sheet import Options, Sheet
 
 # Short files have too few letters to tell the other code pages from these, so those must be asked for.
@@ -21,22 +20,21 @@ _LONE_RETURN = re.compile(rb"\r[^\n]")
 
 def to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
     """The text in UTF-8 with a line feed at each line's end, and the name of the encoding that it had."""
-    found = "utf_8"
-    if encoding or not data.isascii():
+    if not encoding and not data.isascii():
         from charset_normalizer import from_bytes
 
-        matches = from_bytes(data, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=10)
-        match = min(matches, key=lambda each: each.encoding != "utf_8", default=None)
-        if match is None:
-            raise InputError(
-                f"The file is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}, nor an Excel workbook. "
-                "Save it as CSV or xlsx, or name its encoding with --encoding (encoding= in Python)."
-            )
-        found = match.encoding
-        data = (data if found == "utf_8" else str(match).encode()).removeprefix(codecs.BOM_UTF8)
+        matches = [match.encoding for match in from_bytes(data, cp_isolation=_ENCODINGS, threshold=10)]
+        encoding = "utf_8" if "utf_8" in matches or not matches else matches[0]
+    try:
+        data = (data.decode(encoding).encode() if encoding else data).removeprefix(codecs.BOM_UTF8)
+    except (UnicodeError, LookupError):
+        raise InputError(
+            f"The file is not text in {str(encoding).replace('_', '-')}, nor an Excel workbook. "
+            "Save it as CSV or xlsx, or name its encoding with --encoding (encoding= in Python)."
+        ) from None
     if _LONE_RETURN.search(data, 0, 1_000_000):
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return data.replace(b"\0", b"") if b"\0" in data else data, found
+    return data.replace(b"\0", b""), encoding or "utf_8"
 
 
 def _lines(text: bytes) -> Iterator[str]:
@@ -46,19 +44,19 @@ def _lines(text: bytes) -> Iterator[str]:
         yield line
 
 
-def _records(text: bytes, separator: str) -> Iterator[tuple[int, list[str] | NumberLine]]:
+def _records(text: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each record, with the number of lines before it."""
     lines, before = _lines(text), 0
     for line in lines:
         # The reader takes further lines only while a quote is open.
         reader = csv.reader(chain([line], lines), delimiter=separator, skipinitialspace=True)
         try:
-            yield before, NumberLine.of(line, separator) or next(reader)
+            yield before, next(reader)
         except csv.Error:
             raise InputError(
                 f"Line {before + 1} has a cell of over {csv.field_size_limit():,} characters. Is a quote left open?"
             ) from None
-        before += reader.line_num or 1
+        before += reader.line_num
 
 
 def _sample_lines(text: bytes) -> list[str]:
@@ -122,13 +120,11 @@ def _tidy_row(record: list[str], separator: str, line: int) -> list[str]:
 
 def add_rows(sheet: Sheet, text: bytes, first_line: int = 1) -> None:
     cells = 0
-    for before, row in _records(text, sheet.separator):
-        if isinstance(row, NumberLine):
-            width = row.width
-        else:
-            width = len(row := _tidy_row(row, sheet.separator, first_line + before))
-            while row and row[-1] == "":
-                row.pop()
+    for before, record in _records(text, sheet.separator):
+        row: list[Cell] = [*_tidy_row(record, sheet.separator, first_line + before)]
+        width = len(row)
+        while row and row[-1] == "":
+            row.pop()
         if row:
             cells += len(row)
             limits.check(cells, limits.MAX_SHEET_CELLS, "cells outside a plain table")

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from biosym._errors import InputError
 from biosym._tables.cells import is_value
-from biosym._tables.extent import Extent
-from biosym._tables.headers import Header
+from biosym._tables.plain.extent import Extent
+from biosym._tables.plain.headers import Header
 from biosym._tables.sheet import Sheet
 
 

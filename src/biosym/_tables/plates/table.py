@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from statistics import mode
 from typing import Any
@@ -13,29 +13,77 @@ import pandas as pd
 
 from biosym._errors import InputError
 from biosym._support.wording import count, some
-from biosym._tables.blocks import Block
+from biosym._tables import account
 from biosym._tables.cells import Cell, is_value, position_of, text_of
 from biosym._tables.convert import as_series
-from biosym._tables.grids import grid_blocks
 from biosym._tables.numbers import Column, numbers
+from biosym._tables.plain.headers import spread
+from biosym._tables.plain.widths import note_shorter, refuse_longer
+from biosym._tables.plates.blocks import Block
+from biosym._tables.plates.grids import grid_blocks
+from biosym._tables.plates.well_columns import wells_as_columns
+from biosym._tables.plates.well_rows import one_block_per_well, wells_as_rows, wells_in_strips
 from biosym._tables.sheet import Sheet
 from biosym._tables.times import Ambiguous
-from biosym._tables.well_columns import wells_as_columns
-from biosym._tables.well_rows import one_block_per_well, wells_as_rows
 from biosym._tables.wells import well_position
-from biosym._tables.widths import note_shorter, refuse_longer
 
 _CHANNEL = re.compile(r"channel|wavelength|filter|signal|measurement|label", re.IGNORECASE)
+_MOST_CHANNELS = 24
 _OWN_COLUMNS = ("well", "time", "cycle", "value", "channel", "temperature")
 
 
 def find_blocks(sheet: Sheet) -> list[Block]:
-    """The plate's readings. Beside kinetics, grids are the instrument's own results or its layout."""
-    if sheet.options.wide is False or sheet.options.header is not None:
+    """Every block of wells in the sheet, the instrument's own results and its layout included."""
+    if sheet.options.wide is False:
         return []
+    if sheet.options.header is not None:
+        grids = grid_blocks(replace(sheet, notes=[]), ())
+        return [grid for grid in grids if sheet.options.header in (sheet.lines[row] for row in grid.rows)]
     blocks = [*wells_as_columns(sheet), *wells_as_rows(sheet), *one_block_per_well(sheet)]
-    timed = [block for block in blocks if "time" in block.series]
-    return sorted(timed or grid_blocks(sheet) or blocks, key=lambda block: block.rows[0])
+    blocks = blocks or [*wells_in_strips(sheet)]
+    grids = grid_blocks(sheet, _rows_of(block for block in blocks if "time" in block.series))
+    gridded = _rows_of(grids)
+    blocks = [block for block in blocks if "time" in block.series or gridded.isdisjoint(block.rows)]
+    return sorted(blocks + grids, key=lambda block: block.rows[0])
+
+
+def _rows_of(blocks: Iterable[Block]) -> set[int]:
+    return {row for block in blocks for row in block.rows}
+
+
+def is_map(blocks: list[Block]) -> bool:
+    """Whether grids repeat a few values, as doses do and readings do not."""
+    values = [cell for block in blocks for cell in block.cells.ravel() if is_value(cell)]
+    return 3 * len(set(values)) <= len(values)
+
+
+def _check_left(sheet: Sheet, found: list[Block], blocks: list[Block]) -> None:
+    left = account.skipped_blocks(sheet, _rows_of(found))
+    if blocks[0].is_series:
+        # An instrument may work out a dozen results for each well.
+        size = sum(max(block.cells.size, 12 * len(block.wells)) for block in blocks)
+        sizes = [len(account.numbers_in(sheet, rows)) for rows in left]
+    else:
+        # Distinct numbers count here, so that a map of doses does not outweigh the readings.
+        left = [rows for rows in left if not account.is_report(sheet, rows) or is_map(blocks)]
+        size = len({cell for block in blocks for cell in block.cells.ravel()})
+        sizes = [len(set(account.numbers_in(sheet, rows))) for rows in left]
+    account.check_left(sheet, _rows_of(blocks), left, size, sizes)
+
+
+def _check_channels(sheet: Sheet, channels: dict[str, list[Block]], among: list[int]) -> None:
+    """Refuse what are probably the times of one channel. `among` are the rows skipped between the blocks."""
+    firsts = [members[0] for members in channels.values() if not members[0].is_series]
+    titles = spread([block.title for block in firsts])
+    copies = Counter(zip(titles, (block.wells[0] for block in firsts), strict=True))
+    timed, most = account.times_on(sheet, among), max(copies.values(), default=0)
+    plates = {title for title in titles if "plate" in title.lower()}
+    if len(firsts) - len(plates) >= _MOST_CHANNELS or 3 <= most <= len(timed) + 1:
+        unread = f", and the times on {sheet.place(timed)} were not understood" if timed else ""
+        raise account.NotUnderstood(
+            f"The same wells are read {len(firsts)} times on {sheet.place(_rows_of(firsts))}{unread}. "
+            "Write what each block is on the line above it, as in 'Time 10 min' or 'Plate 2'."
+        )
 
 
 def _some_wells(block: Block, positions: list[int], title: str, without: str | None) -> Block:
@@ -113,7 +161,7 @@ def _readings(sheet: Sheet, channel: str, blocks: list[Block], places: dict[str,
         column = numbers(cells, channel, sheet.dialect)
     except Ambiguous as doubt:
         raise InputError(f"On {place(position_of(cells, doubt.text))}: {doubt}") from None
-    found = column.locate(channel, lambda at: "; ".join(map(place, at[:3])) + "; ..." * (len(at) > 3))
+    found = column.locate(channel, lambda at: some(map(place, at), 3, "; "))
     places.update({text: f"{places[text]}; {at}" if text in places else at for text, at in found.items()})
     sheet.notes.extend(column.notes)
     column.is_whole = False
@@ -161,21 +209,28 @@ def _check_widths(sheet: Sheet, block: Block) -> None:
         note_shorter(sheet, shorter)
 
 
-def plate_table(sheet: Sheet, blocks: list[Block]) -> pd.DataFrame:
-    for block in blocks if sheet.widths else ():
-        _check_widths(sheet, block)
-    used = {row for block in blocks for row in block.rows}
+def plate_table(sheet: Sheet, found: list[Block]) -> pd.DataFrame:
+    """Beside kinetics, the other blocks are the instrument's own results or its layout."""
+    blocks = [block for block in found if block.is_series] or found
+    used = _rows_of(blocks)
+    unused = [row for row in range(len(sheet.rows)) if row not in used]
+    first, last = min(used), max(used)
+    among = [row for row in unused if first < row < last]
     channels = _into_channels([part for block in blocks for part in _split_repeated_wells(block)])
+    if sheet.options.header is None:
+        _check_channels(sheet, channels, among)
+        _check_left(sheet, found, blocks)
+    if sheet.widths:
+        for block in blocks:
+            _check_widths(sheet, block)
     places: dict[str, str] = {}
     parts = [_channel_table(sheet, name, members, places) for name, members in channels.items()]
     table = pd.concat(parts, ignore_index=True)
     table = table[
         [*(name for name in _OWN_COLUMNS if name in table), *(n for n in table if n not in _OWN_COLUMNS)]
     ]
-    unused = [row for row in range(len(sheet.rows)) if row not in used]
-    first, last = min(used), max(used)
     sheet.note_skipped([row for row in unused if row < first], "above the plate")
-    sheet.note_skipped([row for row in unused if first < row < last], "among the readings")
+    sheet.note_skipped(among, "among the readings")
     sheet.note_skipped([row for row in unused if row > last], "below the plate")
     if len(channels) > 1:
         sheet.note(f"The plate has {len(channels)} channels: {some(map(repr, channels), 8)}.")
@@ -191,4 +246,4 @@ def _extent(sheet: Sheet, blocks: list[Block]) -> str:
     wells = len(set[str]().union(*(block.wells for block in blocks)))
     readings = sum(block.cells.size for block in blocks)
     times = f" at {count(readings // wells, 'time')}" if readings > wells else ""
-    return f"{count(wells, 'well')}{times} ({sheet.place({row for block in blocks for row in block.rows})})"
+    return f"{count(wells, 'well')}{times} ({sheet.place(_rows_of(blocks))})"

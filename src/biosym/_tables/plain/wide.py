@@ -15,10 +15,10 @@ from biosym._tables import times
 from biosym._tables.cells import Kind, fold, kind_of
 from biosym._tables.columns import is_numeric, numeric_column
 from biosym._tables.convert import INDIVIDUAL
-from biosym._tables.extent import SUMMARY
-from biosym._tables.headers import REPLICATE
+from biosym._tables.plain.extent import SUMMARY
+from biosym._tables.plain.headers import REPLICATE
+from biosym._tables.plain.stacking import NUMBERED_WELL, Plan, copy_numbers, level_name, stem_and_number
 from biosym._tables.sheet import Sheet
-from biosym._tables.stacking import NUMBERED_WELL, Plan, copy_numbers, level_name, stem_and_number
 from biosym._tables.units import split_unit
 from biosym._tables.wells import well_name
 
@@ -58,7 +58,8 @@ def _replicates(
     for name, text in written.items():
         # A name also stands for the nameless columns after it, up to one of words.
         last = (text or last) if name in is_number else ""
-        filled.update({name: last} if name in is_number else {})
+        if name in is_number:
+            filled[name] = last
     repeats = Counter(filled.values())
     copies = dict(zip(numeric, copy_numbers([(text,) for text in filled.values()]), strict=True))
     families: dict[str, dict[str, str]] = {}
@@ -149,6 +150,18 @@ def _side_by_side(table: pd.DataFrame, levels: list[list[str]]) -> Plan | None:
     return Plan(list(table.columns), {"group": [group for group in groups for _ in range(period)]}, names)
 
 
+def _timed_channels(table: pd.DataFrame, names: list[str]) -> Plan | None:
+    """A list of wells in which each channel follows a time of its own: `Well, Time, OD, Time, GFP`."""
+    well = next((label for label in table if fold(label) == "well"), None)
+    clocks = [at for at, name in enumerate(names[:-1]) if times.names_time(name) and names.count(name) > 1]
+    if well is None or len(clocks) < 2 or any(at + 1 in clocks for at in clocks):
+        return None
+    columns = [table.columns[at + step] for at in clocks for step in (0, 1)]
+    channels = [table.columns[at + 1] for at in clocks for _ in (0, 1)]
+    table[well] = table[well].map(lambda text: well_name(text) or text)
+    return Plan(columns, {"channel": channels}, ["time", "value"] * len(clocks), {well: "well"})
+
+
 def _several_rows_plan(
     table: pd.DataFrame, levels: list[list[str]], numeric: list[str], sheet: Sheet
 ) -> Plan | None:
@@ -187,7 +200,7 @@ def stacking_plan(table: pd.DataFrame, levels: list[list[str]], sheet: Sheet) ->
     numeric = [
         str(name) for name, dtype in table.dtypes.items() if dtype.kind in "if" or is_numeric(table, name)
     ]
-    plan = _side_by_side(table, levels)
+    plan = _side_by_side(table, levels) or _timed_channels(table, levels[-1])
     if plan is None and len(levels) > 1:
         plan = _several_rows_plan(table, levels, numeric, sheet)
     elif plan is None and numeric:

@@ -12,8 +12,8 @@ from biosym._support.wording import count, some
 from biosym._tables import times
 from biosym._tables.cells import fold
 from biosym._tables.columns import is_numeric
-from biosym._tables.layout import wells_of
 from biosym._tables.numbers import Column, numbers
+from biosym._tables.plates.layout import wells_of
 from biosym._tables.sheet import POINTED
 
 _BLANK = re.compile(r"(media|medium|buffer|reagent)?[_-]?(blanks?|blk)[_-]?\d*")

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from biosym._support.wording import count, some
 from biosym._tables import limits
 from biosym._tables.cells import Kind, kind_of
-from biosym._tables.convert import are_names
-from biosym._tables.extent import Extent
-from biosym._tables.headers import Header
+from biosym._tables.convert import are_names, may_be_names
+from biosym._tables.formats.text import add_rows
 from biosym._tables.numbers import are_plain_numbers
+from biosym._tables.plain.extent import Extent
+from biosym._tables.plain.headers import Header
+from biosym._tables.plain.widths import refuse_longer
 from biosym._tables.sheet import Options, Sheet
-from biosym._tables.text import add_rows
-from biosym._tables.widths import refuse_longer
 
 # The line of the file for each row of the table.
 Lines = NDArray[np.int64]
@@ -64,14 +64,6 @@ def _last_lines(text: bytes, lines: int) -> int:
     return position + 1
 
 
-def _count_lines(text: bytes) -> int:
-    # Several times quicker than bytes.count.
-    codes = np.frombuffer(text, np.uint8)
-    return 1 + sum(
-        int(np.count_nonzero(codes[at : at + _SHORT] == 10)) for at in range(0, len(codes), _SHORT)
-    )
-
-
 def excerpt(text: bytes, separator: str, options: Options) -> Excerpt | None:
     """None for a short text, and for one whose ends cannot be cut off outside quotes."""
     if len(text) < _SHORT:
@@ -84,7 +76,7 @@ def excerpt(text: bytes, separator: str, options: Options) -> Excerpt | None:
     tail_start = _last_lines(text, tail_lines)
     if tail_start < 3 * head_end or text.count(b'"', 0, head_end) % 2 or text.count(b'"', tail_start) % 2:
         return None
-    lines = _count_lines(text)
+    lines = text.count(b"\n") + 1
     sheet = Sheet([], [], options, separator=separator)
     add_rows(sheet, text[:head_end])
     seam = len(sheet.rows)
@@ -97,8 +89,7 @@ def _without_interruptions(ends: Excerpt, text: bytes, start: int, extent: Exten
     sheet = ends.sheet
     for line in (sheet.lines[row] for row in header.rows):
         repeated = b"\n" + text[_skip_lines(text, line - 1) : _skip_lines(text, line)]
-        # Looking for single bytes is far quicker, and one that is absent settles it.
-        if all(text.find(byte, start) >= 0 for byte in set(repeated)) and text.find(repeated, start) >= 0:
+        if text.find(repeated, start) >= 0:
             sheet.note(f"Skipped {count(text.count(repeated, start), 'line')} where the header repeats.")
             text = text[:start] + text[start:].replace(repeated, b"\n\n")
     if 0 in extent.numeric and text.find(b"#", start) >= 0:
@@ -116,7 +107,9 @@ def _parse(text: bytes, start: int, sheet: Sheet, body: list[int], names: list[s
     types = {
         column: object
         for column, cells in enumerate(ends.T)
-        if not are_plain_numbers(cells, decimal, sheet.dialect) or are_names(cells, names[column])
+        if not are_plain_numbers(cells, decimal, sheet.dialect)
+        or may_be_names(names[column], sheet.dialect)
+        or are_names(cells, names[column], sheet.dialect)
     }
     missing = ["", *sorted(_COMMON_MISSING.intersection(ends.ravel().tolist()))]
     fields = range(max(width, *(sheet.widths[row] for row in body)))
@@ -144,13 +137,7 @@ def _parse(text: bytes, start: int, sheet: Sheet, body: list[int], names: list[s
         return None
     if missing[1:]:
         sheet.note(f"Among numbers, read as missing: {some(missing[1:])}.")
-    if width > _MANY_COLUMNS and set(frame.dtypes[1:]) == {np.dtype(float)}:
-        return [frame[0].to_numpy(copy=True), *frame.iloc[:, 1:width].to_numpy(copy=True).T]
-    columns = [np.asarray(series) for _, series in frame.items()][:width]
-    for values in columns:
-        # The frame that shares them is dropped, so the table may have them without a copy.
-        values.flags.writeable = True
-    return columns
+    return [series.to_numpy(copy=True) for _, series in frame.items()][:width]
 
 
 def _refuse_shifted_row(text: bytes, complaint: str, sheet: Sheet, first_line: int, width: int) -> None:
@@ -199,7 +186,7 @@ def _empty_rows(columns: list[Any]) -> NDArray[np.intp]:
     # Each column narrows down the rows that may be empty, numbers quickest.
     first, *others = sorted(columns, key=lambda values: values.dtype == object)
     rows = np.flatnonzero(pd.isna(first))
-    for values in others if len(rows) else ():
+    for values in others:
         rows = rows[pd.isna(values[rows])]
     return rows
 

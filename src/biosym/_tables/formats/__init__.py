@@ -1,0 +1,1 @@
+"""The kinds of file: delimited text, workbooks and Prism projects."""

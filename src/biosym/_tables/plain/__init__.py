@@ -1,0 +1,1 @@
+"""Tables with names above their columns."""

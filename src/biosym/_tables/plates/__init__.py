@@ -1,0 +1,1 @@
+"""Plates, their maps, and their blanks and controls."""
