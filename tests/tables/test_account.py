@@ -115,7 +115,7 @@ def test_known_layouts_are_read_among_decoys(read, name, seeds=range(8)):
 @pytest.mark.parametrize("name", UNKNOWN)
 def test_unknown_layouts_are_refused(read, name, seeds=range(8)):
     for seed in seeds:
-        with pytest.raises(InputError, match=r"lines? \d"):
+        with pytest.raises(InputError, match=r"[Ll]ines? \d"):
             read(scrambled(UNKNOWN[name], seed)[0])
 
 

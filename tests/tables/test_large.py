@@ -25,7 +25,6 @@ LONG = {
     "european": with_middle("a,0:00:00,1,<0.25\n").replace(",", ";").replace(".", ","),
     "odd cells": with_middle(" a ,0:00:00,NA,−1\n", "NA,,n.d.,OVRFLW\n", '"b,\nc",0:00:00,1,oops\n'),
     "empty lines": with_middle("\n", ",,,\n", "  \n") + ",,,\n" * 400,
-    "repeated header": with_middle(HEADER),
     "labels written once": HEADER
     + "".join(line if n % 10 == 0 else "     " + line[line.index(",") :] for n, line in enumerate(LINES)),
     "day numbers": "date,y\n" + "".join(f"{45000 + n},{n / 7}\n" for n in range(8000)),
@@ -86,11 +85,17 @@ def test_a_long_column_of_timestamps(read):
     assert list(table["when"]) == list(moments)
 
 
-@pytest.mark.parametrize("line", ["# lamp changed\n", "\nsee the notebook\n", "Total,,,1\n"])
+@pytest.mark.parametrize("line", ["# lamp changed\n", "\nsee the notebook\n", "Total,,,1\n", HEADER])
 def test_what_stands_between_the_ends_is_read_as_in_a_short_file(read, monkeypatch, line):
     quick = read(with_middle(line))
     monkeypatch.setattr(large, "excerpt", lambda *_: None)
     assert_frame_equal(quick, read(with_middle(line)))
+
+
+def test_a_file_too_large_to_read_cell_by_cell_names_its_odd_line(read, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_SHEET_CELLS", 5000)
+    with pytest.raises(InputError, match="Line 2002 is no row of the table"):
+        read(with_middle(HEADER))
 
 
 def test_headings_between_the_ends_become_a_column(read):

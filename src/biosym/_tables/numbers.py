@@ -106,9 +106,9 @@ def _are_whole(values: NDArray[np.float64]) -> bool:
     return bool(np.all((values == np.trunc(values)) & (np.abs(values) < 2**53)))
 
 
-def are_plain_numbers(cells: Objects, decimal: str, dialect: Dialect) -> bool:
-    """Whether pandas, given this decimal mark, would read most of such cells as `numbers` does."""
-    sample = sample_of(cells)
+def are_plain_numbers(cells: Objects, dialect: Dialect) -> bool:
+    """Whether pandas, given the file's decimal mark, would read most of such cells as `numbers` does."""
+    sample, decimal = sample_of(cells), dialect.decimal or "."
     plain = re.compile(rf"[-+]?(?!\d{{16,}}$)[\d{decimal}]+(?:[eE][-+]?\d+)?")
     return share(sample, plain.fullmatch) > 0.5 and _decimal_mark(sample, dialect) == decimal
 
@@ -119,20 +119,24 @@ def numbers(cells: NDArray[Any], name: str, dialect: Dialect) -> Column:
     sample = sample_of(cells)
     decimal = _decimal_mark(sample, dialect)
     # Readings repeat, so each distinct cell is read once.
-    codes, distinct = pd.factorize(cells)
-    known = _plain_numbers(distinct, decimal)
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    distinct[pd.isna(distinct)] = ""
+    column = Column(_plain_numbers(distinct, decimal), np.zeros(len(distinct), np.int8))
     if not dialect.options.decimal:
-        _refuse_damaged(distinct, known)
-    column = Column(np.append(known, np.nan)[codes], np.zeros(len(cells), np.int8))
-    is_spelled = np.append(np.isnan(known), False)
-    if is_spelled.any():
-        rows = np.flatnonzero(is_spelled[codes])
-        codes = (np.cumsum(is_spelled) - 1)[codes[rows]]
-        texts = [tidy_text(text_of(cell)) for cell in distinct[is_spelled[:-1]]]
+        _refuse_damaged(distinct, column.numbers)
+    texts = {int(at): tidy_text(text_of(distinct[at])) for at in np.flatnonzero(np.isnan(column.numbers))}
+    if any(texts.values()):
         proven = dialect.options.decimal or dialect.marks or decimal_marks(sample)
-        _read_spelled(column, rows, codes, texts, name, dialect.options.time_unit, decimal, bool(proven))
+        _read_spelled(
+            column, texts, np.bincount(codes), name, dialect.options.time_unit, decimal, bool(proven)
+        )
     has_fraction = any((decimal or ".") in cell for cell in sample if isinstance(cell, str))
     column.is_whole = not column.is_duration and not has_fraction and _are_whole(column.numbers)
+    censored = [texts[at] for at in np.flatnonzero(column.censoring)]
+    column.numbers, column.censoring = column.numbers[codes], column.censoring[codes]
+    rows = np.flatnonzero(np.isin(codes, list(column.strays)))
+    column.strays = {int(row): column.strays[codes[row]] for row in rows}
+    _bound_off_scale(column, name, censored)
     return column
 
 
@@ -168,62 +172,48 @@ def _refuse_damaged(cells: Objects, values: NDArray[np.float64]) -> None:
 
 def _read_spelled(
     column: Column,
-    rows: NDArray[np.intp],
-    codes: NDArray[np.intp],
-    texts: list[str],
+    texts: dict[int, str],
+    repeats: Any,
     name: str,
     time_unit: str | None,
     decimal: str,
     proven: bool,
 ) -> None:
-    """Fill in the cells that are no plain numbers. `texts[codes[i]]` stands in `rows[i]`."""
-    values, censoring = np.full(len(texts), np.nan), np.zeros(len(texts), np.int8)
-    readings = {code: reading for code, text in enumerate(texts) if (reading := parse_reading(text))}
-    for code, reading in readings.items():
+    """Fill in the distinct cells that are no plain numbers. `repeats` says how often each cell occurs."""
+    # Zero is the same in any unit.
+    is_bare = np.abs(column.numbers) > 0
+    bare = int(repeats[is_bare].sum())
+    readings = {at: reading for at, text in texts.items() if (reading := parse_reading(text))}
+    for at, reading in readings.items():
         if reading.doubtful and (not decimal or (reading.doubtful == "," and not proven)):
             raise Ambiguous(
-                texts[code],
+                texts[at],
                 f"may mean {reading.value:g} or {reading.value * 1000:.0f}. Give the file's decimal mark "
                 "with --decimal , or --decimal . (decimal= in Python)",
             )
         if reading.doubtful not in ("", decimal) and not column.notes:
-            column.notes.append(f"In {name!r}, read {texts[code]} as {reading.under(decimal):.0f}.")
-        values[code], censoring[code] = reading.under(decimal), reading.censoring
-    clocks = [code for code, text in enumerate(texts) if code not in readings and times.is_duration(text)]
-    # Zero is the same in any unit.
-    bare = int(np.count_nonzero(np.abs(column.numbers) > 0))
-    repeats = np.bincount(codes)
-    if clocks and repeats[clocks].sum() > bare:
+            column.notes.append(f"In {name!r}, read {texts[at]} as {reading.under(decimal):.0f}.")
+        column.numbers[at], column.censoring[at] = reading.under(decimal), reading.censoring
+    clocks = {at: text for at, text in texts.items() if at not in readings and times.is_duration(text)}
+    understood = set(readings)
+    if repeats[list(clocks)].sum() > bare:
         column.is_duration, column.unit = True, time_unit_in(name) or "h"
-        hours = times.parse_durations([texts[code] for code in clocks], name, time_unit)
-        values[clocks] = np.array(hours) / HOURS_PER[column.unit]
+        hours = times.parse_durations([*clocks.values()], name, time_unit)
+        column.numbers[list(clocks)] = np.array(hours) / HOURS_PER[column.unit]
+        understood.update(clocks)
         if bare:
-            number = column.numbers[np.flatnonzero(np.nan_to_num(column.numbers))[0]]
-            raise Ambiguous(
-                f"{number:.15g}", f"has no unit, among times like {texts[clocks[0]]}. Retype it so"
-            )
-    else:
-        clocks = []
-    unconverted = _to_one_unit(column, values, readings, name, bare)
-    understood = (set(readings) - unconverted) | set(clocks)
-    missing = [code for code, text in enumerate(texts) if code not in understood and is_missing(text)]
-    stray = np.ones(len(texts), bool)
-    stray[[*understood, *missing]] = False
-    values[stray], censoring[stray] = np.nan, 0
-    column.numbers[rows] = values[codes]
-    if censoring.any():
-        column.censoring[rows] = censoring[codes]
-    if stray.any():
-        column.strays = {int(rows[at]): texts[codes[at]] for at in np.flatnonzero(stray[codes])}
-    if spelled := [code for code in missing if texts[code]]:
-        cells = count(int(repeats[spelled].sum()), "cell")
-        column.notes.append(f"In {name!r}, read {cells} as missing: {some(texts[code] for code in spelled)}.")
-    _bound_off_scale(column, name, [texts[code] for code in np.flatnonzero(censoring)])
+            number = text_of(float(column.numbers[is_bare][0]))
+            raise Ambiguous(number, f"has no unit, among times like {clocks[min(clocks)]}. Retype it so")
+    understood -= _to_one_unit(column, readings, name, bare)
+    others = {at: text for at, text in texts.items() if text and at not in understood}
+    column.numbers[list(others)], column.censoring[list(others)] = np.nan, 0
+    column.strays = {at: text for at, text in others.items() if not is_missing(text)}
+    if missing := [at for at in others if at not in column.strays]:
+        cells = count(int(repeats[missing].sum()), "cell")
+        column.notes.append(f"In {name!r}, read {cells} as missing: {some(texts[at] for at in missing)}.")
 
 
-def _to_one_unit(
-    column: Column, values: NDArray[np.float64], readings: dict[int, Reading], name: str, bare: int
-) -> set[int]:
+def _to_one_unit(column: Column, readings: dict[int, Reading], name: str, bare: int) -> set[int]:
     """Convert numbers that carry a unit, like `10 nM`, in place. Returns those that cannot be."""
     united = {code: reading.unit for code, reading in readings.items() if reading.unit}
     if not united:
@@ -237,7 +227,7 @@ def _to_one_unit(
     if bare and not stated and set(factors.values()) != {1.0}:
         return set(united)
     for code, factor in factors.items():
-        values[code] = float(f"{values[code] * (factor or np.nan):.15g}")
+        column.numbers[code] = float(f"{column.numbers[code] * (factor or np.nan):.15g}")
     column.notes.append(f"Read {name!r} in {column.unit}, from the units in its cells.")
     return {code for code, factor in factors.items() if factor is None}
 

@@ -21,9 +21,10 @@ from biosym._tables.formats import prism, text
 from biosym._tables.formats.workbook import Workbook, find_sheet, is_workbook
 from biosym._tables.plain import large
 from biosym._tables.plain.table import plain_table
+from biosym._tables.plates.blocks import Block
 from biosym._tables.plates.controls import correct
 from biosym._tables.plates.layout import join_layout, map_from_grids
-from biosym._tables.plates.table import find_blocks, is_map, plate_table
+from biosym._tables.plates.table import find_blocks, is_map, plate_table, rows_of
 from biosym._tables.sheet import Options, Sheet
 
 Source = str | os.PathLike[str] | IO[Any]
@@ -175,44 +176,50 @@ def _read_text(data: bytes, sheet: str | int | None, options: Options) -> pd.Dat
     if sheet is not None:
         raise InputError(f"The file is text, so it has no sheet {sheet!r}. Leave out --sheet.")
     separator = text.find_separator(content)
-    ends = large.excerpt(content, separator, options)
-    table = None
-    with suppress(NotUnderstood):  # the ends are too little to judge by
-        if ends and ends.seam and not find_blocks(replace(ends.sheet, notes=[])):
-            table = plain_table(ends.sheet, ends)
+    table = _read_long(content, separator, options)
     if table is None:
         table = _read_sheet(text.text_sheet(content, separator, options))
     table.attrs["shape"].insert(0, text.describe(separator, encoding))
     return table
 
 
-def _plate_or_list(sheet: Sheet) -> pd.DataFrame | None:
-    """Where grids do not explain the sheet, a table may: one of the wells, or any beside a map of doses."""
-    earlier = [*sheet.notes]
-    blocks = find_blocks(sheet)
-    if not blocks:
-        return plain_table(sheet)
+def _read_long(content: bytes, separator: str, options: Options) -> pd.DataFrame | None:
+    """The quick way, for a long plain table. None for the others, unless they are too long for any other."""
+    ends = large.excerpt(content, separator, options)
+    if ends is None or find_blocks(replace(ends.sheet, notes=[])):
+        return None
     try:
-        return plate_table(sheet, blocks)
-    except NotUnderstood:
-        sheet.notes[:] = earlier
-        with suppress(InputError):
-            table = plain_table(sheet)
-            assert table is not None
-            is_clean = not table.attrs["places"] and not str(table.columns[-1]).startswith("column ")
-            if is_clean and (is_map(blocks) or {"well", "wells"} & set(map(fold, table))):
-                return table
-        raise
+        return plain_table(ends.sheet, ends)
+    except NotUnderstood as error:
+        if len(ends.starts) * len(ends.sheet.rows[ends.seam - 1]) > limits.MAX_SHEET_CELLS:
+            raise InputError(f"{error} A file this large must hold one plain table.") from None
+        return None
 
 
 def _read_sheet(sheet: Sheet) -> pd.DataFrame:
     if not sheet.rows:
-        raise InputError(
-            "The file is empty." if sheet.name is None else f"The sheet {sheet.name!r} is empty."
-        )
-    table = _plate_or_list(sheet)
-    assert table is not None
+        raise InputError(f"The {'file' if sheet.name is None else f'sheet {sheet.name!r}'} is empty.")
+    earlier, blocks = [*sheet.notes], find_blocks(sheet)
+    try:
+        table = plate_table(sheet, blocks) if blocks else plain_table(sheet)
+    except NotUnderstood:
+        sheet.notes[:] = earlier
+        if not blocks or (table := _table_beside(sheet, blocks)) is None:
+            raise
     if sheet.name is not None:
         table.attrs["shape"].insert(0, f"workbook, sheet {sheet.name!r}")
     table.attrs["notes"] = sheet.notes
     return table
+
+
+def _table_beside(sheet: Sheet, grids: list[Block]) -> pd.DataFrame | None:
+    """Where grids do not explain a sheet, a table may: one that names wells, or any beside a map of doses."""
+    gridded = rows_of(grids)
+    rest = sheet.without(gridded)
+    with suppress(InputError):
+        table = plain_table(rest) if rest.rows else pd.DataFrame()
+        is_named = len(table) and not str(table.columns[-1]).startswith("column ")
+        if is_named and (is_map(grids) or "well" in map(fold, table)):
+            sheet.note_skipped(sorted(gridded), "as grids beside a larger table")
+            return table
+    return None

@@ -1,9 +1,9 @@
 """The cells of a file, the user's choices for reading them, and the account of what was done."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, compress, pairwise
 
 import numpy as np
 
@@ -70,6 +70,16 @@ class Sheet:
     widths: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    def add(self, row: list[Cell], line: int) -> bool:
+        """Whether the row holds anything."""
+        while row and row[-1] == "":
+            row.pop()
+        limits.check(len(row), limits.MAX_COLUMNS, "columns")
+        if row:
+            self.rows.append(row)
+            self.lines.append(line)
+        return bool(row)
+
     def cell(self, row: int, column: int) -> Cell:
         cells = self.rows[row]
         return cells[column] if 0 <= column < len(cells) else ""
@@ -97,6 +107,11 @@ class Sheet:
             part = self.rows[row][:right]
             cells[position, : len(part)] = part
         return cells[:, list(columns)]
+
+    def without(self, rows: Container[int]) -> "Sheet":
+        kept = [row not in rows for row in range(len(self.rows))]
+        lists = {name: list(compress(getattr(self, name), kept)) for name in ("rows", "lines", "widths")}
+        return replace(self, **lists)  # type: ignore[arg-type]
 
     def follows_gap(self, row: int) -> bool:
         return row == 0 or self.lines[row] - self.lines[row - 1] > self._line_step

@@ -5,7 +5,6 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import chain
 
 from biosym._errors import InputError
 from biosym._tables import limits
@@ -35,28 +34,6 @@ def to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
     if _LONE_RETURN.search(data, 0, 1_000_000):
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return data.replace(b"\0", b""), encoding or "utf_8"
-
-
-def _lines(text: bytes) -> Iterator[str]:
-    stream = io.TextIOWrapper(io.BytesIO(text), "utf-8")
-    while line := stream.readline(limits.MAX_LINE + 1):
-        limits.check(len(line), limits.MAX_LINE, "characters in one line")
-        yield line
-
-
-def _records(text: bytes, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record, with the number of lines before it."""
-    lines, before = _lines(text), 0
-    for line in lines:
-        # The reader takes further lines only while a quote is open.
-        reader = csv.reader(chain([line], lines), delimiter=separator, skipinitialspace=True)
-        try:
-            yield before, next(reader)
-        except csv.Error:
-            raise InputError(
-                f"Line {before + 1} has a cell of over {csv.field_size_limit():,} characters. Is a quote left open?"
-            ) from None
-        before += reader.line_num
 
 
 def _sample_lines(text: bytes) -> list[str]:
@@ -118,20 +95,29 @@ def _tidy_row(record: list[str], separator: str, line: int) -> list[str]:
     return tidy_cells(record)
 
 
+def _lines(text: bytes) -> Iterator[str]:
+    stream = io.TextIOWrapper(io.BytesIO(text), "utf-8")
+    while line := stream.readline(limits.MAX_LINE + 1):
+        limits.check(len(line), limits.MAX_LINE, "characters in one line")
+        yield line
+
+
 def add_rows(sheet: Sheet, text: bytes, first_line: int = 1) -> None:
-    cells = 0
-    for before, record in _records(text, sheet.separator):
-        row: list[Cell] = [*_tidy_row(record, sheet.separator, first_line + before)]
-        width = len(row)
-        while row and row[-1] == "":
-            row.pop()
-        if row:
-            cells += len(row)
+    reader = csv.reader(_lines(text), delimiter=sheet.separator, skipinitialspace=True)
+    cells, line = 0, first_line
+    try:
+        for record in reader:
+            row: list[Cell] = [*_tidy_row(record, sheet.separator, line)]
+            width = len(row)
+            if sheet.add(row, line):
+                sheet.widths.append(width)
+            cells, line = cells + len(row), first_line + reader.line_num
             limits.check(cells, limits.MAX_SHEET_CELLS, "cells outside a plain table")
-            limits.check(len(row), limits.MAX_COLUMNS, "columns")
-            sheet.rows.append(row)
-            sheet.lines.append(first_line + before)
-            sheet.widths.append(width)
+    except csv.Error:
+        longest = csv.field_size_limit()
+        raise InputError(
+            f"Line {line} has a cell of over {longest:,} characters. Is a quote left open?"
+        ) from None
 
 
 def text_sheet(text: bytes, separator: str, options: Options) -> Sheet:

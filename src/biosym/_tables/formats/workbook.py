@@ -164,10 +164,5 @@ class Workbook:
                     row[column] = values[top][left]
         sheet = Sheet([], [], self._options, name=name)
         for line, row in enumerate(values, 1):
-            cells = [value if type(value) is float or value == "" else _cell(value) for value in row]
-            while cells and cells[-1] == "":
-                cells.pop()
-            if cells:
-                sheet.rows.append(cells)
-                sheet.lines.append(line)
+            sheet.add([value if type(value) is float or value == "" else _cell(value) for value in row], line)
         return sheet

@@ -145,8 +145,7 @@ def _check_left(sheet: Sheet, extent: Extent, header: Header, height: int) -> No
             )
 
 
-def plain_table(sheet: Sheet, ends: large.Excerpt | None = None) -> pd.DataFrame | None:
-    """None only where the ends of a long text do not tell how to read the rest."""
+def plain_table(sheet: Sheet, ends: large.Excerpt | None = None) -> pd.DataFrame:
     extent = find_extent(sheet)
     header = read_header(sheet, extent)
     if not extent.body:
@@ -156,10 +155,8 @@ def plain_table(sheet: Sheet, ends: large.Excerpt | None = None) -> pd.DataFrame
     if ends is None:
         raw = list(sheet.block(extent.body, range(len(header.units))).T)
         lines = np.array(sheet.lines)[extent.body]
-    elif body := large.read_body(ends, extent, header):
-        raw, lines = body
     else:
-        return None
+        raw, lines = large.read_body(ends, extent, header.names())
     if sheet.options.header is None and extent.numeric:
         _check_left(sheet, extent, header, len(lines))
     if any(sheet.cell(row, key) == "" for row in extent.body[:2]):

@@ -41,13 +41,13 @@ def find_blocks(sheet: Sheet) -> list[Block]:
         return [grid for grid in grids if sheet.options.header in (sheet.lines[row] for row in grid.rows)]
     blocks = [*wells_as_columns(sheet), *wells_as_rows(sheet), *one_block_per_well(sheet)]
     blocks = blocks or [*wells_in_strips(sheet)]
-    grids = grid_blocks(sheet, _rows_of(block for block in blocks if "time" in block.series))
-    gridded = _rows_of(grids)
+    grids = grid_blocks(sheet, rows_of(block for block in blocks if "time" in block.series))
+    gridded = rows_of(grids)
     blocks = [block for block in blocks if "time" in block.series or gridded.isdisjoint(block.rows)]
     return sorted(blocks + grids, key=lambda block: block.rows[0])
 
 
-def _rows_of(blocks: Iterable[Block]) -> set[int]:
+def rows_of(blocks: Iterable[Block]) -> set[int]:
     return {row for block in blocks for row in block.rows}
 
 
@@ -58,7 +58,7 @@ def is_map(blocks: list[Block]) -> bool:
 
 
 def _check_left(sheet: Sheet, found: list[Block], blocks: list[Block]) -> None:
-    left = account.skipped_blocks(sheet, _rows_of(found))
+    left = account.skipped_blocks(sheet, rows_of(found))
     if blocks[0].is_series:
         # An instrument may work out a dozen results for each well.
         size = sum(max(block.cells.size, 12 * len(block.wells)) for block in blocks)
@@ -68,7 +68,7 @@ def _check_left(sheet: Sheet, found: list[Block], blocks: list[Block]) -> None:
         left = [rows for rows in left if not account.is_report(sheet, rows) or is_map(blocks)]
         size = len({cell for block in blocks for cell in block.cells.ravel()})
         sizes = [len(set(account.numbers_in(sheet, rows))) for rows in left]
-    account.check_left(sheet, _rows_of(blocks), left, size, sizes)
+    account.check_left(sheet, rows_of(blocks), left, size, sizes)
 
 
 def _check_channels(sheet: Sheet, channels: dict[str, list[Block]], among: list[int]) -> None:
@@ -81,7 +81,7 @@ def _check_channels(sheet: Sheet, channels: dict[str, list[Block]], among: list[
     if len(firsts) - len(plates) >= _MOST_CHANNELS or 3 <= most <= len(timed) + 1:
         unread = f", and the times on {sheet.place(timed)} were not understood" if timed else ""
         raise account.NotUnderstood(
-            f"The same wells are read {len(firsts)} times on {sheet.place(_rows_of(firsts))}{unread}. "
+            f"The same wells are read {len(firsts)} times on {sheet.place(rows_of(firsts))}{unread}. "
             "Write what each block is on the line above it, as in 'Time 10 min' or 'Plate 2'."
         )
 
@@ -212,7 +212,7 @@ def _check_widths(sheet: Sheet, block: Block) -> None:
 def plate_table(sheet: Sheet, found: list[Block]) -> pd.DataFrame:
     """Beside kinetics, the other blocks are the instrument's own results or its layout."""
     blocks = [block for block in found if block.is_series] or found
-    used = _rows_of(blocks)
+    used = rows_of(blocks)
     unused = [row for row in range(len(sheet.rows)) if row not in used]
     first, last = min(used), max(used)
     among = [row for row in unused if first < row < last]
@@ -246,4 +246,4 @@ def _extent(sheet: Sheet, blocks: list[Block]) -> str:
     wells = len(set[str]().union(*(block.wells for block in blocks)))
     readings = sum(block.cells.size for block in blocks)
     times = f" at {count(readings // wells, 'time')}" if readings > wells else ""
-    return f"{count(wells, 'well')}{times} ({sheet.place(_rows_of(blocks))})"
+    return f"{count(wells, 'well')}{times} ({sheet.place(rows_of(blocks))})"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby, pairwise, takewhile
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -167,9 +167,13 @@ def wells_as_rows(sheet: Sheet) -> Iterator[Block]:
 
 def wells_in_strips(sheet: Sheet) -> Iterator[Block]:
     """Wells that are each followed by their readings, under a list of times with one on each line."""
-    runs = groupby(range(len(sheet.rows)), lambda row: "time" in dict(stamps_on(sheet, row)))
-    timed = max((list(rows) for is_timed, rows in runs if is_timed), key=len, default=[])
-    if len(timed) < 2:
+    runs: list[list[int]] = [[]]
+    for row, cells in enumerate(sheet.rows):
+        if len(cells) - cells.count("") == 1 and "time" in dict(stamps_on(sheet, row)):
+            if sheet.follows_gap(row) or row - 1 not in runs[-1][-1:]:
+                runs.append([])
+            runs[-1].append(row)
+    if len(timed := max(runs, key=len)) < 2:
         return
     strips = [
         (well, row, column + 1)
