@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from biosym import InputError
-from biosym._tables import find_column, is_numeric, numeric_column, select_rows
+from biosym._api.cli.filters import select_rows
+from biosym._tables import find_column, is_numeric, numeric_column
 
 
 def test_find_column():

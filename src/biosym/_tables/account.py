@@ -9,7 +9,6 @@ from biosym._tables.cells import Cell, Kind, is_value, kinds_of, parse_reading
 from biosym._tables.sheet import Sheet
 from biosym._tables.wells import well_name
 
-_CLOCK = re.compile(r"\d:\d\d|\d ?(?:h|min|s|sec)\b")
 _STATISTIC = re.compile(r"mean|average|std|\bsd\b|\bcv\b", re.IGNORECASE)
 
 
@@ -44,31 +43,26 @@ def is_report(sheet: Sheet, block: list[int]) -> bool:
     return block[0] > 0 and any(map(_STATISTIC.search, sheet.texts(block[0] - 1)))
 
 
-def check_left(
-    sheet: Sheet, read: Collection[int], blocks: list[list[int]], size: int, sizes: list[int]
-) -> None:
-    """Refuse to skip a block with more numbers than were read, or blocks with three times as many in all."""
-    if max(sizes, default=0) > size or sum(sizes) > 3 * size:
-        rows = [row for block in blocks for row in block]
-        raise NotUnderstood(
-            f"Only {sheet.place(read)} could be read, but most of the numbers are on {sheet.place(rows)}. "
-            "Choose a table or grid by its first line with --header (header= in Python), or delete the others."
-        )
-
-
-def times_on(sheet: Sheet, rows: Iterable[int]) -> list[int]:
-    """The rows that state a time, other than repeats of an earlier one."""
-    lines = {" ".join(sheet.texts(row)): row for row in rows}
-    return [row for text, row in lines.items() if _CLOCK.search(text)]
+def too_much_left(sheet: Sheet, read: Collection[int], blocks: list[list[int]]) -> NotUnderstood:
+    left = sheet.place(row for block in blocks for row in block)
+    return NotUnderstood(
+        f"Only {sheet.place(read)} could be read, but most of the numbers are on {left}. Choose a table or "
+        "grid by its first line with --header (header= in Python), or delete the others."
+    )
 
 
 def are_readings(names: Sequence[str]) -> bool:
     """Whether names are rather a row of readings. Doses and times are in order, repeat, or are round."""
     readings = [parse_reading(name) for name in names if is_value(name)]
     values = [reading.value for reading in readings if reading and not reading.unit]
-    if len(values) < 4 or 2 * len(set(values)) <= len(values):
+    values = [value for value in values if value]
+    if len(values) > 1 and any(map(well_name, names[:2])):
+        return True
+    if len(values) < 3 or 2 * len(set(values)) <= len(values):
         return False
     rises = [after > before for before, after in pairwise(values)]
     turns = sum(before != after for before, after in pairwise(rises))
-    unround = sum(float(f"{value:.2g}") != value for value in values)
-    return turns > max(2, len(values) / 3) and 3 * unround > len(values)
+    unround = [value for value in values if float(f"{value:.2g}") != value]
+    # Whole numbers, such as three wavelengths, need more to go by.
+    fewest = 1 if any(value % 1 for value in unround) else 3
+    return turns >= max(fewest, len(values) // 3) and 2 * len(unround) > len(values)

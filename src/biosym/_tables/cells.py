@@ -75,9 +75,8 @@ def tidy_text(text: str) -> str:
 
 def tidy_cells(texts: list[str]) -> list[str]:
     joined = "".join(texts)
-    return (
-        texts if joined.isascii() and " " not in joined and joined.isprintable() else [*map(tidy_text, texts)]
-    )
+    is_tidy = joined.isascii() and " " not in joined and joined.isprintable()
+    return texts if is_tidy else [*map(tidy_text, texts)]
 
 
 def fold(name: object) -> str:

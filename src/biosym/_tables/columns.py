@@ -110,9 +110,7 @@ def origin_of(table: pd.DataFrame, label: Hashable) -> tuple[str, str] | None:
             moments = pd.Series(convert(cells, str(label), POINTED).other)
         except Ambiguous:
             return None
-    if moments.dtype.kind != "M" or moments.empty:
-        return None
-    return _origin(table, label, moments)
+    return _origin(table, label, moments) if moments.dtype.kind == "M" and len(moments) else None
 
 
 def _origin(table: pd.DataFrame, label: Hashable, moments: pd.Series) -> tuple[str, str]:
@@ -160,17 +158,20 @@ def _from_cells(
     dialect = POINTED if any(isinstance(cell, float) for cell in cells[:1000]) else Dialect()
     try:
         column = convert(cells, str(label), dialect)
-        if column.other is not None and column.other.dtype.kind != "M" and not column.strays:
-            # Labels like 007 serve as numbers too, and the others are named as strays.
-            column = numbers(cells, str(label), dialect) if not is_ratio(cells, str(label)) else column
+        is_labels = column.other is not None and column.other.dtype.kind != "M" and not column.strays
+        if is_labels and is_ratio(cells, str(label)):
+            raise InputError(
+                f"Column {label!r} holds labels, such as {cells[0]!r}. Write them as plain numbers."
+            )
+        if is_labels:
+            # Those like 007 serve as numbers too, and the others become strays.
+            column = numbers(cells, str(label), dialect)
     except Ambiguous as doubt:
         raise _refusal(table, label, position_of(cells, doubt.text), doubt.text, doubt.reason) from None
     if column.strays:
         position, text = next(iter(column.strays.items()))
         meant = "a number" if column.other is None else "a date"
         raise _refusal(table, label, position, text, f"is not {meant}. Correct it, or leave the cell empty")
-    if column.other is not None and column.other.dtype.kind != "M":
-        raise InputError(f"Column {label!r} holds labels, such as {cells[0]!r}. Write them as plain numbers.")
     if column.other is not None:
         return _elapsed(table, label, pd.Series(column.other)), np.zeros(len(cells), np.int8)
     if (unbounded := (column.censoring != 0) & np.isnan(column.numbers)).any():

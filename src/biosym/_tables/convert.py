@@ -58,9 +58,8 @@ def _is_word(text: str) -> bool:
     if reading is None:
         return not (times.is_duration(text) or times.is_date(text))
     # `over` and `sat` are ordinary labels too, and `5A` is a name more often than a current.
-    return (np.isnan(reading.value) and text.isalpha() and text.islower()) or (
-        reading.unit in tuple("ADHJKLSVW") and " " not in text
-    )
+    is_plain_word = np.isnan(reading.value) and text.isalpha() and text.islower()
+    return is_plain_word or (reading.unit in tuple("ADHJKLSVW") and " " not in text)
 
 
 def holds_values(cells: Objects) -> bool:
@@ -71,9 +70,8 @@ def holds_values(cells: Objects) -> bool:
 
 def _is_asked(name: str, dialect: Dialect) -> bool:
     asked = dialect.options.labels
-    return not isinstance(asked, bool) and any(
-        fold(each) in (fold(name), fold(split_unit(name)[0])) for each in asked
-    )
+    spellings = (fold(name), fold(split_unit(name)[0]))
+    return not isinstance(asked, bool) and any(fold(each) in spellings for each in asked)
 
 
 def may_be_names(name: str, dialect: Dialect) -> bool:

@@ -126,10 +126,7 @@ def numbers(cells: NDArray[Any], name: str, dialect: Dialect) -> Column:
         _refuse_damaged(distinct, column.numbers)
     texts = {int(at): tidy_text(text_of(distinct[at])) for at in np.flatnonzero(np.isnan(column.numbers))}
     if any(texts.values()):
-        proven = dialect.options.decimal or dialect.marks or decimal_marks(sample)
-        _read_spelled(
-            column, texts, np.bincount(codes), name, dialect.options.time_unit, decimal, bool(proven)
-        )
+        _read_spelled(column, texts, np.bincount(codes), name, dialect, sample)
     has_fraction = any((decimal or ".") in cell for cell in sample if isinstance(cell, str))
     column.is_whole = not column.is_duration and not has_fraction and _are_whole(column.numbers)
     censored = [texts[at] for at in np.flatnonzero(column.censoring)]
@@ -171,15 +168,11 @@ def _refuse_damaged(cells: Objects, values: NDArray[np.float64]) -> None:
 
 
 def _read_spelled(
-    column: Column,
-    texts: dict[int, str],
-    repeats: Any,
-    name: str,
-    time_unit: str | None,
-    decimal: str,
-    proven: bool,
+    column: Column, texts: dict[int, str], repeats: Any, name: str, dialect: Dialect, sample: list[object]
 ) -> None:
     """Fill in the distinct cells that are no plain numbers. `repeats` says how often each cell occurs."""
+    decimal = _decimal_mark(sample, dialect)
+    proven = dialect.options.decimal or dialect.marks or decimal_marks(sample)
     # Zero is the same in any unit.
     is_bare = np.abs(column.numbers) > 0
     bare = int(repeats[is_bare].sum())
@@ -198,7 +191,7 @@ def _read_spelled(
     understood = set(readings)
     if repeats[list(clocks)].sum() > bare:
         column.is_duration, column.unit = True, time_unit_in(name) or "h"
-        hours = times.parse_durations([*clocks.values()], name, time_unit)
+        hours = times.parse_durations([*clocks.values()], name, dialect.options.time_unit)
         column.numbers[list(clocks)] = np.array(hours) / HOURS_PER[column.unit]
         understood.update(clocks)
         if bare:

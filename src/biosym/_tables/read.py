@@ -77,16 +77,30 @@ def read_table(
     """
     typed = labels if isinstance(labels, bool) else listed("labels", labels)
     options = Options(decimal, day_first, time_unit, header, wide, encoding, typed)
+    table = read_file(path, options, sheet, layout, blank, control)
+    # Its rows may be renumbered from here on, so messages name them by their index.
+    table.attrs.pop("lines", None)
+    return table
+
+
+def read_file(
+    path: Source,
+    options: Options,
+    sheet: Any = None,
+    layout: Any = None,
+    blank: Any = None,
+    control: Any = None,
+) -> pd.DataFrame:
+    """As `read_table`, with a function in `attrs["lines"]` that names the line of each row."""
     if layout is None and (blank or control):
         raise InputError("Blanks and controls are labels in a plate map. Give one with --layout.")
     with _naming(path), collector_paused():
         data = _load(path)
         book = Workbook(data, options) if is_workbook(data) else None
         map_sheet = _map_sheet(layout, book)
-        if book is not None:
-            table = _read_sheet(_choose_sheet(book, sheet, map_sheet))
-        else:
-            table = _read_text(data, sheet, options)
+        table = (
+            _read_sheet(_choose_sheet(book, sheet, map_sheet)) if book else _read_text(data, sheet, options)
+        )
     if layout is None:
         return table
     if not isinstance(layout, pd.DataFrame):
@@ -131,11 +145,8 @@ def _choose_sheet(book: Workbook, wanted: str | int | None, map_sheet: str | Non
         raise InputError("The workbook is empty.")
     # Notes and settings hold a few numbers too, but far fewer than the data.
     sizes = [kinds_of([*islice(chain(*sheet.rows), 20_000)]).count(Kind.VALUE) for sheet in sheets]
-    chosen = next(
-        sheet for sheet, size in zip(sheets, sizes, strict=True) if size >= min(max(sizes) / 4, 400)
-    )
-    others = [repr(sheet.name) for sheet in sheets if sheet is not chosen]
-    if others:
+    chosen = sheets[next(at for at, size in enumerate(sizes) if size >= min(max(sizes) / 4, 400))]
+    if others := [repr(sheet.name) for sheet in sheets if sheet is not chosen]:
         chosen.note(f"Read the sheet {chosen.name!r}, and not {some(others)}; --sheet chooses another.")
     return chosen
 

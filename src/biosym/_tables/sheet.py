@@ -1,9 +1,10 @@
 """The cells of a file, the user's choices for reading them, and the account of what was done."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, compress, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -142,6 +143,11 @@ class Sheet:
         listed = ["-".join(str(self.lines[row]) for row in dict.fromkeys(span)) for span in spans]
         plural = "s" if len(spans) > 1 or spans[0][0] != spans[0][1] else ""
         return f"{self.line_word}{plural} {some(listed, 8)}"
+
+    def placing(self, lines: Any) -> Callable[[int], str]:
+        """Names the line of a table's row. pandas copies a table's attributes often, but no function."""
+        word = self.line_word
+        return lambda index: f"{word} {lines[index]}"
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:

@@ -79,9 +79,7 @@ def _hours(text: str, first_field: float) -> float:
     match = _CLOCK.fullmatch(text)
     if match is None:
         parts = _PART.findall(text)
-        return sum(
-            float(size.replace(",", ".")) * HOURS_PER.get(unit.lower(), 1 / 60) for size, unit in parts
-        )
+        return sum(float(n.replace(",", ".")) * HOURS_PER.get(unit.lower(), 1 / 60) for n, unit in parts)
     first, fraction = int(match["first"]), float((match["fraction"] or "0").replace(",", "."))
     if match["half"]:
         first = first % 12 + 12 * (match["half"].upper() == "PM")
@@ -129,9 +127,7 @@ def _is_day_first(texts: Sequence[str]) -> bool:
     day_first = [match[0] for match in fields if int(match[1]) > 12 or match[2] == "."]
     month_first = [match[0] for match in fields if int(match[3]) > 12]
     if day_first and month_first:
-        raise Ambiguous(
-            month_first[0], f"has the month first, but {day_first[0]!r} has the day first. Retype one"
-        )
+        raise Ambiguous(month_first[0], f"has the month first, but {day_first[0]!r} has the day first")
     doubtful = [match[0] for match in fields if int(match[1]) != int(match[3])]
     if doubtful and not day_first and not month_first:
         raise Ambiguous(

@@ -20,7 +20,7 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show what is understood of a file, and what is skipped."""
-    from biosym._tables.summary import describe_columns
+    from biosym._api.cli.summary import describe_columns
 
     columns = describe_columns(table)
     notes = table.attrs["notes"]

@@ -82,7 +82,8 @@ def load_table(
     encoding: Encoding = None,
 ) -> "pd.DataFrame":
     """Read the file, apply the plate map and keep the rows asked for. `attrs["notes"]` says what was done."""
-    from biosym._tables import read_table, select_rows
+    from biosym._api.cli.filters import select_rows
+    from biosym._tables import read_table
 
     table = read_table(
         file,

@@ -20,8 +20,6 @@ SUMMARY = re.compile(
     r"|standard (deviation|error)|cv|%cv|min|max|minimum|maximum|count|n)\.?:?",
     re.IGNORECASE,
 )
-
-
 _HEADING = "as remarks"
 _RULE = re.compile(r"[-=_*:+ ]{3,}")
 
@@ -45,7 +43,7 @@ class _Rows:
         self.sheet = sheet
         self.kinds = [*map(kinds_of, sheet.rows)]
         self.run = self._longest_run(first)
-        width = max((len(self.kinds[row]) for row in self.run), default=0)
+        self.width = width = max((len(self.kinds[row]) for row in self.run), default=0)
         values, words = np.zeros((2, width), int)
         for kinds, repeats in Counter(self.kinds[row] for row in self.run).items():
             codes = np.frombuffer(kinds.ljust(width, b"\0"), np.uint8)
@@ -66,11 +64,8 @@ class _Rows:
         if self.sheet.options.header is not None:
             filled = filled[:1]
         # Metadata has one number to a row, so rows with more count for much more.
-        return max(
-            filled,
-            key=lambda run: sum(min(self.kinds[row].count(Kind.VALUE), 3) ** 3 for row in run),
-            default=range(0),
-        )
+        scores = [min(kinds.count(Kind.VALUE), 3) ** 3 for kinds in self.kinds]
+        return max(filled, key=lambda run: sum(scores[run.start : run.stop]), default=range(0))
 
     def _count(self, kinds: bytes) -> tuple[int, int, int]:
         within = [kinds[column] for column in self.numeric if column < len(kinds)]
@@ -102,10 +97,8 @@ class _Rows:
         return words == 1 or self.sheet.follows_gap(row)
 
     def same(self, row: int, other: int) -> bool:
-        return all(
-            fold(a) == fold(b)
-            for a, b in zip_longest(self.sheet.rows[row], self.sheet.rows[other], fillvalue="")
-        )
+        pairs = zip_longest(self.sheet.rows[row], self.sheet.rows[other], fillvalue="")
+        return all(fold(a) == fold(b) for a, b in pairs)
 
 
 def _find_header(rows: _Rows) -> int | None:
@@ -118,7 +111,11 @@ def _find_header(rows: _Rows) -> int | None:
                 header = row
         elif header is None and words and values and _stands_alone(rows, row):
             return row
-    return header if header is not None and len(rows.kinds[header]) > min(rows.numeric) else None
+    if header is None or len(rows.kinds[header]) <= min(rows.numeric):
+        return None
+    # The last of many lines of words, with an empty one after it, ends another block.
+    are_words = [rows.is_header(row) and not rows.sheet.follows_gap(row) for row in range(header + 1)[-4:]]
+    return None if are_words == [True] * 4 and rows.sheet.follows_gap(header + 1) else header
 
 
 def _is_row_under(rows: _Rows, row: int, header: int) -> bool:
@@ -155,7 +152,8 @@ def _footer_start(rows: _Rows, body: list[int]) -> int:
         # In a column of labels, `max` or `SD` is a label like any other.
         is_total = SUMMARY.fullmatch(first) and firsts[fold(first)] == 1 and (words or len(first) > 3)
         is_short = len(sheet.rows[row]) <= max(rows.used, default=0)
-        is_remark = (words and (is_short or sheet.follows_gap(row))) or first.endswith(":")
+        is_apart = sheet.follows_gap(row) and (words or (is_short and row not in rows.run))
+        is_remark = is_apart or (words and is_short) or first.endswith(":")
         if is_total or (is_remark and values <= 1) or (not values and sheet.follows_gap(row)):
             end = position
         elif rows.is_data(row) and (values > 1 or row in rows.run):
@@ -165,9 +163,7 @@ def _footer_start(rows: _Rows, body: list[int]) -> int:
 
 def _row_at(sheet: Sheet, line: int) -> int:
     if line not in sheet.lines:
-        raise InputError(
-            f"The header cannot be on {sheet.line_word} {line}, which is empty. They count from 1."
-        )
+        raise InputError(f"There is no header on {sheet.line_word} {line}: it is empty. They count from 1.")
     return sheet.lines.index(line)
 
 
@@ -213,6 +209,8 @@ def _walk_body(rows: _Rows, header: int | None, start: int) -> tuple[list[int], 
     for row in range(start, len(rows.kinds)):
         if rows.kinds[row][0] != Kind.VALUE and _sums_up(rows, row, body, group):
             why, group = "as totals", len(body)
+        elif row >= rows.run.stop and _is_wider(rows, row):
+            break
         elif rows.is_data(row):
             why = ""
         elif rows.is_comment(row):
@@ -227,6 +225,13 @@ def _walk_body(rows: _Rows, header: int | None, start: int) -> tuple[list[int], 
             why = ""
         (skipped[why] if why else body).append(row)
     return body, skipped
+
+
+def _is_wider(rows: _Rows, row: int) -> bool:
+    """Whether a block with twice the table's columns starts here."""
+    return rows.sheet.follows_gap(row) and any(
+        len(each) > 2 * rows.width for each in rows.kinds[row : row + 2]
+    )
 
 
 def _sums_up(rows: _Rows, row: int, body: list[int], group: int) -> bool:

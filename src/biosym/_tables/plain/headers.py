@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 from biosym._support.wording import some
-from biosym._tables.cells import Kind, kind_of, parse_reading
+from biosym._tables.cells import Kind, is_value, kind_of, parse_reading
 from biosym._tables.plain.extent import Extent
 from biosym._tables.sheet import Sheet
 from biosym._tables.units import split_unit, unit_in_cell
@@ -15,11 +16,7 @@ REPLICATE = re.compile(
     r"[ _.#-]*(?P<number>\d{1,3}|(?<=[ _.-])[a-h])",
     re.IGNORECASE,
 )
-
-
-_LEVEL_NAME = re.compile(
-    r"rep|conc|dos[ei]|dilution|condition|sample|subject|group|strain|treatment", re.IGNORECASE
-)
+_LEVEL_NAME = re.compile(r"rep|conc|dos[ei]|dilution|condition|sample|subject|group|strain|treatment", re.I)
 
 
 @dataclass
@@ -44,20 +41,14 @@ class Header:
 
 def spread(texts: list[str]) -> list[str]:
     """A row in which each name also stands for the empty cells to its right, as merged cells do."""
-    filled, last = [], ""
-    for text in texts:
-        last = text or last
-        filled.append(last)
-    return filled
+    return list(accumulate(texts, lambda last, text: text or last))
 
 
 def _units(sheet: Sheet, row: int, extent: Extent, width: int) -> list[str] | None:
     """The units in a row, if that is what it holds."""
     texts = sheet.padded(row, width)
     numeric = [texts[column] for column in extent.numeric if texts[column]]
-    if not numeric or any(
-        kind_of(text) == Kind.VALUE and text[0] in "0123456789" and text[:2] != "1/" for text in numeric
-    ):
+    if not numeric or any(is_value(text) and text[0].isdigit() and text[:2] != "1/" for text in numeric):
         return None
     if 2 * sum(unit_in_cell(text) is not None for text in numeric) < len(numeric):
         return None
@@ -73,9 +64,7 @@ def _tell_columns_apart(levels: list[list[str]], columns: list[int]) -> bool:
 def _needs_groups(levels: list[list[str]], columns: list[int]) -> bool:
     """Whether names make sense only with the row above them."""
     names = [levels[0][column] for column in columns[1:]]
-    if len(names) > 1 and all(
-        not name or kind_of(name) == Kind.VALUE or REPLICATE.fullmatch(name) for name in names
-    ):
+    if len(names) > 1 and all(not name or is_value(name) or REPLICATE.fullmatch(name) for name in names):
         return True
     return not _tell_columns_apart([*map(spread, levels[:-1]), levels[-1]], columns)
 
@@ -102,9 +91,8 @@ def _continues_header(sheet: Sheet, row: int, extent: Extent, levels: list[list[
 def _look_like_doses(cells: list[str]) -> bool:
     """Doses are round and far apart; readings of replicates are neither."""
     values = [reading.value for cell in cells if (reading := parse_reading(cell))]
-    return max(values, default=0) >= 2 * min(values, default=1) and all(
-        float(f"{v:.3g}") == v for v in values
-    )
+    are_round = all(float(f"{value:.3g}") == value for value in values)
+    return are_round and max(values, default=0) >= 2 * min(values, default=1)
 
 
 def read_header(sheet: Sheet, extent: Extent) -> Header:
@@ -129,9 +117,7 @@ def read_header(sheet: Sheet, extent: Extent) -> Header:
 
 def key_column(sheet: Sheet, extent: Extent) -> int:
     """The column of times or doses: the first that holds anything, unless it is one of many of its name."""
-    names = (
-        [sheet.text(extent.header, column) for column in extent.numeric] if extent.header is not None else []
-    )
+    names = [] if extent.header is None else [sheet.text(extent.header, column) for column in extent.numeric]
     if names and names[0] and names.count(names[0]) > 2 and names[-1] and names.count(names[-1]) == 1:
         return extent.numeric[-1]
     rows = [*extent.body[:20], *extent.body[-20:]]

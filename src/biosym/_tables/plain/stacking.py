@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,8 +23,6 @@ _NUMBERED = re.compile(
     r"(?P<stem>.*?\D)(?:[ _.#-]*(?P<number>\d{1,6})|[ _.-](?P<letter>[a-hA-H])| ?\((?P<boxed>\d\d?)\))"
 )
 NUMBERED_WELL = re.compile(r"well[ _]?(\d+)", re.IGNORECASE)
-
-
 # For `units`, `places` and `origins`: the entry of each column that has one.
 Attrs = dict[str, dict[str, Any]]
 
@@ -50,8 +49,8 @@ def level_name(texts: list[str], taken: list[str]) -> str:
         names = ["well"]
     elif all(kind_of(text) == Kind.VALUE for text in distinct):
         unit = max(distinct, key=len).split()[-1].lstrip("0123456789.,").lower()
-        is_time = (
-            unit in HOURS_PER or any(map(times.is_duration, distinct)) or any(map(times.is_date, distinct))
+        is_time = unit in HOURS_PER or any(
+            times.is_duration(each) or times.is_date(each) for each in distinct
         )
         names = ["time"] if is_time else []
     else:
@@ -61,8 +60,8 @@ def level_name(texts: list[str], taken: list[str]) -> str:
     return next(name for name in options if fold(name) not in known)
 
 
-def copy_numbers(keys: list[tuple[str, ...]]) -> list[str]:
-    copies: Counter[tuple[str, ...]] = Counter()
+def copy_numbers(keys: Iterable[Hashable]) -> list[str]:
+    copies: Counter[Hashable] = Counter()
     numbers = []
     for key in keys:
         copies[key] += 1
@@ -83,9 +82,8 @@ def stem_and_number(name: str) -> tuple[str, str] | None:
 
 def _level_column(texts: list[str], name: str, sheet: Sheet, units: dict[str, str]) -> pd.Series:
     if name == "replicate":
-        texts = [
-            (stem_and_number(text) or ("", text))[1] if REPLICATE.fullmatch(text) else text for text in texts
-        ]
+        parts = [stem_and_number(text) if REPLICATE.fullmatch(text) else None for text in texts]
+        texts = [part[1] if part else text for part, text in zip(parts, texts, strict=True)]
     if name == "well":
         return pd.Series([well_name(text) or text.lower().removeprefix("well").strip(" _") for text in texts])
     return as_series(texts, name, sheet.dialect, units, "the header")
@@ -105,13 +103,11 @@ def stack(table: pd.DataFrame, attrs: Attrs, plan: Plan, sheet: Sheet) -> pd.Dat
     if summaries:
         sheet.note(f"Left out {some(map(repr, summaries))}, beside the readings that they sum up.")
     distinct = list(dict.fromkeys(keys))
-    limits.check(
-        height * len(distinct) * (len(staying) + len(names) + 1), limits.MAX_TABLE_CELLS, "cells when stacked"
-    )
+    size = height * len(distinct) * (len(staying) + len(names) + 1)
+    limits.check(size, limits.MAX_TABLE_CELLS, "cells when stacked")
     rows = np.tile(np.arange(height), len(distinct))
-    stacked = {
-        plan.renamed.get(name, name): columns[name].iloc[rows] for name in staying if name not in summaries
-    }
+    staying = [name for name in staying if name not in summaries]
+    stacked = {plan.renamed.get(name, name): columns[name].iloc[rows] for name in staying}
     for kept in attrs.values():
         kept.update({new: kept[old] for old, new in plan.renamed.items() if old in kept})
 
@@ -122,14 +118,10 @@ def stack(table: pd.DataFrame, attrs: Attrs, plan: Plan, sheet: Sheet) -> pd.Dat
         level = _level_column([key[depth] for key in distinct], name, sheet, attrs["units"])
         stacked[free(name)] = level.repeat(height)
     sources = dict(zip(zip(keys, plan.targets, strict=True), plan.columns, strict=True))
-    absent = np.full(height, np.nan)
+    absent = pd.Series(np.full(height, np.nan))
     for target in dict.fromkeys(plan.targets):
         members, name = [sources.get((key, target), "") for key in distinct], free(target)
-        parts = [columns.get(each, absent) for each in members]
-        if all(part.dtype.kind in "if" for part in parts):
-            stacked[name] = pd.Series(np.concatenate([np.asarray(part) for part in parts]))
-        else:
-            stacked[name] = pd.concat(map(pd.Series, parts), ignore_index=True)
+        stacked[name] = pd.concat([columns.get(each, absent) for each in members], ignore_index=True)
         places: dict[str, list[str]] = {}
         for text, place in (item for each in members for item in attrs["places"].get(each, {}).items()):
             places.setdefault(text, []).append(place)
@@ -137,6 +129,6 @@ def stack(table: pd.DataFrame, attrs: Attrs, plan: Plan, sheet: Sheet) -> pd.Dat
         units = {attrs["units"].get(each, "") for each in members}
         if len(units - {""}) == 1:
             attrs["units"][name] = max(units)
-    added = list(stacked)[len(staying) - len(summaries) :]
+    added = list(stacked)[len(staying) :]
     sheet.note(f"Stacked {some(plan.columns, 3)} into {some(map(repr, added))}; --no-wide keeps them apart.")
     return pd.DataFrame({name: each.reset_index(drop=True) for name, each in stacked.items()}, copy=False)

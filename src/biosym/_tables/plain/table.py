@@ -111,18 +111,15 @@ def _build(
             notes[name] = column.notes
         if values.dtype.kind == "M":
             origin, unit = attrs["origins"][name] = list(elapsed_scale(pd.Series(values), name))
-            sheet.note(
-                f"As a number, {name!r} is the time in {unit} since {origin.removesuffix('T00:00:00')}."
-            )
+            since = origin.removesuffix("T00:00:00")
+            sheet.note(f"As a number, {name!r} is the time in {unit} since {since}.")
         if unit:
             attrs["units"][name] = unit
         stored[name] = values
         kept.append(index)
     sheet.notes.extend(chain.from_iterable(islice(notes.values(), _MOST_NOTED)))
     if further := list(notes)[_MOST_NOTED:]:
-        sheet.note(
-            f"Cells were also missing, censored, converted or unreadable in {some(map(repr, further))}."
-        )
+        sheet.note(f"Cells were also missing, censored or unreadable in {some(map(repr, further))}.")
     table = pd.DataFrame(stored, copy=False)
     _settle_doubts(sheet, table, doubts)
     for name, column in clocks.items():
@@ -136,7 +133,8 @@ def _check_left(sheet: Sheet, extent: Extent, header: Header, height: int) -> No
     """Refuse a table that leaves most numbers unread, or whose names are readings."""
     left = account.skipped_blocks(sheet, {*header.rows, *extent.body})
     sizes = [len(account.numbers_in(sheet, rows)) for rows in left]
-    account.check_left(sheet, extent.body, left, height * len(extent.numeric), sizes)
+    if max(*sizes, sum(sizes) / 3, 0) > height * len(extent.numeric):
+        raise account.too_much_left(sheet, extent.body, left)
     for level, row in zip(header.levels, header.rows, strict=False):
         if account.are_readings(level):
             raise account.NotUnderstood(
@@ -175,5 +173,5 @@ def plain_table(sheet: Sheet, ends: large.Excerpt | None = None) -> pd.DataFrame
         table = stack(table, attrs, plan, sheet)
     # Last of all, since pandas copies the attributes with every column that is taken.
     table.attrs = {key: {name: each[name] for name in table if each.get(name)} for key, each in attrs.items()}
-    table.attrs.update(shape=[shape], notes=sheet.notes)
+    table.attrs.update(shape=[shape], notes=sheet.notes, lines=sheet.placing(np.resize(lines, len(table))))
     return table

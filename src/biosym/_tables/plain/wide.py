@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas import DataFrame
 
 from biosym._errors import InputError
 from biosym._support.wording import some
@@ -32,7 +33,7 @@ def _besides(names: Iterable[Any], taken: list[str]) -> list[str]:
     return [name for name in names if name not in left_out]
 
 
-def _agree(table: pd.DataFrame, families: list[list[str]]) -> bool:
+def _agree(table: DataFrame, families: list[list[str]]) -> bool:
     """Whether columns differ much less from each other than along the table, as replicates do."""
     head, within, along = table.head(5000), 0.0, 0.0
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # of rows with no readings
@@ -43,16 +44,14 @@ def _agree(table: pd.DataFrame, families: list[list[str]]) -> bool:
     return bool(within < 0.25 * along)
 
 
-def _known_numbers(table: pd.DataFrame, name: str) -> np.ndarray:
+def _known_numbers(table: DataFrame, name: str) -> np.ndarray:
     try:
         return numeric_column(table, name)[0]
     except InputError:
         return pd.to_numeric(table[name], errors="coerce").replace([np.inf, -np.inf], np.nan).to_numpy(float)
 
 
-def _replicates(
-    table: pd.DataFrame, written: dict[str, str], numeric: list[str], sheet: Sheet
-) -> Plan | None:
+def _replicates(table: DataFrame, written: dict[str, str], numeric: list[str], sheet: Sheet) -> Plan | None:
     """Columns like `rate 1, rate 2`, `rep1, rep2`, `rate, rate`, or one name over several columns."""
     filled, last, is_number = {}, "", set(numeric)
     for name, text in written.items():
@@ -61,13 +60,12 @@ def _replicates(
         if name in is_number:
             filled[name] = last
     repeats = Counter(filled.values())
-    copies = dict(zip(numeric, copy_numbers([(text,) for text in filled.values()]), strict=True))
+    copies = dict(zip(numeric, copy_numbers(filled.values()), strict=True))
     families: dict[str, dict[str, str]] = {}
     for name, text in filled.items():
         parsed = (text, copies[name]) if repeats[text] > 1 and text else stem_and_number(text)
-        if parsed and not (
-            text == filled[numeric[0]] and repeats[text] > 1 and len(numeric) == len(table.columns)
-        ):
+        is_axis = text == filled[numeric[0]] and repeats[text] > 1 and len(numeric) == len(table.columns)
+        if parsed and not is_axis:
             families.setdefault(parsed[0], {})[name] = parsed[1]
     for stem, members in families.items():
         if stem in is_number and stem not in members and all(name.startswith(f"{stem}.") for name in members):
@@ -95,9 +93,7 @@ def _replicates(
         if len(others) > 1 and numeric.index(others[-1]) > numeric.index(columns[0]):
             return None
         if not _agree(table, [list(members) for members in families.values()]):
-            sheet.note(
-                f"Kept {some(columns)} apart, as they differ too much for replicates; --wide stacks them."
-            )
+            sheet.note(f"Kept {some(columns)} apart, as too different for replicates; --wide stacks them.")
             return None
     levels = {"replicate": [number for members in families.values() for number in members.values()]}
     if len(families) > 1:
@@ -109,9 +105,7 @@ def _replicates(
     return Plan(columns, levels, [f"value{stem}" if stem[:2] in ("", " (") else stem] * len(columns))
 
 
-def _one_row_plan(
-    table: pd.DataFrame, written: dict[str, str], numeric: list[str], sheet: Sheet
-) -> Plan | None:
+def _one_row(table: DataFrame, written: dict[str, str], numeric: list[str], sheet: Sheet) -> Plan | None:
     written = {name: _DAY.sub(r"\2 \1", text) for name, text in written.items()}
     by_value = [name for name in numeric if kind_of(written[name]) == Kind.VALUE]
     by_well = [name for name in numeric if well_name(written[name]) or NUMBERED_WELL.fullmatch(written[name])]
@@ -138,7 +132,7 @@ def _one_row_plan(
     return Plan(columns, {level: texts}, ["value"] * len(columns)) if columns else None
 
 
-def _side_by_side(table: pd.DataFrame, levels: list[list[str]]) -> Plan | None:
+def _side_by_side(table: DataFrame, levels: list[list[str]]) -> Plan | None:
     """Copies of one small table next to each other: `dose, rate, dose, rate`."""
     names = levels[-1]
     period = names.index(names[0], 1) if names[0] in names[1:] else 0
@@ -150,7 +144,7 @@ def _side_by_side(table: pd.DataFrame, levels: list[list[str]]) -> Plan | None:
     return Plan(list(table.columns), {"group": [group for group in groups for _ in range(period)]}, names)
 
 
-def _timed_channels(table: pd.DataFrame, names: list[str]) -> Plan | None:
+def _timed_channels(table: DataFrame, names: list[str]) -> Plan | None:
     """A list of wells in which each channel follows a time of its own: `Well, Time, OD, Time, GFP`."""
     well = next((label for label in table if fold(label) == "well"), None)
     clocks = [at for at, name in enumerate(names[:-1]) if times.names_time(name) and names.count(name) > 1]
@@ -162,9 +156,7 @@ def _timed_channels(table: pd.DataFrame, names: list[str]) -> Plan | None:
     return Plan(columns, {"channel": channels}, ["time", "value"] * len(clocks), {well: "well"})
 
 
-def _several_rows_plan(
-    table: pd.DataFrame, levels: list[list[str]], numeric: list[str], sheet: Sheet
-) -> Plan | None:
+def _several_rows(table: DataFrame, levels: list[list[str]], numeric: list[str], sheet: Sheet) -> Plan | None:
     parts = dict(zip(table.columns, zip(*levels, strict=True), strict=True))
     columns = _besides(numeric, [table.columns[0]])
     while columns and len(set(filter(None, parts[columns[0]]))) == 1 and not parts[columns[0]][0]:
@@ -187,22 +179,19 @@ def _several_rows_plan(
             # Names that recur under each group, such as `mean` and `SD`, are different quantities.
             plan.targets = texts
         elif any(texts):
-            plan.levels[label.removesuffix(":") if label not in ("", *staying, *plan.levels) else name] = (
-                texts
-            )
+            is_free = label not in ("", *staying, *plan.levels)
+            plan.levels[label.removesuffix(":") if is_free else name] = texts
     return plan
 
 
-def stacking_plan(table: pd.DataFrame, levels: list[list[str]], sheet: Sheet) -> Plan | None:
+def stacking_plan(table: DataFrame, levels: list[list[str]], sheet: Sheet) -> Plan | None:
     """None for a table that has one row for each reading already. `levels` are its header rows, as written."""
     if sheet.options.wide is False or len(table.columns) < 3 or not any(map(any, levels)):
         return None
-    numeric = [
-        str(name) for name, dtype in table.dtypes.items() if dtype.kind in "if" or is_numeric(table, name)
-    ]
+    numeric = [name for name, dtype in table.dtypes.items() if dtype.kind in "if" or is_numeric(table, name)]
     plan = _side_by_side(table, levels) or _timed_channels(table, levels[-1])
     if plan is None and len(levels) > 1:
-        plan = _several_rows_plan(table, levels, numeric, sheet)
+        plan = _several_rows(table, levels, numeric, sheet)
     elif plan is None and numeric:
-        plan = _one_row_plan(table, dict(zip(table.columns, levels[0], strict=True)), numeric, sheet)
+        plan = _one_row(table, dict(zip(table.columns, levels[0], strict=True)), numeric, sheet)
     return plan

@@ -23,7 +23,7 @@ TEMPERATURE = re.compile(
     r"(?:T\w?[^\w\s(\[]{1,3}|t°) ?(?P<channel>.*)|T ?[(\[].{0,2}C[)\]]|(?i:temp(?!s\b|o\b|late).*)"
 )
 CYCLE = re.compile(
-    r"(kinetic )?(cycle|reading|read|zyklus|repeat|iteration)s?( ?(nr|no|number|#))?\.?:?", re.IGNORECASE
+    r"(kinetic )?(cycle|reading|read|zyklus|repeat|iteration)s?( ?(nr|no|number|#))?\.?:?", re.I
 )
 # Ten days. Times without a unit that run on longer are not hours.
 _MOST_HOURS = 240
@@ -54,6 +54,9 @@ class Block:
     # Values for each well, such as the sample's name.
     labels: dict[str, list[Cell]] = field(default_factory=dict)
     has_time_unit: bool = True
+
+    def __post_init__(self) -> None:
+        self.cell_rows = np.broadcast_to(self.cell_rows, self.cells.shape)
 
     @property
     def is_series(self) -> bool:

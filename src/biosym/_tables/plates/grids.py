@@ -4,12 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import groupby, pairwise
 
 import numpy as np
 
-from biosym._tables.cells import Cell, Kind, Objects, kind_of, kinds_of
+from biosym._tables.cells import Cell, Kind, Objects, is_value, kind_of, kinds_of
 from biosym._tables.plain.headers import spread
 from biosym._tables.plates import margins
 from biosym._tables.plates.blocks import TEMPERATURE, Axis, Block, axis_kind, measurements, set_axis
@@ -40,16 +39,11 @@ class Grid:
 
     @property
     def wells(self) -> list[str]:
-        return _wells(tuple(self.letters.values()), tuple(self.columns.values()))
+        return [f"{ROW_LETTERS[row]}{n}" for row in self.letters.values() for n in self.columns.values()]
 
     def cells(self, sheet: Sheet) -> Objects:
         """One for each of the wells."""
         return sheet.block(list(self.letters), list(self.columns)).ravel()
-
-
-@lru_cache(maxsize=16)
-def _wells(letters: tuple[int, ...], numbers: tuple[int, ...]) -> list[str]:
-    return [f"{ROW_LETTERS[letter]}{number}" for letter in letters for number in numbers]
 
 
 def _numbered_runs(cells: Sequence[Cell]) -> Iterator[dict[int, int]]:
@@ -100,9 +94,7 @@ def _lettered(sheet: Sheet, header: int, columns: dict[int, int], is_map: bool) 
             number += 26
         if number is not None and number > letter:
             letter, line = number, 0
-        elif (number == letter or sheet.cell(row, at) == "") and _is_further_line(
-            sheet, row, header, columns
-        ):
+        elif (number == letter or not sheet.text(row, at)) and _is_further_line(sheet, row, header, columns):
             line += 1
         else:
             break
@@ -111,9 +103,7 @@ def _lettered(sheet: Sheet, header: int, columns: dict[int, int], is_map: bool) 
         if remark != grid.title:
             grid.title = corner
         grid.add(row, letter)
-    if not grids:
-        return []
-    height = len(grids[0].rows) - 1
+    height = len(grids[0].letters) if grids else 0
     if height < 2 and len(columns) not in _HEIGHTS:
         return []
     # A line under only some letters, such as the columns' means, is no grid.
@@ -133,10 +123,10 @@ def _unlettered(sheet: Sheet, header: int, columns: dict[int, int], margin: int)
     grids: list[Grid] = []
     start = -max(_HEIGHTS.values())
     for row in range(header + 1, len(sheet.rows)):
-        beside = {
-            column: sheet.cell(row, column) for column in range(margin) if sheet.cell(row, column) != ""
-        }
-        if any(kind_of(cell) == Kind.WORD for cell in beside.values()):
+        beside = [
+            (sheet.text(header, c), cell) for c, cell in enumerate(sheet.rows[row][:margin]) if cell != ""
+        ]
+        if any(kind_of(cell) == Kind.WORD for _, cell in beside):
             break
         is_past = sheet.lines[row] - start >= height
         if beside and not is_past:
@@ -145,9 +135,7 @@ def _unlettered(sheet: Sheet, header: int, columns: dict[int, int], margin: int)
             break
         if is_past:
             start = sheet.lines[row]
-            grids.append(
-                Grid(columns, [header], stamps=[(sheet.text(header, c), cell) for c, cell in beside.items()])
-            )
+            grids.append(Grid(columns, [header], stamps=beside))
         grids[-1].add(row, sheet.lines[row] - start)
     return [grid for grid in grids if grid.stamps or len(grid.rows) - 1 == height]
 
@@ -168,18 +156,14 @@ def _bare(sheet: Sheet, taken: set[int]) -> Iterator[Grid]:
         if found is None or len(rows) % _HEIGHTS[found[1]] or (rows[0] and len(sheet.texts(rows[0] - 1)) > 5):
             continue
         first, height = found[0], _HEIGHTS[found[1]]
-        if Kind.VALUE not in map(kind_of, sheet.rows[rows[0]]) or not all(
-            map(sheet.follows_gap, rows[height::height])
-        ):
-            continue
-        for start in range(0, len(rows), height):
-            yield _grid_at(first, found[1], rows[start : start + height])
+        if Kind.VALUE in kinds_of(sheet.rows[rows[0]]) and all(map(sheet.follows_gap, rows[height::height])):
+            for start in range(0, len(rows), height):
+                yield _grid_at(first, found[1], rows[start : start + height])
 
 
 def _grid_at(left: int, width: int, rows: list[int]) -> Grid:
-    return Grid(
-        {left + n: n + 1 for n in range(width)}, [*rows], letters={row: n for n, row in enumerate(rows)}
-    )
+    columns = {left + n: n + 1 for n in range(width)}
+    return Grid(columns, [*rows], letters={row: n for n, row in enumerate(rows)})
 
 
 def _part_filled(sheet: Sheet, taken: set[int]) -> list[Grid]:
@@ -228,6 +212,7 @@ def _read_margins(sheet: Sheet, grid: Grid, floor: int, left: int) -> None:
 
 
 def find_grids(sheet: Sheet, is_map: bool = False, used: Collection[int] = ()) -> list[Grid]:
+    # Each grid, with its first column if others stand beside it.
     found: list[tuple[Grid, int]] = []
     taken = set(used)
     for header in range(len(sheet.rows) - 1):
@@ -259,19 +244,13 @@ def _block(sheet: Sheet, grid: Grid, cells: Objects) -> Block:
 
 def _note_cells_beside(sheet: Sheet, grids: list[Grid]) -> None:
     """Report numbers in a grid's rows that no column number claims."""
-    claimed: dict[int, set[int]] = {}
+    unclaimed = {row: [*sheet.rows[row]] for grid in grids for row in grid.letters}
     for grid in grids:
-        columns = set(grid.columns)
+        stamps = {cell for _, cell in grid.stamps}
         for row in grid.letters:
-            claimed[row] = claimed[row] | columns if row in claimed else columns
-    stamps = Counter(min(grid.letters) for grid in grids for _ in grid.stamps)
-    beside = {row: set(range(len(sheet.rows[row]))) - columns for row, columns in claimed.items()}
-    rows = [
-        row
-        for row, columns in beside.items()
-        if kinds_of([sheet.rows[row][c] for c in columns]).count(Kind.VALUE) > stamps[row]
-    ]
-    if rows:
+            cells = enumerate(unclaimed[row])
+            unclaimed[row] = ["" if at in grid.columns or cell in stamps else cell for at, cell in cells]
+    if rows := [row for row, cells in unclaimed.items() if any(map(is_value, filter(None, cells)))]:
         sheet.note(f"Left out numbers beside the grid, under no column of the plate ({sheet.place(rows)}).")
 
 

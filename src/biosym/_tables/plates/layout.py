@@ -28,17 +28,14 @@ def map_from_grids(sheets: list[Sheet]) -> pd.DataFrame | None:
     ]
     if not grids:
         return None
-    wells = sorted(
-        {well for *_, cells in grids for well, cell in cells.items() if cell != ""}, key=well_position
-    )
+    wells = sorted({well for *_, cells in grids for well in cells if cells[well] != ""}, key=well_position)
     columns: dict[str, object] = {"well": wells}
     units: dict[str, str] = {}
     for sheet, title, cells in grids:
         name = title or (sheet.name if len(sheets) > 1 else None) or "condition"
         name = f"{name} {len(columns)}" if name in columns else name
-        columns[name] = as_series(
-            [cells.get(well, "") for well in wells], name, sheet.dialect, units, f"the plate map's {name!r}"
-        )
+        texts = [cells.get(well, "") for well in wells]
+        columns[name] = as_series(texts, name, sheet.dialect, units, f"the plate map's {name!r}")
     layout = pd.DataFrame(columns)
     layout.attrs["units"] = units
     return layout
@@ -68,9 +65,7 @@ def _well_texts(table: pd.DataFrame, what: str) -> tuple[pd.Series, list[Hashabl
             return table[by_name[name]], [by_name[name]]
     column = by_name.get("column", by_name.get("col"))
     if "row" in by_name and column is not None:
-        letters = table[by_name["row"]].map(
-            lambda row: row if isinstance(row, str) else dict(enumerate(ROW_LETTERS, 1)).get(row)
-        )
+        letters = table[by_name["row"]].map(lambda row: dict(enumerate(ROW_LETTERS, 1)).get(row, row))
         return letters + table[column].map(text_of), [by_name["row"], column]
     for label in table.columns:
         if len(table) and all(map(well_name, table[label].head(50))):
@@ -114,9 +109,9 @@ def _separate_roles(layout: pd.DataFrame, units: dict[str, str]) -> pd.DataFrame
         if is_role.any() and holds_values(others):
             words = words.mask(is_role, cells)
             layout[label] = as_series(list(others), label, Dialect(), units, f"the plate map's {label!r}")
-    return (
-        layout.assign(**{"content" if "role" in layout else "role": words}) if words.notna().any() else layout
-    )
+    if words.notna().any():
+        layout["content" if "role" in layout else "role"] = words
+    return layout
 
 
 def join_layout(table: pd.DataFrame, layout: pd.DataFrame) -> tuple[pd.DataFrame, list[Hashable]]:
@@ -130,15 +125,12 @@ def join_layout(table: pd.DataFrame, layout: pd.DataFrame) -> tuple[pd.DataFrame
     layout = _separate_roles(_one_row_per_well(layout, plate), attrs["units"])
     layout.columns = [f"{c} (map)" if c in table and c not in ("well", *plate) else c for c in layout.columns]
     keys = table[plate].assign(well=wells_of(table))
-    matched = keys.astype(object).merge(
-        layout.astype(dict.fromkeys(keys, object)), how="left", indicator="_found"
-    )
+    layout = layout.astype(dict.fromkeys(keys, object))
+    matched = keys.astype(object).merge(layout, how="left", indicator="_found")
     is_mapped = (matched.pop("_found") == "both").to_numpy()
     if not is_mapped.any():
-        raise InputError(
-            f"The plate map's wells ({some(layout['well'], 3)}) are not those of the file "
-            f"({some(keys['well'].unique(), 3)})."
-        )
+        ours, theirs = some(layout["well"], 3), some(keys["well"].unique(), 3)
+        raise InputError(f"The plate map's wells ({ours}) are not those of the file ({theirs}).")
     added = [label for label in layout if label not in keys]
     notes.append(f"The plate map adds {some(map(repr, added), 10)}.")
     if unmapped := list(keys["well"][~is_mapped].unique()):

@@ -1,12 +1,11 @@
 """Join a plate's blocks into one table of well, time, value and channel."""
 
 import re
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import chain
 from statistics import mode
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +13,11 @@ import pandas as pd
 from biosym._errors import InputError
 from biosym._support.wording import count, some
 from biosym._tables import account
-from biosym._tables.cells import Cell, is_value, position_of, text_of
+from biosym._tables.cells import is_value, position_of, text_of
 from biosym._tables.convert import as_series
-from biosym._tables.numbers import Column, numbers
+from biosym._tables.numbers import numbers
 from biosym._tables.plain.headers import spread
+from biosym._tables.plain.stacking import copy_numbers
 from biosym._tables.plain.widths import note_shorter, refuse_longer
 from biosym._tables.plates.blocks import Block
 from biosym._tables.plates.grids import grid_blocks
@@ -28,6 +28,7 @@ from biosym._tables.times import Ambiguous
 from biosym._tables.wells import well_position
 
 _CHANNEL = re.compile(r"channel|wavelength|filter|signal|measurement|label", re.IGNORECASE)
+_CLOCK = re.compile(r"\d:\d\d|\d ?(?:h|min|s|sec)\b")
 _MOST_CHANNELS = 24
 _OWN_COLUMNS = ("well", "time", "cycle", "value", "channel", "temperature")
 
@@ -62,21 +63,23 @@ def _check_left(sheet: Sheet, found: list[Block], blocks: list[Block]) -> None:
     if blocks[0].is_series:
         # An instrument may work out a dozen results for each well.
         size = sum(max(block.cells.size, 12 * len(block.wells)) for block in blocks)
-        sizes = [len(account.numbers_in(sheet, rows)) for rows in left]
+        skipped = len(account.numbers_in(sheet, chain(*left)))
     else:
         # Distinct numbers count here, so that a map of doses does not outweigh the readings.
         left = [rows for rows in left if not account.is_report(sheet, rows) or is_map(blocks)]
         size = len({cell for block in blocks for cell in block.cells.ravel()})
-        sizes = [len(set(account.numbers_in(sheet, rows))) for rows in left]
-    account.check_left(sheet, rows_of(blocks), left, size, sizes)
+        skipped = len(set(account.numbers_in(sheet, chain(*left))))
+    if skipped > size:
+        raise account.too_much_left(sheet, rows_of(blocks), left)
 
 
 def _check_channels(sheet: Sheet, channels: dict[str, list[Block]], among: list[int]) -> None:
     """Refuse what are probably the times of one channel. `among` are the rows skipped between the blocks."""
-    firsts = [members[0] for members in channels.values() if not members[0].is_series]
+    firsts = [members[0] for members in channels.values()]
     titles = spread([block.title for block in firsts])
-    copies = Counter(zip(titles, (block.wells[0] for block in firsts), strict=True))
-    timed, most = account.times_on(sheet, among), max(copies.values(), default=0)
+    most = 0 if firsts[0].is_series else max(Counter(titles).values())
+    lines = {" ".join(sheet.texts(row)): row for row in among}
+    timed = [row for text, row in lines.items() if _CLOCK.search(text)]
     plates = {title for title in titles if "plate" in title.lower()}
     if len(firsts) - len(plates) >= _MOST_CHANNELS or 3 <= most <= len(timed) + 1:
         unread = f", and the times on {sheet.place(timed)} were not understood" if timed else ""
@@ -86,16 +89,11 @@ def _check_channels(sheet: Sheet, channels: dict[str, list[Block]], among: list[
         )
 
 
-def _some_wells(block: Block, positions: list[int], title: str, without: str | None) -> Block:
+def _some_wells(block: Block, picked: list[int], title: str, without: str | None) -> Block:
+    labels = {name: [cells[at] for at in picked] for name, cells in block.labels.items() if name != without}
+    wells, cells = [block.wells[at] for at in picked], block.cells[picked]
     return replace(
-        block,
-        wells=[block.wells[position] for position in positions],
-        cells=block.cells[positions],
-        cell_rows=np.broadcast_to(block.cell_rows, block.cells.shape)[positions],
-        title=title,
-        labels={
-            name: [cells[p] for p in positions] for name, cells in block.labels.items() if name != without
-        },
+        block, wells=wells, cells=cells, cell_rows=block.cell_rows[picked], title=title, labels=labels
     )
 
 
@@ -110,20 +108,12 @@ def _split_repeated_wells(block: Block) -> list[Block]:
     name = next((name for name in block.labels if _CHANNEL.search(name)), None)
     if len(set(wells)) == len(wells) and (name is None or len(set(block.labels[name])) > 1):
         return [block]
-    name = name or next(
-        (
-            name
-            for name, cells in block.labels.items()
-            if len(set(zip(wells, cells, strict=True))) == len(wells)
-        ),
-        None,
-    )
-    groups: dict[tuple[Cell, int], list[int]] = {}
-    copies: Counter[object] = Counter()
-    for position, well in enumerate(wells):
-        title = block.labels[name][position] if name else block.title
-        copies[title, well] += 1
-        groups.setdefault((title, copies[title, well]), []).append(position)
+    pairs = {name: set(zip(wells, cells, strict=True)) for name, cells in block.labels.items()}
+    name = name or next((name for name in pairs if len(pairs[name]) == len(wells)), None)
+    titles = block.labels[name] if name else [block.title] * len(wells)
+    groups: dict[tuple[object, str], list[int]] = {}
+    for position, copy in enumerate(copy_numbers(zip(titles, wells, strict=True))):
+        groups.setdefault((titles[position], copy), []).append(position)
     return [_some_wells(block, positions, text_of(title), name) for (title, _), positions in groups.items()]
 
 
@@ -147,52 +137,39 @@ def _into_channels(blocks: list[Block]) -> dict[str, list[Block]]:
     return channels
 
 
-def _readings(sheet: Sheet, channel: str, blocks: list[Block], places: dict[str, str]) -> Column:
-    cells = np.concatenate([block.cells.ravel() for block in blocks])
-    starts = np.cumsum([0, *(block.cells.size for block in blocks)]).tolist()
-
-    def place(position: int) -> str:
-        block = blocks[index := bisect_right(starts, position) - 1]
-        well, time = divmod(position - starts[index], block.cells.shape[1])
-        row = np.broadcast_to(block.cell_rows, block.cells.shape)[well, time]
-        return f"{sheet.place([row])}, well {block.wells[well]}"
-
-    try:
-        column = numbers(cells, channel, sheet.dialect)
-    except Ambiguous as doubt:
-        raise InputError(f"On {place(position_of(cells, doubt.text))}: {doubt}") from None
-    found = column.locate(channel, lambda at: some(map(place, at), 3, "; "))
-    places.update({text: f"{places[text]}; {at}" if text in places else at for text, at in found.items()})
-    sheet.notes.extend(column.notes)
-    column.is_whole = False
-    return column
-
-
 def _channel_table(sheet: Sheet, channel: str, blocks: list[Block], places: dict[str, str]) -> pd.DataFrame:
-    """One row for each reading, well by well."""
+    """One row for each reading, well by well, indexed by its line."""
     listed = pd.Series([well for block in blocks for well in block.wells], dtype=object)
     wells = sorted(listed.unique(), key=well_position)
     # How many readings each block has for each of its wells.
     lengths = np.repeat([block.cells.shape[1] for block in blocks], [len(block.wells) for block in blocks])
     codes = np.repeat(pd.Index(wells, dtype=object).get_indexer(listed).astype(np.int16), lengths)
-    readings = _readings(sheet, channel, blocks, places)
-    columns: dict[str, Any] = {
-        "well": pd.Series(wells).array.take(codes),
-        "value": readings.stored(),
-        "channel": pd.Series([channel]).array.repeat(len(codes)),
-    }
+    cells = np.concatenate([block.cells.ravel() for block in blocks])
+    lines = np.array(sheet.lines)[np.concatenate([block.cell_rows.ravel() for block in blocks])]
+
+    def place(position: int) -> str:
+        return f"{sheet.line_word} {lines[position]}, well {wells[codes[position]]}"
+
+    try:
+        readings = replace(numbers(cells, channel, sheet.dialect), is_whole=False)
+    except Ambiguous as doubt:
+        raise InputError(f"On {place(position_of(cells, doubt.text))}: {doubt}") from None
+    found = readings.locate(channel, lambda at: some(map(place, at), 3, "; "))
+    places.update({text: f"{places[text]}; {at}" if text in places else at for text, at in found.items()})
+    sheet.notes.extend(readings.notes)
+    table = pd.DataFrame({"well": pd.Series(wells).array.take(codes), "value": readings.stored()}, copy=False)
+    table["channel"] = channel
     for name in dict.fromkeys(name for block in blocks for name in block.series):
-        columns[name] = np.concatenate(
-            [np.broadcast_to(each.series.get(name, np.nan), each.cells.shape).ravel() for each in blocks]
-        )
+        parts = [np.broadcast_to(each.series.get(name, np.nan), each.cells.shape).ravel() for each in blocks]
+        table[name] = np.concatenate(parts)
     for name in dict.fromkeys(name for block in blocks for name in block.labels):
-        cells = [cell for block in blocks for cell in block.labels.get(name, [""] * len(block.wells))]
-        labels = as_series(cells, name, sheet.dialect, {}, repr(name)).repeat(lengths)
-        columns[f"{name} label" if name.lower() in _OWN_COLUMNS else name] = labels.reset_index(drop=True)
+        texts = [cell for block in blocks for cell in block.labels.get(name, [""] * len(block.wells))]
+        labels = as_series(texts, name, sheet.dialect, {}, repr(name)).repeat(lengths)
+        table[f"{name} label" if name.lower() in _OWN_COLUMNS else name] = labels.reset_index(drop=True)
     unread = np.bincount(codes[np.isnan(readings.numbers) & (readings.censoring == 0)], None, len(wells))
     if empty := [wells[code] for code in np.flatnonzero(unread == np.bincount(codes))]:
         sheet.note(f"In {channel!r}, {count(len(empty), 'well')} without readings: {some(empty)}.")
-    table = pd.DataFrame(columns, copy=False)
+    table.index = lines
     return table.take(np.argsort(codes, kind="stable")) if (codes[1:] < codes[:-1]).any() else table
 
 
@@ -224,21 +201,18 @@ def plate_table(sheet: Sheet, found: list[Block]) -> pd.DataFrame:
         for block in blocks:
             _check_widths(sheet, block)
     places: dict[str, str] = {}
-    parts = [_channel_table(sheet, name, members, places) for name, members in channels.items()]
-    table = pd.concat(parts, ignore_index=True)
-    table = table[
-        [*(name for name in _OWN_COLUMNS if name in table), *(n for n in table if n not in _OWN_COLUMNS)]
-    ]
+    table = pd.concat([_channel_table(sheet, name, members, places) for name, members in channels.items()])
+    lines, own = sheet.placing(table.index), [name for name in _OWN_COLUMNS if name in table]
+    table = table[[*own, *table.columns.drop(own)]].reset_index(drop=True)
     sheet.note_skipped([row for row in unused if row < first], "above the plate")
     sheet.note_skipped(among, "among the readings")
     sheet.note_skipped([row for row in unused if row > last], "below the plate")
     if len(channels) > 1:
         sheet.note(f"The plate has {len(channels)} channels: {some(map(repr, channels), 8)}.")
     has_hours = "time" in table and all(block.has_time_unit for block in blocks)
-    table.attrs.update(units={"time": "h"} if has_hours else {}, places={"value": places}, origins={})
-    table.attrs["shape"] = [
-        f"channel {name!r}: {_extent(sheet, members)}" for name, members in channels.items()
-    ]
+    units = {"time": "h"} if has_hours else {}
+    shape = [f"channel {name!r}: {_extent(sheet, members)}" for name, members in channels.items()]
+    table.attrs.update(units=units, places={"value": places}, origins={}, shape=shape, lines=lines)
     return table
 
 

@@ -8,15 +8,9 @@ import numpy as np
 from biosym._support.wording import count, some
 from biosym._tables.cells import Cell, is_value
 from biosym._tables.plain.headers import spread
-from biosym._tables.plates.blocks import (
-    Axis,
-    Block,
-    axis_kind,
-    channel_of_temperature,
-    is_temperature,
-    measurements,
-    set_axis,
-)
+from biosym._tables.plain.stacking import copy_numbers
+from biosym._tables.plates import blocks
+from biosym._tables.plates.blocks import Axis, Block, axis_kind, measurements, set_axis
 from biosym._tables.plates.margins import title_above
 from biosym._tables.sheet import Sheet
 from biosym._tables.units import unit_in_cell
@@ -26,9 +20,7 @@ from biosym._tables.wells import is_plate, well_name
 def _well_columns(cells: Sequence[Cell]) -> dict[int, str]:
     # Probing a few cells spares the rows of numbers a full scan.
     probes = cells[len(cells) // 6 :: 1 + len(cells) // 7]
-    if len(cells) < 3 or not any(
-        isinstance(cell, str) and cell[:1].isalpha() and well_name(cell) for cell in probes
-    ):
+    if not any(isinstance(cell, str) and cell[:1].isalpha() and well_name(cell) for cell in probes):
         return {}
     wells = {column: well for column, cell in enumerate(cells) if (well := well_name(cell))}
     return wells if is_plate(list(wells.values())) else {}
@@ -36,14 +28,10 @@ def _well_columns(cells: Sequence[Cell]) -> dict[int, str]:
 
 def _split_at_repeats(wells: dict[int, str]) -> list[dict[int, str]]:
     """Channels that stand side by side, or interleaved: the nth copy of each well goes to the nth part."""
-    parts: list[dict[int, str]] = []
-    copies: dict[str, int] = {}
-    for column, well in wells.items():
-        copies[well] = copies.get(well, -1) + 1
-        if copies[well] == len(parts):
-            parts.append({})
-        parts[copies[well]][column] = well
-    return parts
+    parts: dict[str, dict[int, str]] = {}
+    for (column, well), copy in zip(wells.items(), copy_numbers([*wells.values()]), strict=True):
+        parts.setdefault(copy, {})[column] = well
+    return [*parts.values()]
 
 
 def _column_name(sheet: Sheet, header: int, column: int, end: int) -> str:
@@ -61,7 +49,7 @@ def _timed_rows(sheet: Sheet, start: int, end: int, axis: int, columns: list[int
             is_detached = bool(rows) and (row - rows[-1] > 1 or sheet.follows_gap(row))
             if not is_detached or len(sheet.rows[row]) > columns[len(columns) * 3 // 4]:
                 rows.append(row)
-        elif row - (rows[-1] if rows else start) > 3 or (
+        elif row - max([start, *rows[-1:]]) > 3 or (
             rows and sheet.follows_gap(row) and len(sheet.texts(row)) > 2
         ):
             break
@@ -76,16 +64,14 @@ def _column_blocks(
     beside = sorted(beside, key=lambda column: (column > columns[0], abs(column - columns[0])))
     names = {column: _column_name(sheet, header, column, end) for column in beside}
     below = range(header + 1, min(end, header + 12))
-    kinds = {
-        column: axis_kind(names[column], [sheet.cell(row, column) for row in below]) for column in beside
-    }
+    kinds = {at: axis_kind(names[at], [sheet.cell(row, at) for row in below]) for at in beside}
     axis = max(kinds, key=kinds.__getitem__, default=-1)
     kind = kinds.get(axis, Axis.NONE)
     if kind:
         timed = _timed_rows(sheet, header + 1, end, axis, columns)
     else:
         timed = [
-            row for row in below[:3] if 2 * sum(is_value(sheet.cell(row, c)) for c in columns) > len(columns)
+            row for row in below[:3] if sum(map(is_value, sheet.block([row], columns)[0])) > len(wells) / 2
         ]
         if len(timed) != 1 or len(columns) < 6:
             return
@@ -93,35 +79,28 @@ def _column_blocks(
     read = [row for row in timed if row not in unread]
     if unread and read:
         sheet.note(f"Left out {count(len(unread), 'time')} with no readings ({sheet.place(unread)}).")
-    temperatures = [
-        c for c in beside if is_temperature(sheet.text(header, c), sheet.cell(min(timed, default=header), c))
-    ]
+    first = min(timed, default=header)
+    temperatures = [c for c in beside if blocks.is_temperature(sheet.text(header, c), sheet.cell(first, c))]
     others = [c for c in beside if c not in temperatures and (not kind or names[c] != names[axis])]
     divider = _divider(sheet, read, axis, [column for column in others if not kinds[column]])
     if ignored := [c for c in others if c != divider and any(sheet.cell(row, c) != "" for row in read)]:
-        sheet.note(
-            f"Left out {some(repr(names[c] or f'column {c + 1}') for c in ignored)}, beside the wells."
-        )
+        listed = some(repr(names[column] or f"column {column + 1}") for column in ignored)
+        sheet.note(f"Left out {listed}, beside the wells.")
     groups: dict[Cell, list[int]] = {}
     for row in read:
         groups.setdefault(sheet.cell(row, divider), []).append(row)
     for label, rows in groups.items():
         block = Block(
-            [*wells.values()],
-            sheet.block(rows, columns).T,
-            np.array(rows),
-            [header, *rows, *unread],
+            [*wells.values()], sheet.block(rows, columns).T, np.array(rows), [header, *rows, *unread]
         )
         if divider >= 0:
             block.labels[names[divider] or "channel"] = [label] * len(wells)
         if kind:
             set_axis(sheet, block, names[axis], [sheet.cell(row, axis) for row in rows], kind)
         if temperatures:
-            column = temperatures[0]
-            block.series["temperature"] = measurements(
-                sheet, "temperature", [sheet.cell(row, column) for row in rows]
-            )
-            block.title = channel_of_temperature(sheet.text(header, column))
+            cells = [sheet.cell(row, temperatures[0]) for row in rows]
+            block.series["temperature"] = measurements(sheet, "temperature", cells)
+            block.title = blocks.channel_of_temperature(sheet.text(header, temperatures[0]))
         yield block
 
 

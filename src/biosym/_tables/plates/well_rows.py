@@ -9,15 +9,8 @@ import numpy as np
 from biosym._support.wording import count, some
 from biosym._tables.cells import Cell, Kind, is_value, kind_of, kinds_of, text_of
 from biosym._tables.plain.headers import spread
-from biosym._tables.plates.blocks import (
-    TEMPERATURE,
-    Axis,
-    Block,
-    axis_kind,
-    is_temperature,
-    measurements,
-    set_axis,
-)
+from biosym._tables.plates import blocks
+from biosym._tables.plates.blocks import Axis, Block, axis_kind, measurements, set_axis
 from biosym._tables.plates.margins import stamps_on, title_above
 from biosym._tables.sheet import Sheet
 from biosym._tables.wells import is_plate, row_number, well_name
@@ -58,11 +51,8 @@ def _header_series(sheet: Sheet, row: int, first: int) -> tuple[str, dict[int, C
     texts = {column: cell for column, _ in kinds if isinstance(cell := cells[column], str)}
     timed = {c: match for c, text in texts.items() if (match := _TIMED_NAME.fullmatch(text))}
     if len(timed) > len(values):
-        return (
-            "",
-            {c: match["time"].strip() for c, match in timed.items()},
-            {c: m["title"] for c, m in timed.items()},
-        )
+        titles = {column: match["title"] for column, match in timed.items()}
+        return "", {column: match["time"].strip() for column, match in timed.items()}, titles
     name = next((text_of(cell) for cell in reversed(cells[: min(values, default=0)]) if cell != ""), "")
     return name, values, {}
 
@@ -80,9 +70,7 @@ def _row_blocks(sheet: Sheet, run: dict[int, str], named_by: range, floor: int) 
     above = range(rows[0] - 1, max(floor, rows[0] - _HEADER_REACH) - 1, -1)
     series = {row: _header_series(sheet, row, named_by.stop) for row in above}
     kinds = {
-        row: axis_kind(name, [*values.values()])
-        for row, (name, values, _) in series.items()
-        if len(values) > 1
+        row: axis_kind(name, [*cells.values()]) for row, (name, cells, _) in series.items() if len(cells) > 1
     }
     axis = max(kinds, key=kinds.__getitem__, default=None)
     if axis is None:
@@ -94,10 +82,8 @@ def _row_blocks(sheet: Sheet, run: dict[int, str], named_by: range, floor: int) 
     read = [column for column in values if any(sheet.cell(row, column) != "" for row in rows)]
     if not kind or 2 * len(read) < len(sheet.rows[rows[0]]) - min(values) or len(read) < 2:
         return
-    if len(read) < len(values):
-        sheet.note(
-            f"Left out {count(len(values) - len(read), 'time')} with no readings ({sheet.place([axis])})."
-        )
+    if unread := len(values) - len(read):
+        sheet.note(f"Left out {count(unread, 'time')} with no readings ({sheet.place([axis])}).")
     top = axis
     while top - 1 in above and not sheet.follows_gap(top) and len(sheet.texts(top - 1)) > 1:
         top -= 1
@@ -117,7 +103,7 @@ def _row_blocks(sheet: Sheet, run: dict[int, str], named_by: range, floor: int) 
         set_axis(sheet, block, name, [values[column] for column in columns], kind)
         for row in head:
             cells = [sheet.cell(row, column) for column in columns]
-            if is_temperature(series[row][0], cells[0]):
+            if blocks.is_temperature(series[row][0], cells[0]):
                 block.series["temperature"] = measurements(sheet, "temperature", cells)
         yield block
 
@@ -199,24 +185,20 @@ def wells_in_strips(sheet: Sheet) -> Iterator[Block]:
 
 def one_block_per_well(sheet: Sheet) -> Iterator[Block]:
     """Wells that each head a few rows of their own: the times, several reads, and the mean of those."""
-    starts = [
-        row for row, cells in enumerate(sheet.rows) if well_name(cells[0]) and row + 2 < len(sheet.rows)
-    ]
+    starts = [row for row, cells in enumerate(sheet.rows[:-2]) if well_name(cells[0])]
     title, floor = "", 0
     for start, end in pairwise([*starts, len(sheet.rows)]):
         named = {sheet.text(row, 0): row for row in reversed(range(start + 1, min(end, start + 6)))}
-        axis = next(
-            (row for name, row in named.items() if axis_kind(name, sheet.rows[row][1:]) == Axis.NAMED), None
-        )
+        axes = (row for name, row in named.items() if axis_kind(name, sheet.rows[row][1:]) == Axis.NAMED)
         mean = named.get("Mean")
-        if axis is None or mean is None:
+        if mean is None or (axis := next(axes, None)) is None:
             continue
         columns = list(range(1, min(len(sheet.rows[axis]), len(sheet.rows[mean]))))
         well = str(well_name(sheet.rows[start][0]))
         block = Block([well], sheet.block([mean], columns), np.array(mean), [start, axis, mean])
         block.title = title = title_above(sheet, start, floor)[0] or title
         set_axis(sheet, block, sheet.text(axis, 0), sheet.rows[axis][1 : len(columns) + 1], Axis.NAMED)
-        for row in (row for name, row in named.items() if TEMPERATURE.fullmatch(name)):
+        for row in (row for name, row in named.items() if blocks.TEMPERATURE.fullmatch(name)):
             block.series["temperature"] = measurements(sheet, "temperature", sheet.block([row], columns)[0])
             block.rows.append(row)
         sheet.note("Took the mean of each well's several reads.")
