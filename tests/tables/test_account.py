@@ -139,7 +139,7 @@ def test_a_background_reading_is_no_title(read):
 
 
 def test_readings_are_no_names(read):
-    rows = by_row(VALUES)[:5]
+    rows = [[name, *row] for name, row in zip("uvwxy", VALUES, strict=False)]
     with pytest.raises(InputError, match="line 1, which seems to hold readings"):
         read(rows)
     assert read(rows, header=0).shape == (5, 31)
@@ -185,3 +185,12 @@ def test_a_list_with_a_time_for_each_channel(read):
         "time": [0.5, 1.5, 1, 2],
         "value": [0.5, 0.6, 7, 8],
     }
+
+
+def test_labels_like_wells_and_units_make_no_plate(read):
+    plots = [f"{letter}{depth}" for letter in "SD" for depth in (0, 1, 3, 6, 7, 8, 9)]
+    rows = [
+        ["plot", "pH", "N", "P"],
+        *([plot, *row] for plot, row in zip(plots, VALUES[:, :3], strict=False)),
+    ]
+    assert read(rows).shape == (14, 4)

@@ -17,6 +17,10 @@ def test_numbers_damaged_by_a_locale(read, workbook):
     assert list(read_table(path, decimal=".")["OD"]) == [0.985, 1020]
     with pytest.raises(InputError, match="line 5: '1020'"):
         read("OD\n0.785\n0.885\n0.985\n1020\n1120\n1220\n")
+    counts = "RFU\n874\n976\n934\n1.012\n1.054\n2.232\n"
+    with pytest.raises(InputError, match="'874' stands among readings like 1.012"):
+        read(counts)
+    assert read(counts, decimal=",")["RFU"][3] == 1012
     assert list(read("dose\n0.001\n1000\n")["dose"]) == [0.001, 1000]
     assert list(read_table(workbook(data=[["dose"], ["0.125"], [10], [1000]]))["dose"]) == [0.125, 10, 1000]
 

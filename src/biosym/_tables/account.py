@@ -56,8 +56,6 @@ def are_readings(names: Sequence[str]) -> bool:
     readings = [parse_reading(name) for name in names if is_value(name)]
     values = [reading.value for reading in readings if reading and not reading.unit]
     values = [value for value in values if value]
-    if len(values) > 1 and any(map(well_name, names[:2])):
-        return True
     if len(values) < 3 or 2 * len(set(values)) <= len(values):
         return False
     rises = [after > before for before, after in pairwise(values)]

@@ -29,7 +29,8 @@ from biosym._tables.units import HOURS_PER, conversion, is_unit, split_unit, tim
 
 _SAMPLE = 300
 _INTEGER = re.compile(r"[-+]?\d{1,18}")
-_FRACTION = re.compile(r"-?(\d+)[.,](\d+)")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+_UNGROUPED = re.compile(r"-?(0[.,]\d+|\d+[.,]\d\d?)")
 
 
 @dataclass
@@ -129,7 +130,7 @@ def numbers(cells: NDArray[Any], name: str, dialect: Dialect) -> Column:
         _read_spelled(column, texts, np.bincount(codes), name, dialect, sample)
     has_fraction = any((decimal or ".") in cell for cell in sample if isinstance(cell, str))
     column.is_whole = not column.is_duration and not has_fraction and _are_whole(column.numbers)
-    censored = [texts[at] for at in np.flatnonzero(column.censoring)]
+    censored = [text for at, text in texts.items() if column.censoring[at]]
     column.numbers, column.censoring = column.numbers[codes], column.censoring[codes]
     rows = np.flatnonzero(np.isin(codes, list(column.strays)))
     column.strays = {int(row): column.strays[codes[row]] for row in rows}
@@ -147,23 +148,23 @@ def _plain_numbers(cells: Objects, decimal: str) -> NDArray[np.float64]:
 
 
 def _refuse_damaged(cells: Objects, values: NDArray[np.float64]) -> None:
-    """A spreadsheet that counts thousands with points keeps 0.985 as text, but turns 1.020 into 1020."""
-    is_large = (np.abs(values) >= 1000) & np.isfinite(values)
-    if not is_large.any() or not _are_whole(values[is_large]):
+    """Refuse what a spreadsheet that counts thousands with points leaves: 1020 by 0.985, or 1.020 by 985."""
+    is_whole = (values == np.trunc(values)) & (values != 0)
+    wholes, sizes = cells[is_whole], np.abs(values[is_whole])
+    are_large = sizes.min(initial=np.inf) >= 1000
+    if not len(wholes) or not (are_large or 100 <= np.median(sizes) <= sizes.max() < 1000):
         return
-    large, small = cells[is_large], []
-    for cell in cells[(np.abs(values) > 0) & ~is_large]:
-        match = _FRACTION.fullmatch(cell) if isinstance(cell, str) else None
-        if match is None or (match[1] != "0" and len(match[2]) >= 3):
-            return
-        if len(match[2]) >= 3:
-            small.append(cell)
+    others = cells[(np.abs(values) > 0) & ~is_whole]
+    pattern = _UNGROUPED if are_large else _GROUPED
+    if not all(isinstance(cell, str) and pattern.fullmatch(cell) for cell in others):
+        return
     # In a text file all cells are text, and only the gap between the two kinds shows the damage.
-    if min(len(small), len(large)) >= (3 if isinstance(large[0], str) else 1):
+    others = [cell for cell in others if cell[-3:].isdecimal()]
+    if min(len(wholes), len(others)) >= (3 if isinstance(wholes[0], str) else 1):
         raise Ambiguous(
-            text_of(large[0]),
-            f"stands among readings like {small[0]}, so a spreadsheet has probably taken its decimal mark for "
-            "thousands. Export the readings again, or pass --decimal (decimal= in Python) if they are right",
+            text_of(wholes[0]),
+            f"stands among readings like {others[0]}, so a decimal mark and a mark for thousands seem to have been "
+            "confused. Export the readings again, or give the true mark with --decimal (decimal= in Python)",
         )
 
 

@@ -14,6 +14,7 @@ from biosym._errors import InputError
 from biosym._tables.account import NotUnderstood
 from biosym._tables.cells import Kind, fold, kinds_of, parse_reading
 from biosym._tables.sheet import Sheet
+from biosym._tables.wells import well_name
 
 SUMMARY = re.compile(
     r"(grand |sub)?(totals?|sum|summe|mean|average|avg|mittelwert|median|sd|std|st\.? ?dev|std\.? ?dev|sem|se"
@@ -110,12 +111,19 @@ def _find_header(rows: _Rows) -> int | None:
             if header is None or rows.same(row, header) or _is_row_under(rows, header, row):
                 header = row
         elif header is None and words and values and _stands_alone(rows, row):
-            return row
-    if header is None or len(rows.kinds[header]) <= min(rows.numeric):
-        return None
-    # The last of many lines of words, with an empty one after it, ends another block.
-    are_words = [rows.is_header(row) and not rows.sheet.follows_gap(row) for row in range(header + 1)[-4:]]
-    return None if are_words == [True] * 4 and rows.sheet.follows_gap(header + 1) else header
+            header = row
+            break
+    return None if header is None or _is_foreign(rows, header) else header
+
+
+def _is_foreign(rows: _Rows, header: int) -> bool:
+    """Whether a row of words belongs to another block: it is too short, or ends many rows like it."""
+    sheet, length = rows.sheet, len(rows.kinds[header])
+    is_apart = any(map(sheet.follows_gap, range(header + 1, rows.run.start + 1)))
+    are_words = [rows.is_header(row) and not sheet.follows_gap(row) for row in range(header + 1)[-4:]]
+    return length <= min(rows.numeric) or (
+        is_apart and (3 * length <= 2 * rows.width or are_words == [True] * 4)
+    )
 
 
 def _is_row_under(rows: _Rows, row: int, header: int) -> bool:
@@ -190,10 +198,10 @@ def find_extent(sheet: Sheet) -> Extent:
     headings = _headings(sheet, header, body, skipped[_HEADING])
     if headings:
         sheet.note(f"Made the headings on {sheet.place(skipped.pop(_HEADING))} a column, 'block'.")
-    elif header is None and asked is None and len(skipped[_HEADING]) > 2:
+    elif header is None and asked is None and (len(skipped[_HEADING]) > 1 or _are_wells(rows)):
         raise NotUnderstood(
-            f"The numbers have no names above them, and {sheet.place(skipped[_HEADING])} split them into blocks. "
-            "Name the columns, or give each plate 1, 2, 3 across and A, B, C down; --header 0 joins the blocks."
+            f"The numbers on {sheet.place(body)} seem to be a plate's, but have no names or times above them. "
+            "Add those, or pass --header 0 (header=0 in Python) to read them as one table."
         )
     for why, found in skipped.items():
         sheet.note_skipped(found, why)
@@ -225,6 +233,10 @@ def _walk_body(rows: _Rows, header: int | None, start: int) -> tuple[list[int], 
             why = ""
         (skipped[why] if why else body).append(row)
     return body, skipped
+
+
+def _are_wells(rows: _Rows) -> bool:
+    return len(rows.numeric) > 2 and all(any(map(well_name, rows.sheet.rows[row])) for row in rows.run[-9:])
 
 
 def _is_wider(rows: _Rows, row: int) -> bool:
@@ -275,5 +287,5 @@ def _is_set_off(rows: _Rows, row: int) -> bool:
     if rows.sheet.follows_gap(row) or rows.is_heading(row - 1):
         return True
     texts, below = rows.sheet.texts(row), b"".join(rows.kinds[row + 1 : row + 2])
-    are_names = Kind.VALUE not in rows.kinds[row] and len(set(texts)) == len(texts) > 2
+    are_names = Kind.VALUE not in rows.kinds[row] and len(set(texts)) == len(texts) and rows.tally(row)[1] > 2
     return are_names and below not in rows.kinds[rows.run.start : rows.run.stop]

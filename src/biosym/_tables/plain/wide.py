@@ -144,13 +144,13 @@ def _side_by_side(table: DataFrame, levels: list[list[str]]) -> Plan | None:
     return Plan(list(table.columns), {"group": [group for group in groups for _ in range(period)]}, names)
 
 
-def _timed_channels(table: DataFrame, names: list[str]) -> Plan | None:
+def _timed_channels(table: DataFrame, names: list[str], numeric: list[str]) -> Plan | None:
     """A list of wells in which each channel follows a time of its own: `Well, Time, OD, Time, GFP`."""
     well = next((label for label in table if fold(label) == "well"), None)
     clocks = [at for at, name in enumerate(names[:-1]) if times.names_time(name) and names.count(name) > 1]
-    if well is None or len(clocks) < 2 or any(at + 1 in clocks for at in clocks):
-        return None
     columns = [table.columns[at + step] for at in clocks for step in (0, 1)]
+    if well is None or len(set(columns)) < max(4, len(columns)) or not set(columns) <= set(numeric):
+        return None
     channels = [table.columns[at + 1] for at in clocks for _ in (0, 1)]
     table[well] = table[well].map(lambda text: well_name(text) or text)
     return Plan(columns, {"channel": channels}, ["time", "value"] * len(clocks), {well: "well"})
@@ -189,7 +189,7 @@ def stacking_plan(table: DataFrame, levels: list[list[str]], sheet: Sheet) -> Pl
     if sheet.options.wide is False or len(table.columns) < 3 or not any(map(any, levels)):
         return None
     numeric = [name for name, dtype in table.dtypes.items() if dtype.kind in "if" or is_numeric(table, name)]
-    plan = _side_by_side(table, levels) or _timed_channels(table, levels[-1])
+    plan = _side_by_side(table, levels) or _timed_channels(table, levels[-1], numeric)
     if plan is None and len(levels) > 1:
         plan = _several_rows(table, levels, numeric, sheet)
     elif plan is None and numeric:

@@ -72,7 +72,7 @@ def axis_kind(name: str, cells: Sequence[Cell]) -> Axis:
     texts = [text_of(cell) for cell in cells[:40] if kind_of(cell) == Kind.VALUE]
     if not texts:
         return Axis.NONE
-    named = times.names_time(name) or (time_unit_in(name) is not None and len(name) <= 5 and name not in "DH")
+    named = times.names_time(name) or (name.lower().strip("()[]. ") in HOURS_PER and name not in "DHS")
     if 2 * sum(map(times.is_date, texts)) > len(texts):
         return Axis.DATES
     if sum(map(_has_time_unit, texts)) > 0.75 * sum(text != "0" for text in texts):

@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
+from statistics import mode
 
 import numpy as np
 
@@ -169,25 +170,27 @@ def _grid_at(left: int, width: int, rows: list[int]) -> Grid:
 def _part_filled(sheet: Sheet, taken: set[int]) -> list[Grid]:
     """Bare numbers that fill the corner of a plate, under stamps that stand a whole plate apart."""
     lone = [row for row, cells in enumerate(sheet.rows[:-1]) if len(cells) - cells.count("") == 1]
-    stamped = [row for row in lone if row + 1 not in taken and margins.stamps_on(sheet, row)]
-    grids = []
+    names = {
+        row: stamps[0][0]
+        for row in lone
+        if row + 1 not in taken and (stamps := margins.stamps_on(sheet, row))
+    }
+    usual = mode([*names.values(), ""])
+    stamped = [row for row, name in names.items() if name == usual]
+    grids, broken = [], 0
     for stamp, end in pairwise([*stamped, len(sheet.rows)]):
-        left, rows = len(sheet.rows[stamp]) - 1, []
-        for row in range(stamp + 1, end):
-            if sheet.follows_gap(row) or Kind.WORD in kinds_of(sheet.rows[row]):
-                break
-            rows.append(row)
-        if not rows or any(cell != "" for row in rows for cell in sheet.rows[row][:left]):
-            continue
-        filled = max(len(sheet.rows[row]) for row in rows) - left
+        left = len(sheet.rows[stamp]) - 1
+        rows = list(takewhile(lambda row: Kind.WORD not in kinds_of(sheet.rows[row]), range(stamp + 1, end)))
+        filled = max((len(sheet.rows[row]) for row in rows), default=0) - left
         room = sheet.lines[end] - sheet.lines[stamp] if end < len(sheet.rows) else math.inf
-        fits = [width for width, height in _HEIGHTS.items() if filled <= width and len(rows) <= height < room]
-        is_wide = filled >= 6 or (sheet.widths and sheet.widths[rows[0]] >= 12)
-        if not fits or not is_wide:
+        fits = any(filled <= width and len(rows) <= height < room for width, height in _HEIGHTS.items())
+        is_wide = rows and (filled >= 6 or (sheet.widths and sheet.widths[rows[0]] >= 12))
+        if not fits or not is_wide or (sheet.block(rows, range(left)) != "").any():
             return []
         grids.append(_grid_at(left, filled, rows))
-    # An empty line inside one of them would move the rows after it.
-    return grids if len(grids) > 1 and len({len(grid.rows) for grid in grids}) == 1 else []
+        broken += any(map(sheet.follows_gap, rows))
+    # An empty line in most of them may be a row of the plate, and leaves the others in doubt.
+    return grids if 2 * broken + 1 < len(grids) and len({len(grid.rows) for grid in grids}) == 1 else []
 
 
 def _read_margins(sheet: Sheet, grid: Grid, floor: int, left: int) -> None:

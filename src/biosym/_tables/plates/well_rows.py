@@ -167,12 +167,12 @@ def wells_in_strips(sheet: Sheet) -> Iterator[Block]:
         for column, well in enumerate(map(well_name, sheet.rows[row]))
         if well and is_value(sheet.cell(row, column + 1))
     ]
-    cells = [sheet.rows[row][first : first + len(timed) + 1] for _, row, first in strips]
-    counts = {len([*takewhile(lambda cell: cell != "" and not well_name(cell), each)]) for each in cells}
+    parts = [sheet.rows[row][first : first + len(timed) + 1] for _, row, first in strips]
+    counts = {len([*takewhile(lambda cell: cell != "" and not well_name(cell), each)]) for each in parts}
     if counts != {len(timed)} or not is_plate(wells := [well for well, _, _ in strips]):
         return
     rows = [row for _, row, _ in strips]
-    readings = np.array([each[: len(timed)] for each in cells], object)
+    readings = np.array([each[: len(timed)] for each in parts], object)
     block = Block(wells, readings, np.array(rows)[:, None], [*timed, *rows])
     # The time since the start stands after the time of day.
     stamps = [dict(reversed(stamps_on(sheet, row))) for row in timed]
