@@ -236,3 +236,36 @@ def test_excel_finds_a_group_by_its_date(made):
     for label, part in (45292, model.groups[pd.Timestamp("2024-01-01")]), ("new", model):
         value = compute(*(formulas.Ranges().push(k, [[{"A2": 20, "B2": label}[k]]]) for k in compute.inputs))
         assert np.ravel(value)[0] == pytest.approx(part.predict([20])[0])
+
+
+def line_through(name, **options):
+    table = pd.DataFrame({name: [10.0, 20, 40, 80] * 2, "y": [20.1, 40, 80, 160, 30, 60.1, 120, 240]})
+    return biosym.fit(f"a*{name}", table.assign(g=[*"uuuuvvvv"]), "y", **options)
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="R is absent")
+def test_r_takes_the_values_of_a_factor():
+    model = line_through("x")
+    script = model.export("r") + "cat(predict_law(factor(c(40, 10))))"
+    printed = subprocess.check_output(["Rscript", "--vanilla", "-"], input=script, text=True)
+    np.testing.assert_allclose(np.array(printed.split(), float), model.predict([40, 10]), rtol=1e-6)
+
+
+def test_a_grouped_python_export_with_an_input_named_object():
+    exec(line_through("object", group="g").export("python"), space := {})
+    np.testing.assert_allclose(space["predict"]([10, 10], ["u", "v"]), [20, 30], rtol=0.01)
+
+
+@pytest.mark.slow
+def test_latex_is_ascii_that_pdflatex_sets(tmp_path):
+    names = ["ΔF", "Φ", "é", "durée", "µ_max", "Größe", "Α", "υ", "ά", "ς", "доза", "时间", "ϕ"]
+    texts = [line_through(name).export("latex") for name in names]
+    assert all(map(str.isascii, texts)) and len(set(texts)) == len(names)
+    assert r"\Delta" in texts[0] and r"\Phi" in texts[1] and r"\acute{e}" in texts[2]
+    if shutil.which("pdflatex"):
+        body = "".join(f"\\[{text}\\]\n" for text in texts)
+        page = f"\\documentclass{{article}}\\usepackage{{amsmath}}\\begin{{document}}{body}\\end{{document}}"
+        (tmp_path / "law.tex").write_text(page)
+        subprocess.run(
+            ["pdflatex", "-halt-on-error", "law.tex"], cwd=tmp_path, check=True, capture_output=True
+        )

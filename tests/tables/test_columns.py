@@ -82,12 +82,23 @@ def test_select_rows(read):
         (["state=treated", "dose=1e1"], [1]),
         (["dose=0.01 µM"], [1, 3]),
         (["well=a01", "well=A3"], [1, 3]),
+        (["y<3", "y >= 2"], [2]),
+        (["dose>0.005 µM", "state!=untreated"], [1]),
+        (["y==3"], [3]),
     ]:
         assert list(select_rows(table, conditions)["y"]) == expected
     for conditions, message in [
         (["state"], "COLUMN=VALUE"),
+        (["y<few"], "Cannot compare 'y' with 'few'"),
+        (["state<3"], "'treated' is not a number"),
         (["state=treatd"], "Did you mean 'treated'"),
         (["state=untreated", "dose=2"], "No row has"),
     ]:
         with pytest.raises(InputError, match=message):
             select_rows(table, conditions)
+
+
+def test_select_rows_by_times_dates_and_names_with_signs(read):
+    table = read("time,date,a<b,y\n0:10:00,2024-03-01,1,1\n0:57:00,2024-03-02,2,2\n2:00:00,2024-03-09,3,3\n")
+    for condition in ("time<=57 min", "time<=0:57:00", "date<2024-03-09", "a<b<3"):
+        assert list(select_rows(table, [condition])["y"]) == [1, 2]

@@ -1,15 +1,19 @@
-"""A saved result applied to a table, and the table with its predictions as CSV."""
+"""A saved result applied to a table, and the table with its predictions as a file."""
 
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError
 from biosym._results import Front, Model
-from biosym._results.export.sheets import csv_line
+from biosym._results.export.sheets import csv_line, write_workbook
 from biosym._results.files import load
 from biosym._results.inputs import group_numbers
+from biosym._support.writing import replacing, write_text
+
+_SHEET_ROWS = 1_048_576
 
 
 def predictions(saved: str, table: pd.DataFrame, bands: bool) -> tuple[dict[str, np.ndarray], list[str]]:
@@ -20,10 +24,9 @@ def predictions(saved: str, table: pd.DataFrame, bands: bool) -> tuple[dict[str,
         name = model._data.response
         columns = {f"predicted {name}": model.predict(table)}
         notes += _cautions(model, table)
-        for kind, limits in zip(
-            ("confidence", "prediction"), model.band(table)[1:] if bands else (), strict=False
-        ):
-            columns |= {f"{kind} low": limits.low, f"{kind} high": limits.high}
+        if bands:
+            for kind, limits in zip(("confidence", "prediction"), model.band(table)[1:], strict=True):
+                columns |= {f"{kind} low": limits.low, f"{kind} high": limits.high}
     elif bands:
         raise InputError("--bands applies to a law, but this is a system of differential equations.")
     else:
@@ -53,23 +56,46 @@ def _cautions(model: Model, table: pd.DataFrame) -> list[str]:
     return notes
 
 
-def as_csv(table: pd.DataFrame, added: Mapping[str, np.ndarray]) -> str:
-    """Column by column, which is several times faster than row by row."""
-    names = [str(name) for name in table.columns]
-    for name in added:
-        while name in names:
+def _joined(table: pd.DataFrame, added: Mapping[str, np.ndarray]) -> dict[str, pd.Series]:
+    columns = {str(name): column for name, column in table.items()}
+    for name, values in added.items():
+        while name in columns:
             name += "_"
-        names.append(name)
-    columns = [_cells(column) for _, column in table.items()] + [
-        _cells(pd.Series(each)) for each in added.values()
-    ]
-    return "\n".join([csv_line(names).removesuffix("\r\n"), *map(",".join, zip(*columns, strict=True)), ""])
+        columns[name] = pd.Series(values)
+    return columns
+
+
+def write_table(path: str, table: pd.DataFrame, added: Mapping[str, np.ndarray]) -> None:
+    """The extension decides the format."""
+    suffix = Path(path).suffix.lower()
+    if suffix == ".xlsx":
+        if len(table) >= _SHEET_ROWS:
+            raise InputError(f"A workbook holds under {_SHEET_ROWS:,} rows. Write a .csv file.")
+        columns = _joined(table, added)
+        cells = (column.astype(object).where(column.notna(), None).tolist() for column in columns.values())
+        with replacing(path) as draft:
+            write_workbook(draft, list(columns), zip(*cells, strict=True))
+    elif suffix in (".csv", ".tsv", ".txt", ""):
+        text = as_text(table, added, "\t" if suffix == ".tsv" else ",")
+        # Excel needs the byte-order mark to show a µ, and some other readers trip over it.
+        write_text(path, text if text.isascii() else "\ufeff" + text)
+    else:
+        raise InputError(f"Predictions go to a .csv, .tsv or .xlsx file, not to {path}.")
+
+
+def as_text(table: pd.DataFrame, added: Mapping[str, np.ndarray], separator: str = ",") -> str:
+    """Column by column, which is several times faster than row by row."""
+    columns = [[_quoted(name), *_cells(column)] for name, column in _joined(table, added).items()]
+    return "\n".join([*map(separator.join, zip(*columns, strict=True)), ""])
+
+
+def _quoted(cell: object) -> str:
+    return csv_line([cell, ""]).removesuffix(",\r\n")
 
 
 def _cells(column: pd.Series) -> list[str]:
     if column.dtype == float:
         return [repr(value).removesuffix(".0") if value == value else "" for value in column.tolist()]
     codes, distinct = pd.factorize(column)
-    plain = column.dtype.kind in "iub"
-    texts = [str(each) if plain else csv_line([each, ""]).removesuffix(",\r\n") for each in distinct.tolist()]
+    texts = map(str if column.dtype.kind in "iub" else _quoted, distinct.tolist())
     return list(np.array([*texts, ""], dtype=object)[codes])

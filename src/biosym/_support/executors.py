@@ -5,9 +5,10 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -53,6 +54,25 @@ def connected(scheduler: str | None) -> Iterator[Executor | None]:
 
 
 @contextmanager
+def explaining_losses() -> Iterator[None]:
+    """Turn the loss of a worker or a scheduler into a message that says how to go on."""
+    try:
+        yield
+    except Exception as error:
+        is_dasks = any(kind.__module__.startswith("distributed") for kind in type(error).__mro__)
+        if isinstance(error, BrokenExecutor) or type(error).__name__ == "KilledWorker":
+            loss = "A worker was killed, perhaps for lack of memory; fewer workers need less."
+        elif is_dasks or isinstance(error, CancelledError):
+            loss = "The connection to the Dask scheduler was lost. Start it again."
+        else:
+            raise
+        raise InputError(
+            f"{loss} To continue, run the same command: it keeps what --out holds, or add --resume with "
+            "the file of --save."
+        ) from None
+
+
+@contextmanager
 def local_processes(count: int) -> Iterator[Executor]:
     """Processes that neither fork this one nor import its main script. They stay a while, for the next call."""
     from loky import get_reusable_executor
@@ -76,6 +96,7 @@ def _serve(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    warnings.simplefilter("ignore", RuntimeWarning)  # NumPy's, which nobody here can act on
     if os.name == "posix":  # elsewhere a launcher may stand between the two
         threading.Thread(target=follow, daemon=True).start()
 
@@ -103,5 +124,6 @@ def in_order(
         while waiting:
             yield waiting.popleft().result()
     finally:
-        for future in waiting if cancel else ():
-            future.cancel()
+        if cancel:
+            for future in waiting:
+                future.cancel()

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from biosym._errors import InputError
@@ -10,18 +12,29 @@ Where = str | os.PathLike[str]
 
 
 def write_text(path: Where, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+@contextmanager
+def replacing(path: Where) -> Iterator[Path]:
+    """An empty file to write, which takes the place of `path` once it is complete."""
     target = writable(path)
     draft = target.with_name(f".{os.urandom(6).hex()}.biosym.tmp")
     try:
-        with draft.open("x", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.write(text)
-            file.flush()
+        draft.touch(exist_ok=False)
+        if target.exists():
+            shutil.copymode(target, draft)
+        yield draft
+        with draft.open("r+b") as file:
             os.fsync(file.fileno())
         os.replace(draft, target)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Any earlier file is unchanged.") from None
+        # Windows refuses to replace a file that is open, as in Excel.
+        remedy = "Close it in other programs" if isinstance(error, PermissionError) else "Mend that"
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}. Any earlier file is unchanged. {remedy}, and run this again."
+        ) from None
     finally:
         if os.path.lexists(draft):
             draft.unlink()

@@ -14,7 +14,16 @@ from pandas.tseries.api import guess_datetime_format
 from biosym._errors import InputError
 from biosym._support.wording import some
 from biosym._tables import times
-from biosym._tables.cells import Cell, Objects, fold, is_missing, parse_reading, text_of, tidy_text
+from biosym._tables.cells import (
+    Cell,
+    Objects,
+    fold,
+    is_missing,
+    parse_reading,
+    text_of,
+    tidy_cells,
+    tidy_text,
+)
 from biosym._tables.numbers import Column, numbers, sample_of, share
 from biosym._tables.sheet import Dialect
 from biosym._tables.times import Ambiguous
@@ -37,14 +46,14 @@ def _other(values: Any, notes: list[str] | None = None) -> Column:
 
 def labels(cells: Objects, name: str) -> Column:
     codes, distinct = pd.factorize(cells)
-    texts = pd.Series([*(tidy_text(text_of(cell)) or None for cell in distinct), None])
-    return _other(texts.array.take(codes), _near_twins(texts.dropna().unique()[:10_000], name))
+    texts = pd.Series([*tidy_cells([*map(text_of, distinct.tolist())]), ""])
+    return _other(texts.mask(texts == "").array.take(codes), _near_twins(set(texts[:10_000]), name))
 
 
 def _near_twins(distinct: Iterable[str], name: str) -> list[str]:
     """Point out labels like `treated` and `Treated`. They stay apart, since `Aa` and `aa` must."""
     spellings = defaultdict(list)
-    for text in distinct:
+    for text in sorted(distinct, key=str.swapcase):
         spellings[text.casefold().replace(" ", "").rstrip(".")].append(repr(text))
     twins = [" and ".join(texts) for texts in spellings.values() if len(texts) > 1]
     return [f"In {name!r}, these count as different labels: {some(twins, 3)}."] if twins else []

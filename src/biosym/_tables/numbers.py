@@ -109,9 +109,13 @@ def _are_whole(values: NDArray[np.float64]) -> bool:
 
 def are_plain_numbers(cells: Objects, dialect: Dialect) -> bool:
     """Whether pandas, given the file's decimal mark, would read most of such cells as `numbers` does."""
-    sample, decimal = sample_of(cells), dialect.decimal or "."
+    decimal = dialect.decimal or "."
     plain = re.compile(rf"[-+]?(?!\d{{16,}}$)[\d{decimal}]+(?:[eE][-+]?\d+)?")
-    return share(sample, plain.fullmatch) > 0.5 and _decimal_mark(sample, dialect) == decimal
+    if dialect.decimal and all(map(plain.fullmatch, cells)):
+        return True
+    return (
+        share(sample := sample_of(cells), plain.fullmatch) > 0.5 and _decimal_mark(sample, dialect) == decimal
+    )
 
 
 def numbers(cells: NDArray[Any], name: str, dialect: Dialect) -> Column:

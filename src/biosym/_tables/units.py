@@ -15,7 +15,9 @@ HOURS_PER = {
     for spelling in spellings.split()
 }
 _PREFIXES = {"f": -15, "p": -12, "n": -9, "u": -6, "μ": -6, "µ": -6, "m": -3, "c": -2, "d": -1, "": 0, "k": 3}
-_PREFIXED = re.compile(rf"([{''.join(_PREFIXES)}]?)((?:M|mol|g|[lL]|m|U|V|A|W|J|Pa|Hz|Da|Gy|kat|s)(?:/.+)?)")
+_PREFIXED = re.compile(
+    rf"([{''.join(_PREFIXES)}]?)((?:M|mol|g|[lL]|m|U|V|A|W|J|Pa|Hz|Da|Gy|kat|s|IU|OD|AU|Eq|Osm)(?:/.+)?)"
+)
 _NAMED = re.compile(
     r"%|‰|°[CFK]?|deg ?[CF]?|OD ?\d*|m?AU|a\.u\.?|abs|RFU|RLU|CFU|PFU|[cd]pm|rpm|pp[mbt]|IU|cells|counts?|fold"
     r"|years?|yr|months?|units?|mmHg|bp|kb|ratio|percent|(?-i:K)",

@@ -1,10 +1,15 @@
 """The `biosym` command. Its modules import the library only when a command runs, to keep `--help` quick."""
 
 import gc
+import io
 import sys
+import warnings
+from collections import Counter
 from collections.abc import Callable
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from biosym._api.cli.batch import batch
 from biosym._api.cli.benchmark import benchmark
@@ -15,11 +20,30 @@ from biosym._api.cli.ode import ode
 from biosym._api.cli.predict import predict
 from biosym._api.cli.sample import sample
 from biosym._errors import InputError
+from biosym._support.executors import explaining_losses
 from biosym._support.wording import printable
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
 )
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Typer would keep only the last value of an option that is given twice."""
+        given = Counter(self.make_parser(ctx).parse_args(list(args))[2])
+        for option, times in given.items():
+            if times > 1 and not option.multiple and not getattr(option, "is_flag", False):
+                ctx.fail(f"{option.opts[0]} takes one value, but is given {times} times.")
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        # NumPy warns of overflows, which are part of any search.
+        with explaining_losses(), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            result = super().invoke(ctx)
+        sys.stdout.flush()  # so that a full disk is reported here, and not while Python shuts down
+        return result
+
 
 _COMMANDS: list[Callable[..., None]] = [
     discover,
@@ -32,8 +56,8 @@ _COMMANDS: list[Callable[..., None]] = [
     benchmark,
 ]
 for _command in _COMMANDS:
-    app.command(no_args_is_help=_command is not laws)(_command)
-app.command()(sample)  # it needs no arguments
+    app.command(cls=_Command, no_args_is_help=_command is not laws)(_command)
+app.command(cls=_Command)(sample)  # it needs no arguments
 
 
 def _show_version(wanted: bool) -> None:
@@ -53,8 +77,19 @@ def _root(
 
 def main() -> None:
     gc.set_threshold(200_000)  # collecting while the big libraries load costs a fifth of a short run
+    # The streams of Windows use a legacy code page when they are redirected, and that has no Δ.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     try:
-        app(prog_name="biosym")
+        # Typer would expand "a*x" as a pattern of file names on Windows.
+        app(prog_name="biosym", windows_expand_args=False)
+        return
     except InputError as error:
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2)
+        message, status = str(error), 2
+    except MemoryError:
+        message, status = "The memory ran out. Use fewer rows or --workers, and run the command again.", 1
+    except OSError as error:
+        message, status = f"{error.strerror or error}. Mend that, and run the command again.", 1
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    sys.exit(status)

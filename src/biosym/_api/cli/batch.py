@@ -44,7 +44,7 @@ def batch(
     law: Law = None,
     out: Out = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Start afresh, whatever --out holds.")
+        bool, typer.Option("--overwrite", help="Start afresh, whatever --out and --report hold.")
     ] = False,
     start: options.Start = None,
     fixed: options.Fixed = None,
@@ -101,7 +101,9 @@ def batch(
                         printing.show(line.removesuffix("\r\n"))
     if report:
         write_text(report, page(job, job.fitted(drawn, range(len(drawn)))))
-    _tell([f"Kept {job.resumed:,} curves from the earlier run."] * bool(job.resumed) + job.notes[len(told) :])
+    if job.resumed:
+        _tell([f"Kept {job.resumed:,} curves from the earlier run."])
+    _tell(job.notes[len(told) :])
     if out:
         printing.show("\n".join([*job.summary, f"Wrote {len(job.curves):,} rows to {out}."]))
     else:

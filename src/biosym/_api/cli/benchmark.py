@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from biosym._api.cli import options, printing
+from biosym._api.cli import keeping, options, printing
 from biosym._errors import InputError
 from biosym._support.wording import printable
 
@@ -43,6 +43,7 @@ def benchmark(
         list[str] | None, typer.Option(metavar="METHOD=PATH", help="Run a method in another Python.")
     ] = None,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw recovery against time.")] = None,
+    overwrite: keeping.Overwrite = False,
     by_problem: Annotated[bool, typer.Option("--by-problem", help="Add a row for each problem.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Print each formula as it is found.")] = False,
     diagnose: Annotated[
@@ -59,6 +60,10 @@ def benchmark(
 
     if not all("=" in each for each in python or []):
         raise InputError("Write --python as METHOD=PATH, such as pysr=/envs/pysr/bin/python.")
+    if out:
+        keeping.check_extension(out, (".jsonl", ".json"))
+    if plot:
+        keeping.refuse_to_replace(plot, overwrite)
     runs = []
     with (
         connected(scheduler) as executor,

@@ -48,6 +48,7 @@ def discover(
     save: keeping.Save = None,
     data: keeping.SaveData = True,
     report: keeping.Report = None,
+    overwrite: keeping.Overwrite = False,
     resume: keeping.Resume = None,
     as_json: options.Json = False,
 ) -> None:

@@ -34,6 +34,7 @@ def fit(
     save: keeping.Save = None,
     data: keeping.SaveData = True,
     report: keeping.Report = None,
+    overwrite: keeping.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Fit a formula or a named law, with intervals. No starting values are needed."""
@@ -70,7 +71,10 @@ def laws(law: Annotated[str, typer.Argument(help="A law's key.")] = "all") -> No
     found = get(law)
     lines = [
         repr(found),
-        *(f"  {name}{' > 0' * bool(role.sign)}: {role.meaning}" for name, role in found.parameters.items()),
+        *(
+            f"  {name}{' > 0' if role.sign else ''}: {role.meaning}"
+            for name, role in found.parameters.items()
+        ),
     ]
     lines += [
         f"  {name} = {each.formula}: {each.definition}"

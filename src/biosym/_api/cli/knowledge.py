@@ -61,16 +61,16 @@ def define(items: Repeated) -> list[str]:
 
 def next_points(front: "Front", count: int | None, within: dict[str, Any]) -> list[dict[str, Any]]:
     if count is None:
-        count = 4 * bool(within or front.verdict == "ambiguous")
+        count = 4 if within or front.verdict == "ambiguous" else 0
     return front.suggest(count, within).to_dict("records") if count else []
 
 
 def as_lines(points: list[dict[str, Any]]) -> list[str]:
-    lines = ["", "Measure next:"] * bool(points)
+    lines = ["", "Measure next:"] if points else []
     repeats = Counter(tuple(point.items()) for point in points)
     for (*settings, (_, expected), (_, separates)), count in repeats.items():
         where = ", ".join(f"{name} = {value:g}" for name, value in settings)
         aim = f"separates {separates}" if separates else "tightens the parameters"
-        times = f", {count} times" * (count > 1)
+        times = f", {count} times" if count > 1 else ""
         lines.append(f"  {where}{times} (expect {float(f'{expected:.3g}'):g}): {aim}")
     return lines

@@ -48,6 +48,7 @@ def ode(
     save: keeping.Save = None,
     data: keeping.SaveData = True,
     report: keeping.Report = None,
+    overwrite: keeping.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
     """Find the differential equations behind time courses, or fit given ones."""

@@ -56,9 +56,12 @@ def assignments(items: Repeated, read: Callable[[str], Any], example: str) -> di
     for item in items or ():
         try:
             name, text = item.split("=")
-            found[name.strip()] = read(text)
+            value = read(text)
         except ValueError:
             raise InputError(f"Cannot read {item!r}. Write it as in {example}, one to an option.") from None
+        if name.strip() in found:
+            raise InputError(f"{example.split()[0]} gives {name.strip()} twice. Keep one.")
+        found[name.strip()] = value
     return found
 
 

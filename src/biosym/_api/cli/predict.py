@@ -1,13 +1,13 @@
 """`biosym predict`."""
 
+import re
 import sys
 from typing import Annotated, Any
 
 import typer
 
-from biosym._api.cli import printing, reading
+from biosym._api.cli import keeping, printing, reading
 from biosym._support.wording import printable
-from biosym._support.writing import write_text
 
 Saved = Annotated[str, typer.Argument(metavar="SAVED", help="A file from --save.", show_default=False)]
 
@@ -18,17 +18,22 @@ def predict(
     table: Any,
     bands: Annotated[bool, typer.Option("--bands", help="Add 95% confidence and prediction limits.")] = False,
     out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A CSV file. By default it is printed.")
+        str | None,
+        typer.Option(metavar="FILE", help="A .csv, .tsv or .xlsx file. By default CSV is printed."),
     ] = None,
+    overwrite: keeping.Overwrite = False,
 ) -> None:
     """Apply a saved law to each row of a table. A saved system gives its rates of change."""
-    from biosym._api.predicting import as_csv, predictions
+    from biosym._api.predicting import as_text, predictions, write_table
 
     columns, notes = predictions(saved, table, bands)
-    text = as_csv(table, columns)
     if out:
-        write_text(out, text)
+        # An earlier output is known by its first line, to which nobody has added a column.
+        empty = {name: values[:0] for name, values in columns.items()}
+        names = as_text(table[:0], empty, "\t" if out.lower().endswith(".tsv") else ",")
+        keeping.refuse_to_replace(out, overwrite, b"(\xef\xbb\xbf)?" + re.escape(names.encode()))
+        write_table(out, table, columns)
     else:
-        printing.show(text.removesuffix("\n"))
+        printing.show(as_text(table, columns).removesuffix("\n"))
     for note in notes:
         print(printable(note), file=sys.stderr)

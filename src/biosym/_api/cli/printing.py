@@ -2,7 +2,6 @@
 
 import json
 import math
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -27,8 +26,7 @@ _PLAIN = (
 
 
 def show(result: object) -> None:
-    encoding = sys.stdout.encoding or "utf-8"
-    print(printable(str(result)).encode(encoding, "backslashreplace").decode(encoding))
+    print(printable(str(result)))
 
 
 def show_json(result: Any) -> None:

@@ -22,7 +22,7 @@ def _option(*names: str, help: str, metavar: str | None = None) -> typer.models.
 File = Annotated[
     str,
     typer.Argument(
-        metavar="FILE", help="A CSV, text or Excel file, or - for standard input.", show_default=False
+        metavar="FILE", help="A CSV, text, Excel or Prism file, or - for standard input.", show_default=False
     ),
 ]
 Sheet = Annotated[
@@ -39,7 +39,10 @@ Control = Annotated[
     str | None, _option("--control", metavar="LABEL", help="The map's label for the 100% wells.")
 ]
 Where = Annotated[
-    list[str] | None, _option("--where", metavar="COLUMN=VALUE", help="Use only these rows. May be repeated.")
+    list[str] | None,
+    _option(
+        "--where", metavar="CONDITION", help="Only these rows: state=treated, 'time<57'. May be repeated."
+    ),
 ]
 Decimal = Annotated[
     str | None, _option("--decimal", metavar="MARK", help="The decimal mark, . or , (for 1,234).")
@@ -67,6 +70,7 @@ Encoding = Annotated[
 
 
 def load_table(
+    labels: tuple[str, ...] | bool,
     file: File,
     *,
     sheet: Sheet = None,
@@ -83,33 +87,32 @@ def load_table(
 ) -> "pd.DataFrame":
     """Read the file, apply the plate map and keep the rows asked for. `attrs["notes"]` says what was done."""
     from biosym._api.cli.filters import select_rows
-    from biosym._tables import read_table
+    from biosym._tables.read import read_file
+    from biosym._tables.sheet import Options
 
-    table = read_table(
-        file,
-        sheet,
-        layout=layout,
-        blank=blank,
-        control=control,
-        decimal=decimal,
-        day_first=day_first,
-        time_unit=time_unit,
-        header=header,
-        wide=wide,
-        encoding=encoding,
-    )
-    return select_rows(table, where or [])
+    options = Options(decimal, day_first, time_unit, header, wide, encoding, labels)
+    return select_rows(read_file(file, options, sheet, layout, blank, control), where or [])
+
+
+def _labels(given: dict[str, Any]) -> tuple[str, ...] | bool:
+    """The columns to keep as typed: those that tell curves apart, and all that `predict` hands back."""
+    if "saved" in given:
+        return True
+    names = (given.get("group"), *(given.get("by") or ()), *(given.get("run") or ()))
+    return tuple(filter(None, names))
 
 
 def reads_table(command: Callable[..., None]) -> Callable[..., None]:
     """Gives a command FILE and the options for reading it, in place of its parameter `table`."""
-    file, *options = inspect.signature(load_table).parameters.values()
+    _, file, *options = inspect.signature(load_table).parameters.values()
     own = [file if name == "table" else each for name, each in inspect.signature(command).parameters.items()]
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
         keeping.check_outputs(given)
-        table = load_table(**{option.name: given.pop(option.name) for option in (file, *options)})
+        table = load_table(
+            _labels(given), **{option.name: given.pop(option.name) for option in (file, *options)}
+        )
         command(table=table, **given)
 
     parameters = [*own, *options]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from biosym._api.cli import keeping
 from biosym._errors import InputError
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ def sample(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the equations to a new file.")
     ] = None,
+    overwrite: keeping.Overwrite = False,
     as_json: Annotated[
         bool, typer.Option("--json", help="A JSON object on each line, for programs.")
     ] = False,
@@ -54,8 +56,11 @@ def sample(
     options = {name: value for name, value in given.items() if value is not None}
     if options and data is None:
         raise InputError("--rows, --range and --noise describe data sets. Give --data FOLDER as well.")
+    if out:
+        out = out.expanduser()
+        keeping.check_extension(out, (".jsonl", ".json") if as_json else (".txt", ".tsv"))
     if out and out.is_file():
-        raise InputError(f"{out} exists already. Remove it, or name another file.")
+        keeping.refuse_to_replace(out, overwrite)
     equations = stream(
         prior,
         max_num_variables,

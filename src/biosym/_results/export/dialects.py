@@ -85,7 +85,9 @@ class Dialect:
     def number(self, value: float) -> str:
         if not math.isfinite(value):
             infinity = {"python": "np.inf", "r": "Inf", "excel": "1E+300", "sbml": "INF"}[self._language]
-            return f"({infinity}*0)" if math.isnan(value) else "-" * (value < 0) + infinity
+            if math.isnan(value):
+                return f"({infinity}*0)"
+            return f"-{infinity}" if value < 0 else infinity
         text = repr(value + 0.0).removesuffix(".0")
         return text.upper() if self._language == "excel" else text
 

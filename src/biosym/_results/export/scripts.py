@@ -6,7 +6,19 @@ from collections.abc import Callable
 from biosym._results import Model
 from biosym._results.export.dialects import Dialect, safe_names
 
-_OURS = {"np", "float", "str", "group", "parameters", "typical", "value", "size", "GROUPS", "TYPICAL"}
+_OURS = {
+    "np",
+    "float",
+    "str",
+    "object",
+    "group",
+    "parameters",
+    "typical",
+    "value",
+    "size",
+    "GROUPS",
+    "TYPICAL",
+}
 _IN_R = {"if", "else", "repeat", "while", "function", "for", "next", "break", "in", "TRUE", "FALSE", "NULL"}
 _IN_R |= {"Inf", "NaN", "NA", "NA_integer_", "NA_real_", "NA_character_", "NA_complex_"}
 
@@ -73,8 +85,8 @@ def to_python(model: Model) -> str:
 def to_r(model: Model) -> str:
     script = _Script(model, "r", _IN_R.__contains__)
     inputs = ", ".join(script.inputs)
-    # Whole numbers would be multiplied as 32-bit integers.
-    body = [f"{name} <- as.numeric({name})" for name in script.inputs]
+    # Whole numbers would be multiplied as 32-bit integers, and a factor would give the codes of its levels.
+    body = [f"{name} <- as.numeric(as.vector({name}))" for name in script.inputs]
     if script.groups:
         rows, key = [*script.groups.values(), ", ".join(script.typical)], "as.character(group)"
         if script.by_value:

@@ -25,6 +25,17 @@ _GREEK = {
     n: unicodedata.lookup(f"GREEK SMALL LETTER {n.replace('lambda', 'lamda')}") for n in _GREEK_NAMES.split()
 }
 _GREEK_BY_LETTER = {letter: name for name, letter in _GREEK.items()}
+_ACCENTS = dict(
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030c",
+        ["grave", "acute", "hat", "tilde", "bar", "breve", "dot", "ddot", "mathring", "check"],
+        strict=True,
+    )
+)
+# Letters that have no command in math mode.
+_LIKE_LATIN = dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True))
+_IN_TEXT = {"ß": "ss", "æ": "ae", "Æ": "AE", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L"}
+_LIKE_LATIN |= {letter: rf"{{\textrm{{\{name}}}}}" for letter, name in _IN_TEXT.items()}
 # Vmax, Km, x0 and EC50 have subscripts; rate and top are words.
 _SUBSCRIPTED = re.compile(
     r"([^\W\d_]+)_?(\d+)|([^\W\d_])(max|min|inf|cat|half|on|off)|([A-Z])([a-z])|([^_]+)_([^_]+)"
@@ -138,7 +149,8 @@ class _Setter:
         ]
 
     def _change(self, name: str) -> str:
-        return self.put("row", self.put("word", "d") + self.put("thin") * (len(name) > 1) + self.name(name))
+        space = self.put("thin") if len(name) > 1 else ""
+        return self.put("row", self.put("word", "d") + space + self.name(name))
 
 
 def without_unit(column: str) -> str:
@@ -156,7 +168,7 @@ def response_symbol(model: Model) -> str:
     """The response's name without its unit, or y for a phrase."""
     bare = without_unit(model._data.response)
     taken = [*model._fit.form.expr.symbols(), *short_symbols(model).values()]
-    names = [bare] * (bare.isidentifier() and len(bare) <= 16) + ["y", "response"]
+    names = [bare, "y", "response"] if bare.isidentifier() and len(bare) <= 16 else ["y", "response"]
     return next((name for name in names if name not in taken), identifiers([*taken, "y"])[-1])
 
 
@@ -194,10 +206,26 @@ class Latex(_Setter):
     }
 
     def escape(self, text: str) -> str:
-        return "".join(
-            rf"{{\{_GREEK_BY_LETTER[c]}}}" if c in _GREEK_BY_LETTER else c if c.isalnum() else r"\_"
-            for c in text
-        )
+        return "".join(map(_in_latex, unicodedata.normalize("NFKC", text)))
+
+
+def _in_latex(letter: str) -> str:
+    """One character in the ASCII that pdflatex takes in math mode."""
+    if letter.isascii():
+        return letter if letter.isalnum() else r"\_"
+    base, *accents = list(unicodedata.normalize("NFD", letter))
+    if accents and base.isalpha():
+        text = _in_latex(base)
+        for accent in filter(None, map(_ACCENTS.get, accents)):
+            text = rf"\{accent}{{{text}}}"
+        return f"{{{text}}}"
+    name = unicodedata.name(letter, "").lower().replace("lamda", "lambda").split()
+    if letter in _LIKE_LATIN:
+        return _LIKE_LATIN[letter]
+    if name[:1] == ["greek"] and name[-1] in (*_GREEK, "upsilon"):
+        return rf"{{\{name[-1].title() if letter.isupper() else name[-1]}}}"
+    # pdflatex has no glyph for the rest, and their codes keep two names apart.
+    return rf"{{\mathtt{{u{ord(letter):04X}}}}}"
 
 
 class MathML(_Setter):

@@ -41,7 +41,7 @@ class Header:
 
 def spread(texts: list[str]) -> list[str]:
     """A row in which each name also stands for the empty cells to its right, as merged cells do."""
-    return [*accumulate(texts, lambda last, text: text or last)]
+    return list(accumulate(texts, lambda last, text: text or last, initial=""))[1:]
 
 
 def _units(sheet: Sheet, row: int, extent: Extent, width: int) -> list[str] | None:

@@ -140,10 +140,9 @@ def _check_rows(columns: list[Any], lines: Lines, extent: Extent, names: list[st
         return
     firsts, bare = columns[key], _empty_rows(columns[key + 1 :] or columns)
     # A label may lack its readings, but after an empty line it is a heading.
-    headings = set(firsts[bare[lines[bare] - lines[bare - 1] > 1]])
-    for word in pd.unique(firsts):
-        if not isinstance(word, str) or not (word[:1].isalpha() or word.startswith(("#", "//"))):
-            continue
-        is_foreign = key in extent.numeric or not word[0].isalpha() or word == names[key] or word in headings
-        if (is_foreign or SUMMARY.fullmatch(word)) and kind_of(word) == Kind.WORD:
-            raise NotUnderstood(f"Line {lines[firsts == word][0]} is no row of the table.")
+    words = [names[key], *firsts[bare[lines[bare] - lines[bare - 1] > 1]]]
+    foreign = r"[^\W\d].*" if key in extent.numeric else "|".join(re.escape(str(word)) for word in words)
+    joined = "\n".join(["", *map(str, pd.unique(firsts)), ""])
+    for match in re.finditer(rf"\n((?:#|//).*|(?i:{SUMMARY.pattern})|{foreign})(?=\n)", joined):
+        if kind_of(match[1]) == Kind.WORD and (firsts == match[1]).any():
+            raise NotUnderstood(f"Line {lines[firsts == match[1]][0]} is no row of the table.")

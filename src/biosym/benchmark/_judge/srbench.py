@@ -23,8 +23,8 @@ class _OutOfTime(BaseException):
 def equivalent(expression: str | Expr, truth: str | Expr, *, time_limit: float = 5.0) -> bool:
     """Whether the difference of two formulas, or their ratio, simplifies to a constant.
 
-    As in SRBench, numbers are first rounded to three decimals, and nothing is assumed about the sign of a
-    variable. A ratio of zero does not count, nor does a pair still undecided after `time_limit` seconds.
+    These are SRBench's steps: numbers are rounded to three decimals and 13 bits, and SymPy decides. Unlike
+    there, a ratio of zero does not count. Nor does a pair still undecided after `time_limit` seconds.
     """
     import sympy
 
@@ -35,53 +35,36 @@ def equivalent(expression: str | Expr, truth: str | Expr, *, time_limit: float =
         found, law = (_rounded(to_sympy(tree).xreplace({sympy.pi: sympy.Float(math.pi)})) for tree in trees)
         if law.free_symbols and not found.free_symbols:
             return False
-        may_shift, may_scale = _screen(found, law)
-        if may_shift and _constant(law - found) is not None:
+        if not _is_near(found, law):
+            return False
+        found = sympy.simplify(found, ratio=1)
+        difference, ratio = _rounded(law - found), _rounded(found / law)
+        if ratio != 0 and ratio.is_constant():
             return True
-        return may_scale and _constant(found / law) not in (None, 0)
+        return bool(difference.is_constant() or _rounded(sympy.simplify(difference, ratio=1)).is_constant())
     return False
-
-
-def _constant(expr: Any) -> Any:
-    """The number that an expression simplifies to, or None."""
-    import sympy
-
-    expr = _rounded(expr)
-    if expr.free_symbols:
-        expr = _rounded(sympy.simplify(expr, ratio=1))
-    if not expr.free_symbols:
-        return expr
-    # Like SymPy's is_constant, which SRBench calls, but on fixed points. Complex ones expose branch cuts.
-    rng = np.random.default_rng(0)
-    points = {name: rng.uniform(-1, 1, (_PROBES, 2)) @ [1, 1j] for name in sorted(expr.free_symbols, key=str)}
-    values = _values(expr, points)
-    return values[0] if np.allclose(values, values[0], rtol=1e-9, atol=1e-12) else None
 
 
 def _rounded(expr: Any) -> Any:
     import sympy
 
-    def rounded(value: float) -> Any:
-        # SRBench keeps 13 bits, about four digits. At that precision SymPy would take 1.004 for 1.
-        short = float(f"{round(value, 3):.4g}")
-        return sympy.Integer(int(short)) if short.is_integer() and abs(short) < 1e3 else sympy.Float(short)
-
-    # A third is rounded too, so that it equals 0.3333.
-    recurring = {each for each in expr.atoms(sympy.Rational) if 1000 % each.q}
-    return expr.xreplace({each: rounded(float(each)) for each in expr.atoms(sympy.Float) | recurring})
+    numbers = expr.atoms(sympy.Float)
+    return expr.xreplace(
+        {n: sympy.Float(round(n, 3), 3) if abs(n) >= 1e-4 else sympy.S.Zero for n in numbers}
+    )
 
 
-def _screen(found: Any, law: Any) -> tuple[bool, bool]:
-    """Whether the difference, and the ratio, are near enough to constant to be worth simplifying."""
+def _is_near(found: Any, law: Any) -> bool:
+    """Whether the difference, or the ratio, is near enough to constant to be worth simplifying."""
     rng = np.random.default_rng(0)
     names = sorted(found.free_symbols | law.free_symbols, key=str)
     points = {name: rng.uniform(0.5, 2.0, _PROBES) + 0j for name in names}
     found_at, law_at = _values(found, points), _values(law, points)
     if not np.isfinite(law_at).all():
-        return True, True
+        return True
     ratio = found_at / law_at
     may_shift = _scatter(found_at - law_at) <= 0.02 * _scatter(law_at) + 1e-9
-    return bool(may_shift), bool(_scatter(ratio) <= 0.02 * np.median(np.abs(ratio)))
+    return bool(may_shift or _scatter(ratio) <= 0.02 * np.median(np.abs(ratio)))
 
 
 def _values(expr: Any, points: dict[Any, np.ndarray]) -> np.ndarray:
