@@ -72,9 +72,28 @@ def split_linear(expr: Expr, names: Collection[str]) -> dict[str, Expr] | None:
 
 def linear_parameters(expr: Expr, candidates: Sequence[str]) -> list[str]:
     """A set of the candidates that enter linearly all together, to which none can be added."""
+    barred: set[str] = set()
+    partners: dict[str, set[str]] = {name: set() for name in candidates}  # those that it is multiplied by
+
+    def visit(node: Expr) -> set[str]:
+        if not node.args:
+            return {node.name} if node.name in partners else set()
+        parts = [visit(arg) for arg in node.args]
+        if node.op == "*":
+            for own, other in (parts, parts[::-1]):
+                for name in own:
+                    partners[name] |= other
+        elif node.op == "/":
+            barred.update(parts.pop())
+        elif node.op not in ("+", "-", "neg"):
+            barred.update(*parts)
+            return set()
+        return set().union(*parts)
+
+    visit(expr)
     chosen: list[str] = []
     for name in candidates:
-        if split_linear(expr, [*chosen, name]) is not None:
+        if name not in barred and partners[name].isdisjoint([*chosen, name]):
             chosen.append(name)
     return chosen
 

@@ -13,5 +13,9 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if gc.get_freeze_count() == 0:
+            # Straight to the oldest generation: passing through the others would set off a full collection.
+            gc.freeze()
+            gc.unfreeze()
         if collecting:
             gc.enable()

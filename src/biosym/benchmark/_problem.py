@@ -2,8 +2,9 @@
 
 import hashlib
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +50,20 @@ def generator(name: str, seed: int) -> np.random.Generator:
 def rows_with_test(points: int) -> int:
     """How many rows to draw so that `points` of them are fitted."""
     return max(points + 1, round(points / TRAINING_SHARE))
+
+
+def draw(inputs: Sequence[Any], rows: int, rng: np.random.Generator) -> np.ndarray:
+    """Each input is a low, a high and a spacing ("linear" or "log"), in that order or by name."""
+    columns = []
+    for each in inputs:
+        if isinstance(each, Mapping):
+            each = each["low"], each["high"], each.get("spacing", "linear")
+        low, high, spacing = each
+        if {"linear": False, "log": True}[spacing]:
+            columns.append(np.exp(rng.uniform(np.log(low), np.log(high), rows)))
+        else:
+            columns.append(rng.uniform(low, high, rows))
+    return np.column_stack(columns)
 
 
 def predict(formula: str, X: np.ndarray, parameters: Mapping[str, float] | None = None) -> np.ndarray:

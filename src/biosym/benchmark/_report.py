@@ -13,7 +13,7 @@ from biosym.benchmark._sampled import SIZE_IN_NAME
 if TYPE_CHECKING:
     import pandas as pd
 
-_VERDICTS = ["exact", "form", "spare", "srbench", "among_rivals"]
+_VERDICTS = ["exact", "form", "spare", "precise", "srbench", "among_rivals"]
 _NUMBERS = ["time_limit", "train_rmse", "test_rmse", "test_r2", "size", "seconds", "cpu_seconds"]
 _FAIR_SHARE_OF_A_CORE = 0.8
 _ENTRY = ["suite", "method", "time_limit"]

@@ -13,6 +13,7 @@ from biosym.benchmark._problem import Problem, predict
 
 # SRBench applies its test only to models that predict at least this well.
 _SRBENCH_LEAST_R2 = 0.5
+_PRECISE_ERROR, _PRECISE_SHARE = 1e-5, 0.98  # relative, and of the fresh rows
 
 
 def score(problem: Problem, expression: str | None, rivals: Sequence[str] = ()) -> dict[str, Any]:
@@ -20,6 +21,8 @@ def score(problem: Problem, expression: str | None, rivals: Sequence[str] = ()) 
     scores: dict[str, Any] = dict.fromkeys(["train_rmse", "test_rmse", "test_r2", "size"])
     if problem.truth:
         scores |= dict.fromkeys(["exact", "form", "spare"], False)
+        if not problem.noise:
+            scores["precise"] = False
         # Parameters drawn at random cannot be found to three decimals.
         scores |= {} if problem.parameters else {"srbench": False}
     if expression is None:
@@ -43,6 +46,8 @@ def score(problem: Problem, expression: str | None, rivals: Sequence[str] = ()) 
         verdict = judge(problem, expression)
         scores["exact"], scores["form"] = verdict == "exact", verdict is not None
         scores["spare"] = bool(verdict or judge(problem, expression, spare=1))
+        if "precise" in scores:
+            scores["precise"] = _is_precise(problem, expression)
         if rivals:
             scores["among_rivals"] = bool(verdict) or any(judge(problem, rival) for rival in rivals)
         if "srbench" in scores and errors["test_r2"] > _SRBENCH_LEAST_R2:
@@ -64,6 +69,15 @@ def judge(problem: Problem, expression: str, spare: int = 0) -> str | None:
         spare=spare,
         offset=not problem.dynamic,
     )
+
+
+def _is_precise(problem: Problem, expression: str) -> bool:
+    """Whether nearly every fresh row is right to five digits, however small its response."""
+    X = problem.X if problem.X_fresh is None else problem.X_fresh
+    truth = predict(str(problem.truth), X, problem.parameters)
+    with np.errstate(all="ignore"):
+        close = np.abs(predict(expression, X) - truth) <= _PRECISE_ERROR * np.abs(truth)
+    return bool(close.mean() >= _PRECISE_SHARE)
 
 
 def _size(tree: Expr) -> int:

@@ -15,7 +15,8 @@ import numpy as np
 from biosym import datasets
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import parse, symbol, to_text
-from biosym.benchmark._problem import TRAINING_SHARE, Problem, generator, predict, rows_with_test
+from biosym.benchmark._problem import TRAINING_SHARE, Problem, draw, generator, predict, rows_with_test
+from biosym.benchmark._published import signed_rows, with_coefficients
 from biosym.benchmark._sampled import sampled_laws
 from biosym.benchmark._strogatz import trajectories
 
@@ -75,14 +76,18 @@ def laws(
 ) -> Iterator[Problem]:
     """The laws of a JSON file, each with parameters and inputs drawn from its ranges.
 
-    `points` rows are fitted. `noise` is a share of the noise-free response's standard deviation.
+    `points` rows are fitted. `noise` is a share of the noise-free response's standard deviation or, in
+    SRSD's laws, which have `signs`, of each response. A law without `parameters` keeps its own numbers.
     """
     _check(points, noise)
     label = f"{Path(path).stem}, {points} points, noise {noise:g}"
-    with _reading(path, "a list of laws, each with a name, formula, parameters and inputs"):
+    with _reading(path, "a list of laws, each with a name, formula and inputs"):
         entries = json.loads(Path(path).read_bytes())
         for seed, law in product(seeds, entries):
-            yield _simulated(law, path, label, seed, points, noise)
+            if "signs" in law:
+                yield _signed(law, label, seed, points, noise)
+            else:
+                yield _simulated(law, path, label, seed, points, noise)
 
 
 def sampled(*, points: int = 150, noise: float = 0.02, seeds: Iterable[int] = (0,)) -> Iterator[Problem]:
@@ -98,16 +103,30 @@ def _simulated(
     law: Mapping[str, Any], source: str | Path, label: str, seed: int, points: int, noise: float
 ) -> Problem:
     rng = generator(law["name"], seed)
-    parameters = {name: float(rng.uniform(*span)) for name, span in law["parameters"].items()}
-    X_fresh = _draw(law["inputs"], FRESH_ROWS, rng)
-    X = _draw(law["inputs"], rows_with_test(points), rng)
-    clean = predict(law["formula"], X, parameters)
+    if "parameters" in law:
+        formula = law["formula"]
+        parameters = {name: float(rng.uniform(*span)) for name, span in law["parameters"].items()}
+    else:
+        formula, parameters = with_coefficients(law["formula"])
+    X_fresh = draw(law["inputs"], FRESH_ROWS, rng)
+    X = draw(law["inputs"], rows_with_test(points), rng)
+    clean = predict(formula, X, parameters)
     if not np.isfinite(clean).all():
         raise InputError(f"The law {law['name']!r} in {source} is undefined in its ranges. Narrow them.")
     sd = noise * float(np.std(clean[:points]))
     y = clean + sd * rng.standard_normal(len(X))
     split = X[:points], y[:points], X[points:], y[points:]
-    return Problem(label, law["name"], seed, *split, law["formula"], parameters, sd, X_fresh)
+    return Problem(label, law["name"], seed, *split, formula, parameters, sd, X_fresh)
+
+
+def _signed(law: Mapping[str, Any], label: str, seed: int, points: int, noise: float) -> Problem:
+    rng = generator(law["name"], seed)
+    X_fresh, X = (signed_rows(law, rows, rng) for rows in (FRESH_ROWS, rows_with_test(points)))
+    formula, parameters = with_coefficients(law["formula"])
+    y = predict(formula, X, parameters) * (1 + noise * rng.standard_normal(len(X)))
+    sd = noise * float(np.sqrt(np.mean(predict(formula, X_fresh, parameters) ** 2)))
+    split = X[:points], y[:points], X[points:], y[points:]
+    return Problem(label, law["name"], seed, *split, formula, parameters, sd, X_fresh)
 
 
 def builtin(*, points: int = 60, seeds: Iterable[int] = (0,)) -> Iterator[Problem]:
@@ -135,7 +154,7 @@ def feynman(
             inputs = [{"low": float(row[f"{v}_low"]), "high": float(row[f"{v}_high"])} for v in slots]
             truth = _renamed(row["Formula"], [row[f"{v}_name"] for v in slots])
             rng = generator(row["Filename"], seed)
-            X_fresh, X = (_draw(inputs, rows, rng) for rows in (FRESH_ROWS, rows_with_test(points)))
+            X_fresh, X = (draw(inputs, rows, rng) for rows in (FRESH_ROWS, rows_with_test(points)))
             split, sd = _srbench_split(truth, X, points, noise, rng)
             yield Problem(label, row["Filename"], seed, *split, truth, {}, sd, X_fresh)
 
@@ -231,16 +250,6 @@ def _rows(path: str | Path) -> list[dict[str, str]]:
 
 def _renamed(formula: str, names: Sequence[str]) -> str:
     return to_text(parse(formula, names).substitute({name: symbol(f"x{i}") for i, name in enumerate(names)}))
-
-
-def _draw(inputs: Sequence[Mapping[str, Any]], rows: int, rng: np.random.Generator) -> np.ndarray:
-    columns = [
-        np.exp(rng.uniform(np.log(each["low"]), np.log(each["high"]), rows))
-        if {"linear": False, "log": True}[each.get("spacing", "linear")]
-        else rng.uniform(each["low"], each["high"], rows)
-        for each in inputs
-    ]
-    return np.column_stack(columns)
 
 
 def _split(X: np.ndarray, y: np.ndarray, points: int, rng: np.random.Generator) -> Split:

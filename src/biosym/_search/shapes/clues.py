@@ -4,25 +4,30 @@ from functools import cache
 
 import numpy as np
 
+from biosym._kernels.tokens import Programs
+from biosym._model.objective import Objective
+
 _ALL_INPUTS_UP_TO = 4
+_AT_ONCE_UP_TO = 10
 _NEW_INPUTS = 3
 _MOST_FREQUENCIES = 300
 
 
 class Clues:
-    def __init__(self, X: np.ndarray) -> None:
-        self._X = X
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        X = self._X = objective.X
         self._varying = np.flatnonzero(np.ptp(X, axis=0) > 0).tolist()
         ordered = np.sort(X, axis=0)
         ranks = np.column_stack([np.searchsorted(o, x) for o, x in zip(ordered.T, X.T, strict=True)])
         self._ranks = (ranks - ranks.mean(axis=0)) / len(X)
         self._waves = cache(self._wave_basis)
 
-    def inputs(self, used: set[int], fitted: np.ndarray, residuals: np.ndarray) -> list[int]:
+    def inputs(self, used: set[int], program: Programs) -> list[int]:
         """The inputs in use, and the few others on which the residuals depend most."""
         if len(self._varying) <= _ALL_INPUTS_UP_TO:
             return self._varying
-        evidence = np.zeros(self._X.shape[1])
+        evidence, (fitted, residuals) = np.zeros(self._X.shape[1]), self._fit(program)
         bend = self._ranks**2 - np.mean(self._ranks**2, axis=0)
         for feature in (self._ranks, bend):
             for scaled in (feature, feature * fitted[:, None]):
@@ -30,12 +35,27 @@ class Clues:
         unused = sorted((c for c in self._varying if c not in used), key=lambda c: -evidence[c])
         return sorted([*used, *unused[: _NEW_INPUTS if used else 3 * _NEW_INPUTS]])
 
-    def frequency(self, column: int, residuals: np.ndarray) -> float:
-        """The peak of the residuals' periodogram along one input."""
-        frequencies, basis = self._waves(column)
-        signal = residuals[: basis.shape[2]]
-        power = np.sum((basis @ (signal / (np.abs(signal).max() or 1)).astype(np.float32)) ** 2, axis=0)
-        return float(frequencies[np.argmax(power)])
+    def all_inputs(self, used: set[int], program: Programs) -> list[int]:
+        """For the moves that try many inputs at once: all of them, unless they are too many even so."""
+        if len(self._varying) <= _AT_ONCE_UP_TO:
+            return self._varying
+        return self.inputs(used, program)
+
+    def frequencies(self, inputs: list[int], program: Programs) -> dict[int, float]:
+        """The peak of the residuals' periodogram along each input."""
+        residuals, peaks = self._fit(program)[1], {}
+        for column in inputs:
+            frequencies, basis = self._waves(column)
+            signal = residuals[: basis.shape[2]]
+            power = np.sum((basis @ (signal / (np.abs(signal).max() or 1)).astype(np.float32)) ** 2, axis=0)
+            peaks[column] = float(frequencies[np.argmax(power)])
+        return peaks
+
+    def _fit(self, program: Programs) -> tuple[np.ndarray, np.ndarray]:
+        """The program's values, and its weighted residuals."""
+        objective = self._objective
+        fitted = np.nan_to_num(objective.values(program)[0], posinf=0.0, neginf=0.0)
+        return fitted, (objective.y - fitted) * (1.0 if objective.weights is None else objective.weights)
 
     def _wave_basis(self, column: int) -> tuple[np.ndarray, np.ndarray]:
         x = self._X[:2048, column]

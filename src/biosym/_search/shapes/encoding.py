@@ -45,6 +45,7 @@ class Encoder:
         self._product = token(OPCODE["*"], cost=costs.product)
         # A parent's factors recur in most of its children.
         self._factor = lru_cache(maxsize=4096)(self._encode_factor)
+        self._term = lru_cache(maxsize=4096)(self._encode_term)
 
     def program(self, shape: Shape) -> bytes:
         code, cost = b"", 0.0
@@ -97,22 +98,28 @@ class Encoder:
     def _sum(self, factor: Factor, depth: int, cost: float) -> bytes:
         """The factor's inner sum. A bare bracket has no token of its own, so its `cost` rides on the sum's."""
         op, code, gauge = factor.op, b"", None
+        shifts = op == "relu" or (op == SUM and factor.power == 2)
+        for term in factor.inner:
+            part = self._term(term, op, shifts, None if term.free else gauge, depth, cost)
+            code, cost = code + part + self._plus if code else part, 0.0
+            if not term.free:
+                gauge = gauge or term
+        return code
+
+    def _encode_term(
+        self, term: Term, op: str, shifts: bool, gauge: Term | None, depth: int, cost: float
+    ) -> bytes:
+        code = self.product(term.factors, depth) + self.from_origin(term, op)
         if op in ("sin", "cos"):
-            role, constant_role = tokens.FREQUENCY, tokens.PHASE
-        elif op == "relu" or (op == SUM and factor.power == 2):
-            role, constant_role = tokens.SHIFT, tokens.OFFSET
+            role = tokens.FREQUENCY if code else tokens.PHASE
+        elif not code:
+            role = tokens.OFFSET
+        elif shifts:
+            role = tokens.SHIFT
         else:
             role = tokens.BALANCE if op in (SUM, "log", "log1p") else tokens.RATE
-            constant_role = tokens.OFFSET
-        for term in factor.inner:
-            part = self.product(term.factors, depth)
-            part += self.from_origin(term, op)
-            if term.free:
-                tie = self.costs.tie if term.tie else 0.0
-                value = token(PARAMETER, term.value, term.tie, role if part else constant_role, cost + tie)
-            else:
-                value = token(CONSTANT, term.value, cost=cost + self.costs.fixed(term, op, gauge, depth))
-                gauge = gauge or term
-            part = part + value + _TIMES if part else value
-            code, cost = code + part + self._plus if code else part, 0.0
-        return code
+        if term.free:
+            value = token(PARAMETER, term.value, term.tie, role, cost + (self.costs.tie if term.tie else 0.0))
+        else:
+            value = token(CONSTANT, term.value, 0, role, cost + self.costs.fixed(term, op, gauge, depth))
+        return code + value + _TIMES if code else value

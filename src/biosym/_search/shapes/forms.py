@@ -23,6 +23,7 @@ from biosym._search.shapes.shape import (
     raised,
     rebuild,
     regauged,
+    without_fractions,
 )
 
 Signed = tuple[float, Expr]  # a sign, kept apart so that parameters come out positive
@@ -36,41 +37,10 @@ def to_expression(
     For an `exact` fit, brackets are scaled so that the values have the fewest digits.
     """
     writer = _Writer(inputs, origins, operators)
-    tidy = rebuild(normalise(rebuild(shape, on_term=_without_fractions)), on_term=_usual_gauge)
+    tidy = rebuild(normalise(rebuild(shape, on_term=without_fractions)), on_term=_usual_gauge)
     tidy = rebuild(tidy, on_term=_roundest_gauge) if exact else tidy
     expr = _signed(writer.sum(tuple(map(_without_minus, tidy)), ""))
     return lettered(expr, writer.values, inputs)
-
-
-def _without_fractions(term: Term) -> Term:
-    """Multiplies out the inputs that a bracket divides by, which also makes it defined at a zero dose."""
-    factors: list[Factor] = []
-    for factor in term.factors:
-        if factor.op == SUM and not factor.free and factor.power < 0 and factor.power.is_integer():
-            lowest: dict[int, float] = {}
-            for each in (f for t in factor.inner for f in t.factors if f.op == INPUT and not f.free):
-                lowest[each.column] = min(lowest.get(each.column, 0.0), each.power)
-            cleared = tuple(
-                Factor(INPUT, (), -power, column=column) for column, power in lowest.items() if power
-            )
-            factor = factor._replace(
-                inner=tuple(t._replace(factors=t.factors + cleared) for t in factor.inner)
-            )
-            factors += [each._replace(power=-each.power * factor.power) for each in cleared]
-        elif factor.op == SUM and abs(factor.power) == 0.5 and all(map(_is_reciprocal, factor.inner)):
-            # sqrt(1/u**2 - 1/v**2) reads better as sqrt(1 - u**2/v**2)/u.
-            first = max(factor.inner, key=lambda each: each.value > 0).factors
-            cleared = tuple(each._replace(power=-each.power) for each in first)
-            factor = factor._replace(
-                inner=tuple(t._replace(factors=t.factors + cleared) for t in factor.inner)
-            )
-            factors += [each._replace(power=each.power * factor.power) for each in first]
-        factors.append(factor)
-    return term._replace(factors=tuple(factors))
-
-
-def _is_reciprocal(term: Term) -> bool:
-    return bool(term.factors) and all(f.op == INPUT and not f.free and f.power < 0 for f in term.factors)
 
 
 def _usual_gauge(term: Term) -> Term:

@@ -18,7 +18,7 @@ from biosym._search.shapes.library import (
 from biosym._search.shapes.shape import HOLE, INPUT, ONE, SUM, Factor, Shape, Term, columns, raised, rebuild
 from biosym._search.shapes.sites import Site, sites
 
-STAGES = SHRINK, NEAR, WIDE, FAR = range(4)  # kinds of move, from the likeliest to pay to the least
+STAGES = SHRINK, NEAR, WIDE, FAR, RATIO = range(5)  # kinds of move, from the likeliest to pay to the least
 
 # The shelves that each stage draws on, for a sum at each depth.
 _SHELVES = {
@@ -85,7 +85,7 @@ def _modulations(
     frequencies: dict[int, float],
 ) -> Iterator[Family]:
     if len(site.terms) > 1:
-        yield Family((Term((Factor(SUM, _without_scale(site.terms)), HOLE)),), fillers)
+        yield Family((Term((Factor(SUM, without_scale(site.terms)), HOLE)),), fillers)
     if wide:
         inside = library.fillers([BASIC, PAIRS], inputs, 1)
         inside += [each for column in frequencies for each in library.waves(column, frequencies[column], 1)]
@@ -94,7 +94,7 @@ def _modulations(
                 yield Family(site.with_term(index, Term((*term.factors, one_plus((HOLE,))))), inside)
 
 
-def _without_scale(terms: Shape) -> Shape:
+def without_scale(terms: Shape) -> Shape:
     """A sum divided by its last coefficient."""
     pivot = terms[-1].value or 1.0
     return (
@@ -131,7 +131,7 @@ def variations(shape: Shape, library: Library, inputs: Sequence[int], wide: bool
     if wide:
         yield from distributions(shape)
     if wide and len(shape) > 1:
-        bracket = Factor(SUM, _without_scale(shape))
+        bracket = Factor(SUM, without_scale(shape))
         yield from ((Term((bracket._replace(power=power),)),) for power in (0.5, 2.0, -1.0))
         yield (Term((Factor("exp", tuple(Term(term.factors) for term in shape if term.factors)),)),)
 

@@ -6,6 +6,7 @@ import heapq
 import math
 from bisect import insort
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
 from operator import attrgetter
@@ -23,6 +24,7 @@ _NATS_PER_PARAMETER = 4.0  # roughly
 _LEVELS_PAST_THE_BEST = 3
 _KEPT_PER_LEVEL = 200
 _FEW_ROWS = 20
+_NATS_IN_REACH = 12.0
 _USUAL_LEVELS = 12  # few laws lie above, so higher levels get fewer turns
 _BY_SCORE = attrgetter("score")
 
@@ -44,6 +46,11 @@ class Entry:
     program: np.ndarray | None = None
 
     @property
+    def curve(self) -> tuple[int, int]:
+        """The same for every way of writing one curve."""
+        return round(3e3 * math.log(self.loss + 1e-300)), self.size
+
+    @property
     def shape(self) -> Shape:
         if self.program is not None:
             whole = filled(self.template, self.filler) if self.filler else self.template
@@ -52,10 +59,13 @@ class Entry:
 
 
 class Leaders:
-    def __init__(self, rows: int) -> None:
+    def __init__(self, rows: int, stages: Iterable[int] = STAGES) -> None:
         self.best = Entry(math.inf, math.inf, 1, 0, (Term(),))
         self._levels: dict[int, list[Entry]] = defaultdict(list)
-        self._queues: list[dict[int, list[tuple[float, int, Entry]]]] = [defaultdict(list) for _ in STAGES]
+        self._queues: dict[int, dict[int, list[tuple[float, int, Entry]]]] = {
+            stage: defaultdict(list) for stage in stages
+        }
+        self._popped: set[tuple[int, int]] = set()
         self._turns: list[Counter[int]] = [Counter() for _ in STAGES]
         self._curves: Counter[tuple[int, int]] = Counter()
         self._tickets = count()
@@ -77,11 +87,11 @@ class Leaders:
     def queue(self, entry: Entry, handicap: float = 0.0) -> None:
         """Makes it a parent in its turn, whether or not it is a leader."""
         # The same curve written another way has other neighbours, but is less likely to bring news.
-        curve = (round(3e3 * math.log(entry.loss + 1e-300)), entry.size)
+        curve = entry.curve
         handicap += self._repeat_handicap * self._curves[curve]
         item = (entry.score + handicap, next(self._tickets), entry)
         self._curves[curve] += 1
-        for queues in self._queues:
+        for queues in self._queues.values():
             heapq.heappush(queues[entry.level], item)
 
     def pop(self, stage: int, greedy: bool) -> Entry | None:
@@ -104,6 +114,14 @@ class Leaders:
             turns[level] = max(turns[level], now) + 1 + max(level - _USUAL_LEVELS, 0) // 3
         return heapq.heappop(queues[level])[2]
 
+    def pop_new_curve(self, stage: int, greedy: bool) -> Entry | None:
+        """As `pop`, for moves that do not depend on how a curve is written."""
+        while (entry := self.pop(stage, greedy)) and entry.curve in self._popped:
+            pass
+        if entry:
+            self._popped.add(entry.curve)
+        return entry
+
     def finalists(self, overall: int, per_level: int) -> list[Entry]:
         """The best few of all and of each level, best first, and only one way of writing each curve."""
         chosen: list[Entry] = []
@@ -112,9 +130,12 @@ class Leaders:
         for entry in sorted(
             (each for level in self._levels.values() for each in level[:overall]), key=_BY_SCORE
         ):
-            wanted = len(chosen) < overall or (
-                taken[entry.level] < per_level and entry.level < self.best.level + 5
-            )
+            if entry.score < self.best.score + _NATS_IN_REACH and len(chosen) < overall:
+                wanted = True
+            elif entry.level > _USUAL_LEVELS:
+                wanted = entry.level < self.best.level and not taken[entry.level] + taken[entry.level ^ 1]
+            else:
+                wanted = taken[entry.level] < per_level and entry.level < self.best.level + 3
             if wanted and not any(
                 math.isclose(entry.loss, loss, rel_tol=1e-6) for loss in losses[entry.size]
             ):

@@ -53,6 +53,9 @@ class Library:
     def input(self, column: int, power: float = 1.0, free: bool = False) -> Factor:
         return Factor(INPUT, (), power, free, column, self.scales[column] if free else 1.0)
 
+    def cost(self, factors: Product) -> float:
+        return sum(self._encoder.costs.factor(each, 0) for each in factors)
+
     def fillers(self, shelves: Sequence[str], inputs: Sequence[int], depth: int) -> list[Filler]:
         found: list[Filler] = []
         for shelf in shelves:

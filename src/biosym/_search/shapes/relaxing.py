@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
+from biosym._model.objective import Objective
 from biosym._search.shapes.library import Library, applied, one_plus
 from biosym._search.shapes.shape import INPUT, ONE, SUM, Factor, Shape, Term
 from biosym._search.shapes.sites import sites
@@ -39,6 +41,31 @@ def relaxations(
             functions += [applied(op, m) for op in ("exp", "expm1", "sin", "cos", "tanh")]
             for factor in (*functions, applied("expm1", m)._replace(power=-1.0)):
                 yield (*shape[:index], Term((*term.factors, *monomial(0.01), factor)), *shape[index + 1 :])
+
+
+def power_laws(objective: Objective, library: Library, inputs: Sequence[int]) -> Iterator[Shape]:
+    """The product of round powers that matches the response's size in logarithms, and its sign.
+
+    Over many decades a few rows are the whole sum of squares, and with both signs no part of it fits at all.
+    """
+    X, y = objective.X[:, inputs], objective.y
+    usable = (X != 0).all(axis=1) & (y != 0)
+    X, y = X[usable], y[usable]
+    if len(y) <= len(inputs) + 1:
+        return
+    logs = np.log(np.abs(X))
+    powers = np.linalg.lstsq(logs - logs.mean(axis=0), np.log(np.abs(y)))[0]
+    signed = [place for place, column in enumerate(inputs) if library.signed[column]]
+    parities = np.array(list(product((0, 1), repeat=len(signed))))
+    flips = (parities @ (X[:, signed] < 0).T + (y < 0)) % 2
+    odd = parities[np.argmax(np.abs(flips.mean(axis=1) - 0.5))]
+    for step in (0.5, 1.0):
+        for rounded in (
+            np.round(powers / step) * step,
+            np.trunc(powers / step + 0.2 * np.sign(powers)) * step,
+        ):
+            rounded[signed] = 2 * np.round((powers[signed] - odd) / 2) + odd
+            yield (Term(tuple(map(library.input, inputs, rounded.tolist()))),)
 
 
 def spreads(shape: Shape, library: Library, inputs: Sequence[int]) -> Iterator[Shape]:

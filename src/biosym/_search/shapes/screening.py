@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biosym._kernels.tokens import Programs
+from biosym._kernels.tokens import TOKEN, Programs
 from biosym._model.objective import Effort, Objective, summary
 from biosym._search.shapes.encoding import Encoder
 from biosym._search.shapes.growing import Family
@@ -17,7 +17,9 @@ from biosym._search.shapes.library import Filler
 from biosym._search.shapes.shape import Shape
 from biosym._search.workers import Workers
 
-_WORK_PER_TEMPLATE = 50_000  # Python's time on one, in node evaluations
+MOST_COST = 85.0  # nats
+
+_WORK_PER_TOKEN = 4000  # Python's time on a template, in node evaluations
 _MOST_REMEMBERED = 2_000_000  # shapes; about 200 MB
 _IN_FLIGHT, _RETRIED = -1.0, 0.0
 
@@ -29,15 +31,17 @@ class Batch:
         self._sources = [Family(shape, []) for shape in shapes]
         codes = [encoder.program(source.template) for source in self._sources]
         self._firsts = list(range(len(codes)))
+        size = sum(map(len, codes))
         for family in families:
             if family.fillers:
                 before, after = encoder.around_hole(family.template)
+                size += len(before) + len(after)
                 self._sources.append(family)
                 self._firsts.append(len(codes))
                 codes += [before + filler.code + after for filler in family.fillers]
         self.programs = Programs.join(codes)
         self.keys, self.costs = summary(self.programs)
-        self.work = _WORK_PER_TEMPLATE * len(self._sources)
+        self.work = _WORK_PER_TOKEN * size // TOKEN.itemsize
 
     def source(self, child: int) -> tuple[Shape, Filler | None]:
         place = bisect_right(self._firsts, child) - 1
@@ -70,7 +74,7 @@ class Screen:
     """Results are handed on in the order of submission, so they do not depend on the workers' timing."""
 
     def __init__(self, objective: Objective, random: np.random.Generator) -> None:
-        self._objective, self._random = objective, random
+        self.objective, self._random = objective, random
         self._seen: dict[int, float] = {}  # a shape's loss, by its fingerprint
         self._pending: deque[tuple[Callable[[], Results], Callable[[Results], None]]] = deque()
         self.work = self.shapes = 0
@@ -93,7 +97,7 @@ class Screen:
         self, batch: Batch, children: np.ndarray, effort: Effort, workers: Workers, goal: float = math.inf
     ) -> Callable[[], Results]:
         """Starts fitting, and returns the function that waits for the results."""
-        objective, keys, costs = self._objective, batch.keys[children], batch.costs[children]
+        objective, keys, costs = self.objective, batch.keys[children], batch.costs[children]
         seeds = self._random.integers(2**63, size=len(children), dtype=np.uint64)
         result = workers.fit(objective, batch.programs.select(children), effort, seeds, goal)
 

@@ -264,3 +264,34 @@ def regauged(term: Term, place: int, index: int) -> Term:
     """The same free term, with the gauge of the bracket at `place` moved to its term `index`."""
     bracket, multiplier = with_gauge(term.factors[place], index)
     return Term((*term.factors[:place], bracket, *term.factors[place + 1 :]), term.value * multiplier)
+
+
+def without_fractions(term: Term) -> Term:
+    """Multiplies out the inputs that a bracket divides by, which also makes it defined at a zero dose."""
+    factors: list[Factor] = []
+    for factor in term.factors:
+        if factor.op == SUM and not factor.free and factor.power < 0 and factor.power.is_integer():
+            lowest: dict[int, float] = {}
+            for each in (f for t in factor.inner for f in t.factors if f.op == INPUT and not f.free):
+                lowest[each.column] = min(lowest.get(each.column, 0.0), each.power)
+            cleared = tuple(
+                Factor(INPUT, (), -power, column=column) for column, power in lowest.items() if power
+            )
+            factor = factor._replace(
+                inner=tuple(t._replace(factors=t.factors + cleared) for t in factor.inner)
+            )
+            factors += [each._replace(power=-each.power * factor.power) for each in cleared]
+        elif factor.op == SUM and abs(factor.power) == 0.5 and all(map(_is_reciprocal, factor.inner)):
+            # sqrt(1/u**2 - 1/v**2) reads better as sqrt(1 - u**2/v**2)/u.
+            first = max(factor.inner, key=lambda each: each.value > 0).factors
+            cleared = tuple(each._replace(power=-each.power) for each in first)
+            factor = factor._replace(
+                inner=tuple(t._replace(factors=t.factors + cleared) for t in factor.inner)
+            )
+            factors += [each._replace(power=each.power * factor.power) for each in first]
+        factors.append(factor)
+    return term._replace(factors=tuple(factors))
+
+
+def _is_reciprocal(term: Term) -> bool:
+    return bool(term.factors) and all(f.op == INPUT and not f.free and f.power < 0 for f in term.factors)

@@ -15,6 +15,7 @@ class Site(NamedTuple):
     op: str
     depth: int
     rebuild: Callable[[Shape], Shape]
+    power: float = 1.0
 
     def with_term(self, index: int, *terms: Term) -> Shape:
         return self.rebuild(self.terms[:index] + terms + self.terms[index + 1 :])
@@ -40,8 +41,23 @@ def sites(shape: Shape) -> list[Site]:
     return found
 
 
+def places(shape: Shape) -> list[tuple[Site, int]]:
+    """Each term's sum and its index there, in the order of their coefficients in the shape's program."""
+    found = []
+
+    def visit(site: Site) -> None:
+        for index, term in enumerate(site.terms):
+            for place, factor in enumerate(term.factors):
+                if factor.inner:
+                    visit(_inside(site, index, place, factor))
+            found.append((site, index))
+
+    visit(Site(shape, OUTERMOST, 0, lambda terms: terms))
+    return found
+
+
 def _inside(site: Site, index: int, place: int, factor: Factor) -> Site:
     def rebuild(terms: Shape) -> Shape:
         return site.with_factor(index, place, Factor(factor.op, terms, *factor[2:]))
 
-    return Site(factor.inner, factor.op, site.depth + 1, rebuild)
+    return Site(factor.inner, factor.op, site.depth + 1, rebuild, factor.power)

@@ -41,12 +41,17 @@ class Shapes:
         return min(seconds, _MOST_SECONDS) * WORK_PER_SECOND
 
     def search(self, task: Task) -> list[Candidate]:
+        # The search makes no reference cycles, but its many tuples set off full collections of 0.1 s each.
+        with collector_paused():
+            return self._search(task)
+
+    def _search(self, task: Task) -> list[Candidate]:
         objective, rows = task.objective, len(task.objective.y)
         rounds = task.pure_constants or allows_round_constants(objective.size, len(task.inputs))
         rounds = rounds and objective.groups is None
         encoder = Encoder(Costs(task.operators, len(task.inputs), rounds, task.surprises), objective.X)
         # Refitting the finalists on all the rows, and rounding them, take time that grows with the rows.
-        finishing = (0.3 if rounds else 0.0) + 2e-6 * rows
+        finishing = (0.04 if rounds else 0.01) + 2e-6 * rows
         budget = task.budget.part(1 - min(finishing / (task.budget.seconds or math.inf), 0.3))
         shapes = self._finalists(task, encoder, budget)
         # On many rows each refit takes a while, so past the time limit only the first few are made.
@@ -87,7 +92,7 @@ class Shapes:
                 self._last = (question, search)
             grow = stage == 0 or len(sample.y) <= _GROWING_UP_TO
             last = sample is task.objective or stage == len(SAMPLES) - 1
-            search.add(shapes)
+            search.add(map(normalise, shapes))
             self._running = search, task, encoder
             # After the last sample on which shapes grow, little is left to do.
             share = 1.0 if last else 0.85 if stage and 4 * len(sample.y) > _GROWING_UP_TO else 0.55
@@ -105,8 +110,7 @@ def _run(search: ShapeSearch, budget: Budget, workers: int | Executor, grow: boo
         return budget.seconds is None and search.screen.work > 1.5 * search.work_at_best + patience
 
     try:
-        # The search makes no reference cycles, but its many tuples set off full collections of 0.1 s each.
-        with collector_paused(), _quick_switching(), Workers(workers, budget) as pool:
+        with _quick_switching(), Workers(workers, budget) as pool:
             search.run(budget, pool, settled, grow)
     except KeyboardInterrupt:
         budget.interrupt()
