@@ -8,7 +8,7 @@ import pytest
 import biosym
 from biosym import InputError
 from biosym._expressions import parse, to_text
-from biosym._model.units.reading import powers_of, written
+from biosym._model.units.reading import check_unit, factor, powers_of, unit_of, written
 from biosym._search.knowledge.products import tidied
 
 
@@ -182,3 +182,25 @@ def test_a_row_of_units_in_a_file_counts_as_headers_do(base, tmp_path):
 )
 def test_groups_are_multiplied_out(found, plain):
     assert to_text(tidied(parse(found), ["x", "y", "z", "s"], ["x", "y", "z"])) == plain
+
+
+@pytest.mark.parametrize(
+    ("unit", "powers"),
+    [
+        ("µmol/min·mg", {"µmol": 1, "min": -1, "mg": -1}),
+        ("mg/kg d", {"mg": 1, "kg": -1, "d": -1}),
+        ("mg/L h-1", {"mg": 1, "L": -1, "h": -1}),
+        ("g/m2·d", {"g": 1, "m": -2, "d": -1}),
+        ("(mg/L)*h", {"mg": 1, "L": -1, "h": 1}),
+        ("mOD/min", {"mOD": 1, "min": -1}),
+        ("mIU/mL", {"mIU": 1, "mL": -1}),
+        ("mEq/L", {"mEq": 1, "L": -1}),
+    ],
+)
+def test_units_of_the_bench(unit, powers):
+    assert unit_of(f"v ({unit})", {}) == powers_of(check_unit("v", unit)) == powers
+
+
+def test_factors_between_units():
+    assert [factor(*pair) for pair in [("µM", "mM"), ("mmol/L", "mM"), ("mIU/mL", "IU/L")]] == [1e-3, 1, 1]
+    assert factor("mg/mL", "mM") is factor("°C", "K") is factor("total", "free") is None

@@ -194,3 +194,19 @@ def test_labels_like_wells_and_units_make_no_plate(read):
         *([plot, *row] for plot, row in zip(plots, VALUES[:, :3], strict=False)),
     ]
     assert read(rows).shape == (14, 4)
+
+
+def test_times_above_grids_that_stand_side_by_side(read):
+    beside = zip(*(grid(values) for values in VALUES.T[:2]), strict=True)
+    table = read([["0 h", *[""] * 13, "2 h"], *([*left, "", *right] for left, right in beside)])
+    assert list(table["time"]) == [0, 2] * 96 and list(table["value"]) == list(VALUES[:, :2].ravel())
+
+
+def test_wells_that_end_in_a_colon(read):
+    table = read([["Time [s]:", 0, 3600], *([f"{well}:", *row] for well, *row in by_row(VALUES[:, :2]))])
+    assert list(table["well"][::2]) == WELLS and list(table["time"][:2]) == [0, 1]
+
+
+def test_names_that_are_half_units_are_no_row_of_units(read):
+    table = read("WT,,KO,\nTime (min),Abs,Time (min),Abs\n0,0.1,0.5,0.2\n1,0.3,1.5,0.4\n")
+    assert list(table) == ["group", "Time (min)", "Abs"] and list(table["Abs"]) == [0.1, 0.3, 0.2, 0.4]

@@ -1,5 +1,6 @@
 """Where work runs: in this process, in local processes, or on a user's executor or Dask cluster."""
 
+import logging
 import os
 import signal
 import sys
@@ -41,6 +42,8 @@ def connected(scheduler: str | None) -> Iterator[Executor | None]:
         from distributed import Client
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'biosym-laws[dask]'.") from None
+    # If the scheduler is lost, the client logs pages of tracebacks, and `explaining_losses` says it in a line.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
         client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
@@ -67,8 +70,8 @@ def explaining_losses() -> Iterator[None]:
         else:
             raise
         raise InputError(
-            f"{loss} To continue, run the same command: it keeps what --out holds, or add --resume with "
-            "the file of --save."
+            f"{loss} To continue, run the command again, without --overwrite: a batch keeps what --out "
+            "holds, and a search goes on with --resume and the file of --save."
         ) from None
 
 

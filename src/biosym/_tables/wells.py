@@ -8,7 +8,7 @@ ROW_LETTERS = [*"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB", "AC", "AD", "AE", "AF"
 _ROW_NUMBERS = {letters: number for number, letters in enumerate(ROW_LETTERS)}
 _ADDRESS = r"(?P<row>[A-Z]|A[A-F])[ :]?0{0,2}(?P<column>[1-9]\d?)"
 _SPELLINGS = [
-    re.compile(rf"(?:well[ _:]*)?{_ADDRESS}(?: ?\(.*\)|: .*)?", re.IGNORECASE),
+    re.compile(rf"(?:well[ _:]*)?{_ADDRESS}(?: ?\(.*\)|:(?: .*)?)?", re.IGNORECASE),
     re.compile(rf".*[(\[]{_ADDRESS}[)\]]"),
 ]
 

@@ -1,6 +1,8 @@
 """A unit as powers of the names in it, spelled as the user spelled them. Pint says what each name means."""
 
+import math
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from typing import Any
@@ -12,8 +14,11 @@ Powers = dict[str, float]
 
 # Units of the bench that Pint lacks, or takes for something else: to it, AU is the distance to the sun.
 _OF_THE_BENCH = re.compile(
-    r"OD\d*|m?AU|a\.u\.?|abs|RFU|RLU|CFU|PFU|[cd]pm|IU|cells?|copies|individuals?|units?|bp|kb|(?-i:pH)", re.I
+    r"(?P<prefix>(?-i:[kmuµμn]))?(?P<base>OD\d*|AU|IU|Eq|Osm)"
+    r"|a\.u\.?|abs|RFU|RLU|CFU|PFU|[cd]pm|cells?|copies|individuals?|units?|bp|kb|(?-i:pH)",
+    re.IGNORECASE,
 )
+_PREFIXES = {"k": 1e3, "m": 1e-3, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "n": 1e-9}
 _PURE = ("", "1", "-", "dimensionless", "fold", "ratio")
 _NAME = r"(?:a\.u\.?|OD\d+|cmH2O|[%‰]|°?[^\W\d]+)"
 _OF_WHAT = re.compile(r"\s+(of\s[^/]*|protein|enzyme|tissue|[DFB]W|(dry|fresh|wet|body) (weight|mass))\b")
@@ -31,8 +36,8 @@ def _registry() -> Any:
 @lru_cache(maxsize=1024)
 def meaning(name: str) -> tuple[float, Powers] | None:
     """One name's size in base units, and their powers; None if it is no unit. °C and dB have the size NaN."""
-    if _OF_THE_BENCH.fullmatch(name):
-        return 1.0, {name.lower().removesuffix("s"): 1.0}
+    if bench := _OF_THE_BENCH.fullmatch(name):
+        return _PREFIXES.get(bench["prefix"], 1.0), {(bench["base"] or name).lower().removesuffix("s"): 1.0}
     import pint
 
     try:
@@ -50,8 +55,10 @@ def powers_of(text: str) -> Powers | None:
     if text in _PURE or len(text) > _LONGEST:
         return {} if text in _PURE else None
     text = re.sub(r"(^|\s)per\s", lambda found: "/" if found[1] else "1/", text.translate(_PLAIN))
+    # In µmol/min·mg, all that follows the slash divides. In mg/L h-1 the power says so itself.
+    text = re.sub(r"/([^/()-]+)(?=$|/|\))", r"/(\1)", text)
     text = re.sub(
-        rf"({_NAME})(-?\d+)?", lambda found: f"`{found[1]}`" + f"^{found[2]}" * bool(found[2]), text
+        rf"({_NAME})(-?\d+)?", lambda found: f"`{found[1]}`" + (f"^{found[2]}" if found[2] else ""), text
     )
     try:
         return _collect(parse(re.sub(r"(?<=[`\d)])(\s+|\.)(?=[`(])", "*", text)), 1.0)
@@ -72,6 +79,22 @@ def _collect(node: Expr, power: float) -> Powers:
         raise InputError("not a unit")
     left, right = _collect(node.args[0], power), _collect(node.args[1], power if node.op == "*" else -power)
     return {name: left.get(name, 0.0) + right.get(name, 0.0) for name in left | right}
+
+
+def factor(unit: str, target: str) -> float | None:
+    """What turns numbers in one unit into the other, or None if no factor does."""
+    ours, theirs = powers_of(unit), powers_of(target)
+    if ours is None or theirs is None:
+        return None
+    size, dimensions = 1.0, defaultdict[str, float](float)
+    for name in ours | theirs:
+        if power := ours.get(name, 0) - theirs.get(name, 0):
+            if (known := meaning(name)) is None:
+                return None
+            size *= known[0] ** power
+            for base, each in known[1].items():
+                dimensions[base] += each * power
+    return None if math.isnan(size) or any(dimensions.values()) else float(f"{size:.14g}")
 
 
 def check_unit(column: str, text: Any) -> str:

@@ -50,7 +50,8 @@ def _units(sheet: Sheet, row: int, extent: Extent, width: int) -> list[str] | No
     numeric = [texts[column] for column in extent.numeric if texts[column]]
     if not numeric or any(is_value(text) and text[0].isdigit() and text[:2] != "1/" for text in numeric):
         return None
-    if 2 * sum(unit_in_cell(text) is not None for text in numeric) < len(numeric):
+    names = [text for text in numeric if unit_in_cell(text) is None]
+    if 2 * len(names) > len(numeric) or any(split_unit(text)[1] for text in names):
         return None
     units = [unit_in_cell(text) if text else "" for text in texts]
     return [text if unit is None else unit for text, unit in zip(texts, units, strict=True)]

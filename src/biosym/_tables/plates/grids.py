@@ -196,6 +196,9 @@ def _part_filled(sheet: Sheet, taken: set[int]) -> list[Grid]:
 def _read_margins(sheet: Sheet, grid: Grid, floor: int, left: int) -> None:
     """Take the grid's title and stamps from the rows above it."""
     top = grid.rows[0]
+    if not grid.title and left and top > floor:
+        # Grids that stand side by side each have their own part of the line above.
+        grid.title = sheet.text(top - 1, left - 1) or sheet.text(top - 1, left)
     grid.stamps += margins.stamps_in(grid.title)
     while top > max(floor, grid.rows[0] - 4) and (stamps := margins.stamps_on(sheet, top - 1)):
         grid.stamps += stamps
@@ -203,10 +206,6 @@ def _read_margins(sheet: Sheet, grid: Grid, floor: int, left: int) -> None:
             break
         top -= 1
         grid.rows.append(top)
-    if not grid.title and left and top > floor and len(sheet.texts(top - 1)) <= 4:
-        grid.title = sheet.text(top - 1, left - 1) or sheet.text(top - 1, left)
-        if grid.title:
-            grid.rows.append(top - 1)
     if not margins.without_stamps(grid.title):
         grid.title, rows = margins.title_above(sheet, top, floor)
         grid.rows += rows

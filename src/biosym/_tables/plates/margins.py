@@ -39,7 +39,7 @@ def without_stamps(title: str) -> str:
 
 def stamps_on(sheet: Sheet, row: int) -> list[Stamp]:
     texts = sheet.texts(row)
-    return stamps_in(" ".join(texts)) if len(texts) <= 4 else []
+    return stamps_in(" ".join(texts)) if len(texts) <= 5 else []
 
 
 def title_above(sheet: Sheet, top: int, floor: int) -> tuple[str, list[int]]:
