@@ -179,6 +179,8 @@ def test_sbml_with_reserved_names_a_ramp_and_the_clock(made):
 def test_every_operator_has_its_value_in_sbml():
     libsbml = pytest.importorskip("libsbml")
     for name, operator in TABLE.items():
+        if name == "log2" and libsbml.getLibSBMLVersion() < 52200:
+            continue  # its evaluator takes every base for 10
         for values in ((0.3, 0.7, 0.2), (0.6, -0.4, 0.5)):
             expr = call(name, *values[: operator.arity])
             found = libsbml.SBMLTransforms.evaluateASTNode(

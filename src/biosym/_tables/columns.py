@@ -16,6 +16,8 @@ from biosym._tables.sheet import POINTED, Dialect
 from biosym._tables.times import Ambiguous
 from biosym._tables.units import HOURS_PER, split_unit, time_unit_in
 
+Censored = tuple[NDArray[np.float64], NDArray[np.int8]]
+
 
 def find_column(table: pd.DataFrame, name: Hashable) -> Hashable:
     """The label of the column meant by `name`: exactly, or ignoring case and spaces, or a bracketed unit."""
@@ -130,7 +132,7 @@ def _hours(durations: pd.Series) -> NDArray[np.float64]:
     return durations.dt.total_seconds().to_numpy(np.float64, na_value=np.nan) / 3600
 
 
-def numeric_column(table: pd.DataFrame, label: Hashable) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
+def numeric_column(table: pd.DataFrame, label: Hashable) -> Censored:
     """A column's numbers, NaN where missing, and its censoring: -1 below the value, +1 above it, else 0.
 
     Durations are in hours, or in the unit that the name states. Dates count from the earliest.
@@ -152,9 +154,7 @@ def numeric_column(table: pd.DataFrame, label: Hashable) -> tuple[NDArray[np.flo
     return values, censoring
 
 
-def _from_cells(
-    table: pd.DataFrame, label: Hashable, cells: Objects
-) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
+def _from_cells(table: pd.DataFrame, label: Hashable, cells: Objects) -> Censored:
     dialect = POINTED if any(isinstance(cell, float) for cell in cells[:1000]) else Dialect()
     try:
         column = convert(cells, str(label), dialect)

@@ -14,16 +14,7 @@ from pandas.tseries.api import guess_datetime_format
 from biosym._errors import InputError
 from biosym._support.wording import some
 from biosym._tables import times
-from biosym._tables.cells import (
-    Cell,
-    Objects,
-    fold,
-    is_missing,
-    parse_reading,
-    text_of,
-    tidy_cells,
-    tidy_text,
-)
+from biosym._tables.cells import Cell, Objects, fold, is_missing, parse_reading, text_of, tidy_cells
 from biosym._tables.numbers import Column, numbers, sample_of, share
 from biosym._tables.sheet import Dialect
 from biosym._tables.times import Ambiguous
@@ -159,7 +150,7 @@ def _dates(cells: Objects, sample: list[Any], day_first: bool | None) -> Column:
     if len(cells) > _MANY_DATES and (parsed := _dates_in_one_format(cells, sample, day_first)) is not None:
         return _other(parsed)
     codes, distinct = pd.factorize(cells)
-    texts = [tidy_text(text_of(cell)) for cell in distinct]
+    texts = tidy_cells([*map(text_of, distinct)])
     dated = [text for text in texts if times.is_date(text)]
     moments = dict(zip(dated, times.parse_dates(dated, day_first), strict=True))
     strays = {code: text for code, text in enumerate(texts) if not moments.get(text) and not is_missing(text)}

@@ -113,9 +113,8 @@ def are_plain_numbers(cells: Objects, dialect: Dialect) -> bool:
     plain = re.compile(rf"[-+]?(?!\d{{16,}}$)[\d{decimal}]+(?:[eE][-+]?\d+)?")
     if dialect.decimal and all(map(plain.fullmatch, cells)):
         return True
-    return (
-        share(sample := sample_of(cells), plain.fullmatch) > 0.5 and _decimal_mark(sample, dialect) == decimal
-    )
+    sample = sample_of(cells)
+    return share(sample, plain.fullmatch) > 0.5 and _decimal_mark(sample, dialect) == decimal
 
 
 def numbers(cells: NDArray[Any], name: str, dialect: Dialect) -> Column:
@@ -244,7 +243,6 @@ def _bound_off_scale(column: Column, name: str, spellings: list[str]) -> None:
         known = known if side > 0 else known[known > 0]
         if len(known):
             column.numbers[unbounded] = limit = known.max() if side > 0 else known.min()
-            sentence += (
-                f"; taken as {censored_text(limit, side)}, the {'highest' if side > 0 else 'lowest'} measured"
-            )
+            end = "highest" if side > 0 else "lowest"
+            sentence += f"; taken as {censored_text(limit, side)}, the {end} measured"
     column.notes.append(sentence + ".")

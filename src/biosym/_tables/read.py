@@ -77,38 +77,33 @@ def read_table(
     """
     typed = labels if isinstance(labels, bool) else listed("labels", labels)
     options = Options(decimal, day_first, time_unit, header, wide, encoding, typed)
-    table = read_file(path, options, sheet, layout, blank, control)
+    table = read_file(path, options, sheet, layout, blank=blank, control=control)
     # Its rows may be renumbered from here on, so messages name them by their index.
     table.attrs.pop("lines", None)
     return table
 
 
 def read_file(
-    path: Source,
-    options: Options,
-    sheet: Any = None,
-    layout: Any = None,
-    blank: Any = None,
-    control: Any = None,
+    path: Source, options: Options, sheet: Any = None, layout: Any = None, **roles: str | None
 ) -> pd.DataFrame:
     """As `read_table`, with a function in `attrs["lines"]` that names the line of each row."""
-    if layout is None and (blank or control):
+    if layout is None and any(roles.values()):
         raise InputError("Blanks and controls are labels in a plate map. Give one with --layout.")
     with _naming(path), collector_paused():
         data = _load(path)
         book = Workbook(data, options) if is_workbook(data) else None
         map_sheet = _map_sheet(layout, book)
-        table = (
-            _read_sheet(_choose_sheet(book, sheet, map_sheet)) if book else _read_text(data, sheet, options)
-        )
+        if book is None:
+            table = _read_text(data, sheet, options)
+        else:
+            table = _read_sheet(_choose_sheet(book, sheet, map_sheet))
     if layout is None:
         return table
     if not isinstance(layout, pd.DataFrame):
         with _naming(layout):
-            layout = _read_map(
-                [book.sheet(map_sheet)] if book and map_sheet else _all_sheets(layout, options)
-            )
-    return correct(*join_layout(table, layout), blank, control)
+            sheets = [book.sheet(map_sheet)] if book and map_sheet else _all_sheets(layout, options)
+            layout = _read_map(sheets)
+    return correct(*join_layout(table, layout), **roles)
 
 
 @contextmanager

@@ -2,18 +2,15 @@
 
 import re
 
-HOURS_PER = {
-    spelling: hours
-    for hours, spellings in {
-        1 / 3_600_000: "ms msec",
-        1 / 3600: "s sec secs second seconds sek",
-        1 / 60: "min mins minute minutes minuten",
-        1.0: "h hr hrs hour hours std stunden",
-        24.0: "d day days",
-        168.0: "wk week weeks",
-    }.items()
-    for spelling in spellings.split()
+_TIME_UNITS = {
+    1 / 3_600_000: "ms msec",
+    1 / 3600: "s sec secs second seconds sek",
+    1 / 60: "min mins minute minutes minuten",
+    1.0: "h hr hrs hour hours std stunden",
+    24.0: "d day days",
+    168.0: "wk week weeks",
 }
+HOURS_PER = {spelling: hours for hours, spellings in _TIME_UNITS.items() for spelling in spellings.split()}
 _PREFIXES = {"f": -15, "p": -12, "n": -9, "u": -6, "μ": -6, "µ": -6, "m": -3, "c": -2, "d": -1, "": 0, "k": 3}
 _PREFIXED = re.compile(
     rf"([{''.join(_PREFIXES)}]?)((?:M|mol|g|[lL]|m|U|V|A|W|J|Pa|Hz|Da|Gy|kat|s|IU|OD|AU|Eq|Osm)(?:/.+)?)"

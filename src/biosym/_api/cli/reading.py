@@ -91,7 +91,7 @@ def load_table(
     from biosym._tables.sheet import Options
 
     options = Options(decimal, day_first, time_unit, header, wide, encoding, labels)
-    return select_rows(read_file(file, options, sheet, layout, blank, control), where or [])
+    return select_rows(read_file(file, options, sheet, layout, blank=blank, control=control), where or [])
 
 
 def _labels(given: dict[str, Any]) -> tuple[str, ...] | bool:

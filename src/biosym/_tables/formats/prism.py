@@ -75,9 +75,7 @@ def prism_table(text: bytes, wanted: str | int | None, options: Options) -> pd.D
     columns = _cells(chosen)
     # Prism never groups thousands, so any comma is the decimal mark.
     dialect = Dialect(frozenset("," if "," in "".join(columns["value"]) else "."), "", options)
-    table = pd.DataFrame(
-        {key: as_series(each, key, dialect, units, repr(key)) for key, each in columns.items()}
-    )
+    table = pd.DataFrame({key: as_series(columns[key], key, dialect, units, repr(key)) for key in columns})
     if others := [repr(each) for each in names if each != name]:
         notes.append(f"Read the table {name!r}, and not {some(others)}; --sheet chooses another.")
     if excluded := len(chosen.findall("{*}YColumn//*[@Excluded='1']")):

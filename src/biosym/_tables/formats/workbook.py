@@ -2,13 +2,13 @@
 
 import io
 import re
-import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime, time
 from typing import IO, Any
 from xml.etree import ElementTree
+from zipfile import BadZipFile, ZipFile
 
 from biosym._errors import InputError, unknown_name
 from biosym._tables import limits
@@ -17,16 +17,7 @@ from biosym._tables.columns import as_cell
 from biosym._tables.sheet import Options, Sheet
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_UNREADABLE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    RuntimeError,
-    ValueError,
-    EOFError,
-    OSError,
-    KeyError,
-    SyntaxError,
-)
+_UNREADABLE = (BadZipFile, zlib.error, RuntimeError, ValueError, EOFError, OSError, KeyError, SyntaxError)
 # Day 0 in the two date systems.
 _EPOCHS = (datetime(1899, 12, 31), datetime(1904, 1, 1))
 # The address of a cell that has content: those with only a format close their own tag.
@@ -70,7 +61,7 @@ def _spanned_cells(part: IO[bytes]) -> int:
     return height * width
 
 
-def _check_size(archive: zipfile.ZipFile) -> None:
+def _check_size(archive: ZipFile) -> None:
     parts = archive.infolist()
     limits.check(sum(part.file_size for part in parts), limits.MAX_UNPACKED_BYTES, "bytes when unpacked")
     if not any(part.filename.lower().endswith("workbook.xml") for part in parts):
@@ -84,16 +75,14 @@ def _check_size(archive: zipfile.ZipFile) -> None:
         limits.check(cells, limits.MAX_SHEET_CELLS, "cells, counted up to the furthest one of each sheet")
 
 
-def _percentages(archive: zipfile.ZipFile, sheet: str) -> Iterator[tuple[int, int]]:
+def _percentages(archive: ZipFile, sheet: str) -> Iterator[tuple[int, int]]:
     """The row and column of each cell that is shown as a percentage. Calamine does not give formats."""
     if "xl/styles.xml" not in archive.namelist():
         return
     styles = ElementTree.fromstring(archive.read("xl/styles.xml"))
     codes = {each.get("numFmtId"): each.get("formatCode", "") for each in styles.iterfind("{*}numFmts/*")}
     formats = {"9", "10", *(key for key, code in codes.items() if "%" in re.sub(r'".*?"|[\\_].', "", code))}
-    wanted = [
-        n for n, style in enumerate(styles.iterfind("{*}cellXfs/*")) if style.get("numFmtId") in formats
-    ]
+    wanted = [n for n, xf in enumerate(styles.iterfind("{*}cellXfs/*")) if xf.get("numFmtId") in formats]
     if not wanted:
         return
     entries = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/*")
@@ -138,7 +127,7 @@ class Workbook:
 
         self._options = options
         with _as_input_error():
-            self._archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(_ZIP) else None
+            self._archive = ZipFile(io.BytesIO(data)) if data.startswith(_ZIP) else None
             if self._archive:
                 _check_size(self._archive)
             self._book = CalamineWorkbook.from_filelike(io.BytesIO(data))

@@ -121,9 +121,8 @@ def _is_foreign(rows: _Rows, header: int) -> bool:
     sheet, length = rows.sheet, len(rows.kinds[header])
     is_apart = any(map(sheet.follows_gap, range(header + 1, rows.run.start + 1)))
     are_words = [rows.is_header(row) and not sheet.follows_gap(row) for row in range(header + 1)[-4:]]
-    return length <= min(rows.numeric) or (
-        is_apart and (3 * length <= 2 * rows.width or are_words == [True] * 4)
-    )
+    is_other = 3 * length <= 2 * rows.width or are_words.count(True) == 4
+    return length <= min(rows.numeric) or (is_apart and is_other)
 
 
 def _is_row_under(rows: _Rows, row: int, header: int) -> bool:
@@ -241,9 +240,7 @@ def _are_wells(rows: _Rows) -> bool:
 
 def _is_wider(rows: _Rows, row: int) -> bool:
     """Whether a block with twice the table's columns starts here."""
-    return rows.sheet.follows_gap(row) and any(
-        len(each) > 2 * rows.width for each in rows.kinds[row : row + 2]
-    )
+    return rows.sheet.follows_gap(row) and max(map(len, rows.kinds[row : row + 2])) > 2 * rows.width
 
 
 def _sums_up(rows: _Rows, row: int, body: list[int], group: int) -> bool:

@@ -61,13 +61,11 @@ def _parse(text: bytes, sheet: Sheet, body: list[int], names: list[str]) -> list
     """Columns of numbers where the ends hold plain ones, and otherwise of text."""
     dialect, width = sheet.dialect, len(names)
     ends = sheet.block(body, range(width))
-    types = {
-        column: object
-        for column, (name, cells) in enumerate(zip(names, ends.T, strict=True))
-        if not are_plain_numbers(cells, dialect)
-        or may_be_names(name, dialect)
-        or are_names(cells, name, dialect)
-    }
+    types = {}
+    for column, (name, cells) in enumerate(zip(names, ends.T, strict=True)):
+        is_labels = may_be_names(name, dialect) or are_names(cells, name, dialect)
+        if is_labels or not are_plain_numbers(cells, dialect):
+            types[column] = object
     missing = sorted(_COMMON_MISSING.intersection(ends.ravel().tolist()))
     fields = range(max(width, *(sheet.widths[row] for row in body)))
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
@@ -115,11 +113,8 @@ def read_body(ends: Excerpt, extent: Extent, names: list[str]) -> tuple[list[Any
         sheet.note(f"In all, skipped {count(len(blank), 'line')} with no values.")
         columns, lines = [np.delete(values, blank) for values in columns], np.delete(lines, blank)
     # Between spaces an empty cell leaves no trace, and those after it move left.
-    if (
-        sheet.separator == " "
-        and pd.isna(columns[-1]).any()
-        and len(text.split()) < len(lines) * len(columns)
-    ):
+    may_be_short = sheet.separator == " " and pd.isna(columns[-1]).any()
+    if may_be_short and len(text.split()) < len(lines) * len(columns):
         raise NotUnderstood("Some lines have fewer fields than the header.")
     _check_rows(columns, lines, extent, names)
     return columns, lines

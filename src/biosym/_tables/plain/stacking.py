@@ -49,9 +49,7 @@ def level_name(texts: list[str], taken: list[str]) -> str:
         names = ["well"]
     elif all(kind_of(text) == Kind.VALUE for text in distinct):
         unit = max(distinct, key=len).split()[-1].lstrip("0123456789.,").lower()
-        is_time = unit in HOURS_PER or any(
-            times.is_duration(each) or times.is_date(each) for each in distinct
-        )
+        is_time = unit in HOURS_PER or any(times.is_duration(t) or times.is_date(t) for t in distinct)
         names = ["time"] if is_time else []
     else:
         names = ["group"]

@@ -70,9 +70,7 @@ def _means(
     matched: Names = []
     for label in conditions:
         keys = table[[*matched, label]]
-        ours, theirs = (
-            set(keys[rows].dropna().drop_duplicates().itertuples(False)) for rows in (chosen, needed)
-        )
+        ours, theirs = (set(keys[rows].value_counts().index) for rows in (chosen, needed))
         if len(theirs) > 1 and theirs <= ours:
             matched.append(label)
     is_exact = (readings.censoring == 0) & np.isfinite(readings.numbers)
@@ -102,15 +100,16 @@ def _sentence(table: pd.DataFrame, chosen: Mask, kind: str, matched: Names) -> s
     return f"the mean of {count(len(wells), kind + ' well')} ({some(wells)}){matching}"
 
 
-def correct(table: pd.DataFrame, mapped: Names, blank: str | None, control: str | None) -> pd.DataFrame:
+def correct(
+    table: pd.DataFrame, mapped: Names, blank: str | None = None, control: str | None = None
+) -> pd.DataFrame:
     attrs, notes = table.attrs, table.attrs["notes"]
     table.attrs = {}
     blanks, controls = _marked(table, mapped, _BLANK, blank), _marked(table, mapped, _CONTROL, control)
     is_blank = blanks.any(axis=1).to_numpy()
     is_control = controls.any(axis=1).to_numpy() & ~is_blank
-    doubtful = [
-        repr(text) for text in chain(*_labels(table, mapped).values()) if _OTHER.fullmatch(fold(text))
-    ]
+    texts = chain(*_labels(table, mapped).values())
+    doubtful = [repr(text) for text in texts if _OTHER.fullmatch(fold(text))]
     if doubtful and control is None and not is_control.any():
         notes.append(f"For a percentage of control, say with --control which is 100%: {some(doubtful)}.")
     if is_blank.any() or is_control.any():

@@ -124,9 +124,8 @@ def _unlettered(sheet: Sheet, header: int, columns: dict[int, int], margin: int)
     grids: list[Grid] = []
     start = -max(_HEIGHTS.values())
     for row in range(header + 1, len(sheet.rows)):
-        beside = [
-            (sheet.text(header, c), cell) for c, cell in enumerate(sheet.rows[row][:margin]) if cell != ""
-        ]
+        cells = enumerate(sheet.rows[row][:margin])
+        beside = [(sheet.text(header, column), cell) for column, cell in cells if cell != ""]
         if any(kind_of(cell) == Kind.WORD for _, cell in beside):
             break
         is_past = sheet.lines[row] - start >= height
@@ -170,11 +169,8 @@ def _grid_at(left: int, width: int, rows: list[int]) -> Grid:
 def _part_filled(sheet: Sheet, taken: set[int]) -> list[Grid]:
     """Bare numbers that fill the corner of a plate, under stamps that stand a whole plate apart."""
     lone = [row for row, cells in enumerate(sheet.rows[:-1]) if len(cells) - cells.count("") == 1]
-    names = {
-        row: stamps[0][0]
-        for row in lone
-        if row + 1 not in taken and (stamps := margins.stamps_on(sheet, row))
-    }
+    stamps = {row: margins.stamps_on(sheet, row) for row in lone if row + 1 not in taken}
+    names = {row: found[0][0] for row, found in stamps.items() if found}
     usual = mode([*names.values(), ""])
     stamped = [row for row, name in names.items() if name == usual]
     grids, broken = [], 0

@@ -91,10 +91,8 @@ def _check_channels(sheet: Sheet, channels: dict[str, list[Block]], among: list[
 
 def _some_wells(block: Block, picked: list[int], title: str, without: str | None) -> Block:
     labels = {name: [cells[at] for at in picked] for name, cells in block.labels.items() if name != without}
-    wells, cells = [block.wells[at] for at in picked], block.cells[picked]
-    return replace(
-        block, wells=wells, cells=cells, cell_rows=block.cell_rows[picked], title=title, labels=labels
-    )
+    wells, cells, rows = [block.wells[at] for at in picked], block.cells[picked], block.cell_rows[picked]
+    return replace(block, wells=wells, cells=cells, cell_rows=rows, title=title, labels=labels)
 
 
 def _plates_and_wells(block: Block) -> Sequence[object]:

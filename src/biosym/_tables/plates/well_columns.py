@@ -70,9 +70,8 @@ def _column_blocks(
     if kind:
         timed = _timed_rows(sheet, header + 1, end, axis, columns)
     else:
-        timed = [
-            row for row in below[:3] if sum(map(is_value, sheet.block([row], columns)[0])) > len(wells) / 2
-        ]
+        counts = {row: sum(map(is_value, sheet.block([row], columns)[0])) for row in below[:3]}
+        timed = [row for row in counts if 2 * counts[row] > len(wells)]
         if len(timed) != 1 or len(columns) < 6:
             return
     unread = {row for row in timed if all(sheet.cell(row, column) == "" for column in columns)}
@@ -90,9 +89,8 @@ def _column_blocks(
     for row in read:
         groups.setdefault(sheet.cell(row, divider), []).append(row)
     for label, rows in groups.items():
-        block = Block(
-            [*wells.values()], sheet.block(rows, columns).T, np.array(rows), [header, *rows, *unread]
-        )
+        used = [header, *rows, *unread]
+        block = Block([*wells.values()], sheet.block(rows, columns).T, np.array(rows), used)
         if divider >= 0:
             block.labels[names[divider] or "channel"] = [label] * len(wells)
         if kind:

@@ -70,7 +70,7 @@ def _row_blocks(sheet: Sheet, run: dict[int, str], named_by: range, floor: int) 
     above = range(rows[0] - 1, max(floor, rows[0] - _HEADER_REACH) - 1, -1)
     series = {row: _header_series(sheet, row, named_by.stop) for row in above}
     kinds = {
-        row: axis_kind(name, [*cells.values()]) for row, (name, cells, _) in series.items() if len(cells) > 1
+        row: axis_kind(name, [*each.values()]) for row, (name, each, _) in series.items() if len(each) > 1
     }
     axis = max(kinds, key=kinds.__getitem__, default=None)
     if axis is None:
