@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from biosym._results import Front as Front
     from biosym._results import Model as Model
     from biosym._results import Parameter as Parameter
-    from biosym._results.files import load as load
+    from biosym._results.loading import load as load
     from biosym._tables import read_table as read_table
 
 # Names load on first use, so that the command's help and a plain import stay quick.
@@ -24,7 +24,7 @@ _HOMES = {
     "discover": "_api.discover",
     "discover_each": "_api.batch",
     "fit": "_api.fit",
-    "load": "_results.files",
+    "load": "_results.loading",
     "read_table": "_tables",
 }
 _MODULES = ["benchmark", "datasets", "evolution", "laws", "ode", "operators", "sampling", "symbolic"]

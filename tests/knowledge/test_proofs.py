@@ -8,7 +8,7 @@ from biosym._model.constraints import slopes
 from biosym._model.constraints.intervals import enclose, in_primitives
 from biosym._model.constraints.proof import unproved
 from biosym._model.constraints.region import Region
-from biosym._records import Knowledge
+from biosym._model.settings import Knowledge
 from biosym.operators import TABLE
 
 

@@ -10,7 +10,7 @@ from matplotlib.mathtext import MathTextParser
 
 import biosym
 from biosym._expressions import call, evaluate, parse, symbol
-from biosym._records import Form
+from biosym._model.form import Form
 from biosym._results.export.dialects import Dialect
 from biosym.operators import TABLE
 

@@ -1,6 +1,7 @@
 """The main job: from measurements to the front of laws."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,19 +11,21 @@ from biosym._api.arguments.data import read_data
 from biosym._api.arguments.formulas import columns_in, hypothesis, read_formula
 from biosym._api.arguments.knowledge import read_knowledge, with_units
 from biosym._api.arguments.settings import fit_options, search_settings, worker_count
-from biosym._api.resuming import carried_on, earlier_front, no_worse, take_checkpoints
+from biosym._api.resuming import carried_on, earlier_findings, no_worse, take_checkpoints
 from biosym._api.running import Run
 from biosym._errors import InputError
 from biosym._expressions import Expr
+from biosym._inference.findings import Findings, conclude
 from biosym._inference.groups import check_shared
 from biosym._inference.hypotheses import Hypothesis
 from biosym._inference.noise import check_noise
 from biosym._model.objective import load_kernels
-from biosym._records import Data
+from biosym._model.observations import Data
+from biosym._model.settings import Options, Settings
 from biosym._results import Front
 from biosym._search.budget import Budget
 from biosym._search.interface import Candidate, Strategy, Task
-from biosym._search.knowledge.finishing import finisher_for
+from biosym._search.knowledge.contest import contest_for
 from biosym._search.knowledge.strategies import informed
 from biosym._search.shapes.strategy import Shapes
 from biosym._support.checks import listed
@@ -31,6 +34,7 @@ from biosym._support.progress import reporting
 from biosym.sampling._steering import steer
 
 _KEPT_CANDIDATES = 40
+INTERRUPTED = "The search was interrupted; this is the front so far."
 
 
 def discover(
@@ -109,36 +113,59 @@ def discover(
     settings = replace(settings, knowledge=read_knowledge(data, constraints, positive, domain, template))
     check_noise(data, options)
     compared = [_stated(formula, data, headers) for formula in stated]
-    resume = earlier_front(resume)
+    resume = earlier_findings(resume)
+    return Front(
+        search(data, settings, options, strategy, threads, progress, surprises, compared, resume, checkpoint)
+    )
+
+
+def search(
+    data: Data,
+    settings: Settings,
+    options: Options,
+    strategy: Any = "shapes",
+    threads: int | Executor = 1,
+    progress: bool | Callable[[float], None] | None = False,
+    surprises: Mapping[str, float] | None = None,
+    compared: Sequence[Hypothesis] = (),
+    resume: Findings | None = None,
+    checkpoint: Callable[[Front], None] | None = None,
+) -> Findings:
+    """`discover`, after the checks on its arguments."""
     earlier, settings = carried_on(resume, data, settings)
     make = partial(informed, _maker(strategy), settings, data)
     strategy = make()
     load_kernels()
     with reporting(progress) as report:
         budget = Budget(settings.effort * strategy.default_work(*data.X.shape), settings.time_limit, report)
-        finisher = finisher_for(data, options, settings, compared)
+        contest = contest_for(data, options, settings, compared)
+        contest.earlier, seed = earlier, settings.seed + settings.resumed
         task = Task(
-            finisher.steering, data.inputs, allowed, budget, settings.seed, threads, surprises=surprises
+            contest.steering, data.inputs, settings.operators, budget, seed, threads, earlier, surprises
         )
-        finisher.earlier = earlier
-        run = Run(strategy, make, replace(task, seeds=earlier, seed=settings.seed + settings.resumed))
+        run = Run(strategy, make, task)
 
         def keep(candidates: Sequence[Candidate]) -> None:
-            ranking, note = finisher.interim(candidates), "This is a checkpoint of an unfinished search."
-            checkpoint(Front(ranking, settings, options, [*candidates, *earlier][:_KEPT_CANDIDATES], [note]))  # type: ignore[misc]
+            assert checkpoint
+            notes, kept = ["This is a checkpoint of an unfinished search."], [*candidates, *earlier]
+            checkpoint(
+                Front(
+                    conclude(contest.interim(candidates), settings, options, notes, kept[:_KEPT_CANDIDATES])
+                )
+            )
 
         if checkpoint:
             take_checkpoints(budget, getattr(strategy, "so_far", lambda: run.candidates), keep)
         try:
-            run.search_and_weigh(finisher)
-            ranking = finisher.rank(run.candidates, run.searched, hurry=budget.interrupted)
+            run.search_and_weigh(contest)
+            ranking = contest.ranking(run.candidates, run.searched, hurry=budget.interrupted)
         except KeyboardInterrupt:
             budget.interrupt()
-            ranking = finisher.rank(run.candidates, run.searched, hurry=True)
-    ranking = no_worse(ranking, resume, options, finisher, run.candidates, budget.interrupted)
-    check_shared(ranking.fits[0], options.shared)
-    notes = finisher.notes + ["The search was interrupted; this is the front so far."] * budget.interrupted
-    return Front(ranking, settings, options, (run.candidates or earlier)[:_KEPT_CANDIDATES], notes)
+            ranking = contest.ranking(run.candidates, run.searched, hurry=True)
+    ranking = no_worse(ranking, resume, options, contest, run.candidates, budget.interrupted)
+    check_shared(ranking.best, options.shared)
+    notes = [*contest.notes, INTERRUPTED] if budget.interrupted else contest.notes
+    return conclude(ranking, settings, options, notes, (run.candidates or earlier)[:_KEPT_CANDIDATES])
 
 
 def _maker(strategy: Any) -> Callable[[], Strategy]:

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from biosym._api.arguments.courses import read_courses
+from biosym._api.arguments.courses import for_courses, read_courses
 from biosym._api.arguments.runs import check_default_states, gather, has_names, state_columns
 from biosym._api.arguments.settings import fit_options, search_settings, worker_count
 from biosym._errors import InputError
+from biosym._inference.findings import conclude
 from biosym._model.dynamics.shooting import load_integrator
 from biosym._results.system import System
 from biosym._search.budget import Budget
-from biosym._search.systems.finishing import finish
+from biosym._search.systems.finishing import Finisher
 from biosym._search.systems.search import Search, default_work
 from biosym._support.progress import reporting
 
@@ -66,7 +67,8 @@ def discover_ode(
             raise InputError(
                 f"{name!r} has no readings. Leave it out of states, or give its equation to fit_ode."
             )
-    notes = [f"States: {', '.join(columns)}."] * guessed
+    notes = [f"States: {', '.join(columns)}."] if guessed else []
+    options = for_courses(options, courses)
     load_integrator()
     with ExitStack() as stack, np.errstate(all="ignore"):
         mapper = stack.enter_context(ThreadPoolExecutor(threads, "biosym")).map if threads > 1 else map
@@ -79,5 +81,13 @@ def discover_ode(
         except KeyboardInterrupt:
             budget.interrupt()
         search.conclude()
-        notes += ["The search was interrupted; this is the best so far."] * budget.interrupted
-        return finish(search, courses, rows, notes)
+        finisher = Finisher(search, courses, rows, options)
+        if not finisher.stretches.whole:
+            notes.append(
+                "No system followed whole runs, as happens with chaos or chance events, so they were fitted in "
+                f"{len(finisher.stretches.firsts)} stretches. rmse is still that of whole runs."
+            )
+        if budget.interrupted:
+            notes.append("The search was interrupted; this is the best so far.")
+        findings = conclude(finisher.ranking(), settings, options, notes)
+    return System(findings.best, findings)

@@ -9,8 +9,9 @@ import pandas as pd
 from biosym._errors import InputError
 from biosym._results import Front, Model
 from biosym._results.export.sheets import csv_line, write_workbook
-from biosym._results.files import load
-from biosym._results.inputs import group_numbers
+from biosym._results.inputs import bind, group_numbers
+from biosym._results.loading import load
+from biosym._results.result import summary_of
 from biosym._support.writing import replacing, write_text
 
 _SHEET_ROWS = 1_048_576
@@ -21,7 +22,7 @@ def predictions(saved: str, table: pd.DataFrame, bands: bool) -> tuple[dict[str,
     result, notes = load(saved), list(table.attrs.get("notes", ()))
     model = result.best if isinstance(result, Front) else result
     if isinstance(model, Model):
-        name = model._data.response
+        name = summary_of(model).data.response
         columns = {f"predicted {name}": model.predict(table)}
         notes += _cautions(model, table)
         if bands:
@@ -39,7 +40,8 @@ def predictions(saved: str, table: pd.DataFrame, bands: bool) -> tuple[dict[str,
 
 
 def _cautions(model: Model, table: pd.DataFrame) -> list[str]:
-    data, values, notes = model._data, model._bind(table)[0], []
+    data, notes = summary_of(model).data, []
+    values = bind(table, data.columns, data.inputs, list(model.inputs), data.origins)[0]
     for symbol, column in model.inputs.items():
         tested = data.X[:, data.inputs.index(symbol)]
         low, high = tested.min(), tested.max()
@@ -47,11 +49,15 @@ def _cautions(model: Model, table: pd.DataFrame) -> list[str]:
             notes.append(
                 f"{column!r} is outside the tested range, {low:g} to {high:g}, on {count:,} of the rows."
             )
-    if model.groups and data.group not in table:
-        notes.append(f"There is no column {data.group!r}, so every row has the typical group's parameters.")
-    elif model.groups and (new := group_numbers(table[data.group], data.labels).count(-1)):
+    if model.groups and data.group and data.group.name not in table:
         notes.append(
-            f"{data.group!r} is a new group on {new:,} of the rows; they have the typical parameters."
+            f"There is no column {data.group.name!r}, so every row has the typical group's parameters."
+        )
+    elif (
+        model.groups and data.group and (new := group_numbers(table[data.group.name], data.labels).count(-1))
+    ):
+        notes.append(
+            f"{data.group.name!r} is a new group on {new:,} of the rows; they have the typical parameters."
         )
     return notes
 

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from biosym._errors import InputError
-from biosym._inference.finishing import Finisher
+from biosym._inference.contest import Contest
+from biosym._inference.findings import Findings
 from biosym._inference.ranking import Ranking
 from biosym._model.likelihood import Likelihood
-from biosym._records import Data, Options, Settings
-from biosym._results import Front
+from biosym._model.observations import Data
+from biosym._model.settings import Options, Settings
+from biosym._results.front import Front, findings_of
 from biosym._search.budget import Budget
 from biosym._search.interface import Candidate
 from biosym._search.shapes.shape import INPUT, SUM, all_factors, all_terms
@@ -24,45 +26,47 @@ from biosym.operators import TABLE
 
 FIRST_SECONDS, LATER_SECONDS = 10.0, 30.0
 _WORK_TO_PAUSE = 20  # checkpoints take at most a twentieth of the time
-_ROWS = ("X", "y", "censoring", "weights", "groups")
+_ROWS = ("X", "y", "censoring", "weights", "curves")
 _LARGEST = 64  # of a fixed power, or of a tie's tag
 
 
-def earlier_front(resume: Any) -> Front | None:
+def earlier_findings(resume: Any) -> Findings | None:
     if isinstance(resume, str | os.PathLike):
-        from biosym._results.files import load
+        from biosym._results.loading import load
 
         resume = load(resume)
     if not isinstance(resume, Front | None):
         raise InputError(f"resume takes a front from discover, or its file, not a {type(resume).__name__}.")
-    return resume
+    return findings_of(resume) if resume is not None else None
 
 
-def carried_on(resume: Front | None, data: Data, settings: Settings) -> tuple[list[Candidate], Settings]:
+def carried_on(resume: Findings | None, data: Data, settings: Settings) -> tuple[list[Candidate], Settings]:
     """The earlier search's candidates, and the settings with one more continuation counted."""
     if resume is None:
         return [], settings
-    if resume._data.columns != data.columns:
+    if resume.best.data.columns != data.columns:
         raise InputError(
-            f"The front to resume has the inputs {', '.join(resume._data.columns)}, but these data have "
+            f"The front to resume has the inputs {', '.join(resume.best.data.columns)}, but these data have "
             f"{', '.join(data.columns)}. Name the same inputs in the same order."
         )
-    barred = set(resume._settings.operators) - set(settings.operators)
+    before = resume.settings
+    assert before
+    barred = set(before.operators) - set(settings.operators)
     kept = [
         each if _is_shape(each.state, len(data.inputs)) else replace(each, state=None)
-        for each in resume._candidates
+        for each in resume.candidates
         if not any(node.op in barred for node in each.expr.walk())
     ]
-    if settings.knowledge.template not in (None, resume._settings.knowledge.template):
+    if settings.knowledge.template not in (None, before.knowledge.template):
         kept = []  # they are not of its form
-    return kept, replace(settings, resumed=resume._settings.resumed + 1)
+    return kept, replace(settings, resumed=before.resumed + 1)
 
 
 def no_worse(
     ranking: Ranking,
-    resume: Front | None,
+    resume: Findings | None,
     options: Options,
-    finisher: Finisher,
+    contest: Contest,
     found: Sequence[Candidate],
     hurry: bool,
 ) -> Ranking:
@@ -70,21 +74,21 @@ def no_worse(
 
     Scores compare only on the same rows, so a change in the data or in its outliers rules that out.
     """
-    if resume is None or resume._options != options:
+    if resume is None or resume.options != options:
         return ranking
-    before, now, best = resume._ranking.likelihood, ranking.likelihood, ranking.fits[0].score
-    same = all(np.array_equal(getattr(before.data, name), getattr(now.data, name)) for name in _ROWS)
+    before, now, best = resume.best, ranking.best.likelihood, ranking.rivals[0].score
+    same = all(np.array_equal(getattr(before.data, name), getattr(now.all_rows, name)) for name in _ROWS)
     if (
         not same
         or before.noise.outliers != now.noise.outliers
         or best <= resume.best.description_length + 1e-6
     ):
         return ranking
-    sampled = finisher.local is not finisher.whole
-    finisher.whole = Likelihood(now.all_rows, before.noise)
-    finisher.local = finisher.local if sampled else finisher.whole
-    again = finisher.rank(found, None, hurry)
-    return again if again.fits[0].score < best else ranking
+    sampled = contest.local is not contest.whole
+    contest.whole = Likelihood(now.all_rows, before.noise)
+    contest.local = contest.local if sampled else contest.whole
+    again = contest.ranking(found, None, hurry)
+    return again if again.rivals[0].score < best else ranking
 
 
 def _is_shape(state: Any, inputs: int) -> bool:

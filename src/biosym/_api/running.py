@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from biosym._inference.finishing import Finisher
+from biosym._inference.contest import Contest
 from biosym._model.objective import Objective
 from biosym._search.interface import Breach, Candidate, Strategy, Task
 
@@ -23,10 +23,10 @@ class Run:
         self.candidates: list[Candidate] = []
         self.searched = task.objective
 
-    def search_and_weigh(self, finisher: Finisher) -> None:
+    def search_and_weigh(self, contest: Contest) -> None:
         budget = self._task.budget
-        self._search(finisher.plain.steering, _PILOT_SHARE)
-        unusual = self._weigh(finisher)
+        self._search(contest.plain.steering, _PILOT_SHARE)
+        unusual = self._weigh(contest)
         if budget.seconds is not None:
             # The time past the pilot's share went on finishing it, as it will again.
             overrun = max(budget.used - _PILOT_SHARE, 0) * budget.seconds
@@ -35,8 +35,8 @@ class Run:
         for share in (0.6, 1.0) if unusual else (1.0,):
             if budget.used >= 1:
                 break
-            self._search(finisher.steering, share, finisher.breach)
-            changed = self._weigh(finisher)
+            self._search(contest.steering, share, contest.breach)
+            changed = self._weigh(contest)
             if not changed and budget.seconds is None:
                 break
 
@@ -47,9 +47,9 @@ class Run:
         if found := self._strategy.search(task):
             self.candidates, self.searched = found, objective
 
-    def _weigh(self, finisher: Finisher) -> bool:
+    def _weigh(self, contest: Contest) -> bool:
         interrupted = self._task.budget.interrupted
-        return not interrupted and finisher.weigh_noise(self.candidates, self.searched, self._aside)
+        return not interrupted and contest.weigh_noise(self.candidates, self.searched, self._aside)
 
     def _aside(self, objective: Objective) -> list[Candidate]:
         """A strategy of its own leaves the main search as it was."""

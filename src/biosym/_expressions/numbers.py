@@ -27,13 +27,6 @@ def rounded_values(
     return dict(values)
 
 
-def with_numbers(
-    expr: Expr, values: Mapping[str, float], inputs: Mapping[str, np.ndarray], tolerance: float
-) -> Expr:
-    """The formula with its values written in, to four digits or more."""
-    return tidy(expr.substitute(rounded_values(expr, values, inputs, tolerance, fewest=4)))
-
-
 def tidy(expr: Expr) -> Expr:
     """The same values exactly, without factors of 1, and with `a - 2*x` for `a + -2*x`."""
     if not expr.args:

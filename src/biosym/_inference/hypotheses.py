@@ -1,24 +1,31 @@
-"""What is to be fitted, a formula or a named law, and its best fits to each group on its own."""
+"""What is to be fitted, a formula or a named law, and its best fit."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import permutations
 
 import numpy as np
 
-from biosym._inference.starts import fit_unaided
-from biosym._model.catalogue.laws import CATALOGUE
+from biosym._errors import InputError
+from biosym._expressions import to_text
+from biosym._inference.fit import Fit
+from biosym._inference.groups import check_shared, share
+from biosym._inference.noise import check_noise, choose_noise
+from biosym._inference.ranking import Rival, rank
+from biosym._inference.solver import solve
+from biosym._inference.starts import fit_apart, fit_unaided
+from biosym._inference.subsample import carry_over, sample_of
 from biosym._model.catalogue.variants import Draws, Variant
-from biosym._model.form import solve_apart
-from biosym._model.headings import input_kind
+from biosym._model.form import Form
 from biosym._model.likelihood import Likelihood
-from biosym._model.objective import CONVERGE, Objective
-from biosym._records import Fit, Form
+from biosym._model.noise import Noise
+from biosym._model.objective import CONVERGE
+from biosym._model.observations import Data
+from biosym._model.problem import Problem
+from biosym._model.settings import Options
 
-_CLOSE_NATS = 8.0
-_BASELINE_BELOW, _BLANK_BELOW = 0.02, 0.2  # p-values
 STATED_COST = 2.0  # a user's formula has a reason behind it, so it costs what a common law does
+_NATS_IN_REACH = 15.0  # a variant this far behind under constant noise may yet win under another
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,73 +36,78 @@ class Hypothesis:
     variants: Sequence[Variant] = ()
     given: Mapping[str, float] = field(default_factory=dict)
 
-    def fits(self, likelihood: Likelihood) -> list[Fit]:
+    def fits(self, likelihood: Likelihood) -> list[Fit[Form]]:
         """Best first. A law takes signs that its textbook does not give it only if no variant fits otherwise."""
         objective = likelihood.steering
         if self.form:
             pooled = objective if objective.groups is None else replace(objective, groups=None)
-            starts = [
-                fit_unaided(self.form, each, self.given)
-                for each in dict.fromkeys([pooled, *objective.parts[:3]])
-            ]
-            table = (
-                np.array(starts)
-                if pooled is objective
-                else solve_apart(self.form, objective, np.array(starts))
-            )
-            fits = [likelihood.refit(Fit(self.form, table, math.inf, STATED_COST), CONVERGE)]
+            parts = dict.fromkeys([pooled, *objective.parts[:3]])
+            table = np.array([fit_unaided(self.form, each, self.given) for each in parts])
+            table = table if pooled is objective else fit_apart(self.form, objective, table)
+            fits = [solve(Problem(likelihood, self.form, STATED_COST), table, CONVERGE)]
         else:
-            found = fit_laws(self.variants, objective, self.given)
-            allowed = [fit for _, fit, is_allowed in found if is_allowed]
-            fits = allowed or [fit for _, fit, _ in found]
-            if objective is likelihood.objective:
-                fits = [replace(fit, score=likelihood.score(fit, fit.loss)) for fit in fits]
-            else:
-                fits = [likelihood.refit(fit) for fit in fits]
+            found = fit_laws(self.variants, likelihood, self.given)
+            fits = [fit for _, fit, allowed in found if allowed] or [fit for _, fit, _ in found]
+            if objective is not likelihood.objective or not likelihood.is_least_squares:
+                fits = [solve(fit.problem, fit.table) for fit in fits]
         fits = [fit for fit in fits if fit.loss < math.inf]
-        settled = sorted(settle_baselines(likelihood, fits), key=lambda fit: fit.score)
-        return settled + [fit for fit in fits if all(fit.form is not each.form for each in settled)]
-
-
-def settle_baselines(likelihood: Likelihood, fits: Sequence[Fit]) -> list[Fit]:
-    """A law with and without a baseline is one law. Where the score barely separates the two, an F-test chooses,
-    and the chosen one takes the better score.
-    """
-    kept = list(fits)
-    for plain, raised in permutations([fit for fit in fits if fit.naming], 2):
-        assert plain.naming and raised.naming
-        same_law = plain.naming.key == raised.naming.key and len(raised.form.names) > len(plain.form.names)
-        close = abs(plain.score - raised.score) <= _CLOSE_NATS
-        if not (same_law and close and plain in kept and raised in kept):
-            continue
-        shown = raised.count > plain.count and _shows_baseline(likelihood, plain, raised)
-        chosen, score = raised if shown else plain, min(plain.score, raised.score)
-        kept = [fit for fit in kept if fit not in (plain, raised)]
-        kept.append(replace(chosen, score=score, structure=chosen.structure + score - chosen.score))
-    return kept
-
-
-def _shows_baseline(likelihood: Likelihood, plain: Fit, raised: Fit) -> bool:
-    """A growth curve that starts below zero has had a blank subtracted, and no blank is exact."""
-    chance, data = likelihood.chance(plain, raised), likelihood.data
-    if not _BASELINE_BELOW <= chance < _BLANK_BELOW:
-        return chance < _BASELINE_BELOW
-    grows = raised.naming is not None and CATALOGUE[raised.naming.key].field == "growth"
-    below_zero = raised.named().get("baseline", 0.0) < 0 and data.y.min() < 0
-    return bool(grows and below_zero and input_kind(data) == "time")
+        return list(dict.fromkeys([*(each.fit for each in rank(map(Rival.of, fits))), *fits]))
 
 
 def fit_laws(
-    variants: Iterable[Variant], objective: Objective, given: Mapping[str, float] | None = None
-) -> list[tuple[Variant, Fit, bool]]:
-    """Each variant with its fit, and whether the law allows the values in most groups."""
-    draws, found = [Draws(part) for part in objective.parts], []
+    variants: Iterable[Variant], likelihood: Likelihood, given: Mapping[str, float] | None = None
+) -> list[tuple[Variant, Fit[Form], bool]]:
+    """Each variant with its fit to the steering objective, and whether the law allows the values on most curves."""
+    parts = likelihood.steering.parts
+    draws, found = [Draws(part) for part in parts], []
     for variant in variants:
         own = {name: value for name, value in (given or {}).items() if name in variant.form.names}
-        rows, losses, allowed = zip(
-            *(variant.fit(part, each, own) for part, each in zip(objective.parts, draws, strict=True)),
-            strict=True,
+        fits = [variant.fit(part, each, own) for part, each in zip(parts, draws, strict=True)]
+        rows, losses, allowed = zip(*fits, strict=True)
+        fit = Fit(
+            Problem(likelihood, variant.form, variant.cost, variant.naming), np.array(rows), sum(losses)
         )
-        fit = Fit(variant.form, np.array(rows), sum(losses), variant.cost, naming=variant.naming)
         found.append((variant, fit, fit.loss < math.inf and 2 * sum(allowed) > len(allowed)))
     return found
+
+
+def best_fit(wanted: Hypothesis, data: Data, options: Options) -> Fit[Form]:
+    """Under the noise model that it calls for. `fit` and each row of a batch are this one call."""
+    check_noise(data, options)
+    plain = Likelihood(sample_of(data), Noise())
+    fits = wanted.fits(plain)
+    near = [each for each in fits[1:] if each.score < fits[0].score + _NATS_IN_REACH]
+    best = choose_noise(plain, fits[:1], options, others=near)
+    if best and best.likelihood is not plain and (again := wanted.fits(best.likelihood)):
+        # Other weights may favour another valley, or another variant. And a variant that won only in
+        # logarithms has yet to be tried under the other kinds of noise.
+        untried = any(again[0].predictor is not tried.predictor for tried in (best, fits[0]))
+        if untried or again[0].loss < 0.999 * best.loss:
+            best = choose_noise(plain, again[:1], options)
+    if not best:
+        raise _undefined(wanted, data, bool(fits))
+    if plain.data is not data:
+        best = carry_over(best, Likelihood(data, Noise()), options.robust)
+    check_shared(best, options.shared)
+    best = share(best, options.shared)
+    if not best.loss < math.inf:
+        raise _undefined(wanted, data, False)
+    if best.dof < 0:
+        raise InputError(
+            f"The groups need {best.count} parameters but have {best.likelihood.size} points. Share more."
+        )
+    return best
+
+
+def _undefined(wanted: Hypothesis, data: Data, only_in_logs: bool) -> InputError:
+    form = wanted.form or wanted.variants[0].form
+    if only_in_logs:
+        return InputError(
+            f"{to_text(form.expr)} is not above 0 on every row, as proportional noise needs. Use 'combined'."
+        )
+    values = np.array([[wanted.given.get(name, 1.0) for name in form.names]] * data.curve_count)
+    faulty = np.flatnonzero(~np.isfinite(form.means(data, values)))
+    place = data.called(faulty[0]) if len(faulty) else "some rows"
+    return InputError(
+        f"{to_text(form.expr)} is undefined at {place} for all values tried. Check it, or give a start."
+    )

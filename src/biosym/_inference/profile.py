@@ -1,42 +1,39 @@
-"""Profile-likelihood intervals with F-based limits (Bates and Watts, 1988), for any least-squares fit."""
+"""Profile-likelihood intervals with F-based limits (Bates and Watts, 1988), for any fit."""
 
 import math
 from collections.abc import Callable
 
 from biosym._inference.significance import t_limit
+from biosym._inference.thresholds import RUN_OFF
 
 _MOST_STEPS = 60
 _TOLERANCE = 2e-3  # of the limit's t value
 _FURTHEST_LOG = 30.0  # past the value, or past 1 for a value that has run off towards 0 or infinity
 _FURTHEST_STEPS = 1e7
-_RUN_OFF = 1e5  # the ratio of sizes within an interval
 
 
 def profile_interval(
     refit: Callable[[float], float],
     value: float,
     stderr: float,
-    loss: float,
     dof: float,
     limits: tuple[float, float] = (-math.inf, math.inf),
     positive: bool = False,
-    t_dof: float | None = None,
     holds_at: Callable[[float], bool] = lambda end: True,
 ) -> tuple[float, float]:
     """The 95% interval of one parameter. An end that the data do not bound is its limit, or infinite.
 
-    `refit` gives the least sum of squares with the parameter held at a value. It is called at points
-    that move outwards from `value`, so it can start from its nearest earlier fit. `loss` is the sum at
-    `value`, on `dof` degrees of freedom. A `positive` parameter is followed by factors, down to 0.
-    `t_dof` is for noise whose size is less well known than `dof` suggests. `holds_at` says whether
-    the refit nearest to a value is free of rounding error and overflow.
+    `refit` gives the rise in the loss, in variances, with the parameter held at a value. It is called at
+    points that move outwards from `value`, so it can start from its nearest earlier fit. The variance is
+    known to `dof` degrees of freedom. A `positive` parameter is followed by factors, down to 0. `holds_at`
+    says whether the refit nearest to a value is free of rounding error and overflow.
     """
     low, high = (max(limits[0], 0.0), limits[1]) if positive else limits
     if dof <= 0:
         return low, high
-    if stderr == 0 or loss <= 0:
+    if stderr == 0:
         return value, value
-    goal = t_limit(t_dof or dof)
+    goal = t_limit(dof)
     if positive:
         step, furthest = min(goal * stderr / value, 1.0), _FURTHEST_LOG + min(abs(math.log(value)), 240.0)
     else:
@@ -49,8 +46,8 @@ def profile_interval(
             return value * math.exp(side * distance) if positive else value + side * distance
 
         def excess(distance: float) -> float:
-            rise = refit(at(distance)) / loss - 1
-            return math.inf if math.isnan(rise) else math.sqrt(dof * max(rise, 0.0)) / goal - 1
+            rise = refit(at(distance))
+            return math.inf if math.isnan(rise) else math.sqrt(max(rise, 0.0)) / goal - 1
 
         room = abs(limit - value) if not positive else abs(math.log(limit / value)) if limit else math.inf
         distance = _crossing(excess, step, min(room, furthest))
@@ -69,12 +66,12 @@ def _without_false_ends(
     """Where a parameter runs off along a flat valley, the loss also rises where the arithmetic gives out."""
     found = [end for end, limit in zip(ends, limits, strict=True) if end != limit and end]
     sizes = [abs(each) for each in (*found, value) if each]
-    if not found or max(sizes) < _RUN_OFF * min(sizes):
+    if not found or max(sizes) < RUN_OFF * min(sizes):
         return ends
     failing = [end for end in found if not holds_at(end)]
     false = sorted(failing, key=lambda end: abs(math.log(abs(end))))[-1:]
     # Steps by amounts cannot place an end that is so much nearer to 0 than the value is.
-    false += [end for end in found if not positive and failing and _RUN_OFF * abs(end) < abs(value)]
+    false += [end for end in found if not positive and failing and RUN_OFF * abs(end) < abs(value)]
     low, high = (limit if end in false else end for end, limit in zip(ends, limits, strict=True))
     return low, high
 

@@ -1,46 +1,142 @@
-"""Finished fits in order of merit, and the front among them."""
+"""Distinct forms in order of merit, and the front among them."""
+
+from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from biosym._model.likelihood import Likelihood
-from biosym._records import Fit
+import numpy as np
 
+from biosym._inference import thresholds
+from biosym._inference.fit import Fit, by_score
+
+_CLOSE_NATS = 8.0
 # Past the best, a model stays on the front only while the data leave room for it.
 _NATS_PAST_THE_BEST = 5.0
 _MODELS_PAST_THE_BEST = 2
 
 
-@dataclass(frozen=True)
-class Ranking:
-    """Distinct fits, best first. `compared` pairs each user's formula with the one of them that is its form.
+@dataclass(frozen=True, eq=False)
+class Rival:
+    """One form. `fit` shows it, and its `writings` are the ways in which it could hold.
 
-    `objection` says which constraint the data contradict, if any.
+    A Hill curve may have a baseline or none, and a free slope or a whole one.
     """
 
-    likelihood: Likelihood
-    fits: list[Fit]
-    compared: list[tuple[Fit, Fit]]
+    fit: Fit
+    writings: tuple[Fit, ...]
+
+    @classmethod
+    def of(cls, fit: Fit, *others: Fit) -> Rival:
+        return cls(fit, (fit, *others))
+
+    @cached_property
+    def score(self) -> float:
+        """Their probabilities add up. Writings with as many values are one writing, found twice."""
+        by_count = {fit.count: fit.score for fit in sorted(self.writings, key=by_score, reverse=True)}
+        best = min(by_count.values())
+        return (
+            best - math.log(sum(math.exp(best - each) for each in by_count.values()))
+            if best < math.inf
+            else best
+        )
+
+    @property
+    def structure(self) -> float:
+        return min(self.writings, key=by_score).problem.structure
+
+
+def rank(rivals: Iterable[Rival], same: Callable[[Fit, Fit], bool] = lambda one, other: False) -> list[Rival]:
+    """Best first, with each form once. Fits are one form if they are the `same`, or one law and its baseline."""
+    ranked = distinct((each for each in rivals if each.fit.loss < math.inf), same)
+    for raised in sorted(ranked, key=lambda each: each.fit.count):
+        plain = next((each for each in ranked if _lacks_only_a_baseline(each, raised)), None)
+        if plain and raised in ranked:
+            shown = raised.fit.count > plain.fit.count and (
+                plain.fit.chance_beside(raised.fit) < thresholds.BASELINE_BELOW
+            )
+            ranked = [each for each in ranked if each not in (plain, raised)]
+            ranked.append(Rival((raised if shown else plain).fit, plain.writings + raised.writings))
+    return ranked if len(ranked) < 2 else sorted(ranked, key=lambda each: each.score)
+
+
+def distinct(rivals: Iterable[Rival], same: Callable[[Fit, Fit], bool]) -> list[Rival]:
+    rivals, found = list(rivals), list[Rival]()
+    for rival in rivals if len(rivals) < 2 else sorted(rivals, key=lambda each: each.score):
+        for place, earlier in enumerate(found):
+            if same(rival.fit, earlier.fit):
+                found[place] = Rival(earlier.fit, earlier.writings + rival.writings)
+                break
+        else:
+            found.append(rival)
+    return found
+
+
+def _lacks_only_a_baseline(plain: Rival, raised: Rival) -> bool:
+    """Where the score parts the two clearly, the simpler keeps a place of its own on the front."""
+    one, other = plain.fit, raised.fit
+    if not (one.naming and other.naming and one.naming.key == other.naming.key):
+        return False
+    more = len(other.predictor.names) > len(one.predictor.names)
+    return more and abs(plain.score - raised.score) <= _CLOSE_NATS
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """`rivals` come from `rank`. `others` may stand on the front, but were not weighed as explanations.
+
+    `compared` are the user's own formulas, and `objection` says why even the best is a poor fit, if that is known.
+    """
+
+    rivals: Sequence[Rival]
+    others: Sequence[Rival] = ()
+    compared: Sequence[Fit] = ()
     objection: str = ""
+
+    @property
+    def best(self) -> Fit:
+        return self.rivals[0].fit
+
+    def weight(self, score: float) -> float:
+        """The probability of a form with this score, among the rivals."""
+        least = self.rivals[0].score
+        return math.exp(min(least - score, 0.0)) / sum(math.exp(least - each.score) for each in self.rivals)
+
+    def contenders(self) -> list[Rival]:
+        """The forms that the data cannot rule out beside the best."""
+        structures = [max(each.structure, 0.0) for each in self.rivals]
+        standing = still_standing([each.score for each in self.rivals], structures)
+        return [each for each, stands in zip(self.rivals, standing, strict=True) if stands]
 
     def front(self) -> list[Fit]:
         """Simplest first, each with a lower loss than the last, and with the best among them."""
-        best = self.fits[0]
-        size = best.form.expr.size()
-        simpler = [f for f in self.fits if f.form.expr.size() < size and f.loss > best.loss * (1 + 1e-6)]
+        best, reach, everyone = (
+            self.best,
+            self.rivals[0].score + _NATS_PAST_THE_BEST,
+            [*self.rivals, *self.others],
+        )
+        size = best.predictor.complexity
+        simpler = [each.fit for each in everyone if each.fit.predictor.complexity < size]
         larger = [
-            f for f in self.fits if f.form.expr.size() > size and f.score - best.score < _NATS_PAST_THE_BEST
+            each.fit for each in everyone if each.fit.predictor.complexity > size and each.score < reach
         ]
+        simpler = [fit for fit in simpler if fit.loss > best.loss * (1 + 1e-6)]
         return [*staircase(simpler), best, *staircase(larger, best.loss)[:_MODELS_PAST_THE_BEST]]
+
+
+def still_standing(scores: Sequence[float], structures: Sequence[float]) -> np.ndarray:
+    """Being unfamiliar counts only in part here: a prior may choose between forms, but should not rule one out."""
+    best = int(np.argmin(scores))
+    forgiven = (1 - thresholds.PRIOR_SHARE) * np.maximum(np.asarray(structures) - structures[best], 0.0)
+    return np.asarray(np.asarray(scores) - scores[best] - forgiven < thresholds.RIVAL_NATS)
 
 
 def staircase(fits: Iterable[Fit], loss: float = math.inf, sound: Callable[[Fit], bool] = bool) -> list[Fit]:
     steps: list[Fit] = []
-    for size, fit in sorted(
-        ((fit.form.expr.size(), fit) for fit in fits), key=lambda each: (each[0], each[1].loss)
-    ):
-        longer = not steps or size > steps[-1].form.expr.size()
+    for fit in sorted(fits, key=lambda each: (each.predictor.complexity, each.loss)):
+        longer = not steps or fit.predictor.complexity > steps[-1].predictor.complexity
         if longer and fit.loss < loss * (1 - 1e-6) and sound(fit):
             steps.append(fit)
             loss = fit.loss

@@ -1,17 +1,17 @@
 """Telling by numbers alone whether two fits are one curve, and whether a curve is a named law."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from biosym._expressions import evaluate
 from biosym._expressions.derivatives import jacobian
+from biosym._inference.fit import Fit
 from biosym._model.catalogue.variants import Variant
-from biosym._model.form import solve
+from biosym._model.form import Form
 from biosym._model.grids import by_rank
 from biosym._model.objective import Effort, Objective
-from biosym._records import Data, Fit, Form
+from biosym._model.observations import Data
 
 _PROBES = 48
 _MATCH = Effort(starts=1, probes=1, steps=25, tolerance=1e-4)
@@ -32,27 +32,31 @@ class Probes:
         return self._inputs | form.named(values)
 
     def curve(self, fit: Fit) -> np.ndarray:
-        """The first group's."""
-        return np.broadcast_to(evaluate(fit.form.expr, self._bindings(fit.form, fit.table[0])), _PROBES)
+        """The first curve's."""
+        return np.broadcast_to(
+            evaluate(fit.predictor.expr, self._bindings(fit.predictor, fit.table[0])), _PROBES
+        )
 
     def same(self, one: Fit, other: Fit) -> bool:
         """Whether two fits to the same rows are one form, written in two ways."""
         if one.count != other.count:
             return False
-        if one.form.expr == other.form.expr:
+        if one.predictor.expr == other.predictor.expr:
             return True
-        if abs(one.score - one.structure - other.score + other.structure) > 0.01:
+        if abs(one.score - one.problem.structure - other.score + other.problem.structure) > 0.01:
             return False
         curve = self.curve(one)
         gaps = np.abs(curve - self.curve(other))
         return bool(np.nanmax(gaps, initial=0.0) <= 2e-5 * np.nanmax(np.abs(curve), initial=0.0))
 
-    def recognise(self, fit: Fit, laws: Sequence[tuple[Variant, Fit]]) -> tuple[Variant, np.ndarray] | None:
+    def recognise(
+        self, fit: Fit, loss: float, laws: Sequence[tuple[Variant, Fit]]
+    ) -> tuple[Variant, np.ndarray] | None:
         """The simplest law that reproduces the fit's curve to rounding, and the values at which it does.
 
-        `laws` were fitted to the same rows, so one that fits them worse cannot contain the curve.
+        `laws` were fitted to the objective on which it has this `loss`, so one that fits them worse cannot contain the curve.
         """
-        used, size = set(fit.form.expr.symbols()) & set(fit.form.inputs), len(fit.form.free)
+        used, size = set(fit.predictor.expr.symbols()) & set(fit.predictor.inputs), len(fit.predictor.free)
         curve = self.curve(fit)
         if not np.isfinite(curve).all():
             return None
@@ -63,9 +67,9 @@ class Probes:
                 form.inputs[each] for each in variant.columns
             }:
                 continue
-            if law.loss > fit.loss * 1.001 and law.loss > 1e3 * target.floor * len(law.table):
+            if law.loss > loss * 1.001 and law.loss > 1e3 * target.floor * len(law.table):
                 continue
-            match = solve(form, target, law.table[0], _MATCH)
+            match = form.fit(target, law.table[0], _MATCH)
             values = form.usual(match.values)
             if not (match.losses[0] <= _TO_ROUNDING * (curve @ curve) and variant.allows(values)[0]):
                 continue
@@ -79,12 +83,12 @@ class Probes:
         return bool(np.linalg.svd(slopes * values, compute_uv=False)[-1] > 1e-5 * np.linalg.norm(curve))
 
 
-def as_rounded(fit: Fit, variant: Variant, values: np.ndarray, table: np.ndarray) -> Fit | None:
-    """The fit in the law's terms, to be refitted from `table`, with the values that the search rounded held."""
+def round_values(form: Form, values: np.ndarray) -> dict[str, float]:
+    """Those that are whole twelfths, as the values that the search rounds are."""
     twelfths = np.round(12 * values) / 12
     rounded = (twelfths != 0) & (np.abs(values - twelfths) < 1e-7)
-    if np.count_nonzero(rounded) != len(values) - len(fit.form.free):
-        return None
-    names = frozenset(name for name, is_round in zip(variant.form.names, rounded, strict=True) if is_round)
-    form, table = replace(variant.form, held=names), np.where(rounded, twelfths, table)
-    return replace(fit, form=form, table=table, naming=variant.naming, rounded=names)
+    return {
+        name: float(each)
+        for name, each, is_round in zip(form.names, twelfths, rounded, strict=True)
+        if is_round
+    }

@@ -3,7 +3,7 @@
 import math
 from functools import lru_cache
 
-LEVEL = 0.95
+from biosym._inference.thresholds import LEVEL
 
 
 def f_test(restricted: float, full: float, extra: int, dof: int) -> float:
@@ -18,9 +18,25 @@ def f_test(restricted: float, full: float, extra: int, dof: int) -> float:
     return float(fdtrc(extra, dof, max(restricted / full - 1, 0.0) * dof / extra))
 
 
+def chi_square_test(squares: float, dof: float) -> float:
+    """The chance that so many standard normal values have a larger sum of squares."""
+    from scipy.special import chdtrc
+
+    return float(chdtrc(dof, max(squares, 0.0))) if dof > 0 else 1.0
+
+
 @lru_cache(maxsize=4096)
 def t_limit(dof: float, level: float = LEVEL) -> float:
     """How many standard errors a two-sided interval reaches."""
     from scipy.special import stdtrit
 
     return float(-stdtrit(dof, (1 - level) / 2)) if dof > 0 else math.inf
+
+
+def around(centre: float, error: float, dof: float, by_factors: bool) -> tuple[float, float]:
+    """A t interval. If `by_factors`, `error` is that of the logarithm."""
+    reach = t_limit(dof) * error if dof > 0 else math.inf
+    if not by_factors:
+        return centre - reach, centre + reach
+    factor = math.exp(reach) if reach < 700 else math.inf
+    return centre / factor, centre * factor

@@ -1,17 +1,16 @@
 """Fitting a formula with no starting values: they are drawn at the sizes that its units imply."""
 
 from collections.abc import Mapping
-from functools import cache, lru_cache
 from itertools import combinations
 
 import numpy as np
 
-from biosym._expressions import Expr
 from biosym._expressions.derivatives import jacobian
-from biosym._expressions.homogeneity import ALIKE, COMPARISONS, DEGREES
-from biosym._model.form import AS_IT_STANDS, CLOSE, best_of, inverse, linear_names, solve
+from biosym._model.blocks import inverse
+from biosym._model.draws import draw, uniforms
+from biosym._model.form import Form, best_of
 from biosym._model.objective import CONVERGE, Effort, Objective
-from biosym._records import Form
+from biosym._model.predictor import AS_IT_STANDS, CLOSE
 
 _SHORT = Effort(starts=1, probes=1, steps=12, tolerance=1e-4)
 _AGREEING = 1e-3
@@ -21,7 +20,7 @@ _MOST_ROUNDS = 14
 def fit_unaided(form: Form, objective: Objective, given: Mapping[str, float]) -> np.ndarray:
     """The best values found. `given` holds starts or fixed values for some of the parameters."""
     known = np.array([given.get(name, np.nan) for name in form.names])
-    linear = linear_names(form)
+    linear = form.linear
     moving = np.array([name in form.free and name not in linear for name in form.names], dtype=bool)
     if not moving.any():
         return np.nan_to_num(known, nan=1.0)
@@ -60,7 +59,7 @@ def _as_expected(
             if (values[i] > values[j]) != larger:
                 trials.append(values.copy())
                 trials[-1][[i, j]] = values[[j, i]]
-        fits = solve(form, objective, np.array(trials), AS_IT_STANDS) if trials else None
+        fits = form.fit(objective, np.array(trials), AS_IT_STANDS) if trials else None
         if fits is None or not (alike := fits.losses <= loss * (1 + 1e-7) + objective.floor).any():
             break
         values = fits.values[alike.argmax()]
@@ -70,17 +69,17 @@ def _as_expected(
 def _from_draws(form: Form, objective: Objective, known: np.ndarray, moved: int) -> tuple[np.ndarray, float]:
     """Rounds of starts for `moved` unknown values, by turns fresh and changed from the best, until many agree."""
     if not moved:
-        return best_of(solve(form, objective, np.nan_to_num(known, nan=1.0), CONVERGE))
+        return best_of(form.fit(objective, np.nan_to_num(known, nan=1.0), CONVERGE))
     count = min(16 * moved**2, 256)
     waves = any(node.op in ("sin", "cos", "tan") for node in form.expr.walk())
     best, least, found = np.nan_to_num(known, nan=1.0), np.inf, 0
     for turn in range(_MOST_ROUNDS):
-        starts = _draw(form, objective, count * (8 if waves and moved < 3 else 1), turn)
+        starts = draw(form, objective, count * (8 if waves and moved < 3 else 1), turn)
         if turn % 2 and moved > 1:
-            starts = np.where(_uniforms(turn, *starts.shape)[3] < 0.6, best, starts)
-        fits = solve(form, objective, np.where(np.isnan(known), starts, known), _SHORT)
+            starts = np.where(uniforms(turn, *starts.shape)[3] < 0.6, best, starts)
+        fits = form.fit(objective, np.where(np.isnan(known), starts, known), _SHORT)
         values, loss = best_of(
-            solve(form, objective, fits.values[np.argsort(fits.losses)[: 2 * moved - 1]], CLOSE)
+            form.fit(objective, fits.values[np.argsort(fits.losses)[: 2 * moved - 1]], CLOSE)
         )
         found *= loss > least * (1 - _AGREEING)
         if loss < least:
@@ -92,68 +91,11 @@ def _from_draws(form: Form, objective: Objective, known: np.ndarray, moved: int)
     return best, least
 
 
-@cache
-def _uniforms(turn: int, count: int, width: int) -> np.ndarray:
-    return np.random.default_rng(turn).random((5, count, width))
-
-
-def _draw(form: Form, objective: Objective, count: int, turn: int) -> np.ndarray:
-    powers, logarithms = _units(form)
-    row, spread, kind, _, sign = _uniforms(turn, count, len(form.names))
-    columns = np.column_stack([objective.X, objective.y])
-    extents = np.ptp(columns, axis=0)
-    extents = np.where(extents > 0, extents, np.abs(columns[0]))
-    picked = columns[(row * len(columns)).astype(np.intp)]
-    # A size is that of a value in the data, or of a share of their extent, as suits a place or a width.
-    sizes = np.where((picked != 0) & (kind[..., None] < 0.6), np.abs(picked), 0.3 * extents + (extents == 0))
-    width = np.where(kind < 0.25, 0.3, np.where(kind < 0.85, 4.0, 14.0))
-    logs = (np.log(sizes) * powers).sum(axis=-1) + width * (spread - 0.5)
-    values = np.where(logarithms, logs, np.exp(logs.clip(-200, 200)) * np.where(sign < 0.75, 1, -1))
-    for place, name in enumerate(form.names):
-        low, high = form.bounds.get(name, (-np.inf, np.inf))
-        if high - low < np.inf:
-            outside = (values[:, place] < low) | (values[:, place] > high)
-            values[outside, place] = low + (high - low) * spread[outside, place]
-    return values
-
-
-@lru_cache(maxsize=256)
-def _units(form: Form) -> tuple[np.ndarray, np.ndarray]:
-    """Each parameter's unit, as powers of the inputs' and the response's; and which stand for logarithms.
-
-    Terms of a sum share a unit, and the argument of a function has none. Least squares settles the rest,
-    since a start needs a size even where the units are open or in conflict.
-    """
-    names = [*form.names, *form.inputs]
-    basis, none = np.eye(len(names) + 1), np.zeros(len(names) + 1)
-    equations: list[np.ndarray] = []
-    logarithms: set[str] = set()
-
-    def unit(node: Expr) -> np.ndarray:
-        if not node.args:
-            return basis[names.index(node.name)] if node.is_symbol else none
-        if node.op == "exp" and all(
-            each.op in ("+", "-") or each.name in form.names for each in node.args[0].walk()
-        ):
-            logarithms.update(node.symbols())
-            return sum((basis[names.index(name)] for name in node.symbols()), none)
-        first, *rest = map(unit, node.args)
-        if node.op in ("*", "/"):
-            return first + rest[0] if node.op == "*" else first - rest[0]
-        if node.op in ALIKE:
-            # A number other than 1, such as 273.15, has whatever unit it needs.
-            loose = [arg.is_number and abs(arg.value) != 1 for arg in node.args]
-            equations.append(none if any(loose) else first - rest[0])
-            return none if node.op in COMPARISONS else rest[0] if loose[0] else first
-        if node.op == "**":
-            equations.append(rest[0])
-            return first * (node.args[1].value if node.args[1].is_number else 1.0)
-        if node.op not in DEGREES and not node.op.startswith("log"):
-            equations.append(first)
-        return first * DEGREES.get(node.op, 0.0)
-
-    whole = unit(form.expr) - basis[-1]
-    # The response's unit counts for little, since a linear parameter usually absorbs it.
-    matrix, count = np.array([*equations, 0.1 * whole]), len(form.names)
-    powers = np.linalg.lstsq(matrix[:, :count], -matrix[:, count:])[0]
-    return powers, np.array([name in logarithms for name in form.names])
+def fit_apart(form: Form, objective: Objective, starts: np.ndarray) -> np.ndarray:
+    """A row of values for each curve on its own, from common starts and from the other curves' results."""
+    table = np.array([best_of(form.fit(part, starts))[0] for part in objective.parts])
+    if len(table) == 1:
+        return table
+    common = np.vstack([np.median(table, axis=0), table[:: 1 + len(table) // 3]])
+    again = zip(objective.parts, table, strict=True)
+    return np.array([best_of(form.fit(part, np.vstack([row, common])))[0] for part, row in again])

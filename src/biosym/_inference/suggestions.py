@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from biosym._expressions.derivatives import jacobian
-from biosym._inference.uncertainty import Uncertainty
+from biosym._inference.summary import Summary
+from biosym._model.blocks import root
+from biosym._model.form import Form
 from biosym._model.grids import box_shares
-from biosym._model.likelihood import relative_variance
-from biosym._records import Data
+from biosym._model.observations import Data
 
 _LEVELS = 40
 _POINTS = 3000
@@ -54,14 +55,11 @@ def possible_points(data: Data, ranges: Mapping[str, tuple[float, float]]) -> np
 class _Belief:
     """One law at the possible points, to first order in its parameters and in units of the noise there."""
 
-    def __init__(self, law: Uncertainty, points: np.ndarray, group: int) -> None:
-        form = law.fit.form
-        bindings = dict(zip((*form.inputs, *form.names), (*points.T, *law.fit.table[group]), strict=True))
+    def __init__(self, law: Summary[Form], points: np.ndarray, group: int) -> None:
+        form = law.predictor
+        bindings = dict(zip((*form.inputs, *form.names), (*points.T, *law.spread.table[group]), strict=True))
         self.means, slopes = jacobian(form.expr, bindings, form.names)
-        covariance = law.spread.covariances[group]
-        units = np.sqrt(np.abs(covariance.diagonal())) + 1e-300
-        sizes, directions = np.linalg.eigh(np.nan_to_num(covariance / units / units[:, None]))
-        self.root = (slopes * units) @ (directions * np.sqrt(sizes.clip(0)))
+        self.root = slopes @ root(law.spread.covariances[group])
 
     def rescale(self, noise: np.ndarray, logged: bool) -> None:
         if logged:
@@ -80,28 +78,23 @@ class _Belief:
         return np.asarray(shared / total)
 
 
-def suggest(
-    laws: Sequence[Uncertainty], weights: Sequence[float], points: np.ndarray, count: int
-) -> list[Suggestion]:
+def suggest(laws: Sequence[Summary[Form]], points: np.ndarray, count: int) -> list[Suggestion]:
     """The points that best separate the laws or, for a single law, that best tighten its parameters.
 
     If law i is true, a point counts against law j by the square of their gap, over the noise and the slack
     that j has to follow it (Buzzi-Ferraris and Forzatti, 1983). For one law the design is D-optimal.
     """
-    best, likelihood = laws[0], laws[0].likelihood
-    ranks = best.fit.table.argsort(axis=0).argsort(axis=0)
+    best, weights = laws[0], [each.weight or 0.0 for each in laws]
+    logged = best.noise.family.logged
+    ranks = best.table.argsort(axis=0).argsort(axis=0)
     group = int(np.abs(ranks - ranks.mean(axis=0)).sum(axis=1).argmin())  # the most typical one
     with np.errstate(all="ignore"):
         beliefs = [_Belief(law, points, group) for law in laws]
-        shape = (
-            1.0
-            if likelihood.logged
-            else relative_variance(likelihood.noise, beliefs[0].means) / likelihood.usual_variance
-        )
+        shape = 1.0 if logged else best.noise.of_a_reading(beliefs[0].means)
         variance = best.spread.variance if 0 < best.spread.variance < np.inf else 1.0
         noise = np.sqrt(variance * shape + np.zeros(len(points)))
         for each in beliefs:
-            each.rescale(noise, likelihood.logged)
+            each.rescale(noise, logged)
         usable = np.isfinite(beliefs[0].means)
         means = np.array([each.means for each in beliefs])
         gaps = np.nan_to_num(means[:, None] - means[None], posinf=0.0, neginf=0.0).clip(-1e6, 1e6)

@@ -1,194 +1,253 @@
 """Standard errors and intervals of a fit's parameters, and of functions of them."""
 
 import math
-from dataclasses import replace
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from biosym._expressions import Expr, call, evaluate, symbol
 from biosym._expressions.derivatives import jacobian
-from biosym._inference.groups import around
+from biosym._inference import thresholds
+from biosym._inference.fit import Fit
 from biosym._inference.profile import profile_interval
-from biosym._model.form import eliminate, group_moments, inverse, is_computable
-from biosym._model.likelihood import Likelihood
-from biosym._model.objective import Effort
-from biosym._records import Fit, Form, Spread
+from biosym._inference.significance import around
+from biosym._inference.solver import refit, solve
+from biosym._model.blocks import Blocks, cross_products, eliminate, root
+from biosym._model.predictor import HELD, OWN, TRIAL, Predictor
+from biosym._model.problem import Problem
 
-_REFIT = Effort(starts=1, probes=1, steps=100, tolerance=1e-6)
 _FEWEST_EFFECTIVE_DOF = 5.0
+_DRAWS = 12
 _UNBOUNDED = (-math.inf, math.inf)
 
 
-class Uncertainty:
-    """Quantities are formulas in the parameters, and belong to one `group`: 0 if there are none."""
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """A covariance for each curve's row of the `table`; between curves a and b it is `links[a] @ links[b].T`.
 
-    def __init__(self, likelihood: Likelihood, fit: Fit) -> None:
-        if fit.rounded:
-            fit = likelihood.refit(replace(fit, form=replace(fit.form, held=fit.form.held - fit.rounded)))
-        self.likelihood, self.fit = likelihood, fit
+    `variance` is that of a whitened residual, on `dof` degrees of freedom. Intervals use `t_dof`, which is
+    fewer when the residuals are correlated, and infinite when the variance is known.
+    """
+
+    table: np.ndarray
+    covariances: np.ndarray
+    links: np.ndarray
+    variance: float
+    dof: int
+    t_dof: float
+
+    def linearised(self, quantity: Expr, names: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each curve: a formula in the parameters, its derivatives in them, and its standard error."""
+        if quantity.is_symbol:
+            place = names.index(quantity.name)
+            values, slopes = self.table[:, place], np.zeros(self.table.shape)
+            slopes[:, place] = 1.0
+            variances = self.covariances[:, place, place]
+        else:
+            values, slopes = jacobian(quantity, dict(zip(names, self.table.T, strict=True)), names)
+            with np.errstate(all="ignore"):
+                variances = np.einsum("gi,gij,gj->g", slopes, self.covariances, slopes)
+        errors = np.sqrt(np.where(np.isnan(variances), np.inf, np.abs(variances)))
+        return values, slopes, errors if self.t_dof > 0 else np.where(errors == 0, 0.0, np.inf)
+
+
+class Uncertainty:
+    """Quantities are formulas in the parameters, and belong to one `curve`."""
+
+    def __init__(self, fit: Fit) -> None:
+        predictor, roles = fit.predictor, fit.problem.roles
+        if roles.rounded:
+            freed = replace(predictor, held=predictor.held - roles.rounded)
+            fit = refit(fit, predictor=freed, roles=replace(roles, rounded=frozenset()))
+        self.fit = fit
         self._known: dict[tuple[str, int], tuple[float, float]] = {}
-        self._in_groups: dict[Expr, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+
+    @cached_property
+    def _curvature(self) -> tuple[np.ndarray, Blocks]:
+        return _curvature(self.fit, self.fit.table)
 
     @cached_property
     @np.errstate(all="ignore")  # a variance that overflows is as good as infinite
     def spread(self) -> Spread:
-        likelihood, fit, form = self.likelihood, self.fit, self.fit.form
-        objective, squares, dof = likelihood.objective, fit.loss, likelihood.size - fit.count
-        if len(likelihood.censored):
-            objective, _, variance = likelihood.linearised(form, fit.table)
-            squares = variance * likelihood.size
-        variance = squares / dof if dof > 0 else math.inf
-        moments = group_moments(form, objective, likelihood.data, fit.table, likelihood.logged)[:, :-1, :-1]
-        own = [place for place, name in enumerate(form.names) if name in form.free and name not in fit.shared]
-        links, within = eliminate(moments, own, [form.names.index(name) for name in fit.shared])
-        if fit.shared:
-            common = inverse((links.mT @ moments @ links).sum(axis=0))
-            units = np.sqrt(common.diagonal())
-            sizes, directions = np.linalg.eigh(common / np.outer(units, units))
-            links = links @ (units[:, None] * directions * np.sqrt(sizes.clip(0)))
-        scale = variance if dof > 0 else 1.0
-        rho = likelihood.noise.correlation
+        fit, noise, blocks = self.fit, self.fit.likelihood.noise, self._curvature[1]
+        dof, rho = fit.dof, noise.correlation
+        variance = fit.working.squares / dof if dof > 0 else math.inf
         t_dof = min(dof, max(dof * (1 - rho) / (1 + rho), _FEWEST_EFFECTIVE_DOF))
-        return Spread(scale * (within + links @ links.mT), math.sqrt(scale) * links, variance, dof, t_dof)
+        if noise.fixed_scale:
+            variance, t_dof = 1.0, math.inf
+        scale = variance if t_dof > 0 else 1.0
+        links = blocks.links @ root(scale * blocks.common) if blocks.common.size else blocks.links
+        return Spread(fit.table, scale * blocks.within + links @ links.mT, links, variance, dof, t_dof)
 
-    def linearised(self, quantity: Expr) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each group: the quantity, its derivatives in the parameters, and its standard error."""
-        names, spread = self.fit.form.names, self.spread
-        if quantity.is_symbol and spread.dof > 0:
-            place = names.index(quantity.name)
-            variances, slopes = np.abs(spread.covariances[:, place, place]), np.zeros(self.fit.table.shape)
-            slopes[:, place] = 1.0
-            return self.fit.table[:, place], slopes, np.sqrt(np.where(np.isnan(variances), np.inf, variances))
-        values, slopes = jacobian(quantity, dict(zip(names, self.fit.table.T, strict=True)), names)
-        with np.errstate(all="ignore"):
-            variances = np.abs(np.einsum("gi,gij,gj->g", slopes, spread.covariances, slopes))
-        errors = np.sqrt(np.where(np.isnan(variances), np.inf, variances))
-        return values, slopes, errors if spread.dof > 0 else np.where(errors == 0, 0.0, np.inf)
+    @cached_property
+    @np.errstate(all="ignore")
+    def undetermined(self) -> list[str]:
+        """Parameters whose effect the other values can undo, whatever they are, as with `a` and `b` in `a*b*x`.
 
-    def in_groups(self, quantity: Expr) -> tuple[np.ndarray, np.ndarray]:
-        """The quantity in each group, and its standard error."""
-        return self._linear(quantity)[::2]
+        One that is redundant only at the fit, as a Km far above every reading is, may still have a bound.
+        """
+        fit, predictor = self.fit, self.fit.predictor
+        suspects = _redundant(fit.problem, *self._curvature)
+        if suspects.any():
+            for table in np.clip(predictor.draws(fit.problem.data, fit.table, _DRAWS), *predictor.limits):
+                if np.isfinite(predictor.means(fit.problem.data, table)).all():
+                    suspects &= _redundant(fit.problem, *_curvature(fit, table))
+        # A bound on one of them, other than its sign, bounds the rest too.
+        ends = predictor.limits[:, suspects]
+        if np.any(np.isfinite(ends) & (ends != 0)):
+            return []
+        return [name for name, suspect in zip(predictor.parameters, suspects, strict=False) if suspect]
 
-    def _linear(self, quantity: Expr) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        if (found := self._in_groups.get(quantity)) is None:
-            found = self._in_groups[quantity] = self.linearised(quantity)
-        return found
-
-    def interval(self, quantity: Expr, group: int) -> tuple[float, float]:
+    def interval(self, quantity: Expr, curve: int) -> tuple[float, float]:
         """By profile likelihood, unless the quantity cannot be solved for any one parameter."""
-        fit, form = self.fit, self.fit.form
-        if quantity.name in form.free:
-            return self._parameter_interval(quantity.name, group)
-        named = fit.named(group)
-        free = [name for name in quantity.symbols() if name not in form.held]
+        fit, predictor = self.fit, self.fit.predictor
+        named, slots = fit.named(curve), predictor.named(fit.problem.slots[curve])
+        free = [name for name in quantity.symbols() if slots[name] != HELD]
         if not free:
             return (float(evaluate(quantity, named)),) * 2
+        if quantity.is_symbol:
+            return self._parameter_interval(quantity.name, curve)
         if len(free) == 1:
-            ends = np.array(self._parameter_interval(free[0], group))
+            ends = np.array(self._parameter_interval(free[0], curve))
             low, high = np.sort(evaluate(quantity, named | {free[0]: ends}))
             if not math.isnan(high):
                 return float(low), float(high)
-        values, slopes, errors = self._linear(quantity)
-        value, error = float(values[group]), float(errors[group])
-        for pivot in [name for name in free if name not in fit.shared] or free:
-            if pivot not in form.bounds and (changed := _in_terms_of(form, quantity, pivot, named)):
-                table = np.column_stack(
-                    [values if n == pivot else fit.table[:, form.names.index(n)] for n in changed.names]
+        values, slopes, errors = self.spread.linearised(quantity, predictor.names)
+        value, error = float(values[curve]), float(errors[curve])
+        for pivot in [name for name in free if name not in fit.problem.roles.shared] or free:
+            movable = pivot not in predictor.bounds and set(free) <= set(predictor.parameters)
+            if movable and (changed := _in_terms_of(predictor, quantity, pivot, named)):
+                columns = predictor.named(fit.table.T) | {pivot: values}
+                moves = self._moves(slopes[curve], curve)
+                along = predictor.named(moves.T) | {pivot: np.sum(moves * slopes, axis=1)}
+                table, moves = (
+                    np.column_stack([each[n] for n in changed.names]) for each in (columns, along)
                 )
-                along = form.named(self._direction(slopes[group], group)) | {pivot: 1.0}
                 return self._profile(
-                    changed, table, pivot, group, error, np.array([along[n] for n in changed.names])
+                    replace(fit.problem, predictor=changed), table, pivot, curve, error, moves
                 )
         if not math.isfinite(value):
             return _UNBOUNDED
         return around(value, error / value if value > 0 else error, self.spread.t_dof, value > 0)
 
-    def _parameter_interval(self, name: str, group: int) -> tuple[float, float]:
-        form, group = self.fit.form, 0 if name in self.fit.shared else group
-        if (name, group) not in self._known:
-            place = form.names.index(name)
-            error = math.sqrt(abs(self.spread.covariances[group, place, place]))
-            along = self._direction(np.eye(len(form.names))[place], group)
-            self._known[name, group] = self._profile(form, self.fit.table, name, group, error, along)
-        return self._known[name, group]
+    def _parameter_interval(self, name: str, curve: int) -> tuple[float, float]:
+        fit, place = self.fit, self.fit.predictor.names.index(name)
+        slots = fit.problem.slots[:, place]
+        curve = curve if slots[curve] == OWN else int(np.argmax(slots == slots[curve]))
+        if (name, curve) not in self._known:
+            error = math.sqrt(abs(self.spread.covariances[curve, place, place]))
+            moves = self._moves(np.eye(fit.table.shape[1])[place], curve)
+            self._known[name, curve] = self._profile(fit.problem, fit.table, name, curve, error, moves)
+        return self._known[name, curve]
 
-    def _direction(self, slopes: np.ndarray, group: int) -> np.ndarray:
-        """How the parameters move, to first order, as the quantity with these slopes is forced up by 1."""
-        with np.errstate(all="ignore"):
-            moves = self.spread.covariances[group] @ slopes
-            moves /= slopes @ moves
+    @np.errstate(all="ignore")
+    def _moves(self, slopes: np.ndarray, curve: int) -> np.ndarray:
+        """How the table moves, to first order, as the quantity with these slopes is forced up by 1 on a curve."""
+        links = self.spread.links
+        moves = links @ (slopes @ links[curve])
+        moves[curve] = self.spread.covariances[curve] @ slopes
+        moves /= slopes @ moves[curve]
         return np.where(np.isfinite(moves), moves, 0.0)
 
+    @np.errstate(all="ignore")
     def _profile(
-        self, form: Form, table: np.ndarray, name: str, group: int, error: float, along: np.ndarray
+        self, problem: Problem, table: np.ndarray, name: str, curve: int, error: float, moves: np.ndarray
     ) -> tuple[float, float]:
-        fit, place = self.fit, form.names.index(name)
-        value, pinned = float(table[group, place]), None if name in fit.shared else group
-        rows = range(len(table)) if pinned is None else [group]
-        positive = value > 0 and name in form.positive
-        by_factors = np.array([each in form.positive for each in form.names]) & (table[group] > 0)
-        with np.errstate(all="ignore"):
-            along = np.where(by_factors, along / table[group], along) * (value if positive else 1.0)
-        along[[each in fit.shared and pinned is not None for each in form.names]] = 0.0
-        visited, paths = [(0.0, table)], list(zip(along.tolist(), by_factors.tolist(), strict=True))
-        beyond = fit.loss * (1 + 4 / max(self.spread.dof, 1))
+        fit, spread, predictor = self.fit, self.spread, problem.predictor
+        place = predictor.names.index(name)
+        value, limits = float(table[curve, place]), predictor.bounds.get(name, _UNBOUNDED)
+        positive = bool(value > 0 and predictor.by_factors[place])
+        if name in self.undetermined:
+            return max(limits[0], 0.0) if positive else limits[0], limits[1]
+        if fit.loss <= fit.likelihood.floor and 0 < spread.t_dof < math.inf:
+            return around(value, error, spread.dof, False)
+        pinned = replace(problem, roles=replace(problem.roles, pin=(curve, name)))
+        unit = 1.0 if fit.likelihood.noise.fixed_scale else fit.loss / max(spread.dof, 1)
+        unit = spread.variance if fit.likelihood.counted else unit
+        cells = pinned.slots != problem.slots
 
-        def refit(held: float) -> float:
-            position = math.log(held / value) if positive else held - value
-            # A fit further out may have left the valley, so start from the nearest one on the way here.
-            inner = (each for each in visited if 0 <= each[0] / position <= 1) if position else visited
-            start_at, nearest = max(inner, key=lambda each: abs(each[0]))
-            best = nearest, math.inf
-            for distance in (position - start_at, 0.0):
-                start = nearest.copy()
-                for row in rows:
-                    start[row] = _moved(nearest[row].tolist(), paths, distance)
-                    start[row, place] = held
-                found = self.likelihood.solve(form, start, fit.shared, (pinned, name), _REFIT)
-                best = found if found[1] < best[1] else best
-                if best[1] < beyond + 3 * (beyond - fit.loss):
-                    break
-            if best[1] < math.inf:
-                visited.append((position, best[0]))
-            return best[1]
+        def interval(by_factors: bool) -> tuple[float, float]:
+            path = _Path(pinned, table, cells, moves, by_factors)
+            rise = partial(path.rise, fit.loss, unit)
+            return profile_interval(rise, value, error, spread.t_dof, limits, by_factors, path.holds_at)
 
-        if fit.loss <= self.likelihood.exact.floor and self.spread.dof > 0:
-            return around(value, error, self.spread.dof, False)
-
-        def holds_at(end: float) -> bool:
-            position = math.log(end / value) if positive else end - value
-            nearest = min(visited, key=lambda each: abs(each[0] - position))[1]
-            return is_computable(form, self.likelihood.data, nearest)
-
-        limits = form.bounds.get(name, _UNBOUNDED)
-        return profile_interval(
-            refit, value, error, fit.loss, self.spread.dof, limits, positive, self.spread.t_dof, holds_at
-        )
+        # A step of one standard error could leap the values near 0 that the data rule out, as for a large Km.
+        if not positive and error > value > 0 and name not in predictor.linear:
+            if (ends := interval(True))[0] > 0:
+                return ends
+        return interval(positive)
 
 
-def _moved(values: list[float], paths: list[tuple[float, bool]], distance: float) -> list[float]:
-    """Each path is a slope, and whether it is that of a logarithm. For so few numbers, floats beat arrays."""
-    return [
-        value * math.exp(max(-250.0, min(slope * distance, 250.0)))
-        if by_factors
-        else value + slope * distance
-        for value, (slope, by_factors) in zip(values, paths, strict=True)
-    ]
+class _Path:
+    """The fits with some `cells` of the table held further and further out."""
+
+    def __init__(
+        self, problem: Problem, table: np.ndarray, cells: np.ndarray, moves: np.ndarray, by_factors: bool
+    ) -> None:
+        self._problem, self._cells, self._by_factors = problem, cells, by_factors
+        self._value, self._visited = float(table[cells][0]), [(0.0, table)]
+        # Along a valley that is followed by factors, the others run off by factors too.
+        scaled = (problem.predictor.by_factors & (table > 0)) | (by_factors & (table * moves > 0))
+        moves = moves * self._value if by_factors else moves
+        self._powers, self._shifts = np.where(scaled, moves / table, 0.0), np.where(scaled, 0.0, moves)
+
+    def _position(self, held: float) -> float:
+        return math.log(held / self._value) if self._by_factors else held - self._value
+
+    def rise(self, least: float, unit: float, held: float) -> float:
+        position = self._position(held)
+        # A fit further out may have left the valley, so start from the nearest one on the way here.
+        inner = [each for each in self._visited if not position or 0 <= each[0] / position <= 1]
+        start_at, nearest = max(inner, key=lambda each: abs(each[0]))
+        best = None
+        for distance in (position - start_at, 0.0):
+            start = nearest * np.exp(np.minimum(self._powers * distance, 250.0)) + self._shifts * distance
+            start[self._cells] = held
+            found = solve(self._problem, start, TRIAL)
+            best = found if best is None or found.loss < best.loss else best
+            if best.loss < least + 16 * unit:
+                break
+        assert best
+        if best.loss < math.inf:
+            self._visited.append((position, best.table))
+        return (best.loss - least) / unit
+
+    def holds_at(self, end: float) -> bool:
+        position = self._position(end)
+        nearest = min(self._visited, key=lambda each: abs(each[0] - position))[1]
+        return self._problem.predictor.is_computable(self._problem.data, nearest)
 
 
-def _in_terms_of(form: Form, quantity: Expr, pivot: str, named: dict[str, float]) -> Form | None:
-    """The form with the symbol `pivot` standing for the quantity, if that is linear in it, or in logarithms."""
+@np.errstate(all="ignore")
+def _curvature(fit: Fit, table: np.ndarray) -> tuple[np.ndarray, Blocks]:
+    problem = fit.problem
+    moments = cross_products(problem.linear_terms(table, fit.working.objective)[:, :-1], problem.data.edges)
+    return moments, eliminate(moments, problem.slots)
+
+
+def _redundant(problem: Problem, moments: np.ndarray, blocks: Blocks) -> np.ndarray:
+    """For each name: whether the others make up for it on every curve."""
+    slots, alone = problem.slots, moments.diagonal(axis1=1, axis2=2)
+    alone = np.where(slots == OWN, alone, alone.sum(axis=0))
+    inflation = alone * blocks.covariances().diagonal(axis1=1, axis2=2)
+    return np.asarray(((slots != HELD) & ((alone == 0) | (inflation > thresholds.REDUNDANT))).all(axis=0))
+
+
+def _in_terms_of(
+    predictor: Predictor, quantity: Expr, pivot: str, named: dict[str, float]
+) -> Predictor | None:
+    """With the symbol `pivot` standing for the quantity, if that is linear in it, or in logarithms."""
     probe = named | {pivot: 1.37 * named[pivot]}
     value = evaluate(quantity, probe)
-    for solution, changed in _solutions(form, quantity, pivot):
+    for solution, changed in _solutions(predictor, quantity, pivot):
         if abs(evaluate(solution, probe | {pivot: value}) - probe[pivot]) < 1e-7 * abs(probe[pivot]):
             return changed
     return None
 
 
 @lru_cache(maxsize=512)
-def _solutions(form: Form, quantity: Expr, pivot: str) -> list[tuple[Expr, Form]]:
+def _solutions(predictor: Predictor, quantity: Expr, pivot: str) -> list[tuple[Expr, Predictor]]:
     given, found = symbol(pivot), []
     zero, one, e = (quantity.substitute({pivot: anchor}) for anchor in (0.0, 1.0, math.e))
     for solution, positive in (
@@ -196,11 +255,6 @@ def _solutions(form: Form, quantity: Expr, pivot: str) -> list[tuple[Expr, Form]
         ((given - zero) / (one - zero), False),
         (call("log", given / zero) / call("log", one / zero), True),
     ):
-        signs = form.positive | {pivot} if positive else form.positive - {pivot}
-        found.append(
-            (
-                solution,
-                replace(form, expr=form.expr.substitute({pivot: solution}), positive=signs, mirrors=()),
-            )
-        )
+        signs = predictor.positive | {pivot} if positive else predictor.positive - {pivot}
+        found.append((solution, predictor.rewritten({pivot: solution}, signs)))
     return found

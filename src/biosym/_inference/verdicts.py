@@ -1,13 +1,22 @@
-"""Which forms the data leave standing, and the one-sentence verdict on them."""
+"""The one-sentence verdict: whether the data can judge a law, whether it fits them, and whether it has rivals."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
+from biosym._expressions import symbol
+from biosym._inference import thresholds
+from biosym._inference.fit import Fit
+from biosym._inference.misfit import misfit
+from biosym._inference.ranking import Ranking
+from biosym._inference.solver import solve
+from biosym._model.form import Form
+from biosym._model.likelihood import Likelihood
+from biosym._model.observations import Factor
+from biosym._model.problem import Problem
 from biosym._support.wording import count
-
-RIVAL_NATS = 3.0  # odds of 20 to 1
-_PRIOR_SHARE = 0.8
 
 
 class Verdict(str):
@@ -31,25 +40,75 @@ class Verdict(str):
         return f"{self.kind}: {self.sentence}"
 
 
-def rival_weights(scores: Sequence[float]) -> np.ndarray:
-    """Each distinct form's share of the belief, from description lengths in nats."""
-    weights = np.exp(np.min(scores) - np.asarray(scores))
-    return weights / weights.sum()
+def judge(fit: Fit, called: str) -> Verdict:
+    """On one model, with no other to compare it with."""
+    if verdict := _too_few(fit):
+        return verdict
+    if _is_flat(fit):
+        return _no_effect(fit)
+    if reason := misfit(fit):
+        return Verdict("poor_fit", f"{called} fits poorly: {reason}.")
+    return Verdict("adequate", f"{called} fits with no sign of misfit.")
 
 
-def still_standing(scores: Sequence[float], structures: Sequence[float]) -> np.ndarray:
-    """Which forms the data cannot rule out beside the best, given each one's score and the prior cost in it.
-
-    Being unfamiliar counts only in part here: a prior may choose between forms, but should not rule one out.
-    """
-    best = int(np.argmin(scores))
-    strangeness = np.maximum(np.asarray(structures) - structures[best], 0.0)
-    return np.asarray(scores) - scores[best] - (1 - _PRIOR_SHARE) * strangeness < RIVAL_NATS
-
-
-def among_rivals(best: str, others: Sequence[str]) -> Verdict:
-    """The verdict on a law that fits, given the names or formulas of its rivals."""
+def judge_rivals(ranking: Ranking, called: Sequence[str]) -> Verdict:
+    """On a search. `called` are the names or formulas of the contenders, the best first."""
+    best, (first, *others) = ranking.best, called
+    if verdict := _too_few(best):
+        return verdict
+    if ranking.objection:
+        return Verdict("poor_fit", ranking.objection)
+    if reason := misfit(best):
+        return Verdict("poor_fit", f"Even the best law found, {first}, fits poorly: {reason}.")
+    if best.predictor.is_flat and ranking.weight(ranking.rivals[0].score) > thresholds.FLAT_WEIGHT:
+        return _no_effect(best)
     if not others:
-        return Verdict("decisive", f"The data favour {best} over every other form that was tried.")
+        return Verdict("decisive", f"The data favour {first} over every other form that was tried.")
     more = f" or {count(len(others) - 1, 'other form')}" if len(others) > 1 else ""
-    return Verdict("ambiguous", f"The data favour {best}, but cannot rule out {others[0]}{more}.")
+    return Verdict("ambiguous", f"The data favour {first}, but cannot rule out {others[0]}{more}.")
+
+
+def _too_few(fit: Fit) -> Verdict | None:
+    data = fit.likelihood.all_rows
+    rows, settings = len(data.y), int(data.settings[-1]) + 1
+    if rows < thresholds.FEWEST_ROWS or fit.dof < thresholds.FEWEST_SPARE:
+        points = f"{rows} points are" if rows > 1 else "1 point is"
+        return Verdict("too_few_points", f"{points} too few to tell one law from another.")
+    if settings <= fit.count or (settings < 3 * data.curve_count and len(np.unique(data.X, axis=0)) < 3):
+        return Verdict(
+            "too_few_points", "The inputs take too few distinct values to tell one law from another."
+        )
+    return None
+
+
+def _no_effect(fit: Fit) -> Verdict:
+    data = fit.problem.data
+    return Verdict(
+        "no_effect", f"The data show no effect of {' or '.join(data.columns[:6])} on {data.response}."
+    )
+
+
+def _is_flat(fit: Fit) -> bool:
+    """Whether a constant for each series fits about as well, and shows no misfit of its own."""
+    likelihood, data = fit.likelihood, fit.likelihood.all_rows
+    if data.outputs is not None or data.subjects:
+        places = np.arange(data.series[-1] + 1)
+        apart = Factor("", tuple(places), places)
+        data = replace(data, curves=data.series, curve_count=len(places), group=apart, subjects=())
+        likelihood = Likelihood(data, likelihood.noise)
+    constant = fit_constant(likelihood, _level(data.inputs))
+    if constant.loss <= likelihood.floor:
+        return True
+    return constant.chance_beside(fit) > thresholds.EFFECT_BELOW and not misfit(constant)
+
+
+def fit_constant(likelihood: Likelihood, form: Form, structure: float = 0.0) -> Fit[Form]:
+    """The fit of a form that is one parameter and nothing else."""
+    data = likelihood.data
+    levels = np.array([[data.y[rows].sum() / max(rows.stop - rows.start, 1)] for rows in data.slices])
+    return solve(Problem(likelihood, form, structure), levels)
+
+
+@lru_cache(maxsize=64)
+def _level(inputs: tuple[str, ...]) -> Form:
+    return Form(symbol(" level"), inputs)

@@ -66,7 +66,10 @@ class Segments(NamedTuple):
     times: np.ndarray
     readings: np.ndarray  # per row and state, as are the next two
     weights: np.ndarray  # 1/sd, or 0 for no reading
-    censoring: np.ndarray
+    censoring: np.ndarray  # a limit counts only where it is broken, which steers but is not the likelihood
+    logged: bool  # whether logarithms are compared
+    values: np.ndarray  # per segment and parameter; with no rows, all segments have the fitted values
+    slopes: np.ndarray  # per row, state and nudged lane, to be filled unless it has no rows
     knots: np.ndarray  # rows of a time and the drivers' values, which are joined by straight lines
     floors: np.ndarray  # per state, as are the next two: the level below which errors count as absolute
     ceilings: np.ndarray  # the level at which it has blown up
@@ -91,8 +94,14 @@ BLOCK = np.dtype(
 
 @inner
 def _notes(block: Any, segment: int) -> int:
-    """A segment's vectors: the inverse of each lane's nudge, then each state's last row, then a cursor."""
+    """A segment's vectors: the inverse of each lane's nudge, each state's last row, and the `_cursor`."""
     return block.notes + 8 * block.padded * (block.states + 2) * (segment - block.first)
+
+
+@inner
+def _cursor(block: Any, segment: int) -> int:
+    """The count of rows done, and then for each state whether it has had a reading."""
+    return _notes(block, segment) + 8 * block.padded * (block.states + 1)
 
 
 @inner
@@ -146,7 +155,7 @@ def _lay_out(block: Any, data: Any, values: Any, typical: Any, initial: Any) -> 
             copy(((states + 2) * block.padded, notes, 0.0))
         for j in range(count + states):
             if j < count:
-                value, least = values[j], 1e-3 * typical[j]
+                value, least = data.values[segment, j] if len(data.values) else values[j], 1e-3 * typical[j]
                 column = block.inputs + 8 * lanes * (states + block.drivers + j)
             else:
                 value, least = initial[segment, j - count], 0.1 * data.floors[j - count]
@@ -176,42 +185,46 @@ def _error(block: Any, data: Any, step: float) -> float:
 
 
 @inner
-def _compare(block: Any, data: Any, segment: int, row: int, paths: Any, gram: int) -> None:
-    """Adds a row's residuals, and their derivatives in the lanes after them, to the segment's products."""
-    padded, notes, size = block.padded, _notes(block, segment), 8 * block.states * block.lanes
-    for state in range(block.states):
-        offset = 8 * (state * block.lanes + (segment - block.first) * block.width)
-        copy((padded, block.row, block.current + offset))
-        for stage in range(7):
-            add_multiple(
-                (padded, block.row, block.row, block.stages + stage * size + offset, block.mix[stage])
-            )
-        value = paths[row, state] = read((block.row, 0))
-        weight, residual = data.weights[row, state], data.readings[row, state] - value
-        if weight == 0 or data.censoring[row, state] * residual < 0:
-            continue
-        add_multiple((padded, block.row, block.row, value, -1.0))
-        multiply((padded, block.row, block.row, notes))
-        add_defined((padded, block.row, 0.0, block.row, weight))
-        add_multiple((padded, block.row, block.row, block.unit, weight * residual))
-        carry = data.carry[state]
-        if carry:
-            last, spare = notes + 8 * padded * (1 + state), block.unit + 8 * padded
-            add_multiple((padded, spare, block.row, last, -carry))
-            copy((padded, last, block.row))
-            if row > data.extents[segment, 0]:
-                multiply((padded, block.row, spare, (1 - carry * carry) ** -0.5))
-        for p in range(block.width):
-            total = gram + 8 * padded * p
-            add_multiple((padded, total, total, block.row, read((block.row, p))))
-    block.work += 12 * block.states * (12 + block.width)
+def _sample(block: Any, data: Any, segment: int, state: int) -> float:
+    """A state's value within the step. Its slopes are left in `block.row`, from the second place on."""
+    padded, size = block.padded, 8 * block.states * block.lanes
+    offset = 8 * (state * block.lanes + (segment - block.first) * block.width)
+    copy((padded, block.row, block.current + offset))
+    for stage in range(7):
+        add_multiple((padded, block.row, block.row, block.stages + stage * size + offset, block.mix[stage]))
+    value = read((block.row, 0))
+    add_multiple((padded, block.row, block.row, value, -1.0))
+    multiply((padded, block.row, block.row, _notes(block, segment)))
+    return value
+
+
+@inner
+def _compare(block: Any, data: Any, segment: int, row: int, state: int, value: float, gram: int) -> None:
+    """Adds a reading's residual, and the slopes that `_sample` left, to the segment's products."""
+    padded, weight = block.padded, data.weights[row, state]
+    residual = data.readings[row, state] - (np.log(value) if data.logged else value)
+    if weight == 0 or data.censoring[row, state] * residual < 0:
+        return
+    add_defined((padded, block.row, 0.0, block.row, weight / value if data.logged else weight))
+    add_multiple((padded, block.row, block.row, block.unit, weight * residual))
+    carry = data.carry[state]
+    if carry:
+        last, spare = _notes(block, segment) + 8 * padded * (1 + state), block.unit + 8 * padded
+        add_multiple((padded, spare, block.row, last, -carry))
+        copy((padded, last, block.row))
+        if read((_cursor(block, segment), 1 + state)):
+            multiply((padded, block.row, spare, (1 - carry * carry) ** -0.5))
+        write((_cursor(block, segment), 1 + state, 1.0))
+    for p in range(block.width):
+        total = gram + 8 * padded * p
+        add_multiple((padded, total, total, block.row, read((block.row, p))))
 
 
 @inner
 def _observe(block: Any, data: Any, moment: float, step: float, paths: Any, grams: Any) -> None:
     """Compares the rows that the step has passed."""
     for segment in range(block.first, block.last):
-        cursor = _notes(block, segment) + 8 * block.padded * (block.states + 1)
+        cursor, gram = _cursor(block, segment), np.int64(grams[segment].ctypes.data)
         first, done = data.extents[segment, 0], int(read((cursor, 0)))
         for row in range(first + done, data.extents[segment, 1]):
             share = ((data.times[row] - data.spans[segment, 0]) / data.spans[segment, 1] - moment) / step
@@ -222,7 +235,13 @@ def _observe(block: Any, data: Any, moment: float, step: float, paths: Any, gram
                 for power in range(3, -1, -1):
                     weight = (weight + _BETWEEN[stage, power]) * share
                 block.mix[stage] = step * weight
-            _compare(block, data, segment, row, paths, np.int64(grams[segment].ctypes.data))
+            for state in range(block.states):
+                value = paths[row, state] = _sample(block, data, segment, state)
+                if len(data.slopes):
+                    for lane in range(1, block.width):
+                        data.slopes[row, state, lane - 1] = read((block.row, lane))
+                _compare(block, data, segment, row, state, value, gram)
+            block.work += 12 * block.states * (12 + block.width)
             done += 1
         write((cursor, 0, float(done)))
 

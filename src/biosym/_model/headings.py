@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from biosym._model.catalogue.laws import CATALOGUE
-from biosym._records import Data
+from biosym._model.observations import Data
 
 _INPUT_NAMES = {
     "time": r"^\s*t\s*$|time|\b(hour|day|week|min|minute|age)s?\b",

@@ -1,88 +1,95 @@
-"""A noise model turned into least squares, so that the one solver and the one score serve them all."""
+"""The data under one noise model, turned into least squares so that one solver serves every model."""
+
+from __future__ import annotations
 
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from biosym._inference.significance import f_test
-from biosym._model.form import CLOSE, Pin, slopes_and_residuals, solve_together
-from biosym._model.objective import Effort, Objective
-from biosym._records import Data, Fit, Form, Noise
+from biosym._model.noise import Counts, Noise
+from biosym._model.objective import Objective
+from biosym._model.observations import Data
 
-_LEAST_COUNT = 0.25  # a smaller mean count would give one stray event too much weight
-_CENSORED_STEPS = 30
-_GROUP_VALUE_COST = 1.0
+_NEWTON_STEPS = 30
+_LEAST_VARIANCE = 1e-4  # of a count; it is also what holds a mean inside the possible range
 
 
-def relative_variance(noise: Noise, means: np.ndarray) -> np.ndarray:
-    """The variance of a reading with each mean, up to a common factor."""
-    if noise.kind == "constant":
-        return np.ones_like(means)
-    if noise.kind == "poisson":
-        return np.maximum(means, _LEAST_COUNT)
-    return means**2 + noise.floor**2
+class Working(NamedTuple):
+    """A Newton step on the likelihood as least squares, the loss where it starts, and the sum that gives the scale."""
+
+    objective: Objective
+    loss: float
+    squares: float
 
 
 class Likelihood:
-    """The data under one noise model. A loss is the sum of squares that has the same likelihood."""
+    """A loss is a sum of squares, a deviance, or the sum of squares that would have the same likelihood.
+
+    `data` are the rows that count, which are `all_rows` without the outliers.
+    """
 
     def __init__(self, data: Data, noise: Noise) -> None:
         self.all_rows, self.noise = data, noise
         self.kept = np.delete(np.arange(len(data.y)), noise.outliers) if noise.outliers else slice(None)
         self.data = data = data.take(self.kept) if isinstance(self.kept, np.ndarray) else data
-        self.logged = noise.kind == "proportional"
+        self.logged = noise.family.logged
         self.censored = np.flatnonzero(data.censoring)
-        self.size = len(data.y) - len(self.censored)
+        self.size = int(np.count_nonzero(data.noisy))
+        # Limits and correlation are stated for normal readings, so counts that have them go by their variance.
+        self.counted = noise.family.counts and not len(self.censored) and not noise.correlation
+        self.is_least_squares = not self.counted and not len(self.censored)
         self.objective = Objective(
             data.X,
             np.log(data.y) if self.logged else data.y,
-            data.weights if self.logged else self._weights(),
+            self._weights(None if self.logged else noise.means),
             self._whitening() if noise.correlation else None,
-            data.groups,
+            data.curves,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Likelihood, (self.all_rows, self.noise)
 
-    def _variances(self) -> np.ndarray | None:
-        if self.noise.kind == "constant" or self.noise.means is None:
-            return None
-        means = self.noise.means[self.kept]
-        variances = relative_variance(self.noise, means)
+    def changed(self, **noise: Any) -> Likelihood:
+        return Likelihood(self.all_rows, replace(self.noise, **noise))
+
+    def _weights(self, means: np.ndarray | None) -> np.ndarray | None:
+        data, noise = self.data, self.noise
+        given = 1.0 if data.weights is None else data.weights
+        if means is None or noise.kind == "constant":
+            if not noise.scales:
+                return data.weights
+            return np.asarray(given / data.by_output(noise.scales) ** 2 * np.ones(len(data.y)))
+        means = means[self.kept]
+        variances = noise.variance(means, data)
         # A law that is 0 where the reading is 0 too, as in a blank, says nothing about the noise.
-        blank = (means == 0) & (self.data.y == 0)
-        return np.where(blank, np.median(variances), variances) if blank.any() else variances
-
-    @cached_property
-    def usual_variance(self) -> float:
-        """The relative variance of a row whose weight is 1."""
-        variances = self._variances()
-        return 1.0 if variances is None else float(np.exp(np.log(variances).mean()))
-
-    def _weights(self) -> np.ndarray | None:
-        if (variances := self._variances()) is None:
-            return self.data.weights
-        return self.usual_variance / variances * (1.0 if self.data.weights is None else self.data.weights)
+        if (blank := (means == 0) & (data.y == 0)).any() and not blank.all():
+            variances = np.where(blank, np.median(variances[~blank]), variances)
+        return np.asarray(given / variances)
 
     @cached_property
     def neighbours(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each pair of exact readings that follow one another in a group."""
-        exact = np.flatnonzero(self.data.censoring == 0)
-        groups = self.data.groups
-        chained = slice(None) if groups is None else groups[exact[:-1]] == groups[exact[1:]]
+        """Each pair of exact readings that follow one another in a series."""
+        exact, series = np.flatnonzero(self.data.noisy), self.data.series
+        chained = series[exact[:-1]] == series[exact[1:]]
         return exact[:-1][chained], exact[1:][chained]
+
+    @cached_property
+    def _carried(self) -> np.ndarray:
+        """The correlation within each pair of `neighbours`."""
+        every = np.broadcast_to(self.data.by_output(self.noise.correlations), len(self.data.y))
+        return np.asarray(every[self.neighbours[1]])
 
     def _whitening(self) -> Any:
         """Takes from each residual what the one before predicts, as for an AR(1) process."""
         from scipy.sparse import csr_array
 
-        (before, after), rho, rows = self.neighbours, self.noise.correlation, np.arange(len(self.data.y))
+        (before, after), rows = self.neighbours, np.arange(len(self.data.y))
         diagonal = np.ones(len(rows))
-        diagonal[after] = 1 / math.sqrt(1 - rho**2)
-        values = np.concatenate([diagonal, -rho * diagonal[after]])
+        diagonal[after] = 1 / np.sqrt(1 - self._carried**2)
+        values = np.concatenate([diagonal, -self._carried * diagonal[after]])
         return csr_array((values, (np.concatenate([rows, after]), np.concatenate([rows, before]))))
 
     @cached_property
@@ -94,124 +101,111 @@ class Likelihood:
         if self.noise.means is not None:
             means = self.noise.means[self.kept]
             y = np.where(side * (means - y) > 0, means, y)
-        return replace(self.objective, y=y, weights=self._weights())
+        return replace(self.objective, y=y, weights=self._weights(self.noise.means))
 
     @cached_property
     def exact(self) -> Objective:
-        """The objective on the rows that are not censored."""
-        if not len(self.censored):
+        """The objective on the `noisy` rows."""
+        if self.size == len(self.data.y):
             return self.objective
-        return self.objective.subset(np.flatnonzero(self.data.censoring == 0))
+        return self.objective.subset(np.flatnonzero(self.data.noisy))
+
+    @cached_property
+    def floor(self) -> float:
+        """The loss below which differences are rounding error."""
+        exact = self.exact
+        if not self.data.resolution:
+            return exact.floor
+        sizes = np.ones(len(exact.y)) if self.logged else exact.y**2
+        total = float(sizes.sum() if exact.weights is None else sizes @ exact.weights)
+        return max(exact.floor, self.data.resolution**2 * total)
+
+    def is_exact(self, loss: float) -> bool:
+        """Whether a fit leaves no scatter beyond rounding error."""
+        return loss <= max(1e3 * self.exact.floor, self.floor)
 
     @cached_property
     def offset(self) -> float:
-        """The nats that changing the residuals' scale hides from the sum of squares."""
+        """The nats that the loss leaves out, since it is on another scale than the readings."""
+        if self.counted:
+            return self._saturated - 0.5 * self.size * math.log(2 * math.pi)
         nats = float(self.exact.y.sum()) if self.logged else 0.0
         if self.exact.weights is not None:
             nats -= 0.5 * float(np.log(self.exact.weights).sum())
         if self.noise.correlation:
-            nats += 0.5 * len(self.neighbours[0]) * math.log(1 - self.noise.correlation**2)
+            nats += 0.5 * float(np.log(1 - self._carried**2).sum())
         return nats
 
-    def is_exact(self, loss: float) -> bool:
-        """Whether a fit leaves no scatter beyond rounding error."""
-        return loss <= 1e3 * self.exact.floor
-
-    def chance(self, restricted: Fit, full: Fit) -> float:
-        """The p-value of an F-test between a fit and one with more parameters that contains it."""
-        before, after = (max(fit.loss, self.exact.floor) for fit in (restricted, full))
-        return f_test(before, after, max(full.count - restricted.count, 1), self.size - full.count)
-
-    def constant(self, form: Form, structure: float = 0.0) -> Fit:
-        """The fit of a form that is one parameter and nothing else."""
-        levels = np.array([[self.data.y[rows].mean()] for rows in self.data.slices])
-        return self.refit(Fit(form, levels, math.inf, structure))
-
-    def score(self, fit: Fit, loss: float) -> float:
-        """A group's own value of a parameter is close to the others', so it costs less than a new parameter."""
-        count, kinds = fit.count, len(fit.form.free)
-        nats = float(self.exact.description_length(loss, kinds, fit.structure)) + self.offset
-        if count > kinds:
-            nats += (count - kinds) * (
-                _GROUP_VALUE_COST + (count + kinds + 1) / max(self.size - count - 1, 0.25)
-            )
-        return nats
-
-    def refit(self, fit: Fit, effort: Effort = CLOSE) -> Fit:
-        """The fit carried on from its values, and scored."""
-        table, loss = self.solve(fit.form, fit.table, fit.shared, effort=effort)
-        table = table if fit.shared else fit.form.usual(table)
-        return replace(fit, table=table, loss=loss, score=self.score(fit, loss))
-
-    def residuals(self, form: Form, table: np.ndarray) -> np.ndarray:
+    @np.errstate(all="ignore")
+    def residuals(self, means: np.ndarray) -> np.ndarray:
         """On the scale where they are equally wide, though perhaps correlated."""
-        means = form.means(self.data, table)
-        with np.errstate(all="ignore"):
-            residuals = self.objective.y - (np.log(means) if self.logged else means)
-        return residuals if self.objective.weights is None else residuals * np.sqrt(self.objective.weights)
+        objective = self._counted(means).objective if self.counted else self.objective
+        residuals = objective.y - (np.log(means) if self.logged else means)
+        return residuals if objective.weights is None else residuals * np.sqrt(objective.weights)
 
-    def linear_terms(self, fit: Fit) -> np.ndarray:
-        """A whitened column for the slope in each parameter, and a last one for the residuals."""
-        objective = self.objective
-        return objective.whiten(
-            slopes_and_residuals(fit.form, objective.y, self.data, fit.table, self.logged)
-        )
-
-    @np.errstate(all="ignore")  # values that the data do not bound may overflow, and such a step is not taken
-    def solve(
-        self,
-        form: Form,
-        table: np.ndarray,
-        shared: tuple[str, ...] = (),
-        pin: Pin | None = None,
-        effort: Effort = CLOSE,
-    ) -> tuple[np.ndarray, float]:
-        """The values of greatest likelihood near `table`, and their loss."""
-
-        def step(objective: Objective, start: np.ndarray) -> tuple[np.ndarray, float]:
-            return solve_together(form, objective, self.data, start, shared, pin, self.logged, effort)
-
-        if not len(self.censored):
-            return step(self.objective, table)
-        working, loss, _ = self.linearised(form, table)
-        for _ in range(_CENSORED_STEPS):
-            trial = step(working, table)[0]
-            working, trial_loss, _ = self.linearised(form, trial)
-            settled = not trial_loss < loss * (1 - 1e-6)
-            if trial_loss < loss:
-                table, loss = trial, trial_loss
-            if settled:
-                break
-        return table, loss
-
-    def linearised(self, form: Form, table: np.ndarray) -> tuple[Objective, float, float]:
-        """With censored rows: a Newton step on Tobin's likelihood as least squares, the loss, and the variance."""
-        from scipy.special import log_ndtr
-
-        residuals, rows = self.residuals(form, table), self.censored
+    def working(self, means: np.ndarray) -> Working:
+        """The likelihood about these means."""
+        if self.counted:
+            return self._counted(means)
+        residuals = self.residuals(means)
         whitened = residuals if self.objective.transform is None else self.objective.transform @ residuals
         if not np.abs(whitened).max() < 1e150:
-            return self.objective, math.inf, math.inf
-        side = self.data.censoring[rows]
-        margins, squares = (
-            -side * residuals[rows],
-            max(float(np.sum(np.delete(whitened, rows) ** 2)), self.exact.floor),
+            return Working(self.objective, math.inf, math.inf)
+        if len(self.censored):
+            return self._tobin(residuals, whitened)
+        loss = float(whitened @ whitened)
+        return Working(self.objective, loss, loss)
+
+    def _count_nats(self, means: np.ndarray) -> float:
+        assert isinstance(self.noise.family, Counts)
+        nats = self.noise.family.nats(means, self.data, self.noise.clumping)
+        return float(nats.sum() if self.data.weights is None else nats @ self.data.weights)
+
+    @cached_property
+    def _saturated(self) -> float:
+        return self._count_nats(self.data.y)
+
+    def _counted(self, means: np.ndarray) -> Working:
+        """Fisher's scoring. The loss is the deviance, and the scale comes from Pearson's residuals."""
+        data, family = self.data, self.noise.family
+        assert isinstance(family, Counts)
+        if not np.abs(means).max() < 1e150:
+            return Working(self.objective, math.inf, math.inf)
+        possible = np.clip(means, 1e-12, family.largest - 1e-12)
+        weights = 1 / family.variance(possible, _LEAST_VARIANCE, self.noise.clumping)
+        for factor in (data.trials, data.weights):
+            weights = weights if factor is None else weights * factor
+        deviance = 2 * (self._count_nats(possible) - self._saturated) + float(
+            (means - possible) ** 2 @ weights
         )
-        precision = math.sqrt(self.size / (squares + np.sum(np.minimum(margins, 0) ** 2)))
-        for _ in range(_CENSORED_STEPS):
+        squares = float((data.y - means) ** 2 @ weights)
+        return Working(replace(self.objective, weights=weights), max(deviance, 0.0), squares)
+
+    def _tobin(self, residuals: np.ndarray, whitened: np.ndarray) -> Working:
+        """A censored row counts as the chance of lying beyond its limit."""
+        from scipy.special import log_ndtr
+
+        rows, side, size = self.censored, self.data.censoring[self.censored], self.size
+        margins = -side * residuals[rows]
+        squares = max(float(np.sum(np.delete(whitened, rows) ** 2)), self.floor)
+        precision = math.sqrt(size / (squares + np.sum(np.minimum(margins, 0) ** 2)))
+        precision = 1.0 if self.noise.fixed_scale else precision
+        for _ in range(_NEWTON_STEPS):
             z = np.clip(margins * precision, -1e3, 8.0)
             logs = log_ndtr(z)
             hazards = np.exp(-0.5 * z**2 - logs) / math.sqrt(2 * math.pi)
             shares = hazards * (hazards + z)
-            slope = self.size / precision - squares * precision + margins @ hazards
-            change = slope / (self.size / precision**2 + squares + margins**2 @ shares)
-            if abs(change) < 1e-5 * precision:
+            slope = size / precision - squares * precision + margins @ hazards
+            change = slope / (size / precision**2 + squares + margins**2 @ shares)
+            if self.noise.fixed_scale or abs(change) < 1e-5 * precision:
                 break
             precision = max(precision + change, precision / 2)
-        level = self.size * math.log(precision) - 0.5 * squares * precision**2 + float(logs.sum())
+        level = size * math.log(precision) - 0.5 * squares * precision**2 + float(logs.sum())
         y = self.objective.y.copy()
         weights = np.ones(len(y)) if self.objective.weights is None else self.objective.weights.copy()
         y[rows] += (side / (precision * (hazards + z)) - residuals[rows]) / np.sqrt(weights[rows])
         weights[rows] *= shares
-        loss = self.size * math.exp(min(-2 * level / self.size - 1, 600))
-        return replace(self.objective, y=y, weights=weights), loss, precision**-2
+        step = replace(self.objective, y=y, weights=weights)
+        if self.noise.fixed_scale:
+            return Working(step, -2 * level, squares)
+        return Working(step, size * math.exp(min(-2 * level / size - 1, 600)), size / precision**2)

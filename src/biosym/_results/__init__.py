@@ -1,7 +1,7 @@
-"""What users get back: thin fronts over plain records."""
+"""What users get back, and the plots, pages, exports and files that are made from a summary."""
 
+from biosym._inference.parameter import Parameter
 from biosym._results.front import Front
 from biosym._results.model import Model
-from biosym._results.parameter import Parameter
 
 __all__ = ["Front", "Model", "Parameter"]

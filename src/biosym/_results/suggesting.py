@@ -9,43 +9,44 @@ import numpy as np
 
 from biosym._api.arguments.knowledge import read_ranges
 from biosym._errors import InputError
+from biosym._expressions import evaluate, to_text
 from biosym._inference.suggestions import possible_points, suggest
+from biosym._inference.summary import Summary
 from biosym._support.checks import whole
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from biosym._results.model import Model
 
 _MOST_POINTS = 1536
 _MOST_RIVALS = 8
 
 
-def suggestions(rivals: Sequence[Model], n: int, ranges: Any) -> pd.DataFrame:
+def suggestions(rivals: Sequence[Summary], n: int, ranges: Any) -> pd.DataFrame:
     import pandas as pd
 
     whole("The number of points to suggest", n, 1, _MOST_POINTS)
-    rivals, data = rivals[:_MOST_RIVALS], rivals[0]._data
+    rivals, data = rivals[:_MOST_RIVALS], rivals[0].data
     if data.withheld:
         raise InputError("This result was saved without its measurements, which suggestions need.")
     points = possible_points(data, read_ranges("ranges", ranges, data))
-    chosen = suggest(
-        [each._uncertainty for each in rivals], [each.weight or 0.0 for each in rivals], points, n
-    )
+    chosen, formulas = suggest(rivals, points, n), [to_text(each.predictor.expr) for each in rivals]
     if not chosen:
-        raise InputError(f"{rivals[0].formula} is undefined throughout these ranges. Choose others.")
+        raise InputError(f"{formulas[0]} is undefined throughout these ranges. Choose others.")
     names = [each.name for each in rivals]
     called = [
-        str(name) if name and names.count(name) == 1 else m.formula
-        for name, m in zip(names, rivals, strict=True)
+        str(name) if name and names.count(name) == 1 else formula
+        for name, formula in zip(names, formulas, strict=True)
     ]
     X = np.array([each.point for each in chosen])
     table = pd.DataFrame(X, columns=list(data.columns))
     for name, values in {
-        "expected": rivals[0].predict(X),
+        "expected": evaluate(
+            rivals[0].predictor.expr, dict(zip(data.inputs, X.T, strict=True)) | rivals[0].values
+        ),
         "separates": [_separated(each.pairs, called) for each in chosen],
     }.items():
-        table[name + "_" * (name in table)] = values
+        table[f"{name}_" if name in table else name] = values
     return table
 
 

@@ -1,64 +1,51 @@
-"""A model in lines of text."""
+"""A model's numbers in lines of text."""
 
-from __future__ import annotations
-
-import math
-from typing import TYPE_CHECKING
-
-from biosym._model.likelihood import Likelihood
-from biosym._records import Data, Fit
-from biosym._support.wording import some
-
-if TYPE_CHECKING:
-    from biosym._results.model import Model
+from biosym._expressions import to_text
+from biosym._inference.summary import Summary
+from biosym._model.form import Form
 
 _LISTED = 12
 
 
-def summary(model: Model, data: Data) -> list[str]:
-    """The law, and then a line for each parameter, derived quantity and group."""
-    lines = [f"{model.name + '    ' if model.name else ''}{data.response} = {model.formula}"]
-    quantities = model.parameters | {
-        k: each for k, each in model.derived.items() if k not in model.parameters or each.extrapolated
+def law_lines(summary: Summary[Form]) -> list[str]:
+    law = f"{summary.data.response} = {to_text(summary.predictor.expr)}"
+    lines = [f"{summary.name}    {law}" if summary.name else law, *quantity_lines(summary)]
+    if summary.naming and summary.naming.others:
+        lines.append(f"Also known as: {', '.join(summary.naming.others)}.")
+    return lines
+
+
+def quantity_lines(summary: Summary) -> list[str]:
+    """A line for each parameter, derived quantity and group."""
+    derived = summary.derived.items()
+    quantities = summary.parameters | {
+        k: each for k, each in derived if k not in summary.values or each.extrapolated
     }
-    varying = [name for name in model.parameters if model.groups and name not in model.shared]
-    typical = set(filter(model._is_typical, quantities))
-    # Two groups say next to nothing of the spread between groups, so their ratio stands for that interval.
-    pair = list(model.groups) if len(model.groups) == 2 else []
-    texts = {}
+    group = summary.data.group.name if summary.data.group else ""
+    texts, remarks = {}, {}
     for name, each in quantities.items():
-        value = f"{each.value:.4g}" if pair and name in typical else repr(each)
+        typical = summary.is_typical(name)
+        # Two groups say next to nothing of the spread between groups, so their ratio stands for that interval.
+        value = f"{each.value:.4g}" if typical and len(summary.groups) == 2 else repr(each)
         texts[name] = f"{value} {each.unit or ''}".rstrip()
+        remarks[name] = ", ".join(filter(None, [each.meaning, f"typical over {group}" if typical else ""]))
     names, width = (max(map(len, each), default=0) for each in (texts, texts.values()))
-    for name, each in quantities.items():
-        remark = ", ".join(filter(None, [each.meaning, f"typical over {data.group}" * (name in typical)]))
-        lines.append(f"  {name:<{names}}  {texts[name]:<{width}}  {remark}".rstrip())
-    for label, group in list(model.groups.items())[: _LISTED * bool(varying)]:
-        lines.append(
-            f"  {data.group} {label}: " + "    ".join(f"{name} {group.parameters[name]}" for name in varying)
-        )
-    if pair and varying:
-        ratios = "    ".join(f"{name} {model.contrast(name, *pair).ratio}" for name in varying)
-        lines.append(f"  ratio of {pair[0]} to {pair[1]}: {ratios}")
-    if varying and len(model.groups) > _LISTED:
-        lines.append(f"  and {len(model.groups) - _LISTED:,} more groups")
-    return lines + [f"Also known as: {', '.join(model.other_names)}."] * bool(model.other_names)
+    lines = [f"  {name:<{names}}  {texts[name]:<{width}}  {remarks[name]}".rstrip() for name in quantities]
+    return lines + _group_lines(summary, group)
 
 
-def noise_notes(likelihood: Likelihood, fit: Fit) -> list[str]:
-    noise, data = likelihood.noise, likelihood.all_rows
-    variance = fit.loss / max(likelihood.size - fit.count, 1)
-    detail = ""
-    if noise.kind == "proportional":
-        detail = f" (log-normal, about {100 * math.sqrt(variance):.2g}%)"
-    elif noise.kind == "combined":
-        detail = f" (proportional above about {noise.floor:.2g}, constant below)"
-    elif noise.kind == "poisson":
-        detail = f" (dispersion {variance / likelihood.usual_variance:.2g})"
-    if noise.correlation:
-        detail += f", with a correlation of {noise.correlation:.2f} between neighbouring points"
-    notes = [f"Noise: {noise.kind}{detail}."]
-    if noise.outliers:
-        listed = some(map(data.called, noise.outliers), _LISTED, "; ")
-        notes.append(f"Left out of the fit as gross outliers: {listed}.")
-    return notes
+def _group_lines(summary: Summary, title: str) -> list[str]:
+    varying, groups = list(filter(summary.is_typical, summary.values)), summary.groups
+    if not varying:
+        return []
+    lines = [
+        f"  {title} {label}: " + "    ".join(f"{name} {group.parameters[name]}" for name in varying)
+        for label, group in list(groups.items())[:_LISTED]
+    ]
+    if len(groups) == 2:
+        first, second = groups
+        ratios = "    ".join(f"{name} {summary.contrast(name, 0, 1).ratio}" for name in varying)
+        lines.append(f"  ratio of {first} to {second}: {ratios}")
+    if len(groups) > _LISTED:
+        lines.append(f"  and {len(groups) - _LISTED:,} more groups")
+    return lines

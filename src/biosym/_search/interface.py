@@ -1,36 +1,17 @@
 """What a search strategy is given, and what it returns."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import Any, Protocol
-
-import numpy as np
+from typing import Protocol
 
 from biosym._expressions import Expr
-from biosym._kernels.tokens import Programs
+from biosym._model.candidate import Breach, Candidate
 from biosym._model.objective import Objective
 from biosym._search.budget import Budget
 
 WORK_PER_SECOND = 4e9  # node evaluations, roughly, on one current core
-
-Breach = Callable[[Programs], np.ndarray]
-
-
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    """A fitted formula. `score` is its description length, which includes the cost of its `structure`.
-
-    `state` is the strategy's own form of it, as nested tuples of plain values, to resume from.
-    """
-
-    expr: Expr
-    values: dict[str, float]
-    loss: float
-    structure: float
-    score: float
-    state: Any = None
 
 
 def ranked(candidates: Iterable[Candidate | None]) -> list[Candidate]:

@@ -10,8 +10,10 @@ from biosym._api.arguments.arrays import exact_column
 from biosym._api.arguments.runs import TIME
 from biosym._errors import InputError
 from biosym._expressions import identifiers
-from biosym._model.dynamics.courses import Courses
-from biosym._records import LARGEST
+from biosym._model.dynamics.courses import Courses, run_label
+from biosym._model.noise import possible_kind
+from biosym._model.observations import LARGEST, Factor
+from biosym._model.settings import Options
 from biosym._tables import numeric_column
 
 MAX_ROWS = 200_000
@@ -27,6 +29,7 @@ def read_courses(
     runs: Sequence[Hashable],
     states: Mapping[str, Hashable | None],
     inputs: Mapping[str, Hashable],
+    group: Hashable = None,
 ) -> Courses:
     """`states` and `inputs` map names to columns. A state without one is unobserved."""
     notes = list(table.attrs.get("notes", ()))
@@ -47,11 +50,15 @@ def read_courses(
         if size > LARGEST**0.25 or 0 < size < LARGEST**-0.25:
             raise InputError(f"Column {name!r} reaches {size:.3g}, which cannot be fitted. Change its unit.")
 
+    if group is not None and (not runs or (table.groupby(list(runs))[group].nunique() > 1).any()):
+        runs = [group, *runs]
     labels, which = _run_labels(table, runs)
+    if group is not None:
+        which = np.where(table[group].isna(), -1, which)
     placed = ~np.isnan(times) & (which >= 0)
     if not placed.all():
         notes.append(
-            f"Left out {np.sum(~placed):,} of the rows, which have no time{' or no run' * bool(runs)}."
+            f"Left out {np.sum(~placed):,} of the rows, which have no time{' or no run' if runs else ''}."
         )
     labels, which = _usable_runs(labels, np.where(placed, which, -1), times, readings, notes)
     rows = np.flatnonzero(which >= 0)
@@ -69,12 +76,20 @@ def read_courses(
         time="t" if time == TIME else str(time),
         headers=tuple(map(str, [*states.values(), *inputs.values()])),
     )
+    if group is not None:
+        places, names = pd.factorize(table[group].to_numpy(dtype=object)[rows[courses.edges[:-1]]], sort=True)
+        courses = replace(courses, group=Factor(str(group), tuple(names.tolist()), places))
     _check_inputs(courses)
-    used = [time, *runs, *states.values(), *inputs.values()]
+    used = [time, group, *runs, *states.values(), *inputs.values()]
     unused = [label for label in table.columns if label not in used]
     if unused and not runs:
         _check_replicates(courses, unused)
     return replace(courses, notes=(*notes, *_remarks(courses, unused)))
+
+
+def for_courses(options: Options, courses: Courses) -> Options:
+    """A state may start from nothing, so noise that is called proportional gets a floor where it needs one."""
+    return replace(options, noise=possible_kind(options.noise, courses.readings[courses.seen]))
 
 
 def _run_labels(table: pd.DataFrame, runs: Sequence[Hashable]) -> tuple[list[str], np.ndarray]:
@@ -88,13 +103,6 @@ def _run_labels(table: pd.DataFrame, runs: Sequence[Hashable]) -> tuple[list[str
             f"There are {groups.ngroups:,} runs; the limit is {MAX_RUNS:,}. Check the run column."
         )
     return [run_label(key) for key, _ in groups], groups.ngroup().fillna(-1).to_numpy(int)
-
-
-def run_label(key: Hashable) -> str:
-    """30 and 30.0 are one run, but 1000001 and 1000002 are two."""
-    if isinstance(key, tuple):
-        return ", ".join(map(run_label, key))
-    return f"{key:.15g}" if isinstance(key, float) else str(key)
 
 
 def _usable_runs(
@@ -158,9 +166,7 @@ def _remarks(courses: Courses, unused: Sequence[Hashable]) -> list[str]:
                 f"{name!r} is {'held until its next reading' if held else 'joined by straight lines'}."
             )
     if limits := np.count_nonzero(courses.censoring):
-        notes.append(
-            f"{limits:,} of the readings are limits; they count only where the trajectory passes them."
-        )
+        notes.append(f"{limits:,} of the readings are limits; they are fitted as such.")
     repeats = sum(len(courses.times[rows]) - len(np.unique(courses.times[rows])) for rows in courses.slices)
     if repeats:
         hint = f" If {unused[0]!r} or another column tells runs apart, name it with run." if unused else ""

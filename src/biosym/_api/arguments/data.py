@@ -10,7 +10,7 @@ from biosym._api.arguments.arrays import as_table, exact_column, read_vector, re
 from biosym._api.arguments.roles import check_unused, named_inputs, other_columns
 from biosym._errors import InputError
 from biosym._expressions import identifiers
-from biosym._records import LARGEST, Data
+from biosym._model.observations import LARGEST, Data, Factor
 from biosym._support.wording import count
 from biosym._tables import find_column
 from biosym._tables.columns import origin_of
@@ -76,7 +76,7 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = N
         notes.append(f"Censored: {count(limits, 'row')} with only a limit for {response!r}, fitted as such.")
     keys = [*columns, target] if codes is None else [codes, *columns, target]
     order = order[_canonical_order([each[order] for each in (*keys, censoring)])]
-    present, groups = (None, None) if codes is None else np.unique(codes[order], return_inverse=True)
+    present, groups = ([0], None) if codes is None else np.unique(codes[order], return_inverse=True)
     return Data(
         X=np.column_stack([each[order] for each in columns]),
         y=target[order],
@@ -87,9 +87,11 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = N
         censoring=censoring[order],
         weights=None if weight_values is None else weight_values[order] / weight_values[order].mean(),
         notes=tuple(notes),
-        group=group_name,
-        groups=groups,
-        labels=() if present is None else tuple(group_labels[int(code)] for code in present),
+        curves=groups,
+        curve_count=len(present),
+        group=Factor(group_name, tuple(group_labels[int(code)] for code in present), np.arange(len(present)))
+        if codes is not None
+        else None,
         origins={str(label): origin for label in labels if (origin := origin_of(table, label))},
         units={str(label): unit for label, unit in table.attrs.get("units", {}).items() if is_unit(unit)},
     )

@@ -5,17 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from biosym._api.arguments.courses import read_courses, run_label
+from biosym._api.arguments.courses import read_courses
 from biosym._api.arguments.formulas import read_numbers, right_hand_side, with_euler
 from biosym._api.arguments.runs import gather, has_names, state_columns
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, identifiers, parse
 from biosym._expressions.names import renamed
-from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.courses import Courses, run_label
+from biosym._tables import find_column
 
 
 def read_equations(
-    equations: Any, X: Any, t: Any, time: Any, run: Any, states: Any, inputs: Any, named: Collection[str]
+    equations: Any,
+    X: Any,
+    t: Any,
+    time: Any,
+    run: Any,
+    states: Any,
+    inputs: Any,
+    group: Any,
+    named: Collection[str],
 ) -> tuple[list[Expr], Courses]:
     """The right-hand sides in the courses' variables. A column that they name is an input.
 
@@ -31,7 +40,8 @@ def read_equations(
         )
     table, clock, runs, drivers = gather(X, t, time, run, inputs)
     exprs = _parsed(equations.values(), [*equations, *map(str, table.columns)], named)
-    taken = [clock, *runs, *drivers]
+    group = None if group is None else find_column(table, group)
+    taken = [clock, *runs, *drivers, group]
     columns = _observed(equations, table, X, states, taken)
     written = list(dict.fromkeys(name for expr in exprs for name in expr.symbols()))
     others = [
@@ -42,7 +52,7 @@ def read_equations(
     used = {
         name: label for name, label in ({"t": clock} | known).items() if name in written and name not in own
     }
-    courses = read_courses(table, clock, runs, columns, used)
+    courses = read_courses(table, clock, runs, columns, used, group)
     symbols = dict(zip(courses.columns, courses.variables, strict=True))
     return [renamed(expr, symbols) for expr in exprs], courses
 

@@ -13,8 +13,9 @@ from biosym._expressions.names import renamed
 from biosym._inference.hypotheses import Hypothesis
 from biosym._model.catalogue import laws
 from biosym._model.catalogue import variants as catalogue
+from biosym._model.form import Form
 from biosym._model.headings import log_base
-from biosym._records import Data, Form
+from biosym._model.observations import Data
 from biosym._tables.units import split_unit
 
 MAX_PARAMETERS = 40
@@ -75,7 +76,7 @@ def hypothesis(
             catalogue.restricted(each, frozenset(held), limits) for each in _variants(formula, data, named)
         ]
         _check_size(variants[0].form, data)
-        rows = len(data.y) / len(data.slices)
+        rows = len(data.y) / data.curve_count
         return Hypothesis(
             None,
             [v for v in variants if len(v.form.free) <= max(rows - 1, len(variants[0].form.free))],

@@ -10,8 +10,9 @@ from biosym._api.arguments.formulas import columns_in, read_ends
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import symbol
 from biosym._model.constraints.region import KINDS
+from biosym._model.observations import Data
+from biosym._model.settings import Knowledge
 from biosym._model.units.reading import check_unit
-from biosym._records import Data, Knowledge
 
 _OPPOSITES = ({"increasing", "decreasing"}, {"concave", "convex"})
 

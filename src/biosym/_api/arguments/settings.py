@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from biosym._errors import InputError, unknown_name
-from biosym._records import Options, Settings
+from biosym._model.settings import Options, Settings
 from biosym._support.checks import listed, positive, whole
 from biosym.operators import resolve
 
 # Past this many threads, the Python that feeds them is the limit.
 _USEFUL_WORKERS = 8
-NOISES = ("auto", "constant", "proportional", "combined", "poisson")
+NOISES = ("auto", "constant", "proportional", "combined", "poisson", "negative_binomial")
 
 
 def search_settings(

@@ -12,48 +12,47 @@ import numpy as np
 
 from biosym._api.batch.curves import Curves
 from biosym._api.batch.fitting import unfit
-from biosym._api.batch.judging import CLEAR_NATS, PARAMETER_COST, PLAIN_MISFIT, PRICE, fit_plan
+from biosym._api.batch.judging import fit_plan, is_correlated, share
 from biosym._api.batch.plan import Plan, Request
-from biosym._api.batch.searching import search, textbook_laws
+from biosym._api.batch.searching import by_closeness, key_of, search_curve, textbook_laws
 from biosym._errors import InputError
-from biosym._inference.noise import NOISE_COSTS, parameter_nats
+from biosym._inference.score import once_in_a_batch, where_none_is_exact
+from biosym._inference.thresholds import CLEAR_NATS, PLAIN_MISFIT
+from biosym._inference.verdicts import judge
 from biosym._model.catalogue.laws import CATALOGUE
 from biosym._model.headings import input_kind, suits
-from biosym._model.likelihood import Likelihood
-from biosym._records import Data, Noise, Options
+from biosym._model.noise import FAMILIES
+from biosym._model.observations import Data
 
 Mapper = Callable[[Callable[..., Any], list[tuple[Any, ...]]], Iterator[Any]]
 
 SEARCHED, TRIED = 8, 24
 _FAILURES = (InputError, ArithmeticError, np.linalg.LinAlgError)
 _LOOKED_AT = 400
-_NAMED, _UNNAMED, _RAISED = 8, 4, 4
+_NAMED, _UNNAMED = 8, 4
 _SHARED_SCATTER = 4  # readings
 _MOST = 0.6
 _MOST_REGRET = (
     15.0  # nats; a curve that needs another law should not choose between those that it does not need
 )
-_BASELINE_SHARE, _BASELINE_BELOW = 0.2, 0.02
 _POOLED_FROM = 8  # curves
+_KINDS = ("constant", "poisson", "proportional", "combined")
 _FLOOR_COST = 1.5  # nats, for the number that combined noise fits to each curve
-_USUAL_COST = 3.5
 
 
 class Trial(NamedTuple):
-    """One law on one curve. `nats` leaves out `once`, the part of the law's cost that a batch pays only once."""
+    """One law on one curve. `nats` is its score less `once`, the part that a batch pays only once."""
 
     nats: float = math.inf
     once: float = 0.0
-    structure: float = 0.0
+    closeness: float = math.inf
     rmse: float = math.inf
-    share: float = math.inf
     parameters: int = 0
     correlated: bool = False
     rows: int = 0
-    baseline: bool = False
+    share: float = math.inf
     flat: bool = False
     variant: str = ""
-    baseline_p: float = 1.0
 
 
 def plan_for(curves: Curves, channel: int, request: Request, mapper: Mapper) -> Plan:
@@ -70,7 +69,7 @@ def plan_for(curves: Curves, channel: int, request: Request, mapper: Mapper) -> 
     nats = np.array(list(mapper(try_noises, [(data, plan, request) for data in sample])))
     nats = nats[np.isfinite(nats[:, 0])]
     regrets = np.minimum(nats - nats.min(axis=1, keepdims=True), CLEAR_NATS).sum(axis=0)
-    noise = list(NOISE_COSTS)[(regrets + list(NOISE_COSTS.values())).argmin()]
+    noise = _KINDS[(regrets + [FAMILIES[kind].cost for kind in _KINDS]).argmin()]
     # A flexible law gains from picking its noise on each curve, so the laws meet again on equal terms.
     return _best_plan([replace(each, noise=noise) for each in plans], sample, request, mapper)
 
@@ -89,7 +88,6 @@ def _best_plan(plans: Sequence[Plan], sample: Sequence[Data], request: Request, 
         return Plan(request.law or "")
     return replace(
         plans[best],
-        baseline=_show_a_baseline(suited),
         usual_rmse=float(np.median([each.rmse for each in suited])),
         usual_share=float(np.median([each.share for each in suited])),
         drifts=2 * sum(each.correlated for each in suited) > len(suited),
@@ -97,35 +95,16 @@ def _best_plan(plans: Sequence[Plan], sample: Sequence[Data], request: Request, 
     )
 
 
-def _show_a_baseline(trials: Sequence[Trial]) -> bool:
-    """Either several show one on their own, or all do together by Fisher's combined test."""
-    from scipy.special import chdtrc
-
-    surprise = -2 * sum(math.log(max(each.baseline_p, 1e-300)) for each in trials)
-    together = chdtrc(2 * len(trials), surprise) < _BASELINE_BELOW and len(trials) >= _POOLED_FROM
-    return bool(together) or sum(each.baseline for each in trials) >= _BASELINE_SHARE * len(trials)
-
-
-def _baseline_p(data: Data, plan: Plan, request: Request) -> float:
-    """The F-test of the law with a baseline against the law without."""
-    plain = Likelihood(data, Noise())
-    fits = replace(plan, baseline=False).wanted(data, request).fits(plain)
-    keys = [fit.naming and fit.naming.key for fit in fits]
-    pair = sorted(
-        (fit for fit, key in zip(fits, keys, strict=True) if key == keys[0]), key=lambda fit: fit.count
-    )
-    return plain.chance(*pair) if len(pair) == 2 else 1.0
-
-
 def try_noises(data: Data, plan: Plan, request: Request) -> list[float]:
     """The description length under each noise model, without the preference that a batch pays only once."""
-    found = dict.fromkeys(NOISE_COSTS, math.inf)
+    found = dict.fromkeys(_KINDS, math.inf)
     for kind in found:
         if kind != "poisson" or not (data.y % 1).any():
             with suppress(*_FAILURES):
-                fitted = fit_plan(data, replace(plan, noise=kind), request)
-                used = fitted.likeliest.noise
-                found[kind] = fitted.nats - NOISE_COSTS[used] + _FLOOR_COST * (used == "combined")
+                fit = fit_plan(data, replace(plan, noise=kind), request)
+                used = fit.likelihood.noise
+                preference = used.family.cost * len(data.y) / max(len(data.y) - fit.count, 1)
+                found[kind] = fit.score - preference + (_FLOOR_COST if used.kind == "combined" else 0.0)
     return list(found.values())
 
 
@@ -141,16 +120,13 @@ def _lively(curves: Curves, channel: int) -> Iterator[Data]:
 def propose(data: Data, request: Request) -> list[Plan]:
     """The search's best forms for one curve, and then the closest laws that are usual for its input."""
     try:
-        front = search(data, request)
+        findings = search_curve(data, request)
     except InputError:
         return []
-    if not front.best.inputs:
+    if not findings.best.inputs:
         return []
-    found = [
-        Plan(each.law) if each.law else Plan(each.formula, each._values)
-        for each in front.rivals[:3]
-        if each.inputs
-    ]
+    leaders = [each for each in findings.rivals[:3] if each.inputs]
+    found = [Plan(key_of(each.fit), {} if each.naming else each.values) for each in leaders if each.fit]
     return found + [Plan(key) for key in textbook_laws(data)[:3]]
 
 
@@ -163,50 +139,35 @@ def _candidates(proposals: Sequence[list[Plan]]) -> list[Plan]:
             plans.setdefault(plan.law, plan)
     ranked = [law for law, _ in votes.most_common()]
     named, unnamed = ([law for law in ranked if (law in CATALOGUE) == wanted] for wanted in (True, False))
-    # One short curve seldom earns a baseline, so the leading laws are tried with one throughout as well.
-    raised = [Plan(law, baseline=True) for law in named[:_RAISED] if CATALOGUE[law].baseline]
-    return [plans[law] for law in (*named[:_NAMED], *unnamed[:_UNNAMED])] + raised
+    return [plans[law] for law in (*named[:_NAMED], *unnamed[:_UNNAMED])]
 
 
 def try_plans(data: Data, plans: Sequence[Plan], request: Request) -> list[Trial]:
     trials = []
     for plan in plans:
         try:
-            model, _, share, correlated = fitted = fit_plan(data, plan, request)
-            if correlated:
-                # Misfit that passes for drift also hides a baseline.
-                model, _, share, _ = fit_plan(
-                    data, plan, replace(request, options=Options("constant", False))
-                )
+            fit = fit_plan(data, plan, request)
         except _FAILURES:
             trials.append(Trial())
             continue
-        fit, likeliest, rows = model._fit, fitted.likeliest._fit, len(data.y)
-        # A curve pays a little over what needless parameters gain by chance. The batch pays the rest once.
-        each = 0.5 * rows * math.log(rows / max(rows - likeliest.count, 0.5)) + 0.5 * likeliest.count
-        once = parameter_nats(likeliest.count, rows) - each + likeliest.structure
+        once = once_in_a_batch(fit.problem, fit.loss)
+        # Past a plain misfit, being closer still says little: the curve needs another law.
+        plainly = where_none_is_exact(fit.problem, PLAIN_MISFIT * float(np.ptp(data.y)))
         trials.append(
             Trial(
-                fitted.nats - once,
+                fit.score - once,
                 once,
-                fit.structure,
-                model.rmse,
-                share,
+                min(by_closeness(fit), plainly) + 0.05 * by_closeness(fit),
+                fit.rmse,
                 fit.count,
-                correlated,
-                rows,
-                model.law is not None and not plan.baseline and len(fit.form.names) > _plain_size(model.law),
-                model.verdict == "no_effect",
-                model.law or "",
-                _baseline_p(data, plan, request) if model.law else 1.0,
+                is_correlated(fit),
+                len(data.y),
+                share(fit),
+                judge(fit, "") == "no_effect",
+                fit.naming.key if fit.naming else "",
             )
         )
     return trials
-
-
-def _plain_size(key: str) -> int:
-    law = CATALOGUE[key]
-    return len(law.parameters) - isinstance(law.baseline, str)
 
 
 def _suiting_most(plans: Sequence[Plan], trials: Sequence[Sequence[Trial]], kind: str | None) -> int:
@@ -215,18 +176,16 @@ def _suiting_most(plans: Sequence[Plan], trials: Sequence[Sequence[Trial]], kind
     Real curves often follow no short formula that closely. A textbook law for such an input is then worth more
     than a closer form whose parameters mean nothing, so the closest of those stands.
     """
-    scores, once, structures, rmses, shares, counts, correlated, rows = np.moveaxis(
-        np.array([[each[:8] for each in row] for row in trials]), 2, 0
+    scores, once, closeness, rmses, counts, correlated, rows = np.moveaxis(
+        np.array([[each[:7] for each in row] for row in trials]), 2, 0
     )
     # A short curve can be fitted almost exactly by luck, so part of the others' scatter is added to its own.
     scatter = _SHARED_SCATTER * np.median(rmses.min(axis=1)) ** 2 / np.maximum(rows, 1)
     scores += 0.5 * rows * np.log1p(scatter / np.maximum(rmses, 1e-140) ** 2)
     usual = np.array([plan.law in CATALOGUE and suits(plan.law, kind) for plan in plans])
-    cost = once.max(axis=0) + (CLEAR_NATS + structures.max(axis=0)) * ~usual
+    cost = once.max(axis=0) + np.where(usual, 0.0, 2 * CLEAR_NATS)
     regrets = np.minimum(scores - scores.min(axis=1, keepdims=True), _MOST_REGRET)
     explains = ((regrets < CLEAR_NATS + counts) & (correlated == 0)).mean(axis=0) >= _MOST
     if explains.any() or not usual.any():
         return int(np.where(explains | ~explains.any(), regrets.sum(axis=0) + cost, np.inf).argmin())
-    misfits = np.log(np.clip(shares, 1e-9, 1.0)) + PRICE * (PARAMETER_COST * counts + structures)
-    capped = np.minimum(misfits, math.log(PLAIN_MISFIT) + PRICE * _USUAL_COST)
-    return int(np.where(usual, (capped + 0.05 * misfits).sum(axis=0), np.inf).argmin())
+    return int(np.where(usual, closeness.sum(axis=0), np.inf).argmin())

@@ -13,7 +13,7 @@ from biosym._api.arguments.roles import plate_column
 from biosym._api.batch.outline import steadied
 from biosym._errors import InputError
 from biosym._expressions import identifiers
-from biosym._records import Data
+from biosym._model.observations import Data
 from biosym._support.wording import count
 from biosym._tables import find_column, numeric_column
 from biosym._tables.cells import censored_text

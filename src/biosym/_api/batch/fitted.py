@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from biosym._expressions import evaluate, parse
-from biosym._records import Data
+from biosym._model.observations import Data
 
 
 @dataclass(frozen=True)

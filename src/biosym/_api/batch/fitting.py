@@ -8,19 +8,23 @@ import numpy as np
 
 from biosym._api.batch import outline
 from biosym._api.batch.curves import Curve
-from biosym._api.batch.judging import PLAIN_MISFIT, Judged, fit_plan, stands_out
+from biosym._api.batch.judging import fit_plan, is_correlated, share, stands_out
 from biosym._api.batch.plan import Plan, Request
-from biosym._api.batch.searching import own_law, replaces, simpler_law
+from biosym._api.batch.searching import key_of, own_law, replaces, simpler_law
 from biosym._errors import InputError
-from biosym._model.form import linear_names
-from biosym._records import LARGEST, Data
-from biosym._results import Model
+from biosym._expressions import to_text
+from biosym._inference.fit import Fit
+from biosym._inference.remarks import OUTLIERS
+from biosym._inference.summary import Summary, summarise
+from biosym._inference.thresholds import PLAIN_MISFIT, RUN_OFF
+from biosym._model.form import Form
+from biosym._model.observations import LARGEST, Data
 
 Row = dict[str, Any]
 
 _FEWEST_POINTS = 3
 _DENSE = 16
-_OPEN_RATIO, _TIGHT_RATIO = 1e6, 10.0  # between the ends of an interval
+_TIGHT_RATIO = 10.0  # between the ends of an interval
 
 
 def rows_of(curves: Sequence[Curve], plans: Sequence[Plan], request: Request) -> list[tuple[Row, Row]]:
@@ -73,15 +77,16 @@ def _row(curve: Curve, plan: Plan, request: Request) -> tuple[Row, Row]:
     if not plan.law:
         return _alone(data, plan, request), {}
     try:
-        fitted = fit_plan(data, plan, request)
+        fit = fit_plan(data, plan, request)
     except InputError:
         if not searching:
             raise
         return _alone(data, plan, request), {}
-    if fitted.model.verdict != "no_effect":
-        return _fitted_row(data, fitted, plan, request)
+    model = summarise(fit)
+    if model.verdict != "no_effect":
+        return _fitted_row(fit, model, plan, request)
     if not outline.moves(data, plan.usual_rmse):
-        return _without_law("no_effect", fitted.model.verdict.sentence), {}
+        return _without_law("no_effect", model.verdict.sentence), {}
     # The law is blind to what this curve does.
     missed = _without_law(
         "poor_fit", f"The law fits it no better than a constant. {outline.course(data)}".strip()
@@ -89,12 +94,11 @@ def _row(curve: Curve, plan: Plan, request: Request) -> tuple[Row, Row]:
     return _alone(data, plan, request) if searching else missed, {}
 
 
-def _fitted_row(data: Data, fitted: Judged, plan: Plan, request: Request) -> tuple[Row, Row]:
-    model = fitted.model
-    verdict, sentence = model.verdict.kind, model.verdict.sentence
-    suspect = verdict != "too_few_points" and stands_out(fitted, plan)
-    if suspect and fitted.correlated:
-        verdict, sentence = "poor_fit", f"The law misses it by {fitted.share:.0%} of its range."
+def _fitted_row(fit: Fit[Form], model: Summary[Form], plan: Plan, request: Request) -> tuple[Row, Row]:
+    data, verdict, sentence = model.data, model.verdict.kind, model.verdict.sentence
+    suspect = verdict != "too_few_points" and stands_out(fit, plan)
+    if suspect and is_correlated(fit):
+        verdict, sentence = "poor_fit", f"The law misses it by {share(fit):.0%} of its range."
     # Where the law misses every curve a little, only those that it misses by more are singled out.
     status = (
         "ok" if verdict == "adequate" or (verdict == "poor_fit" and plan.drifts and not suspect) else verdict
@@ -104,66 +108,68 @@ def _fitted_row(data: Data, fitted: Judged, plan: Plan, request: Request) -> tup
     findings = {
         "status": status,
         "verdict": verdict,
-        "law": model.law or model.formula,
-        "formula": model.formula,
+        "law": key_of(fit),
+        "formula": to_text(fit.predictor.expr),
         "rmse": model.rmse,
-        "noise": model.noise,
+        "noise": model.noise.kind,
     }
     if request.law is None and (suspect or status == "poor_fit"):
-        if replaces(own := own_law(data, plan, request), fitted):
-            findings |= _other(own.model)
+        if replaces(own := own_law(data, plan, request), fit):
+            findings |= _other(own)
     # On a sparse curve, an unbounded plateau only means that the doses stop short.
     elif request.law is None and status == "unbounded" and len(data.y) >= _DENSE:
-        findings |= _other(simpler.model) if (simpler := simpler_law(data, fitted, request)) else {}
+        findings |= _other(simpler) if (simpler := simpler_law(data, fit, request)) else {}
     status = str(findings["status"])
     # The numbers of a law that does not describe the curve would pass for results.
-    is_wrong = status == "other_law" or (status == "poor_fit" and fitted.share > PLAIN_MISFIT)
+    is_wrong = status == "other_law" or (status == "poor_fit" and share(fit) > PLAIN_MISFIT)
     is_loose = status == "unbounded" or (status == "poor_fit" and not is_wrong and _runs_away(model))
     estimates, remarks = ({}, []) if is_wrong else _estimates(model, is_loose)
     if is_wrong or is_loose:
-        findings["fitted_expression"] = model.expression
-    limits = np.count_nonzero(data.censoring)
+        findings["fitted_expression"] = to_text(model.expressions[0])
     notes = [
         outline.course(data) if status != "ok" else "",
-        sentence * (verdict != "adequate"),
+        sentence if verdict != "adequate" else "",
         *remarks,
-        f"Censored: {limits} of the readings." * bool(limits),
-        *(model.notes[-1:] if model.outliers else ()),
     ]
+    if limits := np.count_nonzero(data.censoring):
+        notes.append(f"Censored: {limits} of the readings.")
+    if model.noise.outliers:
+        notes += [note for note in model.notes if note.startswith(OUTLIERS)]
     return findings | {"notes": " ".join(filter(None, notes))}, estimates
 
 
 def _alone(data: Data, plan: Plan, request: Request) -> Row:
     """The findings on a curve to which the batch's law does not apply."""
-    model = own_law(data, plan, request).model
+    fit = own_law(data, plan, request)
+    model = summarise(fit)
     if model.verdict == "too_few_points":
         return _without_law("too_few_points", model.verdict.sentence)
     if not model.inputs:
         return _flat(data)
-    return {"verdict": "poor_fit", "notes": outline.course(data)} | _other(model)
+    return {"verdict": "poor_fit", "notes": outline.course(data)} | _other(fit)
 
 
-def _other(model: Model) -> Row:
+def _other(fit: Fit[Form]) -> Row:
     return {
         "status": "other_law",
-        "other_law": model.law or model.formula,
-        "other_expression": model.expression,
-        "other_rmse": model.rmse,
+        "other_law": key_of(fit),
+        "other_expression": to_text(summarise(fit).expressions[0]),
+        "other_rmse": fit.rmse,
     }
 
 
 def _is_open(low: float, high: float) -> bool:
     """Far along a valley a profile is stopped by rounding, so an end that far out bounds nothing."""
     near, far = sorted((abs(low), abs(high)))
-    return math.isinf(far) or 0 < _OPEN_RATIO * near < far
+    return math.isinf(far) or 0 < RUN_OFF * near < far
 
 
-def _runs_away(model: Model) -> bool:
+def _runs_away(model: Summary) -> bool:
     """Whether the curve shows too little of the law to bound a plateau or an amplitude."""
-    return any(_is_open(*model.parameters[name].interval) for name in linear_names(model._fit.form))
+    return any(_is_open(*model.parameters[name].interval) for name in model.predictor.linear)
 
 
-def _estimates(model: Model, is_loose: bool) -> tuple[Row, list[str]]:
+def _estimates(model: Summary, is_loose: bool) -> tuple[Row, list[str]]:
     """The numbers, and what a reader should know before using them."""
     quantities, estimates = model.parameters | model.derived, {}
     for name, each in quantities.items():

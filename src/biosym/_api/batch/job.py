@@ -98,7 +98,7 @@ class Job:
             report = stack.enter_context(reporting(progress, "curves")) or (lambda share, count: None)
             report(done / len(self.curves), done)
             channels = range(len(self.curves.channel_names))
-            saved = [Plan(**each) for each in journal.plans] if journal else []
+            saved = list(map(Plan.saved, journal.plans)) if journal else []
             self._adopt(saved or [plan_for(self.curves, each, self.settings, mapper) for each in channels])
             fresh = self._fresh(done, mapper)
             stack.callback(fresh.close)
@@ -135,11 +135,11 @@ class Job:
         for name, plan in zip(self.curves.channel_names, self.plans, strict=True):
             law = CATALOGUE[plan.law].name if plan.law in CATALOGUE else plan.law
             found = "Fitted" if self.settings.law else "Suits most curves"
-            text = f"{found}: {law}{', with a baseline' * plan.baseline}." if law else "No law was found."
+            text = f"{found}: {law}." if law else "No law was found."
             lines.append(f"Channel {name}. {text}" if name else text)
         for status, count in self.counts.most_common():
-            some = ", ".join(self._examples[status]) + ", ..." * (count > _MOST_LISTED)
-            lines.append(f"{count:>7,}  {status:<14}  {some * (status != 'ok')}".rstrip())
+            some = ", ".join(self._examples[status]) + (", ..." if count > _MOST_LISTED else "")
+            lines.append(f"{count:>7,}  {status:<14}  {'' if status == 'ok' else some}".rstrip())
         return lines
 
     def _tally(self, row: Row) -> None:
@@ -163,12 +163,12 @@ class Job:
     def _sized(self, plan: Plan) -> Plan:
         if not plan.law:
             return plan
-        wanted = self._wanted(replace(plan, baseline=False))
+        wanted = self._wanted(plan)
         return replace(plan, fewest_points=len((wanted.form or wanted.variants[0].form).free))
 
     def _quantities(self, plan: Plan) -> dict[str, bool]:
         """The names that a row may have estimates for, and whether the law's usual form has each."""
-        wanted = self._wanted(replace(plan, baseline=False))
+        wanted = self._wanted(plan)
         if wanted.form:
             return dict.fromkeys(wanted.form.names, True)
         variants = sorted(wanted.variants, key=lambda variant: -len(variant.form.names))

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from biosym._records import Data
+from biosym._model.observations import Data
 
 # A curve is dead if it moves little beside the others, and also beside its own level or its own noise.
 _OF_OTHERS, _OF_LEVEL, _OF_NOISE = 0.05, 0.2, 12.0

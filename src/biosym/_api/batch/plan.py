@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from typing import Any
 
 from biosym._api.arguments.formulas import hypothesis, read_formula
 from biosym._inference.hypotheses import Hypothesis
-from biosym._records import Data, Options
+from biosym._model.observations import Data
+from biosym._model.settings import Options
 from biosym.operators import Definition, registered
 
 
@@ -28,14 +30,13 @@ class Request:
 class Plan:
     """A law's key or a formula, empty if no curve moves. It holds only what JSON can, since a run saves it.
 
-    With `baseline`, every curve gets one. `usual_rmse`, and `usual_share` of a curve's range, are how far the law
+    `usual_rmse`, and `usual_share` of a curve's range, are how far the law
     misses a typical curve. `drifts` says that typical residuals are correlated. `noise` is the model that the
     curves show together, and `variant` the usual one of a law's rising and falling forms.
     """
 
     law: str
     start: Mapping[str, float] = field(default_factory=dict)
-    baseline: bool = False
     usual_rmse: float = math.inf
     usual_share: float = math.inf
     drifts: bool = False
@@ -43,10 +44,11 @@ class Plan:
     variant: str = ""
     fewest_points: int = 0
 
+    @classmethod
+    def saved(cls, fields: Mapping[str, Any]) -> "Plan":
+        """A record of format 1 may hold fields that no longer decide anything."""
+        return cls(**{name: value for name, value in fields.items() if name in cls.__dataclass_fields__})
+
     def wanted(self, data: Data, request: Request) -> Hypothesis:
         formula = read_formula(self.law, data.columns)
-        wanted = hypothesis(formula, data, request.start or self.start, request.fixed, request.bounds)
-        if not self.baseline:
-            return wanted
-        # A law's form with a baseline comes after the one without.
-        return replace(wanted, variants=list({each.naming.key: each for each in wanted.variants}.values()))
+        return hypothesis(formula, data, request.start or self.start, request.fixed, request.bounds)

@@ -11,11 +11,13 @@ import numpy as np
 from biosym._expressions import Expr, evaluate, symbol
 from biosym._expressions.parsing import parsed
 from biosym._model.catalogue.laws import CATALOGUE, Law
-from biosym._model.form import ROUGH, solve
+from biosym._model.form import Form
 from biosym._model.headings import hint_words, log_base
 from biosym._model.objective import Objective
+from biosym._model.observations import Data
 from biosym._model.origins import measured_from, origin
-from biosym._records import Data, Form, Naming
+from biosym._model.predictor import ROUGH
+from biosym._model.problem import Derived, Naming
 from biosym.operators import SETS
 
 _BASELINE_COST = 0.7
@@ -49,7 +51,7 @@ class Variant:
 
     def allows(self, values: np.ndarray) -> np.ndarray:
         """Which rows of values have the signs and the order that the law requires."""
-        allowed = (values[:, [name in self.form.positive for name in self.form.names]] > 0).all(axis=1)
+        allowed = (values[:, self.form.by_factors] > 0).all(axis=1)
         if self.requires.args:
             allowed &= evaluate(self.requires, self.form.named(values.T)) > 0
         return np.asarray(allowed)
@@ -62,9 +64,9 @@ class Variant:
         for name, value in (given or {}).items():
             starts[:, self.form.names.index(name)] = value
         if self.needs:
-            rough = solve(self.form, objective, starts, ROUGH)
+            rough = self.form.fit(objective, starts, ROUGH)
             starts = rough.values[np.argsort(rough.losses)[:2]]
-        fits = solve(self.form, objective, starts[:2])
+        fits = self.form.fit(objective, starts[:2])
         values = self.form.usual(fits.values)
         allowed = self.allows(values) & (fits.losses < math.inf)
         best = np.lexsort((fits.losses, ~allowed))[0]
@@ -114,7 +116,7 @@ def variants(
             tuple(each.name for each in family if each is not law and len(own) in _sizes(each)),
             {name: worded(role[1]) for name, role in roles.items()},
             {
-                name: (parsed(q.formula).substitute(swaps), worded(q.definition), q.kind)
+                name: Derived(parsed(q.formula).substitute(swaps), worded(q.definition), q.kind)
                 for name, q in law.derived.items()
             },
         )

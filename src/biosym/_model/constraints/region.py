@@ -11,7 +11,8 @@ from biosym._expressions import Expr, evaluate
 from biosym._kernels.tokens import Programs
 from biosym._model.grids import covering
 from biosym._model.objective import Objective
-from biosym._records import Data, Knowledge
+from biosym._model.observations import Data
+from biosym._model.settings import Knowledge
 
 KINDS = ("increasing", "decreasing", "concave", "convex", "saturating", "unimodal", "zero_at_zero")
 POSITIVE, FINITE = "positive", "finite"

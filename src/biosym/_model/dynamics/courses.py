@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+
+from biosym._model.observations import Factor
 
 # An input that changes between fewer than this share of its readings is a setting, not a trend.
 _SETTING_SHARE = 0.25
@@ -35,6 +38,10 @@ class Courses:
     time: str = "t"
     notes: tuple[str, ...] = ()
     headers: tuple[str, ...] = ()  # the table's own names for `columns`, which may state units
+    group: Factor | None = None  # of each run
+    # In place of what the rows would give, where some of them are left out:
+    kept_scales: tuple[float, ...] = ()
+    kept_settings: tuple[bool, ...] = ()
 
     @property
     def slices(self) -> list[slice]:
@@ -82,6 +89,8 @@ class Courses:
     @cached_property
     def scales(self) -> np.ndarray:
         """Each state's root mean square. One with no readings takes the largest of the others."""
+        if self.kept_scales:
+            return np.array(self.kept_scales)
         squares = np.where(self.counted, self.readings, 0.0) ** 2
         scales = np.sqrt(squares.sum(axis=0) / np.maximum(self.counted.sum(axis=0), 1))
         return np.where(scales > 0, scales, scales.max() or 1.0)
@@ -111,6 +120,8 @@ class Courses:
     @cached_property
     def settings(self) -> list[bool]:
         """For each input: whether it holds its value until the next reading, and is not joined by lines."""
+        if self.kept_scales:
+            return list(self.kept_settings)
         held = []
         for column in self.drivers.T:
             steps = np.concatenate([np.diff(_readings(self.times[r], column[r])[1]) for r in self.slices])
@@ -136,15 +147,47 @@ class Courses:
         errors = np.nan_to_num(self.readings - paths)
         return np.where(self.censoring * errors < 0, 0.0, errors)
 
+    def outline(self) -> Courses:
+        """It keeps when each state was read, and not what was read."""
+        return replace(
+            self,
+            readings=np.where(self.seen, 0.0, np.nan),
+            censoring=np.zeros_like(self.censoring),
+            drivers=np.zeros_like(self.drivers),
+            kept_scales=tuple(self.scales.tolist()),
+            kept_settings=tuple(self.settings),
+        )
+
+    def of_run(self, run: int) -> Courses:
+        """One run alone, with the sizes and the kinds of input that all of them show."""
+        rows = self.slices[run]
+        return replace(
+            self,
+            times=self.times[rows],
+            readings=self.readings[rows],
+            censoring=self.censoring[rows],
+            drivers=self.drivers[rows],
+            edges=np.array([0, rows.stop - rows.start]),
+            runs=self.runs[run : run + 1],
+            group=None,
+            kept_scales=tuple(self.scales.tolist()),
+            kept_settings=tuple(self.settings),
+        )
+
     def refined(self, least: int) -> tuple[Courses, np.ndarray]:
         """With empty rows added until each run has about `least` times; and where the old rows now stand."""
-        added, owners = [self.times], [self.run_of]
-        for run, rows in enumerate(self.slices):
+        added = []
+        for rows in self.slices:
             times = np.unique(self.times[rows])
             parts = -(-least // len(times))
             added.append((times[:-1] + np.outer(np.arange(1, parts) / parts, np.diff(times))).ravel())
-            owners.append(np.full(len(added[-1]), run))
-        times, runs = np.concatenate(added), np.concatenate(owners)
+        finer, places = self.with_times(added)
+        return finer, places[: len(self.times)]
+
+    def with_times(self, added: list[np.ndarray]) -> tuple[Courses, np.ndarray]:
+        """With empty rows at these times of each run; and where the old rows, and then the new ones, stand."""
+        times = np.concatenate([self.times, *added])
+        runs = np.append(self.run_of, np.repeat(np.arange(len(added)), [len(each) for each in added]))
         order = np.lexsort((times, runs))
 
         def padded(table: np.ndarray, blank: float) -> np.ndarray:
@@ -158,7 +201,14 @@ class Courses:
             drivers=padded(self.drivers, np.nan),
             edges=np.searchsorted(runs[order], np.arange(len(self.runs) + 1)),
         )
-        return finer, np.flatnonzero(order < len(self.times))
+        return finer, np.argsort(order)
+
+
+def run_label(key: Hashable) -> str:
+    """30 and 30.0 are one run, but 1000001 and 1000002 are two."""
+    if isinstance(key, tuple):
+        return ", ".join(map(run_label, key))
+    return f"{key:.15g}" if isinstance(key, float) else str(key)
 
 
 def _readings(times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -23,7 +23,7 @@ def ladder(courses: Courses, freedom: np.ndarray) -> list[list[int]]:
 def follows(short: Shooting, before: Solution, long: Shooting, after: Solution, leniently: bool) -> bool:
     """Whether a fit on longer segments is about as good, given the initial values that it does without."""
     ratio = (after.loss + long.floor) / (before.loss + short.floor)
-    saved = short.nuisances - long.nuisances
+    saved = short.stretches.nuisances - long.stretches.nuisances
     if short.size * math.log(ratio) < saved * math.log(max(short.size, 8)):
         return True
     return leniently and ratio < (5 if after.loss < 0.2 * long.spread else 1.5)

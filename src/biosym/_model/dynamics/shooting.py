@@ -1,9 +1,9 @@
-"""The objective for differential equations: simulated trajectories against the raw readings."""
+"""The compiled least squares of differential equations: simulated trajectories against the readings."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -12,14 +12,13 @@ import numpy as np
 
 from biosym._expressions import Expr, symbol
 from biosym._kernels.tokens import FIXED_TERM, TOKEN, token
+from biosym._model.blocks import inverse
 from biosym._model.dynamics.courses import Courses
-from biosym._model.dynamics.records import Scatter
-from biosym._model.dynamics.scatter import RESOLUTION
-from biosym._model.form import inverse
+from biosym._model.dynamics.stretches import RESOLUTION, Stretches
 from biosym._model.formulas import Formula
+from biosym._model.likelihood import Likelihood
 from biosym._model.objective import Objective, load_kernels
 
-Held = Mapping[tuple[int, int], float]  # initial values that are known, by run and state
 _BLOWN_UP = 1e6  # times a state's scale
 
 
@@ -32,9 +31,37 @@ class Descent(NamedTuple):
 
 
 SCREEN = Descent(steps=20, nats=0.03, error=2e-3)
-FINISH = Descent(steps=100, nats=1e-6, error=1e-6)
-PROFILE = Descent(steps=40, nats=1e-3, error=1e-4)
-SIMULATE = FINISH._replace(steps=0)
+SIMULATE = Descent(steps=0, nats=0.0, error=1e-6)
+
+
+class Target(NamedTuple):
+    """What trajectories are compared with. The first three have a row for each time and a column for each state."""
+
+    readings: np.ndarray
+    weights: np.ndarray  # 1/sd, and 0 for an outlier or a gap
+    censoring: np.ndarray
+    carry: np.ndarray  # each state's correlation from one reading to the next
+    logged: bool = False
+
+    @classmethod
+    def exactly(cls, courses: Courses, likelihood: Likelihood, objective: Objective) -> Target:
+        """One of the likelihood's own objectives."""
+        readings, weights = np.zeros((2, *courses.readings.shape))
+        readings.flat[likelihood.data.rows] = objective.y
+        weights.flat[likelihood.data.rows] = 1.0 if objective.weights is None else np.sqrt(objective.weights)
+        carry = np.zeros(len(courses.states)) + likelihood.noise.correlations
+        return cls(readings, weights, np.zeros(readings.shape), carry, likelihood.logged)
+
+    @classmethod
+    def steering(cls, courses: Courses, likelihood: Likelihood) -> Target:
+        """Near to the likelihood, but defined for any trajectory, as starts and proposals need."""
+        weighted = cls.exactly(courses, likelihood, likelihood.steering)
+        return cls(np.nan_to_num(courses.readings), weighted.weights, courses.censoring * 1.0, weighted.carry)
+
+    @classmethod
+    def nothing(cls, courses: Courses) -> Target:
+        zeros = np.zeros(courses.readings.shape)
+        return cls(zeros, zeros, zeros, np.zeros(len(courses.states)))
 
 
 class Equations(NamedTuple):
@@ -46,7 +73,7 @@ class Equations(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """`initial` has a row per segment, and `paths` one per reading. `loss` is infinite on failure."""
+    """`initial` has a row per stretch, and `paths` one per reading. `loss` is infinite on failure."""
 
     values: np.ndarray
     initial: np.ndarray
@@ -77,107 +104,84 @@ def free_limits(values: np.ndarray, geometric: bool = False) -> np.ndarray:
 
 
 class Shooting:
-    """Each run is cut into `pieces` segments, which start from fitted initial values of their own.
+    """Some stretches, aimed at a target."""
 
-    `patience` multiplies the number of steps after which a simulation counts as failed.
-    """
-
-    def __init__(
-        self,
-        courses: Courses,
-        noise: Scatter,
-        positive: np.ndarray,
-        pieces: Sequence[int] | None = None,
-        held: Held | None = None,
-        patience: int = 1,
-    ) -> None:
+    def __init__(self, stretches: Stretches, target: Target) -> None:
         from biosym._kernels.integration import FREE, HELD, POSITIVE, Segments
 
-        self.courses, self.noise, self.positive = courses, noise, positive
-        self.pieces, self.held, self.patience = list(pieces or [1] * len(courses.runs)), held or {}, patience
-        self.firsts = np.concatenate(
-            [_cuts(courses, *run) for run in zip(courses.slices, self.pieces, strict=True)]
-        )
-        stops = np.append(self.firsts[1:], len(courses.times))
-        runs = courses.run_of[self.firsts]
-        knots = np.cumsum([0, *map(len, courses.knots)])
-        begins = courses.times[self.firsts]
-        lengths = courses.times[stops - 1] - begins
-        self._known = np.where(courses.absent[self.firsts], 0.0, np.nan)
-        for (run, state), value in self.held.items():
-            self._known[np.searchsorted(runs, run), state] = value
-        self.free = np.isnan(self._known)
-        self._starts = int(self.free[np.isin(self.firsts, courses.edges)].sum())
-
-        counted = courses.counted & (noise.weights > 0)
-        weights, readings = noise.weights[counted], courses.readings[counted]
-        floors, ceilings = _ranges(courses, noise, self.held)
-        levels = np.hypot(np.nan_to_num(courses.readings), 10 * floors)[counted]
+        self.stretches, self.target = stretches, target
+        courses = self.courses = stretches.courses
+        firsts, stops, runs = stretches.firsts, stretches.stops, stretches.runs
+        counted, readings = courses.counted & (target.weights > 0), np.nan_to_num(courses.readings)
+        weights = np.where(counted, target.weights, 0.0)
+        if target.logged:
+            weights = weights / np.where(counted, readings, 1.0)
+        self.floors, ceilings = _ranges(stretches, weights)
+        sharpness = (weights * np.hypot(readings, 10 * self.floors))[counted]
         self.size = int(counted.sum())
-        self.floor = float(np.sum((RESOLUTION * weights * levels) ** 2)) + 1e-300
-        self._precision = 1 / max(float(np.quantile(weights * levels, 0.9)) if self.size else 0.0, 20.0)
+        self.floor = float(np.sum((RESOLUTION * sharpness) ** 2)) + 1e-300
+        self._precision = 1 / max(float(np.quantile(sharpness, 0.9)) if self.size else 100.0, 20.0)
         # The integrator's error builds up from cycle to cycle, and many readings would take it for a term.
-        cycles = float(np.max(courses.cycles / self.pieces))
+        cycles = float(np.max(courses.cycles / stretches.pieces))
         self._precision /= max(1.0, cycles / 2) ** 1.5 * max(1.0, self.size / 600) ** 0.5
-        self._objective = Objective(np.empty((self.size, 0)), readings, weights**2)
-        turns = max(len(each) for each in courses.knots) / min(self.pieces)
-        longest = int((stops - self.firsts).max())
+        self._objective = Objective(np.empty((self.size, 0)), readings[counted], weights[counted] ** 2)
+        knots, corners = np.cumsum([0, *map(len, courses.knots)]), max(map(len, courses.knots))
+        longest = int((stops - firsts).max())
+        turns = min(corners / min(stretches.pieces), longest / 2)
         self._segments = Segments(
-            extents=np.column_stack([self.firsts, stops, knots[runs], knots[runs + 1]]),
-            spans=np.column_stack([begins, lengths]),
-            kinds=np.where(self.free, np.where(positive, POSITIVE, FREE), HELD),
-            times=np.ascontiguousarray(courses.times),
-            readings=np.ascontiguousarray(np.nan_to_num(courses.readings)),
-            weights=np.ascontiguousarray(noise.weights),
-            censoring=np.ascontiguousarray(courses.censoring, dtype=float),
+            extents=np.column_stack([firsts, stops, knots[runs], knots[runs + 1]]),
+            spans=np.column_stack([courses.times[firsts], courses.times[stops - 1] - courses.times[firsts]]),
+            kinds=np.where(stretches.free, np.where(stretches.positive, POSITIVE, FREE), HELD),
+            times=np.array(courses.times),
+            readings=np.ascontiguousarray(target.readings),
+            weights=np.ascontiguousarray(target.weights),
+            censoring=np.ascontiguousarray(target.censoring),
+            logged=target.logged,
+            values=np.empty((0, 0)),
+            slopes=np.empty((0, 0, 0)),
             knots=np.concatenate(courses.knots),
-            floors=floors,
+            floors=self.floors,
             ceilings=ceilings,
-            carry=noise.carry,
+            carry=target.carry,
             tolerance=0.0,
             # No step may pass over a change in an input.
-            longest_step=2 / longest if turns * min(self.pieces) > 2 else 1.0,
-            most_steps=patience * int(150 + 4 * longest + 30 * min(turns, longest / 2)),
+            longest_step=2 / longest if corners > 2 else 1.0,
+            most_steps=stretches.patience * int(150 + 4 * longest + 30 * turns),
         )
 
-    def changed(self, noise: Scatter | None = None, pieces: Sequence[int] | None = None) -> Shooting:
-        return Shooting(
-            self.courses, noise or self.noise, self.positive, pieces or self.pieces, self.held, self.patience
-        )
+    def aimed(self, target: Target) -> Shooting:
+        return Shooting(self.stretches, target)
 
-    @property
-    def whole(self) -> bool:
-        return len(self.firsts) == len(self.courses.runs)
-
-    @property
-    def nuisances(self) -> int:
-        """The number of fitted initial values."""
-        return int(self.free.sum())
+    def cut(self, pieces: Sequence[int], patience: int | None = None) -> Shooting:
+        return Shooting(self.stretches.cut(pieces, patience), self.target)
 
     @cached_property
     def spread(self) -> float:
         """The loss of a constant for each state."""
-        squares, readings = self.noise.weights**2, self._segments.readings
+        squares, readings = self.target.weights**2, self.target.readings
         means = np.sum(squares * readings, axis=0) / np.maximum(squares.sum(axis=0), 1e-300)
         return float(np.sum(squares * (readings - means) ** 2))
 
     def loss_of(self, residuals: np.ndarray) -> float:
-        return float(np.sum((self.noise.weights * residuals) ** 2))
+        return float(np.sum((self.target.weights * residuals) ** 2))
 
     def variance(self, solution: Solution) -> float:
         """The noise's variance in units of the weights."""
-        return (solution.loss + self.floor) / max(self.size - self.nuisances - len(solution.values), 1)
+        return (solution.loss + self.floor) / max(
+            self.size - self.stretches.nuisances - len(solution.values), 1
+        )
 
     def covariance(self, solution: Solution) -> np.ndarray:
-        return self.variance(solution) * unit_covariance(solution.curvature)
+        # Eliminating the initial values can leave a parameter's curvature just below 0, which is none at all.
+        felt = np.diag(solution.curvature) > 0
+        return self.variance(solution) * inverse(np.nan_to_num(solution.curvature) * np.outer(felt, felt))
 
     def score(self, loss: float, parameters: int, structure: float = 0.0) -> float:
-        """The description length in nats."""
+        """The description length in nats, by which proposals are sorted."""
         if not self.size:
             return structure
-        return float(
-            self._objective.description_length(loss + self.floor, parameters + self._starts, structure)
-        )
+        fitted = parameters + int(self.stretches.free[self.stretches.openers].sum())
+        return float(self._objective.description_length(loss + self.floor, fitted, structure))
 
     def fit(
         self,
@@ -188,47 +192,48 @@ class Shooting:
         goal: float = math.inf,
     ) -> Solution:
         """Fits from `values`, and from the initial values that `paths` passes through."""
+        return self.shoot(equations, values, self.stretches.initial(paths, self.floors), descent, goal)
+
+    def shoot(
+        self,
+        equations: Equations,
+        start: np.ndarray,
+        initial: np.ndarray,
+        descent: Descent,
+        goal: float = math.inf,
+        held: np.ndarray | None = None,
+        **arrays: np.ndarray,
+    ) -> Solution:
+        """`held` marks further initial values to keep. `arrays` are the integrator's `values` and `slopes`."""
+        from biosym._kernels.integration import HELD
         from biosym._kernels.shooting import shoot
 
-        values = np.clip(values, equations.limits[0], equations.limits[1])
-        initial = paths[self.firsts]
-        initial = np.where(self.positive & (initial <= 0), self._segments.floors, initial)
-        initial = np.where(self.free, initial, self._known)
-        simulated, curvature = np.empty(paths.shape), np.zeros((len(values), len(values)))
+        program, limits = equations
+        values, initial = np.clip(start, limits[0], limits[1]), np.array(initial, order="C")
+        paths, curvature = np.empty(self.courses.readings.shape), np.zeros((len(values), len(values)))
         tolerance = max(descent.error * self._precision, 1e-10)
         # A fifth-order method takes ten times the steps for five more digits.
         steps = int(self._segments.most_steps * max(1.0, (1e-4 / tolerance) ** 0.2))
-        segments = self._segments._replace(tolerance=tolerance, most_steps=steps)
+        segments = self._segments._replace(tolerance=tolerance, most_steps=steps, **arrays)
+        if held is not None:
+            segments = segments._replace(kinds=np.where(held, HELD, segments.kinds))
         gain = 2 * descent.nats / max(self.size, 1)
-        program, limits = equations
         loss, work = shoot(
-            program, segments, values, limits, initial, simulated, curvature, descent.steps, gain, goal
+            program, segments, values, limits, initial, paths, curvature, descent.steps, gain, goal
         )
-        return Solution(values, initial, simulated, curvature, loss, work)
+        return Solution(values, initial, paths, curvature, loss, work)
 
 
-def unit_covariance(curvature: np.ndarray) -> np.ndarray:
-    """Eliminating the initial values can leave a parameter's curvature just below 0, which is none at all."""
-    felt = np.diag(curvature) > 0
-    return inverse(np.nan_to_num(curvature) * np.outer(felt, felt))
-
-
-def _ranges(courses: Courses, noise: Scatter, held: Held) -> tuple[np.ndarray, np.ndarray]:
+def _ranges(stretches: Stretches, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each state: the level below which its digits cease to matter, and that at which it has blown up."""
-    heaviest = np.where(courses.counted, noise.weights, 0.0).max(axis=0)
+    courses, heaviest = stretches.courses, weights.max(axis=0)
+    # With nothing to compare with, the lowest reading shows how far down a state is followed.
+    heaviest = heaviest if heaviest.any() else 20 / (courses.scales * courses.depths)
     floors = 1 / np.maximum(1e3 / courses.scales, heaviest / 20)
     # An unobserved state may be in any unit: cells beside moles, or the reverse.
-    smallest = min([floors.min(), *(1e-3 * abs(value) for value in held.values() if value)])
+    smallest = min([floors.min(), *(1e-3 * abs(value) for value in stretches.held.values() if value)])
     observed = courses.seen.any(axis=0)
     return np.where(observed, floors, smallest), np.where(observed, _BLOWN_UP * courses.scales, np.inf)
-
-
-def _cuts(courses: Courses, rows: slice, count: int) -> np.ndarray:
-    """The first row of each of a run's segments, which share its reading times evenly."""
-    times = courses.times[rows]
-    read = np.unique(times[courses.seen[rows].any(axis=1)])
-    count = max(1, min(count, len(read) // 3))
-    return rows.start + np.append(0, np.searchsorted(times, read[len(read) * np.arange(1, count) // count]))
 
 
 @cache
@@ -237,5 +242,5 @@ def load_integrator() -> None:
     load_kernels()
     times, ones = np.arange(2.0), np.ones((2, 1))
     courses = Courses(times, ones, 0 * ones, ones[:, :0], np.array([0, 2]), ("1",), ("x",), (), ("x",))
-    shooting = Shooting(courses, Scatter("constant", ones, np.zeros(1)), np.ones(1, bool))
+    shooting = Shooting(Stretches(courses, np.ones(1, bool)), Target.nothing(courses))
     shooting.fit(compile_equations([symbol("x")], ["x"], [], np.empty((4, 0))), np.empty(0), ones, SIMULATE)

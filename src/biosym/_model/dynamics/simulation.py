@@ -19,7 +19,7 @@ def simulate(
     exprs: Sequence[Expr], courses: Courses, x0: Any, t: Any, inputs: Mapping[str, Any] | None
 ) -> np.ndarray:
     """The states at each time, from `x0` at the earliest. `exprs` have their numbers written in."""
-    times = _numbers(t, "t").ravel()
+    times = finite_numbers(t, "t").ravel()
     start = _start(x0, courses)
     if not len(times):
         return np.empty((0, len(start)))
@@ -85,7 +85,7 @@ def _solve(
     return paths
 
 
-def _numbers(values: Any, name: str) -> np.ndarray:
+def finite_numbers(values: Any, name: str) -> np.ndarray:
     try:
         array = np.asarray(values, dtype=float)
     except (TypeError, ValueError) as error:
@@ -99,7 +99,7 @@ def _start(x0: Any, courses: Courses) -> np.ndarray:
     if hasattr(x0, "keys") and any(isinstance(key, str) for key in x0.keys()):
         keys = [c if c in x0.keys() else s for s, c in zip(courses.states, courses.columns, strict=False)]
         x0 = [x0[key] for key in keys if key in x0.keys()]
-    start = _numbers(x0, "x0").ravel()
+    start = finite_numbers(x0, "x0").ravel()
     if len(start) != len(courses.states):
         raise InputError(f"x0 needs one initial value for each of: {', '.join(courses.states)}.")
     return start
@@ -124,7 +124,7 @@ def _driver(
         )
     if callable(given):
         return given
-    values = _numbers(given, f"The input {column!r}")
+    values = finite_numbers(given, f"The input {column!r}")
     if not values.ndim:
         return lambda time: float(values)
     if values.shape != times.shape:

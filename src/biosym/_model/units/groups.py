@@ -9,9 +9,9 @@ import numpy as np
 
 from biosym._errors import InputError
 from biosym._expressions import Expr, number
+from biosym._model.observations import Data
 from biosym._model.units.parameters import Balance
 from biosym._model.units.reading import Powers, meaning, unit_of, written
-from biosym._records import Data
 
 _MOST_SUBSETS = 20_000
 

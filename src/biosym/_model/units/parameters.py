@@ -2,15 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from functools import reduce
-from operator import add
 
 import numpy as np
 
-from biosym._expressions import Expr, evaluate, symbol
+from biosym._expressions import Expr, evaluate
 from biosym._expressions.homogeneity import ALIKE, COMPARISONS, DEGREES
 from biosym._expressions.inlining import inline
-from biosym._model.units.reading import Powers, unit_of, written
+from biosym._model.units.reading import Powers, written
 
 _TRUTHS = (*COMPARISONS, "and_", "or_", "nor", "not_", "arg")
 _LARGEST_PURE = 10  # a larger number in a formula, such as 273.15, is a quantity whose unit is not stated
@@ -127,16 +125,3 @@ def unit_text(
 def _exponents(expr: Expr, values: Mapping[str, float]) -> Iterator[str]:
     powers = (node.args[1] for node in inline(expr).walk() if node.op == "**")
     return iter({name: None for power in powers for name in power.symbols() if name in values})
-
-
-def rate_unit(
-    name: str, rates: Mapping[str, Expr], values: Mapping[str, float], columns: Mapping[str, str], time: str
-) -> str | None:
-    """The unit of a parameter of differential equations, from the headers of the variables and of the time."""
-    known, clock = {each: unit_of(column, {}) for each, column in columns.items()}, unit_of(time, {})
-    if clock is None and all(each is None for each in known.values()):
-        return None
-    # Each state's relative rate of change is per unit of time.
-    relative = reduce(add, (rate / symbol(state) for state, rate in rates.items()))
-    per_time = None if clock is None else {key: -power for key, power in clock.items()}
-    return unit_text(symbol(name), relative, values, known, per_time)

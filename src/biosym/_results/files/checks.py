@@ -11,7 +11,11 @@ from biosym._expressions import Expr
 from biosym._expressions.parsing import checked_size
 from biosym._model.dynamics.records import Study, SystemFit
 from biosym._model.likelihood import Likelihood
-from biosym._records import LARGEST, Data, Fit, Noise, Spread
+from biosym._model.observations import LARGEST
+from biosym._model.observations import Data
+from biosym._inference.fit import Fit
+from biosym._model.noise import Noise
+from biosym._inference.uncertainty import Spread
 from biosym._results.files.codec import DEEPEST, Damaged
 from biosym._search.interface import Candidate
 from biosym.operators import TABLE

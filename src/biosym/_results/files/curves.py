@@ -13,7 +13,10 @@ from biosym._inference.ranking import Ranking
 from biosym._inference.uncertainty import Uncertainty
 from biosym._inference.verdicts import Verdict
 from biosym._model.likelihood import Likelihood
-from biosym._records import Fit, Options, Settings, Spread
+from biosym._inference.fit import Fit
+from biosym._model.settings import Options
+from biosym._model.settings import Settings
+from biosym._inference.uncertainty import Spread
 from biosym._results import Front, Model, Parameter, wording
 from biosym._results.files import checks
 from biosym._results.files.codec import fields_of

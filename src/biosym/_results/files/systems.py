@@ -6,7 +6,7 @@ import numpy as np
 
 from biosym._inference.verdicts import Verdict
 from biosym._model.dynamics.records import Study, SystemFit
-from biosym._records import LARGEST
+from biosym._model.observations import LARGEST
 from biosym._results.files import checks
 from biosym._results.files.curves import WITHHELD
 from biosym._results.system import Findings, System

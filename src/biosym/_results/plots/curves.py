@@ -7,7 +7,7 @@ import numpy as np
 from biosym._expressions import evaluate
 from biosym._model.headings import input_kind
 from biosym._model.likelihood import relative_variance
-from biosym._records import Data
+from biosym._model.observations import Data
 from biosym._results import Model
 from biosym._results.plots import scene
 from biosym._results.plots.scene import BLUE, FAINT, INK, RED, Axis, Band, Line, Panel, Points

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from biosym._records import Settings
+from biosym._model.settings import Settings
 from biosym._results import Parameter
 from biosym._results.export.typesetting import MathML, without_unit
 from biosym._results.plots.fronts import front_panel

@@ -12,14 +12,14 @@ import pandas as pd
 import biosym
 from biosym._expressions import parse, to_text
 from biosym._model.catalogue.laws import CATALOGUE
-from biosym._records import Fit
+from biosym._inference.fit import Fit
 from biosym._results import Parameter
 from biosym._results.plots import scene
 from biosym._results.plots.curves import called, curve_grid, wants_log
 from biosym._results.plots.scene import BLUE, INK, Axis, Line, Panel, Points
 from biosym._results.report import markup, parts, svg
 from biosym._results.report.markup import Markup, tag
-from biosym._results.units import label_units
+from biosym._model.units.quantities import label_units
 from biosym._support.wording import count
 from biosym._tables.wells import ROW_LETTERS, well_name, well_position
 

@@ -9,8 +9,8 @@ from biosym._errors import InputError
 from biosym._expressions import Expr, evaluate, symbol
 from biosym._expressions.names import lettered
 from biosym._model.objective import Objective
+from biosym._model.observations import Data
 from biosym._model.units import groups
-from biosym._records import Data
 from biosym._search.interface import Candidate, Strategy, Task, ranked
 from biosym._search.knowledge.products import factors, product, tidied
 from biosym._search.refitting import fitted

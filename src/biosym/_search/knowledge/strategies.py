@@ -7,7 +7,9 @@ from itertools import islice, product
 from biosym._expressions import Expr, call, symbol
 from biosym._expressions.names import lettered
 from biosym._inference.starts import fit_unaided
-from biosym._records import Data, Form, Settings
+from biosym._model.form import Form
+from biosym._model.observations import Data
+from biosym._model.settings import Settings
 from biosym._search.interface import Candidate, Strategy, Task, ranked
 from biosym._search.knowledge.dimensionless import Dimensionless
 from biosym._search.knowledge.template import Templated, read_template

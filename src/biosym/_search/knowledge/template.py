@@ -15,8 +15,9 @@ from biosym._expressions.derivatives import jacobian
 from biosym._expressions.names import lettered
 from biosym._expressions.numbers import tidy
 from biosym._inference.starts import fit_unaided
+from biosym._model.form import Form
 from biosym._model.objective import Objective
-from biosym._records import Data, Form
+from biosym._model.observations import Data
 from biosym._search.interface import Candidate, Strategy, Task, ranked
 from biosym._search.refitting import fitted
 from biosym._search.samples import growing_samples

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
+from biosym._inference.system_starts import likelihood_about
 from biosym._model.dynamics.ladder import follows
-from biosym._model.dynamics.reweighting import renoised
-from biosym._model.dynamics.shooting import Shooting
-from biosym._records import Options
+from biosym._model.dynamics.shooting import Shooting, Target
+from biosym._model.settings import Options
 from biosym._search.systems.hall import Hall
 from biosym._search.systems.sketch import Sketch
 
@@ -25,8 +24,8 @@ def lengthened(hall: Hall, rungs: Sequence[list[int]], leniently: bool, searchin
     shooting, best = hall.shooting, hall.best
     steps: list[Shooting] = []
     before, equations = best.loose_solution, hall.equations(best.loose)
-    for pieces in rungs[rungs.index(shooting.pieces) + 1 :]:
-        longer = shooting.changed(pieces=pieces)
+    for pieces in rungs[rungs.index(shooting.stretches.pieces) + 1 :]:
+        longer = shooting.cut(pieces)
         after = hall.spend(longer.fit(equations, before.values, before.paths))
         if not follows(shooting, before, longer, after, leniently):
             break
@@ -46,14 +45,20 @@ def lengthened(hall: Hall, rungs: Sequence[list[int]], leniently: bool, searchin
 
 def reweighted(hall: Hall, options: Options) -> Hall:
     """The hall under the noise that its best leaves, if that differs enough to matter."""
-    old, counted = hall.shooting.noise, hall.shooting.courses.counted
-    new = renoised(hall.shooting, hall.equations(hall.best.loose), hall.best.loose_solution, options)
+    shooting, fit = hall.shooting, hall.best.loose_solution
+    old, counted, paths = shooting.target, shooting.courses.counted, fit.paths
+    if old.carry.any():
+        # The correlation is read off a fit that assumes none; otherwise the two would feed on each other.
+        plain = shooting.aimed(old._replace(carry=0 * old.carry))
+        again = plain.fit(hall.equations(hall.best.loose), fit.values, paths)
+        paths = again.paths if again.loss < math.inf else paths
+    new = Target.steering(shooting.courses, likelihood_about(shooting.stretches, paths, options))
     used = counted & (old.weights > 0)
     same = np.array_equal(new.weights > 0, old.weights > 0)
     moved = np.std(np.log(new.weights[used] / old.weights[used])) if same and used.any() else math.inf
-    if moved < 0.1 and np.abs(new.carry - old.carry).max() < 0.1 and new.kind == old.kind:
+    if moved < 0.1 and np.abs(new.carry - old.carry).max() < 0.1:
         return hall
-    return hall.carried_to(hall.shooting.changed(new))
+    return hall.carried_to(shooting.aimed(new))
 
 
 def trim(hall: Hall) -> None:
@@ -66,32 +71,3 @@ def trim(hall: Hall) -> None:
             hall.enter([Sketch.of(flows[:weakest] + flows[weakest + 1 :])], solution.paths, urgent=True)
         if hall.best is best:
             break
-
-
-def with_challengers_heard(hall: Hall, options: Options) -> Hall:
-    """Scores the best named and simpler forms under the noise that each leaves, not only under the best's.
-
-    A flexible form can absorb the slow wander of real readings, and so make it look like evidence.
-    """
-    ranked, heard = hall.ranked(), {}
-    simpler = [trial for trial in ranked if len(trial.loose.constants) < len(ranked[0].loose.constants)]
-    challengers = [
-        trial for trial in hall.named()[:2] + simpler[:1] if trial.solution.loss < 5 * ranked[0].solution.loss
-    ]
-    for trial in dict.fromkeys([ranked[0], *challengers] if set(challengers) - {ranked[0]} else []):
-        equations, own, fit = hall.equations(trial.sketch), hall.shooting, trial.solution
-        for _ in range(2):
-            own = own.changed(renoised(own, equations, fit, options))
-            if (fit := own.fit(equations, fit.values, fit.paths)).loss == math.inf:
-                break
-            heard[trial] = own.score(fit.loss, len(fit.values), trial.structure) + own.noise.cost, own
-    winner = min(heard, key=lambda trial: heard[trial][0], default=ranked[0])
-    if winner is not ranked[0]:
-        hall = hall.carried_to(heard[winner][1])
-        hall.enter([winner.loose], winner.loose_solution.paths, urgent=True)
-    for trial, (score, _) in heard.items():
-        known, lead = (hall.trials.get(each.loose.form) for each in (trial, winner))
-        if known and lead:
-            fair = min(known.score, lead.score + score - heard[winner][0])
-            hall.trials[trial.loose.form] = replace(known, score=fair)
-    return hall

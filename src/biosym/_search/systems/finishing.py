@@ -1,4 +1,4 @@
-"""From a search's hall to the systems that users see: the best, its rivals, and the front."""
+"""From a search's hall to ranked fits, under the likelihood that the leaders call for."""
 
 import math
 from dataclasses import replace
@@ -7,14 +7,20 @@ import numpy as np
 
 from biosym._expressions import Expr, evaluate, symbol
 from biosym._expressions.names import letters, renamed
-from biosym._inference.verdicts import among_rivals, rival_weights, still_standing
-from biosym._model.catalogue.systems import meanings
+from biosym._inference.fit import Fit, by_score
+from biosym._inference.noise import choose_noise
+from biosym._inference.ranking import Ranking, Rival, rank, still_standing
+from biosym._inference.solver import refit, solve
+from biosym._inference.system_fit import objection, runs_away
+from biosym._inference.system_starts import likelihood_about, plain_about
 from biosym._model.dynamics.courses import Courses
-from biosym._model.dynamics.estimating import estimate, objective
-from biosym._model.dynamics.judging import objection
-from biosym._model.dynamics.records import Study, SystemFit
-from biosym._model.dynamics.shooting import FINISH, PROFILE, Descent, free_limits
-from biosym._results.system import Findings, System
+from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.dynamics.stretches import Stretches
+from biosym._model.likelihood import Likelihood
+from biosym._model.objective import Effort
+from biosym._model.predictor import SCREENING, TRIAL
+from biosym._model.problem import Problem
+from biosym._model.settings import Options
 from biosym._search.systems.hall import Trial
 from biosym._search.systems.naming import Casting
 from biosym._search.systems.search import Search
@@ -24,62 +30,65 @@ _MOST_RIVALS = 8
 _MOST_SIMPLER = 5
 _NATS_PAST_THE_BEST = 5.0
 _SAME = 2e-3  # relative difference between two right-hand sides that are one function written two ways
+_ENOUGH_TO_TELL = 80  # readings; with more, a fit barely depends on its weights
 
 
-def finish(search: Search, courses: Courses, rows: np.ndarray, notes: list[str]) -> System:
+class Finisher:
     """`rows` are the places of the `courses` among the search's own, finer ones."""
-    finisher = _Finisher(search, courses, rows, notes)
-    ranked = search.hall.ranked()
-    ranked = ranked[next(place for place, trial in enumerate(ranked) if finisher.fit(trial)) :]
-    rivals = finisher.rivals(ranked)
-    fits = [fit for trial in rivals if (fit := finisher.fit(trial))]
-    best, smooth = fits[0], search.smooth
-    titles = [fit.name or fit.summary(courses.states) for fit in fits]
-    titles[0] = best.name or "these equations"
-    verdict = objection(best, finisher.shooting, smooth.residuals[rows], smooth.freedom)
-    weights = rival_weights([trial.score for trial in rivals]).tolist()
-    front = finisher.front(ranked, best)
-    return System(
-        best, finisher.study, Findings(front, fits, weights, verdict or among_rivals(titles[0], titles[1:]))
-    )
 
-
-class _Finisher:
-    def __init__(self, search: Search, courses: Courses, rows: np.ndarray, notes: list[str]) -> None:
-        self._search, self._rows, searched = search, rows, search.hall.shooting
-        if not searched.whole:
-            notes = [
-                *notes,
-                f"No system followed whole runs, as happens with chaos or chance events, so they were fitted in "
-                f"{len(searched.firsts)} stretches. rmse is still that of whole runs.",
-            ]
-        noise = searched.noise._replace(weights=searched.noise.weights[rows])
-        self.study = Study(
-            courses, noise, searched.positive, tuple(searched.pieces), (), search.settings, tuple(notes)
-        )
-        self.shooting = objective(self.study)
+    def __init__(self, search: Search, courses: Courses, rows: np.ndarray, options: Options) -> None:
+        searched = search.hall.shooting.stretches
+        self._search, self._rows, self._options = search, rows, options
+        self.stretches = Stretches(courses, searched.positive, searched.pieces)
         self._random = np.random.default_rng(search.settings.seed)
-        self._fits: dict[Trial, SystemFit | None] = {}
+        self._rivals: dict[Trial, Rival | None] = {}
+        self._heard = self._challengers()
+        self._likelihood = min(map(self._under_own_noise, self._heard), key=by_score).likelihood
 
-    @property
-    def _descent(self) -> Descent:
-        """The first that can be fitted is the best, and only that needs every digit."""
-        return PROFILE if any(self._fits.values()) else FINISH
+    def ranking(self) -> Ranking:
+        ranked = self._search.hall.ranked()
+        ranked = ranked[next(place for place, trial in enumerate(ranked) if self._rival(trial)) :]
+        rivals = rank(self._distinct(ranked))
+        # The others are known only as well as a ranking needs.
+        rivals[0] = replace(rivals[0], fit=refit(rivals[0].fit))
+        kept = {fit for each in rivals for fit in each.writings}
+        others = [each for each in self._for_the_front(ranked) if each.fit not in kept]
+        return Ranking(rivals, others, objection=objection(rivals[0].fit))
 
-    def fit(self, trial: Trial) -> SystemFit | None:
+    def _challengers(self) -> list[Trial]:
+        """A flexible form can absorb the slow wander of real readings, so named and simpler ones get a hearing."""
+        hall = self._search.hall
+        best, *rest = hall.ranked()
+        simpler = [trial for trial in rest if len(trial.loose.constants) < len(best.loose.constants)]
+        near = [
+            trial for trial in hall.named()[:2] + simpler[:1] if trial.solution.loss < 5 * best.solution.loss
+        ]
+        return list(dict.fromkeys([best, *near]))
+
+    def _under_own_noise(self, trial: Trial) -> Fit:
+        paths, stretches = trial.solution.paths[self._rows], self.stretches
+        fit = self._unnamed(trial, likelihood_about(stretches, paths, self._options), SCREENING)
+        if fit.loss < math.inf and len(stretches.data.y) <= _ENOUGH_TO_TELL and stretches.whole:
+            return choose_noise(plain_about(stretches, paths), [fit], self._options) or fit
+        return fit
+
+    def _rival(self, trial: Trial) -> Rival | None:
         """In the textbook's parameters if it has a name. None if it blows up within a run."""
-        if trial not in self._fits:
-            castings = self._search.names.of(trial.sketch)
-            named = [fit for casting in castings if (fit := self._named(trial, casting))]
-            self._fits[trial] = (
-                min(named, key=lambda fit: round(fit.score, 1)) if named else self._unnamed(trial)
-            )
-        return self._fits[trial]
+        if trial not in self._rivals:
+            found = Rival.of(self._unnamed(trial, self._likelihood))
+            if found.fit.loss < math.inf:
+                castings = self._search.names.of(trial.sketch)
+                named = [fit for casting in castings if (fit := self._named(trial, casting, found.fit))]
+                found = (
+                    Rival.of(min(named, key=lambda fit: round(fit.score, 1)), found.fit) if named else found
+                )
+            self._rivals[trial] = None if runs_away(found.fit) else found
+        return self._rivals[trial]
 
-    def _unnamed(self, trial: Trial) -> SystemFit | None:
-        variables = self.study.courses.variables
-        exprs, values = trial.sketch.expressions(variables, len(self.study.courses.states))
-        limits = dict(zip(values, trial.sketch.equations(len(variables)).limits.T, strict=True))
+    def _unnamed(self, trial: Trial, likelihood: Likelihood, effort: Effort = TRIAL) -> Fit[Dynamic]:
+        courses = self.stretches.courses
+        exprs, values = trial.sketch.expressions(courses.variables, len(courses.states))
+        limits = dict(zip(values, trial.sketch.equations(len(courses.variables)).limits.T, strict=True))
         for key in values:
             # The search keeps a power above 1 as 1 + q, but a reader expects one exponent.
             plain = [_replacing(expr, 1 + symbol(key), symbol("")) for expr in exprs]
@@ -87,46 +96,47 @@ class _Finisher:
                 exprs = [renamed(expr, {"": key}) for expr in plain]
                 values[key], limits[key] = values[key] + 1, limits[key] + [1, 1, 0, 0]
         keys = dict.fromkeys(key for expr in exprs for key in expr.symbols() if key in values)
-        names = dict(zip(keys, letters([*variables, "t"]), strict=False))
-        return estimate(
-            self.shooting,
-            [renamed(expr, names) for expr in exprs],
-            {name: values[key] for key, name in names.items()},
-            np.array([limits[key] for key in names]).reshape(-1, 4).T,
-            trial.solution.paths[self._rows],
-            trial.structure,
-            self._descent,
+        names = dict(zip(keys, letters([*courses.variables, "t"]), strict=False))
+        system = Dynamic(
+            tuple(renamed(expr, names) for expr in exprs),
+            {name: float(limits[key][2]) for key, name in names.items()},
+            self.stretches,
+            frozenset(name for key, name in names.items() if limits[key][3]),
+            {
+                name: tuple(limits[key][:2].tolist())
+                for key, name in names.items()
+                if limits[key][0] > -np.inf
+            },
         )
+        start = system.table(np.array([values[key] for key in names]), trial.solution.paths[self._rows])
+        return solve(Problem(likelihood, system, trial.structure), start, effort)
 
-    def _named(self, trial: Trial, casting: Casting) -> SystemFit | None:
+    def _named(self, trial: Trial, casting: Casting, plain: Fit) -> Fit | None:
         """None if the named system ties constants that the data hold apart."""
-        search, paths, variables = self._search, trial.loose_solution.paths, self.study.courses.variables
+        search, paths, variables = self._search, trial.loose_solution.paths, self.stretches.courses.variables
         points = self._around(paths)
         values = casting.values(points, self._slopes(trial.loose, points), search.courses.span, self._random)
         if values is None:
             return None
-        names = {name: name + "_" * (name in variables) for name in casting.names}
+        names = {name: f"{name}_" if name in variables else name for name in casting.names}
         roles = dict(zip(search.rates.variables, variables, strict=True))
-        exprs = [renamed(expr, names | roles) for expr in casting.exprs]
-        start = dict(zip(names.values(), values.tolist(), strict=True))
-        fit = estimate(
-            self.shooting,
-            exprs,
-            start,
-            free_limits(values, True),
-            paths[self._rows],
-            trial.structure,
-            self._descent,
-        )
-        loose = max(len(trial.loose.constants), len(values))
-        if not fit or fit.score > self.shooting.score(trial.loose_solution.loss, loose, trial.structure) + 1:
+        exprs = tuple(renamed(expr, names | roles) for expr in casting.exprs)
+        sizes = dict(zip(names.values(), values.tolist(), strict=True))
+        system = Dynamic(exprs, sizes, self.stretches, frozenset(sizes))
+        problem = Problem(self._likelihood, system, trial.structure, casting.named.naming(names))
+        fit = solve(problem, system.table(values, paths[self._rows]), TRIAL)
+        # It may have fewer values than the sketch, and so fit worse by what they would cost.
+        spared = max(plain.count - fit.count, 0) * search.hall.price(trial.solution.loss, len(values))
+        floor = self._likelihood.floor
+        if (
+            not 0.5 * self._likelihood.size * math.log(max(fit.loss, floor) / max(plain.loss, floor))
+            < spared + 1
+        ):
             return None
         if casting.rates != set(trial.sketch.places):
             # An exponent that the search found whole stays so; the system still has its name.
-            plain = self._unnamed(trial)
-            return plain and replace(plain, name=casting.named.name)
-        described = {names[name]: meaning for name, meaning in meanings(casting.named).items()}
-        return replace(fit, name=casting.named.name, meanings=described)
+            return replace(plain, problem=replace(plain.problem, naming=casting.named.naming({})))
+        return fit
 
     def _around(self, paths: np.ndarray) -> dict[str, np.ndarray]:
         """States near the trajectories but off them, where a conserved total cannot make two forms look alike."""
@@ -136,51 +146,39 @@ class _Finisher:
         return dict(zip(self._search.rates.variables, (points * nudges).T, strict=True))
 
     def _slopes(self, sketch: Sketch, points: dict[str, np.ndarray]) -> np.ndarray:
-        exprs, values = sketch.expressions(list(points), len(self.study.courses.states))
+        exprs, values = sketch.expressions(list(points), len(self.stretches.courses.states))
         return np.column_stack([evaluate(expr, points | values) + np.zeros(64) for expr in exprs])
 
-    def rivals(self, ranked: list[Trial]) -> list[Trial]:
+    def _distinct(self, ranked: list[Trial]) -> list[Rival]:
         """The best and the distinct forms beside it. Merely adding a term does not make a rival."""
         structures = [trial.structure - trial.sketch.surcharge for trial in ranked]
         standing = still_standing([trial.score for trial in ranked], structures)
         points = self._around(ranked[0].solution.paths)
         chosen: dict[Trial, np.ndarray] = {}
-        for trial in (trial for trial, stands in zip(ranked, standing, strict=True) if stands):
-            named = bool(self._search.names.of(trial.sketch))
+        for trial, stands in zip(ranked, standing, strict=True):
+            if not stands and trial not in self._heard:
+                continue
             padded = any(set(each.loose.form) < set(trial.loose.form) for each in chosen)
-            if not named and (padded or len(chosen) >= _MOST_RIVALS):
+            if not self._search.names.of(trial.sketch) and (padded or len(chosen) >= _MOST_RIVALS):
                 continue
             slopes = self._slopes(trial.loose, points)
-            copies = (
+            if any(
                 np.all(np.abs(slopes - each) <= _SAME * np.abs(each).max(axis=0)) for each in chosen.values()
-            )
-            if not any(copies) and (fit := self.fit(trial)) and (fit.name or not padded):
+            ):
+                continue
+            if (rival := self._rival(trial)) and (rival.fit.naming or not padded):
                 chosen[trial] = slopes
-        return list(chosen)
+        return list(filter(None, map(self._rival, chosen)))
 
-    def front(self, ranked: list[Trial], best: SystemFit) -> list[SystemFit]:
-        """Simplest first, each fitting better than the last, and ending soon after the best."""
-        # Unlike the ranking of curves, this must choose before it fits: each system costs a simulation.
+    def _for_the_front(self, ranked: list[Trial]) -> list[Rival]:
+        """The best of each size, chosen before they are fitted, since each costs many simulations."""
         size, leaders = len(ranked[0].loose.constants), dict[int, Trial]()
         for trial in ranked:
             leaders.setdefault(len(trial.loose.constants), trial)
         simpler = [leaders[each] for each in sorted(leaders) if each < size][-_MOST_SIMPLER:]
-        larger = [
-            trial
-            for each, trial in leaders.items()
-            if each > size and trial.score < ranked[0].score + _NATS_PAST_THE_BEST
-        ]
-        fits = sorted(
-            filter(None, map(self.fit, simpler + larger[:2])), key=lambda fit: (fit.complexity, fit.loss)
-        )
-        before = [fit for fit in fits if fit.complexity < best.complexity and fit.loss > best.loss]
-        after = [fit for fit in fits if fit.complexity > best.complexity]
-        front: list[SystemFit] = []
-        for fit in [*before, best, *after]:
-            last = (front[-1].complexity, front[-1].loss) if front else (0, math.inf)
-            if fit.complexity > last[0] and fit.loss < last[1]:
-                front.append(fit)
-        return front
+        reach = ranked[0].score + _NATS_PAST_THE_BEST
+        larger = [trial for each, trial in leaders.items() if each > size and trial.score < reach]
+        return list(filter(None, map(self._rival, simpler + larger[:2])))
 
 
 def _replacing(expr: Expr, old: Expr, new: Expr) -> Expr:

@@ -78,12 +78,12 @@ class Hall:
         return [self._record(*pair) for pair in zip(sketches, self._map(fit, sketches), strict=True)]
 
     def _fit(self, shooting: Shooting, sketch: Sketch, paths: np.ndarray, goal: float = math.inf) -> Solution:
-        room = shooting.size - shooting.nuisances - 1
+        room = shooting.size - shooting.stretches.nuisances - 1
         if len(sketch.constants) > min(MAX_PARAMETERS, max(room, 0)):
             return _failed(paths)
         equations = self.equations(sketch)
         solution = shooting.fit(equations, sketch.values, paths, goal=goal)
-        if solution.loss == math.inf and shooting.pieces != self._fallback.pieces:
+        if solution.loss == math.inf and shooting.stretches.pieces != self._fallback.stretches.pieces:
             short = self._fallback.fit(equations, sketch.values, paths)
             if short.loss < goal:
                 long = shooting.fit(equations, short.values, short.paths, goal=goal)
@@ -116,7 +116,7 @@ class Hall:
         return self.trials[loose.form]
 
     def _scored(self, loose: Sketch, loose_solution: Solution, sketch: Sketch, solution: Solution) -> Trial:
-        structure = min(sketch.cost(self.shooting.positive.tolist()), self._names.cost(sketch))
+        structure = min(sketch.cost(self.shooting.stretches.positive.tolist()), self._names.cost(sketch))
         score = self.shooting.score(solution.loss, len(solution.values), structure)
         return Trial(loose, loose_solution, sketch, solution, structure, score)
 

@@ -2,38 +2,60 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
 
 from biosym._expressions import Expr, evaluate
 from biosym._expressions.names import renamed
-from biosym._model.catalogue.systems import Named, arrangements, meanings
-from biosym._model.dynamics.courses import Courses
+from biosym._model.catalogue.systems import Named, arrangements
 from biosym._model.dynamics.draws import match_slopes
-from biosym._model.dynamics.records import SystemFit
+from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.problem import Naming
 from biosym._search.systems.expanding import expand
 from biosym._search.systems.rates import Rate, Rates
 from biosym._search.systems.sketch import Sketch
 from biosym.operators import TABLE
 
 _SOME_NAMED_SYSTEM = 0.7  # nats: even odds that the truth is in the catalogue
+_MOST_MATCHED = 6  # parameters, whose orders are all tried
 
 Signature = frozenset[tuple[int, object, bool]]  # each term's equation, family of rates, and whether it adds
 
 
-def name_of(fit: SystemFit, courses: Courses, paths: np.ndarray) -> str | None:
+def naming_of(system: Dynamic, table: np.ndarray) -> Naming | None:
     """The name of given equations, if the catalogue has a system with the same terms."""
-    values = courses.points(np.abs(paths))
-    rates = Rates(values, [True] * values.shape[1], TABLE)
+    points = system.courses.points(np.abs(system.paths(table)))
+    rates = Rates(points, [True] * points.shape[1], TABLE)
     # Parameters are renamed too, since a user may well call one v0.
-    names = dict(zip(courses.variables, rates.variables, strict=True))
-    names |= {name: f"#{name}" for name in fit.values}
-    exprs = {equation: renamed(expr, names) for equation, expr in enumerate(fit.exprs)}
-    sketch = Sketch.read(exprs, {names[name]: value for name, value in fit.values.items()}, rates)
+    names = dict(zip(system.courses.variables, rates.variables, strict=True))
+    names |= {name: f"#{name}" for name in system.parameters}
+    exprs = [renamed(expr, names) for expr in system.exprs]
+    values = {names[name]: value for name, value in zip(system.parameters, table[0].tolist(), strict=False)}
+    sketch = Sketch.read(dict(enumerate(exprs)), values, rates)
     castings = Names(rates, len(exprs), favoured=False).of(sketch) if sketch else []
-    return castings[0].named.name if castings else None
+    if not castings:
+        return None
+    found = _counterparts(castings[0], exprs, list(values), rates.variables)
+    return castings[0].named.naming({name: own[1:] for name, own in found.items()})
+
+
+def _counterparts(
+    casting: "Casting", exprs: list[Expr], own: list[str], variables: Sequence[str]
+) -> dict[str, str]:
+    """The user's name for each of the textbook's parameters, if the two differ only in those names."""
+    if len(own) != len(casting.names) or len(own) > _MOST_MATCHED:
+        return {}
+    random, orders = np.random.default_rng(0), np.array(list(permutations(range(len(own)))))
+    point = dict(zip(variables, random.uniform(1, 2, len(variables)), strict=True))
+    values, alike = random.uniform(1, 2, len(own)), np.ones(len(orders), bool)
+    for theirs, ours in zip(casting.exprs, exprs, strict=True):
+        tried = evaluate(theirs, point | dict(zip(casting.names, values[orders].T, strict=True)))
+        alike &= np.isclose(tried, evaluate(ours, point | dict(zip(own, values, strict=True))), rtol=1e-9)
+    order = orders[alike.argmax()]
+    return {name: own[place] for name, place in zip(casting.names, order, strict=True)} if alike.any() else {}
 
 
 class Casting(NamedTuple):
@@ -49,7 +71,7 @@ class Casting(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        return list(meanings(self.named))
+        return list(self.named.meanings)
 
     def values(
         self, variables: dict[str, np.ndarray], slopes: np.ndarray, span: float, random: np.random.Generator
@@ -71,7 +93,7 @@ class Names:
         self._favoured = favoured
         self._castings: dict[Signature, list[Casting]] = defaultdict(list)
         for named, exprs in arrangements(rates.variables[:states]):
-            ones = dict.fromkeys(meanings(named), 1.0)
+            ones = dict.fromkeys(named.meanings, 1.0)
             terms = [
                 (equation, rates.find(part), float(evaluate(coefficient, ones)) > 0)
                 for equation, expr in enumerate(exprs)

@@ -7,16 +7,17 @@ from itertools import product
 
 import numpy as np
 
+from biosym._inference.system_starts import first_target
 from biosym._model.dynamics.courses import Courses
 from biosym._model.dynamics.ladder import ladder
-from biosym._model.dynamics.scatter import scatter
 from biosym._model.dynamics.shooting import Shooting
 from biosym._model.dynamics.smoothing import smooth
-from biosym._records import Options, Settings
+from biosym._model.dynamics.stretches import Stretches
+from biosym._model.settings import Options, Settings
 from biosym._search.budget import Budget
 from biosym._search.interface import WORK_PER_SECOND, Task
 from biosym._search.shapes.strategy import Shapes
-from biosym._search.systems.adapting import lengthened, reweighted, trim, with_challengers_heard
+from biosym._search.systems.adapting import lengthened, reweighted, trim
 from biosym._search.systems.hall import Hall, Mapper, Trial
 from biosym._search.systems.moves import replaced, unshared
 from biosym._search.systems.naming import Names
@@ -66,8 +67,8 @@ class Search:
         self._usual_rates = len(self.rates.all)
         self.names = Names(self.rates, len(courses.states), settings.known_laws)
         self.rungs = ladder(courses, self.smooth.freedom)
-        first = scatter(courses, self.smooth.paths, self.smooth.residuals, options, whole=False)
-        self._shortest = Shooting(courses, first, self.smooth.positive, self.rungs[0])
+        shortest = Stretches(courses, self.smooth.positive, self.rungs[0], patience=1)
+        self._shortest = Shooting(shortest, first_target(shortest.cut(), self.smooth, options))
         self.hall = Hall(self._shortest, self.names, budget, mapper)
         self.hall.enter([Sketch.of([])], self.smooth.paths, urgent=True)
         self._tried: Counter[Form] = Counter()
@@ -84,7 +85,7 @@ class Search:
         self._descend(firsts)
         quiet, searched = 0, set[Form]()
         patience = self.settings.effort * (2 + 2 * len(self._states))
-        while self.budget.used < (1 if self.hall.shooting.whole else _BEFORE_THE_LAST_CLIMB):
+        while self.budget.used < (1 if self.hall.shooting.stretches.whole else _BEFORE_THE_LAST_CLIMB):
             if quiet >= patience and self.budget.seconds is None:
                 break
             self._adapt(late=quiet >= 3 or self.budget.used > 0.6)
@@ -106,7 +107,7 @@ class Search:
             trim(self.hall)
             self.hall = lengthened(self.hall, self.rungs, leniently=True, searching=False)
             if not last:
-                self.hall = with_challengers_heard(reweighted(self.hall, self._options), self._options)
+                self.hall = reweighted(self.hall, self._options)
 
     def _begin(self) -> list[list[Proposal]]:
         """Proposals from the smoothed readings, for each equation. Whole systems of them are entered."""

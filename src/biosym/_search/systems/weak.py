@@ -77,10 +77,10 @@ class Nodes:
         self._shooting = shooting
         count = min(len(courses.runs), _MOST_NODES // _NODES_PER_RUN)
         runs = np.unique(np.linspace(0, len(courses.runs) - 1, count).round())
-        stops = np.append(shooting.firsts[1:], len(courses.times))
-        chosen = np.flatnonzero(np.isin(courses.run_of[shooting.firsts], runs))
+        stops = shooting.stretches.stops
+        chosen = np.flatnonzero(np.isin(shooting.stretches.runs, runs))
         chosen = chosen[: _MOST_NODES // 6]
-        self._segments = [(i, np.arange(shooting.firsts[i], stops[i])) for i in chosen.tolist()]
+        self._segments = [(i, np.arange(shooting.stretches.firsts[i], stops[i])) for i in chosen.tolist()]
         self._nodes = [self._place(rows, paths, _MOST_NODES // len(chosen)) for _, rows in self._segments]
         self.rows = np.concatenate(self._nodes)
 
@@ -125,7 +125,7 @@ class Nodes:
         Also their residuals, the whole sum of squares, and the number of readings. What the initial
         values can explain is taken out.
         """
-        courses, noise, d, total = self._courses, self._shooting.noise, len(states), len(self.rows)
+        courses, noise, d, total = self._courses, self._shooting.target, len(states), len(self.rows)
         responses, residuals = np.zeros((d, total * d, total)), np.zeros(total * d)
         misses, loss, size, first = courses.misses(paths)[:, states], 0.0, 0, 0
         # Correlated errors weigh on slow changes as larger independent ones would.
@@ -142,7 +142,7 @@ class Nodes:
 
             jacobians = reference.jacobians[first : first + count][:, states][:, :, states]
             moves = weights[:, None] * _propagate(times, jacobians)
-            basis = _basis(moves[:, :d][:, self._shooting.free[segment, states]], 1e-12)
+            basis = _basis(moves[:, :d][:, self._shooting.stretches.free[segment, states]], 1e-12)
             explained, forced = basis.T @ lumped, moves[:, d:] - basis @ (basis.T @ moves[:, d:])
             block = slice(first * d, (first + count) * d)
             responses[:, block, first : first + count] = forced.reshape(count * d, count, d).transpose(

@@ -42,6 +42,11 @@ class Parameter:
             self._interval = self._interval()
         return float(self._interval[0]), float(self._interval[1])
 
+    @property
+    def is_computed(self) -> bool:
+        """Whether reading the interval costs nothing."""
+        return not callable(self._interval)
+
     def __float__(self) -> float:
         return self.value
 
@@ -73,7 +78,8 @@ class Parameter:
             reach = f"below {_text(high, digits)}, no lower bound"
         else:
             reach = f"{_text(low, digits)} to {_text(high, digits)}"
-        return f"{_text(self.value, digits + 1)} ({reach}){', outside the tested range' * self.extrapolated}"
+        text = f"{_text(self.value, digits + 1)} ({reach})"
+        return f"{text}, outside the tested range" if self.extrapolated else text
 
 
 def _text(value: float, digits: int) -> str:

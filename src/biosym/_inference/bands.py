@@ -1,0 +1,89 @@
+"""A fitted model's bands, to first order in its parameters."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from biosym._expressions import symbol
+from biosym._expressions.derivatives import jacobian
+from biosym._inference.estimates import by_factors
+from biosym._inference.significance import t_limit
+from biosym._inference.summary import Summary
+from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.form import Form
+
+TYPICAL = -1  # in place of a curve: the typical group for the law, and a new one for a reading
+
+
+class Limits(NamedTuple):
+    low: np.ndarray
+    high: np.ndarray
+
+
+class Band(NamedTuple):
+    """The model's value on each row, with 95% limits for that value and for one new reading."""
+
+    fitted: np.ndarray
+    confidence: Limits
+    prediction: Limits
+
+
+def values_on(summary: Summary, curves: np.ndarray | None) -> dict[str, Any]:
+    """The parameters for rows that lie on these curves, or by default the summary's own."""
+    if curves is None:
+        return dict(summary.values)
+    table = np.vstack([summary.table, list(summary.values.values())])
+    return dict(zip(summary.values, table[curves].T, strict=True))
+
+
+def law_band(
+    summary: Summary[Form], inputs: Mapping[str, Any], rows: int, curves: np.ndarray | None = None
+) -> Band:
+    form, spread = summary.predictor, summary.spread
+    bindings = {**inputs, **values_on(summary, curves), "": np.empty(rows)}
+    if curves is None:
+        curves = np.full(rows, TYPICAL if summary.curve is None else summary.curve)
+    fitted, slopes = jacobian(form.expr, bindings, form.names)
+    variance = np.einsum("ni,nij,nj->n", slopes, spread.covariances[curves], slopes)
+    between, reach = np.zeros(rows), np.full(rows, t_limit(spread.t_dof))
+    if (new := curves == TYPICAL).any():
+        count, deviations = len(summary.table), _deviations(summary)
+        between[new] = np.sum((slopes[new] @ deviations.T) ** 2, axis=1) / (count - 1)
+        variance[new] = between[new] / count + np.sum((slopes[new] @ spread.links.mean(axis=0)) ** 2, axis=1)
+        reach[new] = t_limit(count - 1 if deviations.any() else spread.t_dof)
+    return _band(summary, fitted, np.abs(variance), between, reach)
+
+
+def run_band(summary: Summary[Dynamic], run: int, times: np.ndarray) -> Band:
+    """With a row for each time and a column for each state. An unobserved state has no band for readings."""
+    system, spread = summary.predictor, summary.spread
+    curve = system.stretches.openers[run]
+    paths, slopes = system.along(summary.table[curve], run, times)
+    variance = np.abs(np.einsum("nsi,ij,nsj->ns", slopes, spread.covariances[curve], slopes))
+    unobserved = np.where(system.courses.seen.any(axis=0), 0.0, np.nan)
+    return _band(summary, paths, variance, unobserved, t_limit(spread.t_dof))
+
+
+@np.errstate(all="ignore")
+def _band(
+    summary: Summary, fitted: np.ndarray, variance: np.ndarray, between: np.ndarray, reach: Any
+) -> Band:
+    """`between` is the variance that a new curve adds. Any last axis of the arrays runs over the outputs."""
+    fitted, family = np.where(np.isfinite(fitted), fitted, np.nan), summary.noise.family
+    scatter = summary.spread.variance * summary.noise.of_a_reading(fitted)
+    return Band(
+        fitted,
+        Limits(*family.limits(fitted, variance, reach)),
+        Limits(*family.reading_limits(fitted, variance + between + scatter, reach)),
+    )
+
+
+def _deviations(summary: Summary) -> np.ndarray:
+    """Of each group's parameters from the typical ones, to first order about those."""
+    columns = []
+    for name, values in zip(summary.predictor.names, summary.spread.table.T, strict=True):
+        if by_factors(summary.predictor, bool(summary.naming), symbol(name), values):
+            values = np.exp(np.log(values).mean()) * np.log(values)
+        columns.append(values - values.mean() if np.ptp(values) else np.zeros(len(values)))
+    return np.column_stack(columns)

@@ -1,0 +1,93 @@
+"""A problem with its fitted values."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic
+
+import numpy as np
+
+from biosym._inference.score import score
+from biosym._inference.significance import chi_square_test, f_test
+from biosym._model.likelihood import Likelihood, Working
+from biosym._model.problem import Naming, P, Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Fit(Generic[P]):
+    """`table` has a row of values for each curve. The `score` follows from the rest, so nothing can edit it."""
+
+    problem: Problem[P]
+    table: np.ndarray
+    loss: float
+
+    @property
+    def predictor(self) -> P:
+        return self.problem.predictor
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.problem.likelihood
+
+    @property
+    def naming(self) -> Naming | None:
+        return self.problem.naming
+
+    @property
+    def count(self) -> int:
+        return self.problem.count
+
+    @property
+    def dof(self) -> int:
+        return self.likelihood.size - self.count
+
+    @cached_property
+    def score(self) -> float:
+        return score(self.problem, self.loss)
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        """On all the rows, outliers included."""
+        return self.predictor.means(self.likelihood.all_rows, self.table)
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        """Of the rows that count, on the scale where they are equally wide."""
+        return self.likelihood.residuals(self.means[self.likelihood.kept])
+
+    @cached_property
+    def working(self) -> Working:
+        likelihood = self.likelihood
+        if likelihood.is_least_squares:
+            return Working(likelihood.objective, self.loss, self.loss)
+        return likelihood.working(self.means[likelihood.kept])
+
+    @cached_property
+    def rmse(self) -> float:
+        return root_mean_square(self.likelihood.all_rows.misses(self.means))
+
+    @property
+    def is_exact(self) -> bool:
+        return self.likelihood.is_exact(self.loss)
+
+    def named(self, curve: int = 0) -> dict[str, float]:
+        return self.predictor.named(self.table[curve].tolist())
+
+    def chance_beside(self, full: Fit) -> float:
+        """The p-value of this fit against one with more parameters that contains it."""
+        before, after = (max(fit.loss, self.likelihood.floor) for fit in (self, full))
+        extra = max(full.count - self.count, 1)
+        if self.likelihood.noise.fixed_scale:
+            return chi_square_test(before - after, extra)
+        return f_test(before, after, extra, full.dof)
+
+
+def root_mean_square(values: np.ndarray) -> float:
+    largest = float(np.abs(values).max()) if len(values) else math.nan
+    return largest * float(np.sqrt(np.mean((values / largest) ** 2))) if 0 < largest < math.inf else largest
+
+
+def by_score(fit: Fit) -> float:
+    return fit.score

@@ -1,0 +1,56 @@
+"""The one score: minus the log of a form's probability given the data, up to a constant."""
+
+import math
+
+import numpy as np
+
+from biosym._inference import thresholds
+from biosym._model.problem import Problem
+
+_REPEAT_COST = 1.0  # nats; one curve's value of a parameter is close to the others'
+_FEATURES, _FEATURE_COST = 7, 0.4
+
+
+def score(problem: Problem, loss: float, volume: float = 0.0) -> float:
+    """The description length in nats: misfit, parameters, the form's prior and the noise model's prior.
+
+    It compares across predictors, roles and noise models, on the same readings. `volume` is what integrating
+    over the subjects' effects adds.
+    """
+    likelihood, count = problem.likelihood, problem.count
+    if not loss < math.inf:
+        return math.inf
+    size, kinds = likelihood.size, min(len(problem.predictor.free), count)
+    loss = max(loss, likelihood.floor)
+    nats = float(likelihood.exact.description_length(loss, kinds, problem.structure))
+    if likelihood.noise.fixed_scale:
+        nats += 0.5 * (loss - size - size * math.log(loss / size))
+    nats += (count - kinds) * (_REPEAT_COST + (count + kinds + 1) / max(size - count - 1, 0.25))
+    return nats + volume + likelihood.offset + _noise_nats(problem)
+
+
+def once_in_a_batch(problem: Problem, loss: float) -> float:
+    """The part of the score that many curves of one form pay together: the prior, and the parameters' kinds."""
+    exact, count = problem.likelihood.exact, problem.count
+    loss = max(loss, problem.likelihood.floor)
+    first = exact.description_length(loss, count, problem.structure) - exact.description_length(loss, 0)
+    # Each curve still pays a little over what needless parameters gain by chance.
+    return float(first) - 0.5 * exact.size * math.log(exact.size / max(exact.size - count, 0.5)) - 0.5 * count
+
+
+def where_none_is_exact(problem: Problem, rmse: float) -> float:
+    """The score of a dense curve that every law misses smoothly. It then shows only a few features of its form."""
+    return _FEATURES * math.log(max(rmse, 1e-150)) + _FEATURE_COST * problem.count + problem.structure
+
+
+def _noise_nats(problem: Problem) -> float:
+    noise, data = problem.likelihood.noise, problem.likelihood.all_rows
+    rows = len(data.y)
+    # With few readings to spare, a fit can make any kind of noise look right.
+    nats = noise.family.cost * rows / max(rows - problem.count, 1)
+    if noise.correlation:
+        nats += thresholds.CORRELATION_COST
+    if noise.outliers:
+        spans = np.broadcast_to(data.by_output(data.spans), rows)[list(noise.outliers)]
+        nats += float(np.sum(np.log(rows * spans) + thresholds.OUTLIER_COST))
+    return nats

@@ -1,0 +1,266 @@
+"""All that is known of one fitted model. Results, pages, plots, exports and files read nothing else."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Generic
+
+import numpy as np
+
+from biosym._expressions import Expr, evaluate, symbol
+from biosym._expressions.numbers import rounded_values, tidy
+from biosym._inference import estimates
+from biosym._inference.fit import Fit, root_mean_square
+from biosym._inference.parameter import Parameter
+from biosym._inference.remarks import remarks
+from biosym._inference.significance import around
+from biosym._inference.uncertainty import Spread, Uncertainty
+from biosym._inference.verdicts import Verdict, judge
+from biosym._model.form import Form
+from biosym._model.noise import Noise
+from biosym._model.observations import Data
+from biosym._model.problem import Derived, Naming, P, Roles
+from biosym._model.units.quantities import unit
+
+
+@dataclass(eq=False)
+class Summary(Generic[P]):
+    """The fields state the model. Each finding below is computed when first read, unless it has been assigned.
+
+    A file assigns those that it holds. One that was saved without its readings has no `fit`, so it assigns
+    `parameters`, `derived`, `rounded` and `rmses` for the whole and each group, and `spread`, `verdict` and `notes`.
+    """
+
+    data: Data  # outliers included
+    predictor: P
+    roles: Roles
+    noise: Noise
+    naming: Naming | None
+    table: np.ndarray
+    description_length: float
+    fit: Fit[P] | None
+    weight: float | None = None  # its probability among the rivals of a search
+    rank: int | None = None
+    version: str = ""  # of the biosym that computed it, if that was not this one
+    # For one group's summary: that of all the groups, and which group it is.
+    whole: Summary[P] | None = None
+    group: int | None = None
+
+    @property
+    def name(self) -> str | None:
+        return self.naming.name if self.naming else None
+
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        """The column that each of a formula's input symbols stands for."""
+        used = {name for expr in self.predictor.exprs for name in expr.symbols()}
+        return {
+            name: column
+            for name, column in zip(self.data.inputs, self.data.columns, strict=True)
+            if name in used
+        }
+
+    @cached_property
+    def groups(self) -> dict[Any, Summary[P]]:
+        if self.whole:
+            return {}
+        stated = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        stated |= {"whole": self, "weight": None, "rank": None}
+        return {label: Summary(**stated | {"group": place}) for place, label in enumerate(self.data.labels)}
+
+    @property
+    def curve(self) -> int | None:
+        """The row of the table that has its values. None if they are typical of several groups."""
+        if self.data.group is None or len(self.data.labels) == 1:
+            return 0
+        return None if self.group is None else int(self.data.group.firsts[self.group])
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """Its places in the data."""
+        data = self.data
+        if self.group is None or data.curves is None or data.group is None:
+            return np.arange(len(data.X))
+        return np.concatenate(
+            [np.r_[data.slices[each]] for each in np.flatnonzero(data.group.of == self.group)]
+        )
+
+    @cached_property
+    def values(self) -> dict[str, float]:
+        """Of the parameters, at full precision."""
+        if self.curve is not None:
+            return dict(zip(self.predictor.parameters, self.table[self.curve].tolist(), strict=False))
+        return typical_values(self.predictor, self.roles, self.naming, self.table[self._firsts])
+
+    @cached_property
+    def quantities(self) -> dict[str, Derived]:
+        """Each derived quantity and parameter, as a formula in the parameters."""
+        meanings, derived = (self.naming.meanings, self.naming.derived) if self.naming else ({}, {})
+        return {**derived, **{name: Derived(symbol(name), meanings.get(name, "")) for name in self.values}}
+
+    def varies(self, quantity: Expr) -> bool:
+        """Whether it differs between the groups."""
+        return len(self.data.labels) > 1 and _varies(self.predictor, self.roles, quantity)
+
+    def is_typical(self, name: str) -> bool:
+        """Whether a parameter or a derived quantity stands for values that differ between the groups."""
+        return self.curve is None and self.varies(self.quantities[name].formula)
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        return {name: self.estimate(self.quantities[name], value) for name, value in self.values.items()}
+
+    @cached_property
+    def derived(self) -> dict[str, Parameter]:
+        if not self.naming or not self.naming.derived or self.verdict == "no_effect":
+            return {}
+        return {name: self.estimate(quantity) for name, quantity in self.naming.derived.items()}
+
+    def estimate(self, quantity: Derived, value: float | None = None) -> Parameter:
+        """Any formula in the parameters. `value` is given where the search rounded it."""
+        formula, curve = quantity.formula, self.curve or 0
+        if self.curve is None and self.varies(formula):
+            values, _, errors = (
+                each[self._firsts] for each in self.spread.linearised(formula, self.predictor.names)
+            )
+            factors = estimates.by_factors(self.predictor, bool(self.naming), formula, values)
+            value = estimates.typical(values, factors) if value is None else value
+            found = Parameter(value, *estimates.between_groups(values, errors, factors))
+        else:
+            if value is None:
+                value = float(evaluate(formula, self.predictor.named(self.table[curve])))
+            found = Parameter(
+                value, partial(self._error, formula, curve), partial(self._interval, formula, curve)
+            )
+        found.meaning, found.extrapolated = quantity.definition, self._is_outside(quantity, found.value)
+        found.unit = unit(formula, self.predictor, self.values, self.data, quantity.kind == "dose")
+        return found
+
+    def contrast(self, name: str, a: int, b: int) -> estimates.Contrast:
+        """Between the groups in two places."""
+        quantity, first, second = self.quantities[name], *self._firsts[[a, b]]
+        if a == b or not self.varies(quantity.formula):
+            found = estimates.Contrast(Parameter(1.0, 0.0, (1.0, 1.0)), Parameter(0.0, 0.0, (0.0, 0.0)))
+        else:
+            found = estimates.contrast(self.spread, self.predictor.names, quantity.formula, first, second)
+        found.ratio.unit = ""
+        found.difference.unit = unit(
+            quantity.formula, self.predictor, self.values, self.data, quantity.kind == "dose"
+        )
+        return found
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty:
+        assert self.fit, "It was saved without its readings."
+        return self.whole.uncertainty if self.whole else Uncertainty(self.fit)
+
+    @cached_property
+    def spread(self) -> Spread:
+        return self.whole.spread if self.whole else self.uncertainty.spread
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        """On this model alone."""
+        if self.whole:
+            return self.whole.verdict
+        assert self.fit
+        return judge(
+            self.fit, self.name or ("The formula" if isinstance(self.predictor, Form) else "The system")
+        )
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What was assumed about the data, and which rows were left out."""
+        return self.whole.notes if self.whole else remarks(self.uncertainty)
+
+    @cached_property
+    def fitted(self) -> np.ndarray:
+        """The model's value on every row of the data."""
+        return self.whole.fitted if self.whole else self.predictor.shown(self.data, self.table)
+
+    @cached_property
+    def residuals(self) -> np.ndarray:
+        """For its `rows`: the reading less the model. A limit counts by how far it is broken."""
+        return self.data.misses(self.fitted)[self.rows]
+
+    @cached_property
+    def rmses(self) -> tuple[float, ...]:
+        """Plain root mean squared errors, outliers included: over all its rows, and then any for each output."""
+        parts, outputs = [self.residuals], self.data.outputs
+        if outputs is not None:
+            parts += [self.residuals[outputs[self.rows] == each] for each in range(len(self.data.responses))]
+        return tuple(map(root_mean_square, parts))
+
+    @property
+    def rmse(self) -> float:
+        return self.rmses[0]
+
+    @cached_property
+    def rounded(self) -> dict[str, float]:
+        """The values, to as many digits as matter."""
+        predictor = self.predictor
+        if isinstance(predictor, Form):
+            inputs = dict(zip(self.data.inputs, self.data.X[self.rows].T, strict=True))
+            return rounded_values(predictor.expr, self.values, inputs, 0.005 * self.rmse, fewest=4)
+        # Each trial would take a simulation, so the digits follow the standard errors.
+        return {name: _to_its_error(each) for name, each in self.parameters.items()}
+
+    @property
+    def expressions(self) -> list[Expr]:
+        """The formulas with the `rounded` values written in."""
+        return [tidy(expr.substitute(self.rounded)) for expr in self.predictor.exprs]
+
+    @property
+    def _firsts(self) -> np.ndarray:
+        assert self.data.group
+        return self.data.group.firsts
+
+    def _error(self, formula: Expr, curve: int) -> float:
+        return float(self.spread.linearised(formula, self.predictor.names)[2][curve])
+
+    def _interval(self, formula: Expr, curve: int) -> tuple[float, float]:
+        if self.fit:
+            return self.uncertainty.interval(formula, curve)
+        value = float(evaluate(formula, self.predictor.named(self.spread.table[curve])))
+        return around(value, self._error(formula, curve), self.spread.t_dof, False)
+
+    def _is_outside(self, quantity: Derived, value: float) -> bool:
+        """Of the range that was tested."""
+        if not quantity.kind:
+            return False
+        x = self.data.X[self.rows, self.data.inputs.index(next(iter(self.inputs), self.data.inputs[0]))]
+        if quantity.kind == "dose":
+            base = next(node.args[0].value for node in quantity.formula.walk() if node.op == "**")
+            return not (value > 0 and x.min() <= math.log(value, base) <= x.max())
+        return not (x.min() <= value <= x.max() if quantity.kind == "place" else 0 <= value <= np.ptp(x))
+
+
+def summarise(fit: Fit[P], score: float | None = None) -> Summary[P]:
+    """`score` is that of its whole form, where the fit is one writing of several."""
+    problem, likelihood = fit.problem, fit.likelihood
+    stated = likelihood.all_rows, fit.predictor, problem.roles, likelihood.noise, fit.naming, fit.table
+    return Summary(*stated, fit.score if score is None else score, fit)
+
+
+def typical_values(
+    predictor: Any, roles: Roles, naming: Naming | None, table: np.ndarray
+) -> dict[str, float]:
+    """Over a table with a row for each group."""
+    found = {}
+    for name, values in zip(predictor.parameters, table.T, strict=False):
+        factors = estimates.by_factors(predictor, bool(naming), symbol(name), values)
+        varies = _varies(predictor, roles, symbol(name))
+        found[name] = estimates.typical(values, factors) if varies else float(values[0])
+    return found
+
+
+def _varies(predictor: Any, roles: Roles, quantity: Expr) -> bool:
+    return any(name not in predictor.held and name not in roles.shared for name in quantity.symbols())
+
+
+def _to_its_error(parameter: Parameter) -> float:
+    value, error = parameter.value, parameter.stderr
+    digits = math.ceil(math.log10(abs(value) / error)) + 2 if value and 0 < error < math.inf else 4
+    return float(f"{value:.{min(max(digits, 4), 8) if error else 17}g}")

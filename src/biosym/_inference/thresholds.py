@@ -1,0 +1,52 @@
+"""Every number that decides a verdict, a noise model or what is reported, with what supports it.
+
+`benchmarks/calibration.py` measures the rates that they give, and docs/calibration.md reports them.
+"""
+
+LEVEL = 0.95  # of every interval and band
+
+# Rivals. Decisive verdicts should be right in 95% of simulated runs (`calibration.py verdicts`).
+RIVAL_NATS = 3.0  # odds of 20 to 1
+PRIOR_SHARE = 0.8  # of an unfamiliar form's extra cost that counts when ruling it out
+NAMED_REACH = 6.0  # readers ask about a textbook law, so one stays listed at longer odds; no verdict uses it
+
+# No effect. Pure noise should get this verdict in 90% of runs or more (`calibration.py cases`).
+FLAT_WEIGHT = 1 / 3  # of a constant among the rivals
+FLAT_CREDIT = 2.0  # nats for the constant, since some one of so many forms will fit pure noise a little
+EFFECT_BELOW = 0.025  # the p-value of one formula against a constant
+
+# Misfit. Each test is set to flag a true law in at most 0.2% of runs (`calibration.py verdicts`).
+MISFIT_BELOW = 0.002  # the p-value against the replicates, or against the stated errors
+RUNS_Z = 3.3  # the serial correlation of the residuals, in standard errors
+# Shares of the response's standard deviation that slow swings may reach and still pass for noise, if they are
+# unlike an AR(1) process and if they are not. Set by eye on the real curves, and not calibrated.
+ODD_SWINGS, ANY_SWINGS = 0.05, 0.3
+FOLLOWED = 0.03  # of the variance: chaos can be followed this well for a stretch, but chance cannot
+
+# Batches. Set on one real growth plate and the simulated plates of the tests.
+PLAIN_MISFIT = 0.06  # of a curve's range: anyone would see it on a plot
+CLEAR_NATS = 6.0  # by which a curve's own law must beat the batch's
+
+# Too few points: below these no test above has any power.
+FEWEST_ROWS, FEWEST_SPARE = 5, 2
+
+# Simplifications, by p-value. Each is a convention, and says only which form is printed.
+BASELINE_BELOW = 0.02
+VARIES_BELOW = 0.01  # groups differ in a parameter
+DISPERSED_BELOW = 0.05  # counts, or readings with known errors, scatter otherwise than they should
+
+# The prior over noise, in nats; each family's own cost is in `_model/noise.py`. Constant noise should be kept in
+# 95% of the runs that have it (`calibration.py intervals`).
+CORRELATION_COST = 3.5
+OUTLIER_COST = 1.6  # beside saying which row it is, and where in the response's range it lies
+
+# Outliers. One table in 300 with normal noise should lose a row, by Bonferroni's bound.
+FALSE_ALARMS = 0.003
+LEAST_OUTLIER_T = 5.0
+MOST_OUTLIERS = 0.1  # of the rows
+LONE_LEVERAGE = 0.9  # above it a parameter rests on one row
+CHASING_NATS = 6.0  # what an unnamed shape with such a parameter must gain to settle the noise
+
+# Open intervals. Past this ratio between its ends, an end at which the arithmetic gives out is no end.
+RUN_OFF = 1e5
+REDUNDANT = 1e9  # times the variance that a parameter would have alone; finite differences reach about 1e12

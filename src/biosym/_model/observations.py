@@ -1,0 +1,172 @@
+"""The readings in long form, for curves, time courses and plates alike."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+LARGEST = 1e100  # and its inverse: beyond these, sums of squares overflow or vanish
+_BY_ROW = ("X", "y", "rows", "censoring", "weights", "trials", "curves", "outputs", "blanks")
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A column of labels that sorts the curves, such as a treatment or an animal. `of` has each curve's place."""
+
+    name: str
+    labels: tuple[Any, ...]
+    of: np.ndarray
+
+    def take(self, curves: np.ndarray) -> Factor:
+        kept, places = np.unique(self.of[curves], return_inverse=True)
+        return Factor(self.name, tuple(self.labels[place] for place in kept), places)
+
+    @cached_property
+    def firsts(self) -> np.ndarray:
+        """Each label's first curve."""
+        return np.unique(self.of, return_index=True)[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Data:
+    """The usable rows, sorted by curve, output and inputs, whatever the order they came in.
+
+    A curve is the rows that have one value of every parameter: a group's, a subject's or a run's.
+    """
+
+    X: np.ndarray
+    y: np.ndarray
+    columns: tuple[str, ...]
+    inputs: tuple[str, ...]  # the formula's symbols for the columns
+    response: str
+    rows: np.ndarray  # each row's label in the user's table
+    censoring: np.ndarray  # -1 where y is only an upper limit, and +1 where it is a lower one
+    weights: np.ndarray | None = None
+    notes: tuple[str, ...] = ()  # what was assumed or left out
+    curves: np.ndarray | None = None
+    curve_count: int = 1
+    group: Factor | None = None
+    subjects: tuple[Factor, ...] = ()  # each nested in the one before
+    outputs: np.ndarray | None = None  # with several responses, each row's place in `responses`
+    responses: tuple[str, ...] = ()
+    blanks: np.ndarray | None = None  # rows that read 0 for want of anything to measure, and so show no noise
+    trials: np.ndarray | None = None  # y is then the share of them that responded
+    known_errors: bool = False  # the weights are 1/variance, and not just in proportion to it
+    resolution: float = 0.0  # a misfit below this share of a reading is no evidence
+    withheld: int = 0  # the number of rows, in an `outline`
+    units: Mapping[str, str] = field(default_factory=dict)  # as stated or filed; headers give the rest
+    dimensionless_constants: bool = False
+    origins: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # a date column's zero, and its unit
+
+    @property
+    def labels(self) -> tuple[Any, ...]:
+        """Those of the groups."""
+        return self.group.labels if self.group else ()
+
+    def bindings(self) -> dict[str, np.ndarray]:
+        return dict(zip(self.inputs, self.X.T, strict=True))
+
+    def called(self, row: int) -> str:
+        """A row in words. Its values are what finds it in a file, whose lines the index does not count."""
+        if self.outputs is not None:
+            name = self.responses[self.outputs[row]]
+            return f"{name} = {self.y[row]:g} at {self.columns[0]} = {self.X[row, 0]:g}"
+        named = [*zip(self.columns[:2], self.X[row], strict=False), (self.response, self.y[row])]
+        return f"{', '.join(f'{name} = {value:g}' for name, value in named)} (index {self.rows[row]})"
+
+    def misses(self, means: np.ndarray) -> np.ndarray:
+        """The readings less the means. A limit counts only by how far it is broken."""
+        misses = self.y - means
+        return np.where(misses * self.censoring < 0, 0.0, misses)
+
+    def take(self, rows: np.ndarray) -> Data:
+        """Some of the rows, in order. The curves keep their numbers."""
+        taken: dict[str, Any] = {
+            name: each[rows] for name in _BY_ROW if (each := getattr(self, name)) is not None
+        }
+        return replace(self, **taken)
+
+    def of_curves(self, curves: np.ndarray) -> Data:
+        """Some of the curves, in order and numbered afresh."""
+        assert self.curves is not None
+        some = self.take(np.flatnonzero(np.isin(self.curves, curves)))
+        assert some.curves is not None
+        return replace(
+            some,
+            curves=np.searchsorted(curves, some.curves),
+            curve_count=len(curves),
+            group=self.group and self.group.take(curves),
+            subjects=tuple(each.take(curves) for each in self.subjects),
+        )
+
+    def outline(self) -> Data:
+        """No readings, but for each curve its inputs' least, least positive and greatest values."""
+        if self.withheld:
+            return self
+        ends = []
+        for rows in self.slices:
+            part = self.X[rows] if rows.stop > rows.start else self.X
+            high = part.max(axis=0)
+            ends += [part.min(axis=0), np.where(part > 0, part, high).min(axis=0), high]
+        return replace(
+            self.take(np.arange(0)),
+            X=np.array(ends),
+            curves=None if self.curves is None else np.arange(len(ends)) // 3,
+            weights=None,
+            withheld=len(self.y),
+        )
+
+    @cached_property
+    def noisy(self) -> np.ndarray:
+        """Which rows are exact readings with noise: neither limits nor blanks."""
+        return self.censoring == 0 if self.blanks is None else (self.censoring == 0) & ~self.blanks
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """Curve c is the rows from `edges[c]` to `edges[c + 1]`."""
+        if self.curves is None:
+            return np.array([0, len(self.X)])
+        return np.searchsorted(self.curves, np.arange(self.curve_count + 1))
+
+    @cached_property
+    def slices(self) -> list[slice]:
+        return [slice(start, stop) for start, stop in pairwise(self.edges.tolist())]
+
+    def by_output(self, values: tuple[float, ...]) -> Any:
+        """Each row's, of a value for each output."""
+        return values[0] if self.outputs is None or len(values) == 1 else np.array(values)[self.outputs]
+
+    @cached_property
+    def of_output(self) -> list[np.ndarray]:
+        """The rows of each output."""
+        if self.outputs is None:
+            return [np.arange(len(self.y))]
+        return [np.flatnonzero(self.outputs == output) for output in range(len(self.responses))]
+
+    @cached_property
+    def spans(self) -> tuple[float, ...]:
+        """The range of each output's readings."""
+        return tuple(float(np.ptp(self.y[rows])) if len(rows) else 0.0 for rows in self.of_output)
+
+    @cached_property
+    def series(self) -> np.ndarray:
+        """A number for each row, from 0 up, that the readings of one output on one curve have in common."""
+        return _numbered(len(self.y), self.curves, self.outputs)
+
+    @cached_property
+    def settings(self) -> np.ndarray:
+        """A number for each row, from 0 up, that replicates have in common."""
+        return _numbered(len(self.y), self.curves, self.outputs, *self.X.T)
+
+
+def _numbered(rows: int, *keys: np.ndarray | None) -> np.ndarray:
+    changes = np.zeros(rows, bool)
+    for key in keys:
+        if key is not None:
+            changes[1:] |= key[1:] != key[:-1]
+    return np.cumsum(changes)

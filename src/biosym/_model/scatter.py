@@ -1,0 +1,83 @@
+"""The likeliest size and shape of each kind of noise, about given means."""
+
+import numpy as np
+
+from biosym._model.noise import FAMILIES, Counts, Noise
+from biosym._model.observations import Data
+
+_FLOORS_IN_A_DECADE = 4
+_MOST_ROWS = 5000
+_LEAST_COUNT = 0.25  # in the search's weights; a smaller mean would give one stray event too much
+_CLUMPINGS = (1e-6, 50.0)
+
+
+def noise_about(data: Data, means: np.ndarray, kind: str, outliers: tuple[int, ...] = ()) -> Noise:
+    family, usable = FAMILIES[kind], _usable(data, means, outliers)
+    floors, clumping = (0.0,), 0.0
+    if kind == "combined":
+        floors = floors_about(data, means, outliers)[0]
+    elif family.logged:
+        floors = tuple(1e-2 * float(data.y[rows].min(initial=np.inf)) for rows in data.of_output)
+    elif family.counts:
+        floors = (_LEAST_COUNT / (1.0 if data.trials is None else float(data.trials.max())),)
+    if kind == "negative_binomial":
+        clumping = _clumping(data.take(np.flatnonzero(usable)), means[usable])
+    scales: tuple[float, ...] = ()
+    if data.outputs is not None and not family.counts:
+        variances = family.variance(means, data.by_output(floors), clumping)
+        misses = np.log(data.y / means) if family.logged else (data.y - means) / np.sqrt(variances)
+        if data.weights is not None:
+            misses = misses * np.sqrt(data.weights)
+        least = data.resolution * np.abs(data.y) / np.sqrt(variances)
+        scales = tuple(_size(misses[rows], least[rows], usable[rows]) for rows in data.of_output)
+    stated = data.weights if data.known_errors else data.trials
+    weight = 1.0 if stated is None else float(np.median(stated))
+    return Noise(kind, means, floors, scales, outliers=outliers, clumping=clumping, usual_weight=weight)
+
+
+def _usable(data: Data, means: np.ndarray, outliers: tuple[int, ...]) -> np.ndarray:
+    usable = data.noisy & ((means != 0) | (data.y != 0))
+    usable[list(outliers)] = False
+    return usable
+
+
+def _size(misses: np.ndarray, least: np.ndarray, usable: np.ndarray) -> float:
+    """The root mean square. An output with nothing to judge by gets a hundred times its resolution."""
+    if not usable.any():
+        return 100 * float(least.max(initial=0.0)) or 1.0
+    return float(np.sqrt(max(np.mean(misses[usable] ** 2), np.mean(least[usable] ** 2)))) or 1.0
+
+
+@np.errstate(all="ignore")
+def floors_about(
+    data: Data, means: np.ndarray, outliers: tuple[int, ...] = ()
+) -> tuple[tuple[float, ...], float]:
+    """Each output's likeliest floor of combined noise, and their gain in nats over constant noise."""
+    usable, floors, gain = _usable(data, means, outliers), [], 0.0
+    for rows in data.of_output:
+        largest = float(np.abs(means[rows]).max(initial=0.0)) or 1.0
+        rows = rows[usable[rows]][:: 1 + len(rows) // _MOST_ROWS]
+        squares = ((data.y[rows] - means[rows]) / largest) ** 2
+        if not squares.any():
+            floors.append(largest)
+            continue
+        # Plate counts and titres span many decades, and the smallest are as well known as the largest.
+        decades = np.clip(np.log10(largest / np.quantile(np.abs(data.y[rows]), 0.05)), 3, 12)
+        shares = 10 ** -(np.arange(int(_FLOORS_IN_A_DECADE * decades) + 1) / _FLOORS_IN_A_DECADE)
+        variances = (means[rows] / largest) ** 2 + shares[:, None] ** 2
+        gains = len(rows) * np.log(squares.sum() / (squares / variances).sum(axis=1))
+        gains -= np.log(variances).sum(axis=1)
+        floors.append(largest * float(shares[gains.argmax()]))
+        gain += 0.5 * float(gains.max())
+    return tuple(floors), gain
+
+
+def _clumping(data: Data, means: np.ndarray) -> float:
+    from scipy.optimize import minimize_scalar
+
+    family, means = FAMILIES["negative_binomial"], np.maximum(means, 1e-6)
+    assert isinstance(family, Counts)
+    found = minimize_scalar(
+        lambda log: family.nats(means, data, np.exp(log)).sum(), bounds=np.log(_CLUMPINGS), method="bounded"
+    )
+    return float(np.exp(found.x))

@@ -1,0 +1,42 @@
+"""What a search or a fit was asked to do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What the user knows of the law. `constraints` and `domain` go by the inputs' symbols."""
+
+    constraints: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    positive: bool = False
+    domain: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    template: str | None = None
+
+    @property
+    def constrains(self) -> bool:
+        return bool(any(self.constraints.values()) or self.positive or self.domain)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a search was asked to do. `resumed` counts the earlier searches that it continues."""
+
+    operators: tuple[str, ...]
+    seed: int
+    effort: float
+    time_limit: float | None
+    known_laws: bool = True
+    resumed: int = 0
+    prior: str = ""  # this and the strategy are in words, for reports
+    strategy: str = "shapes"
+    knowledge: Knowledge = Knowledge()
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to treat the scatter and the groups. `shared` is None to let the data choose."""
+
+    noise: str = "auto"
+    robust: bool = True
+    shared: tuple[str, ...] | None = None

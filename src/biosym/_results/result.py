@@ -1,0 +1,147 @@
+"""What fronts, models and systems have in common. Each way out loads its machinery when first used."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, Generic, Self
+
+import numpy as np
+
+from biosym._errors import InputError, unknown_name
+from biosym._expressions import parse
+from biosym._inference.estimates import Contrast
+from biosym._inference.findings import Findings
+from biosym._inference.parameter import Parameter
+from biosym._inference.summary import Summary
+from biosym._model.problem import Derived, P
+from biosym._results.inputs import group_numbers
+from biosym._support.writing import Where, write_text
+
+
+class Result:
+    """It shows one model's summary, or a search's findings, or one model among those."""
+
+    _summary: Any
+    _findings: Findings | None = None
+
+    def save(self, path: Where, *, data: bool = True) -> None:
+        """Writes JSON for `biosym.load`. With `data=False` it holds the findings without the measurements."""
+        from biosym._results.files import save
+
+        save(self._summary, self._findings, path, data)
+
+    def report(self, path: Where) -> None:
+        """Writes one HTML page that needs nothing else to be read."""
+        from biosym._results.report import page_of
+
+        write_text(path, page_of(self._summary, self._findings))
+
+    def _repr_html_(self) -> str:
+        from biosym._results.report import card_of
+
+        return card_of(self._summary, self._findings)
+
+
+def summary_of(result: Result) -> Summary:
+    return result._summary  # type: ignore[no-any-return]
+
+
+class Fitted(Result, Generic[P]):
+    """A formula or a system with fitted parameters. Errors and intervals are computed when first read."""
+
+    _summary: Summary[P]
+
+    def __init__(self, summary: Summary[P], findings: Findings | None = None) -> None:
+        self._summary, self._findings = summary, findings
+
+    @property
+    def name(self) -> str | None:
+        """The textbook's name, if it has one."""
+        return self._summary.name
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        """By name. One that varies between groups has its typical value, and an interval from their spread."""
+        return self._summary.parameters
+
+    @property
+    def derived(self) -> dict[str, Parameter]:
+        """A named model's usual quantities, such as EC50 or half-life. None where the data show no effect."""
+        return self._summary.derived
+
+    def derive(self, formula: str) -> Parameter:
+        """Any formula in the parameters and derived quantities, such as "Vmax/Km", with its interval."""
+        known = self._summary.quantities
+        if not isinstance(formula, str):
+            raise InputError(
+                f"derive takes a formula as text, such as 'Vmax/Km', not {type(formula).__name__}."
+            )
+        expr = parse(formula, list(known))
+        for name in expr.symbols():
+            if name not in known:
+                raise unknown_name("parameter", name, known)
+        if expr.is_symbol:
+            return self._summary.estimate(known[expr.name])
+        return self._summary.estimate(
+            Derived(expr.substitute({k: each.formula for k, each in known.items()}), "")
+        )
+
+    @property
+    def shared(self) -> list[str]:
+        """The parameters that all groups have in common."""
+        return list(self._summary.roles.shared)
+
+    @cached_property
+    def groups(self) -> dict[Any, Self]:
+        """Each group's own, by its label."""
+        return {label: type(self)(each, self._findings) for label, each in self._summary.groups.items()}
+
+    def contrast(self, name: str, a: Any, b: Any) -> Contrast:
+        """A parameter or derived quantity in group `a` against group `b`: a/b and a - b, with intervals."""
+        summary, labels = self._summary, self._summary.data.labels
+        if name not in summary.quantities:
+            raise unknown_name("parameter", name, summary.quantities)
+        if not labels:
+            raise InputError("This model has no groups to contrast. Fit it with group='column'.")
+        first, second = group_numbers([a, b], labels)
+        if min(first, second) < 0:
+            raise unknown_name("group", a if first < 0 else b, labels)
+        return summary.contrast(name, first, second)
+
+    @property
+    def noise(self) -> str:
+        """The noise model, such as "constant" or "proportional"."""
+        return self._summary.noise.kind
+
+    @property
+    def correlation(self) -> float:
+        """The correlation between neighbouring residuals that was allowed for."""
+        return self._summary.noise.correlation
+
+    @property
+    def rmse(self) -> float:
+        """The plain root mean squared error, outliers included. A censored row counts by how far it is broken."""
+        return self._summary.rmse
+
+    @property
+    def description_length(self) -> float:
+        """The score that ranks rival models, in nats. Lower is better."""
+        return self._summary.description_length
+
+    @property
+    def complexity(self) -> int:
+        """The number of operators, variables and constants in its formulas."""
+        return self._summary.predictor.complexity
+
+    @property
+    def weight(self) -> float | None:
+        """After a search, its probability among the distinct forms."""
+        return self._summary.weight
+
+    def _measured(self, needed_for: str) -> Summary[P]:
+        if self._summary.data.withheld:
+            raise InputError(f"This result was saved without its measurements, which {needed_for} need.")
+        return self._summary
+
+    def _among_its_rows(self, places: Any) -> np.ndarray:
+        return np.intersect1d(np.array(places, dtype=int), self._summary.rows)
