@@ -194,7 +194,7 @@ def test_a_blank_subtracted_too_far_leaves_a_baseline():
     t = np.arange(97) / 4
     curve = 1 / (1 + np.exp(-0.6 * (t - 8))) - 0.01
     models = [
-        biosym.fit("logistic", t, curve + np.random.default_rng(seed).normal(0, 0.01, 97))
+        biosym.fit("logistic", {"time": t}, curve + np.random.default_rng(seed).normal(0, 0.01, 97))
         for seed in range(60)
     ]
     assert sum("baseline" in each.parameters for each in models) >= 54

@@ -64,7 +64,7 @@ def test_solve_inverts_a_dose_response_curve():
     dose = np.repeat(np.r_[0, np.geomspace(1, 1e4, 9)], 3)
     model = fit("hill", dose, noisy(20 + 80 / (1 + (dose / 100) ** 1.5), 3))
     assert model.derived["IC50"].value == pytest.approx(100, rel=0.1)
-    assert model.predict(0) == model.parameters["top"].value
+    assert model.predict(0) == pytest.approx(model.parameters["top"].value, rel=1e-14)
     assert model.solve(50) == pytest.approx(141, rel=0.1)
     assert np.isnan(model.solve([10, 200, np.nan])).all()
     doses = np.array([0.3, 70, 5e4])

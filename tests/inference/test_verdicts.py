@@ -97,11 +97,11 @@ def test_a_large_table_is_finished_on_all_its_rows():
 
 
 def test_an_interrupt_while_finishing_still_gives_a_front(monkeypatch):
-    from biosym._inference.finishing import Finisher
+    from biosym._inference.contest import Contest
 
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Finisher, "weigh_noise", interrupt)
+    monkeypatch.setattr(Contest, "weigh_noise", interrupt)
     front = discover(S, 100 * S / (30 + S))
     assert front.best.name == "Michaelis-Menten" and "interrupted" in front.notes[-1]

@@ -5,7 +5,7 @@ from scipy.integrate import solve_ivp
 
 from biosym import InputError, datasets
 from biosym._expressions import evaluate, parse
-from biosym._model.catalogue.systems import CATALOGUE, arrangements, meanings
+from biosym._model.catalogue.systems import CATALOGUE, arrangements
 from biosym._search.systems.naming import Names
 from biosym._search.systems.rates import Rates
 from biosym._search.systems.sketch import Sketch
@@ -244,11 +244,11 @@ def test_simulate_gives_nan_after_a_blow_up(logistic):
 
 @pytest.mark.parametrize("named", CATALOGUE, ids=lambda named: named.name)
 def test_every_named_system_is_recognised_and_rewritten(named):
-    rng, count = np.random.default_rng(0), named.equations.count(";") + 1
+    rng, count = np.random.default_rng(0), len(named.equations)
     points = rng.uniform(0.5, 3, (64, count))
     rates = Rates(points, [True] * count, resolve("plain"))
     exprs = next(exprs for each, exprs in arrangements(rates.variables) if each is named)
-    truth = dict(zip(meanings(named), np.sort(rng.uniform(0.6, 2.5, 9)).tolist(), strict=False))
+    truth = dict(zip(named.meanings, np.sort(rng.uniform(0.6, 2.5, 9)).tolist(), strict=False))
     assert {name for expr in exprs for name in expr.symbols()} - {*rates.variables} == {*truth}
     sketch = Sketch.read(dict(enumerate(exprs)), truth, rates)
     casting = next(each for each in Names(rates, count, True).of(sketch) if each.named is named)

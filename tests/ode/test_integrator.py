@@ -8,8 +8,16 @@ from scipy.optimize import least_squares
 
 from biosym._expressions import evaluate, parse
 from biosym._model.dynamics.courses import Courses
-from biosym._model.dynamics.records import Scatter
-from biosym._model.dynamics.shooting import FINISH, SCREEN, SIMULATE, Shooting, compile_equations, free_limits
+from biosym._model.dynamics.shooting import (
+    SCREEN,
+    SIMULATE,
+    Descent,
+    Shooting,
+    Target,
+    compile_equations,
+    free_limits,
+)
+from biosym._model.dynamics.stretches import Stretches
 from biosym._model.formulas import Formula
 from biosym._model.objective import Objective
 
@@ -37,12 +45,16 @@ def problem(texts, values, times, readings, drivers=None, pieces=None, carry=0.0
     courses = Courses(
         t, y, np.zeros(y.shape), u, edges, tuple(map(str, edges[1:])), states, inputs, states + inputs
     )
-    noise = Scatter("constant", courses.seen * 10.0, np.full(len(states), carry))
+    target = Target(np.nan_to_num(y), courses.seen * 10.0, np.zeros(y.shape), np.full(len(states), carry))
     start = np.array(list(values.values()))
     equations = compile_equations(
         list(map(parse, texts)), courses.variables, list(values), free_limits(start)
     )
-    return Shooting(courses, noise, np.zeros(len(states), bool), pieces), equations, start
+    return (
+        Shooting(Stretches(courses, np.zeros(len(states), bool), pieces, patience=1), target),
+        equations,
+        start,
+    )
 
 
 @pytest.mark.parametrize("runs", [1, 3, 40])
@@ -84,7 +96,7 @@ def test_the_fit_and_its_curvature_match_scipy(pieces, carry):
     y = clean + np.random.default_rng(0).normal(0, 0.1, clean.shape)
     y[5, 0] = np.nan
     shooting, equations, start = problem(texts, truth, [t], [y], pieces=[pieces], carry=carry)
-    solution = shooting.fit(equations, 1.1 * start, clean, FINISH)
+    solution = shooting.fit(equations, 1.1 * start, clean, Descent(100, 1e-6, 1e-6))
 
     def residuals(v):
         starts, values = v[4:].reshape(-1, 2), dict(zip(truth, v, strict=False))

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from biosym._inference.fit import Fit, by_score
+from biosym._inference.misfit import clear_of_limits
 from biosym._inference.solver import refit
 from biosym._model.blocks import cross_products
 from biosym._model.observations import Data
@@ -19,11 +20,12 @@ _STRAYING = 1.15  # times the least RMSE; truly correlated noise seldom moves a 
 
 def with_correlation(fit: Fit[P]) -> Fit[P]:
     """Allows for AR(1) residuals where that pays."""
-    likelihood, residuals = fit.likelihood, fit.residuals
+    likelihood = fit.likelihood
     if not _is_dense(likelihood.data):
         return fit
-    before, after = likelihood.neighbours
-    if residuals[before] @ residuals[after] < 1.5 * fit.working.squares / math.sqrt(likelihood.size):
+    (before, after), clear = likelihood.neighbours, clear_of_limits(fit)
+    residuals = np.where(clear, fit.residuals, 0.0)
+    if residuals[before] @ residuals[after] < 1.5 * (residuals @ residuals) / math.sqrt(clear.sum()):
         return fit
     return min(fit, _through_the_points(fit, _likeliest(fit)), key=by_score)
 

@@ -49,6 +49,8 @@ class Findings:
         for place, each in enumerate(self.contenders):
             if sum(other.name == each.name for other in self.contenders) > 1 and each.name:
                 names[place] += f" ({'; '.join(map(to_text, each.predictor.exprs))})"
+        if not self.best.name and not isinstance(self.best.predictor, Form):
+            names[0] = "these equations"
         return judge_rivals(self.ranking, names)
 
 

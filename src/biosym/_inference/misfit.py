@@ -16,7 +16,7 @@ def misfit(fit: Fit) -> str:
     """The reason why it fits poorly, or nothing."""
     if fit.is_exact:
         return ""
-    data, exact = fit.problem.data, _clear_of_limits(fit)
+    data, exact = fit.problem.data, clear_of_limits(fit)
     if data.known_errors and chi_square_test(fit.working.squares, fit.dof) < thresholds.MISFIT_BELOW:
         return f"it misses the points by {math.sqrt(fit.working.squares / fit.dof):.2g} times their stated errors"
     if fit.likelihood.noise.correlation:
@@ -26,7 +26,7 @@ def misfit(fit: Fit) -> str:
     return "its residuals follow a pattern" if _has_runs(fit, exact) else ""
 
 
-def _clear_of_limits(fit: Fit) -> np.ndarray:
+def clear_of_limits(fit: Fit) -> np.ndarray:
     """The exact readings, except near a limit: there only those that err away from it are seen."""
     likelihood, data = fit.likelihood, fit.problem.data
     if not len(likelihood.censored):

@@ -1,7 +1,7 @@
 """Which noise model the residuals of a law call for."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -29,7 +29,8 @@ _FEW_ROWS = 40
 def check_noise(data: Data, options: Options) -> None:
     if options.noise in FAMILIES and (faulty := FAMILIES[options.noise].impossible(data.y)).any():
         raise InputError(
-            f"{options.noise.replace('_', ' ').capitalize()} noise cannot give {data.called(int(faulty.argmax()))}. "
+            f"{options.noise.replace('_', ' ').capitalize()} noise cannot give "
+            f"{data.called(int(faulty.argmax()))}. "
             "Use noise='combined', or leave the choice to 'auto'."
         )
 
@@ -47,34 +48,51 @@ def choose_noise(
     under which no leader is defined.
     """
     data, auto = plain.data, options.noise == "auto"
-    y, trials = data.y, []
+    y, settled = data.y, list[Fit[P]]()
+
+    def hear(fit: Fit[P], kinds: Iterable[str]) -> None:
+        settled.extend(found for kind in kinds if (found := settle(plain, fit, kind, options.robust)))
+
     for fit in leaders:
-        kinds = {fit.likelihood.noise.kind} - {"constant"}
-        if kinds and auto:
-            kinds |= {"combined", possible_kind("proportional", y)}
-        trials += [(fit, kind) for kind in sorted(kinds)]
+        tried = {fit.likelihood.noise.kind} - {"constant"}
+        if tried and auto:
+            tried |= {"combined", possible_kind("proportional", y)}
+        hear(fit, sorted(tried))
         fit = fit if fit.likelihood is plain else refit(fit, likelihood=plain)
-        trials += [(fit, kind) for kind in _kinds(fit, options) if kind not in kinds]
+        hear(fit, {"constant" if auto else options.noise} - tried)
+        if auto:
+            # An outlier can hide uneven noise, and uneven noise can pass for outliers.
+            trimmed = [each for each in settled[-1:] if each.likelihood.noise.outliers]
+            hear(fit, sorted({kind for each in (fit, *trimmed) for kind in _uneven_kinds(each)} - tried))
     hidden = auto and data.weights is None and 0 < _WIDE_RANGE * y.min() < y.max() and len(y) < _FEW_ROWS
     if others and (hidden or options.noise == "proportional"):
         logged = Likelihood(data, Noise("proportional"))
         best = min((refit(fit, likelihood=logged) for fit in others), key=by_score)
         if not auto or _has_scatter(best, _LEAST_DOF):
-            trials.append((best, "proportional"))
-    settled = [found for fit, kind in trials if (found := settle(plain, fit, kind, options.robust))]
-    return min(settled, key=key) if len(settled) > 1 else next(iter(settled), None)
+            hear(best, ["proportional"])
+    return (
+        min(settled, key=lambda fit: key(fit) + _flattery(fit))
+        if len(settled) > 1
+        else next(iter(settled), None)
+    )
 
 
-def _kinds(fit: Fit, options: Options) -> Iterator[str]:
+def _flattery(fit: Fit) -> float:
+    """Uneven weights let a fit pass through its heaviest readings, which then seem to bear those weights out."""
+    return (
+        0.0 if fit.likelihood.noise.kind == "constant" else thresholds.FLATTERY * fit.count / max(fit.dof, 1)
+    )
+
+
+def _uneven_kinds(fit: Fit) -> Iterator[str]:
     """Those worth a refit. A user's weights already say how the noise varies."""
-    data = fit.problem.data
-    yield "constant" if options.noise == "auto" else options.noise
-    if options.noise != "auto" or data.weights is not None or not _has_scatter(fit, _LEAST_DOF):
+    data = fit.likelihood.all_rows
+    if data.weights is not None or not _has_scatter(fit, _LEAST_DOF):
         return
     sizes = np.abs(fit.means)
     if not sizes.max() > 1.5 * sizes.min():
         return
-    gain, lowest = floors_about(data, fit.means)[1], data.y.min()
+    gain, lowest = floors_about(data, fit.means, fit.likelihood.noise.outliers)[1], data.y.min()
     # A plain fit all but passes through a few large readings, and so hides how noisy they are.
     if lowest > 0 and (gain > 0.5 or (fit.dof < 16 and data.y.max() > _WIDE_RANGE * lowest)):
         yield "proportional"

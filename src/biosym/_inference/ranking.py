@@ -11,6 +11,8 @@ import numpy as np
 
 from biosym._inference import thresholds
 from biosym._inference.fit import Fit, by_score
+from biosym._model.catalogue.laws import CATALOGUE
+from biosym._model.headings import input_kind
 
 _CLOSE_NATS = 8.0
 # Past the best, a model stays on the front only while the data leave room for it.
@@ -54,11 +56,8 @@ def rank(rivals: Iterable[Rival], same: Callable[[Fit, Fit], bool] = lambda one,
     for raised in sorted(ranked, key=lambda each: each.fit.count):
         plain = next((each for each in ranked if _lacks_only_a_baseline(each, raised)), None)
         if plain and raised in ranked:
-            shown = raised.fit.count > plain.fit.count and (
-                plain.fit.chance_beside(raised.fit) < thresholds.BASELINE_BELOW
-            )
             ranked = [each for each in ranked if each not in (plain, raised)]
-            ranked.append(Rival((raised if shown else plain).fit, plain.writings + raised.writings))
+            ranked.append(Rival(_shown(plain.fit, raised.fit), plain.writings + raised.writings))
     return ranked if len(ranked) < 2 else sorted(ranked, key=lambda each: each.score)
 
 
@@ -79,8 +78,18 @@ def _lacks_only_a_baseline(plain: Rival, raised: Rival) -> bool:
     one, other = plain.fit, raised.fit
     if not (one.naming and other.naming and one.naming.key == other.naming.key):
         return False
-    more = len(other.predictor.names) > len(one.predictor.names)
+    more = len(other.predictor.names) > len(one.predictor.names) and one.naming.key in CATALOGUE
     return more and abs(plain.score - raised.score) <= _CLOSE_NATS
+
+
+def _shown(plain: Fit, raised: Fit) -> Fit:
+    """A culture that starts below zero has had a blank subtracted, and no blank is exact."""
+    assert raised.naming
+    law, data = CATALOGUE[raised.naming.key], raised.problem.data
+    below_zero = data.y.min() < 0 and raised.named().get("baseline", 0.0) < 0
+    blanked = law.blanked and below_zero and input_kind(data) == "time"
+    level = thresholds.BLANK_BELOW if blanked else thresholds.BASELINE_BELOW
+    return raised if raised.count > plain.count and plain.chance_beside(raised) < level else plain
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,7 @@ class Probes:
     ) -> tuple[Variant, np.ndarray] | None:
         """The simplest law that reproduces the fit's curve to rounding, and the values at which it does.
 
-        `laws` were fitted to the objective on which it has this `loss`, so one that fits them worse cannot contain the curve.
+        `laws` were fitted to the objective on which it has this `loss`, so a worse one cannot contain it.
         """
         used, size = set(fit.predictor.expr.symbols()) & set(fit.predictor.inputs), len(fit.predictor.free)
         curve = self.curve(fit)

@@ -46,8 +46,7 @@ def where_none_is_exact(problem: Problem, rmse: float) -> float:
 def _noise_nats(problem: Problem) -> float:
     noise, data = problem.likelihood.noise, problem.likelihood.all_rows
     rows = len(data.y)
-    # With few readings to spare, a fit can make any kind of noise look right.
-    nats = noise.family.cost * rows / max(rows - problem.count, 1)
+    nats = noise.family.cost
     if noise.correlation:
         nats += thresholds.CORRELATION_COST
     if noise.outliers:

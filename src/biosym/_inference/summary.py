@@ -48,6 +48,14 @@ class Summary(Generic[P]):
     whole: Summary[P] | None = None
     group: int | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A parameter computes its interval to be pickled, which must not happen halfway through."""
+        for summary in (self, *vars(self).get("groups", {}).values()):
+            for kind in ("parameters", "derived"):
+                for each in vars(summary).get(kind, {}).values():
+                    each.__reduce__()
+        return dict(vars(self))
+
     @property
     def name(self) -> str | None:
         return self.naming.name if self.naming else None

@@ -32,12 +32,14 @@ FEWEST_ROWS, FEWEST_SPARE = 5, 2
 
 # Simplifications, by p-value. Each is a convention, and says only which form is printed.
 BASELINE_BELOW = 0.02
+BLANK_BELOW = 0.2  # for a `blanked` law whose readings and baseline are below zero
 VARIES_BELOW = 0.01  # groups differ in a parameter
 DISPERSED_BELOW = 0.05  # counts, or readings with known errors, scatter otherwise than they should
 
 # The prior over noise, in nats; each family's own cost is in `_model/noise.py`. Constant noise should be kept in
 # 95% of the runs that have it (`calibration.py intervals`).
 CORRELATION_COST = 3.5
+FLATTERY = 10.0  # what uneven noise must gain besides, when as many values are fitted as are left over
 OUTLIER_COST = 1.6  # beside saying which row it is, and where in the response's range it lies
 
 # Outliers. One table in 300 with normal noise should lose a row, by Bonferroni's bound.

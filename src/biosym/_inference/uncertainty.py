@@ -173,9 +173,9 @@ class Uncertainty:
             return profile_interval(rise, value, error, spread.t_dof, limits, by_factors, path.holds_at)
 
         # A step of one standard error could leap the values near 0 that the data rule out, as for a large Km.
-        if not positive and error > value > 0 and name not in predictor.linear:
-            if (ends := interval(True))[0] > 0:
-                return ends
+        vague = not positive and error > value > 0 and name not in predictor.linear
+        if vague and (ends := interval(True))[0] > 0:
+            return ends
         return interval(positive)
 
 

@@ -18,7 +18,7 @@ _LEAST_VARIANCE = 1e-4  # of a count; it is also what holds a mean inside the po
 
 
 class Working(NamedTuple):
-    """A Newton step on the likelihood as least squares, the loss where it starts, and the sum that gives the scale."""
+    """A Newton step as least squares, the loss where it starts, and the sum that gives the noise's size."""
 
     objective: Objective
     loss: float

@@ -103,8 +103,7 @@ def try_noises(data: Data, plan: Plan, request: Request) -> list[float]:
             with suppress(*_FAILURES):
                 fit = fit_plan(data, replace(plan, noise=kind), request)
                 used = fit.likelihood.noise
-                preference = used.family.cost * len(data.y) / max(len(data.y) - fit.count, 1)
-                found[kind] = fit.score - preference + (_FLOOR_COST if used.kind == "combined" else 0.0)
+                found[kind] = fit.score - used.family.cost + (_FLOOR_COST if used.kind == "combined" else 0.0)
     return list(found.values())
 
 

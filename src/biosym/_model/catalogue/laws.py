@@ -39,6 +39,7 @@ class Law:
     cost: float
     mirrors: Mapping[str, Mapping[str, str]]
     baseline: str | bool = False
+    blanked: bool = False
     requires: str = "1"
     family: str = ""
     hints: str = ""

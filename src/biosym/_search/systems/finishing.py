@@ -42,8 +42,8 @@ class Finisher:
         self.stretches = Stretches(courses, searched.positive, searched.pieces)
         self._random = np.random.default_rng(search.settings.seed)
         self._rivals: dict[Trial, Rival | None] = {}
-        self._heard = self._challengers()
-        self._likelihood = min(map(self._under_own_noise, self._heard), key=by_score).likelihood
+        self._heard = {trial: self._under_own_noise(trial) for trial in self._challengers()}
+        self._likelihood = min(self._heard.values(), key=by_score).likelihood
 
     def ranking(self) -> Ranking:
         ranked = self._search.hall.ranked()
@@ -82,6 +82,8 @@ class Finisher:
                 found = (
                     Rival.of(min(named, key=lambda fit: round(fit.score, 1)), found.fit) if named else found
                 )
+            if trial in self._heard:
+                found = Rival(found.fit, (*found.writings, self._heard[trial]))
             self._rivals[trial] = None if runs_away(found.fit) else found
         return self._rivals[trial]
 
