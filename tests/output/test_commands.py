@@ -31,7 +31,7 @@ def test_save_report_resume_and_predict(made, tmp_path):
         saved,
     ]
     run(*search, "--no-data")
-    assert biosym.load(saved)._data.withheld == 30
+    assert biosym.load(saved)._summary.data.withheld == 30
     run(*search, "--resume", saved, "--report", page)
     assert "continued 1 earlier run" in page.read_text(encoding="utf-8")
     new.write_text('name;S\n"=1+1";2,5\nb;\nc;9000\n')

@@ -24,8 +24,8 @@ AWKWARD = [
 
 def with_formula(model, expr, values=()):
     """A model in x0 and x1 of any formula, unfitted."""
-    form = Form(expr, model._data.inputs)
-    return biosym.Model(replace(model._fit, form=form, table=np.array([values], float)), model._likelihood)
+    form, table = Form(expr, model._summary.data.inputs), np.array([values], float)
+    return biosym.Model(replace(model._summary, predictor=form, table=table, fit=None))
 
 
 @pytest.fixture(scope="module")
@@ -149,17 +149,17 @@ def test_an_unknown_kind_lists_the_known(made):
 @pytest.mark.parametrize(("name", "run"), [("predation", 0), ("infusion", 0), ("infusion", 1)])
 def test_sbml_is_valid_and_simulates_as_we_do(made, name, run):
     libsbml, roadrunner = pytest.importorskip("libsbml"), pytest.importorskip("roadrunner")
-    from biosym._results.plots.systems import Trajectories
-
     system = getattr(made, name)()
     text = system.export("sbml", run=list(system.initial)[run])
     document = libsbml.readSBMLFromString(text)
     document.checkConsistency()
     assert document.getLevel() == 3 and not document.getNumErrors(libsbml.LIBSBML_SEV_ERROR)
-    ours, runner = Trajectories(system, steps=40), roadrunner.RoadRunner(text)
+    label, runner = list(system.initial)[run], roadrunner.RoadRunner(text)
+    times = system.residuals.query("run == @label")["time"]
+    ours = system.band(np.linspace(times.min(), times.max(), 40), label).fitted
     runner.integrator.relative_tolerance = 1e-10
-    theirs = runner.simulate(0, float(np.ptp(ours._times[run])), 40, [f"[{state}]" for state in system])
-    np.testing.assert_allclose(theirs, ours._paths[run], rtol=1e-5, atol=1e-7)
+    theirs = runner.simulate(0, float(np.ptp(times)), 40, [f"[{state}]" for state in system])
+    np.testing.assert_allclose(theirs, ours, rtol=1e-5, atol=1e-7)
 
 
 def test_sbml_with_reserved_names_a_ramp_and_the_clock(made):

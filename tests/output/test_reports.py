@@ -81,7 +81,7 @@ def test_parameters_have_units(made, opened):
 
 def test_a_system_has_equations_and_plots(made, opened):
     page = opened(made.predation())
-    assert page.locator(".equations math").count() == page.locator("svg.plot").count() == 2
+    assert page.locator(".equations .line").count() == page.locator("svg.plot").count() == 2
     assert repr(made.predation()["hare"]) in page.inner_text(".view")
 
 

@@ -36,7 +36,7 @@ def test_an_interrupted_search_is_saved_and_continued(table, tmp_path, seed):
         )
         assert later.best.description_length <= front.best.description_length + 1e-3
         front = later
-    assert front.best.description_length < first - 10 and front._settings.resumed == 3
+    assert front.best.description_length < first - 10 and front._findings.settings.resumed == 3
 
 
 def test_resuming_keeps_what_a_short_search_cannot_find(table):
@@ -59,9 +59,9 @@ def test_only_a_front_on_the_same_inputs_can_be_resumed(made, table):
 
 
 def test_states_that_the_kernels_cannot_trust_are_dropped(made):
-    front = made.front()
-    kept, _ = resuming.carried_on(front, front._data, front._settings)
-    assert [each.state for each in kept] == [each.state for each in front._candidates]
+    findings = made.front()._findings
+    kept, _ = resuming.carried_on(findings, findings.best.data, findings.settings)
+    assert [each.state for each in kept] == [each.state for each in findings.candidates]
     for state in (
         7,
         "x",
@@ -69,10 +69,8 @@ def test_states_that_the_kernels_cannot_trust_are_dropped(made):
         [[[["open", [[]]]]]],
         [[[["x", [], 1e9, False, 0]]]],
     ):
-        bad = biosym.Front(
-            front._ranking, front._settings, front._options, [replace(kept[0], state=state)], []
-        )
-        assert resuming.carried_on(bad, front._data, front._settings)[0][0].state is None
+        bad = replace(findings, candidates=[replace(kept[0], state=state)])
+        assert resuming.carried_on(bad, findings.best.data, findings.settings)[0][0].state is None
 
 
 @pytest.mark.parametrize("knowledge", [{}, {"positive": True}])

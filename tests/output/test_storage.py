@@ -4,14 +4,14 @@ import pickle
 import re
 import subprocess
 import sys
-from dataclasses import dataclass, field
+from dataclasses import fields
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import biosym
-from biosym._results.files import codec, files
+from biosym._results.files import envelope, schema
 
 GRID = np.append(np.geomspace(1e-3, 1e4, 50), [0, -30, np.nan])
 
@@ -70,12 +70,14 @@ def test_a_system_comes_back_the_same(made, tmp_path, data):
         system.rmse,
         system.initial,
     )
+    for before, after in zip(system.band(1900 + times), loaded.band(1900 + times), strict=True):
+        np.testing.assert_allclose(after, before, rtol=1e-4)
 
 
 def test_no_measurement_is_saved_without_data(made, tmp_path):
     for result, readings in (
-        (made.dose_response(), made.dose_response()._data.y[:-3]),
-        (made.infusion(), made.infusion()._courses.readings.ravel()),
+        (made.dose_response(), made.dose_response().residuals["reading"][:-3]),
+        (made.infusion(), made.infusion().residuals["reading"]),
     ):
         for data in (True, False):
             result.save(tmp_path / "saved.json", data=data)
@@ -103,12 +105,12 @@ def test_new_dates_count_from_the_fitted_ones(made, tmp_path, form):
 def test_large_arrays_are_exact(made, tmp_path):
     x = np.linspace(1, 9, 12_000)
     model = biosym.fit("a*x", x, 2 * x + made.noise(len(x), 1))
-    np.testing.assert_array_equal(reloaded(model, tmp_path)._data.y, model._data.y)
+    np.testing.assert_array_equal(reloaded(model, tmp_path).residuals, model.residuals)
     assert "base64" in (tmp_path / "saved.json").read_text()
 
 
 def test_each_format_version_has_fixtures_that_load(made):
-    for version in range(1, files.VERSION + 1):
+    for version in range(1, envelope.VERSION + 1):
         front, model, system = (
             biosym.load(made.FIXTURES / f"{k}-{version}.json") for k in ("front", "model", "system")
         )
@@ -124,8 +126,9 @@ def test_loading_and_predicting_need_no_compiler(made):
         "biosym.load(sys.argv[1]).best.predict([1, 2]), biosym.load(sys.argv[2])['hare'].predict([[1, 2]])\n"
         "print(sorted({'numba', 'sympy', 'matplotlib', 'pandas'} & set(sys.modules)))"
     )
-    paths = [made.FIXTURES / f"{kind}-1.json" for kind in ("front", "system")]
-    assert subprocess.check_output([sys.executable, "-c", script, *paths], text=True) == "[]\n"
+    for version in (1, 2):
+        paths = [made.FIXTURES / f"{kind}-{version}.json" for kind in ("front", "system")]
+        assert subprocess.check_output([sys.executable, "-c", script, *paths], text=True) == "[]\n"
 
 
 def test_a_failed_save_leaves_the_old_file(made, tmp_path, monkeypatch):
@@ -154,23 +157,26 @@ def test_a_failed_save_leaves_the_old_file(made, tmp_path, monkeypatch):
         (lambda text: "", "not a saved biosym result"),
         (lambda text: "S,v\n1,2\n", "not a saved biosym result"),
         (lambda text: '{"a":' + "[" * 100_000, "damaged"),
-        (lambda text: text.replace('"version":1', '"version":99'), "format version 99.*Upgrade"),
-        (lambda text: text.replace('"seed":0', '"seed":"0"'), "settings.seed must be a whole number"),
-        (lambda text: text.replace('"seed":0,', ""), "settings.seed is missing"),
+        (lambda text: re.sub(r'"version":\d', '"version":99', text), "format version 99.*Upgrade"),
+        (lambda text: text.replace('"seed":0', '"seed":"0"'), "Expected `int`.*settings.seed"),
+        (lambda text: text.replace('"seed":0,', ""), "missing required field `seed`.*settings"),
         (lambda text: text.replace('["/",', '["__import__",'), "no operator"),
-        (lambda text: text.replace('"shape":[30,1]', '"shape":[30000000000,1]'), "data.X must be an array"),
+        (lambda text: text.replace('"shape":[30,1]', '"shape":[30000000000,1]'), "Expected an array.*data.X"),
         (lambda text: text.replace('"shape":[30,1]', '"shape":[15,2]'), r"X must be .* shape \(30, 1\)"),
     ],
 )
-def test_a_damaged_file_names_its_fault(made, tmp_path, change, message):
-    (tmp_path / "bad.json").write_text(change((made.FIXTURES / "front-1.json").read_text()))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_damaged_file_names_its_fault(made, tmp_path, change, message, version):
+    (tmp_path / "bad.json").write_text(change((made.FIXTURES / f"front-{version}.json").read_text()))
     with pytest.raises(biosym.InputError, match=message):
         biosym.load(tmp_path / "bad.json")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("kind", ["front", "model", "system"])
-def test_any_one_wrong_value_is_refused_or_harmless(made, tmp_path, kind):
-    text, random = (made.FIXTURES / f"{kind}-1.json").read_text(), np.random.default_rng(0)
+def test_any_one_wrong_value_is_refused_or_harmless(made, tmp_path, kind, version):
+    text, random = (made.FIXTURES / f"{kind}-{version}.json").read_text(), np.random.default_rng(0)
     refused = 0
     for _ in range(int(os.environ.get("BIOSYM_DAMAGES", 120))):
         whole = json.loads(text)
@@ -194,19 +200,25 @@ def test_any_one_wrong_value_is_refused_or_harmless(made, tmp_path, kind):
     assert refused > 60
 
 
-def test_a_new_field_is_saved_with_no_further_work():
-    @dataclass(frozen=True)
-    class Record:
-        limits: dict[tuple[str, int], float | None]
-        state: object | int = 0
-        later: tuple[str, ...] = field(default=("default",))
+def test_every_field_of_the_core_is_saved_or_follows_from_what_is():
+    from biosym._results.files import restoring
 
-    Record.__module__ = "biosym._records"
-    record = Record({("S", 1): np.inf, ("I", 2): None}, (("x", -np.inf), True, None), ("a",))
-    plain, reader = json.loads(json.dumps(codec.encode(record, Record))), codec.Reader(lambda *_: None)
-    assert reader.read(plain, Record) == record
-    del plain["later"]
-    assert reader.read(plain, Record).later == ("default",)
+    follows = {"Data": {"outputs", "responses", "blanks"}, "Roles": {"pin"}, "Findings": {"ranking"}}
+    names = "Candidate Courses Data Dynamic Factor Findings Form Knowledge Naming Noise Options Roles Settings Spread"
+    for name in names.split():
+        live = {each.name for each in fields(getattr(restoring, name))}
+        lacking = live - set(getattr(schema, name).__struct_fields__) - follows.get(name, set())
+        assert not lacking, (
+            f"Add these to schema.{name}, with defaults under which older files mean the same."
+        )
+
+
+def test_a_file_with_a_later_field_asks_for_an_upgrade(made, tmp_path):
+    whole = json.loads((made.FIXTURES / "model-2.json").read_text()) | {"biosym": "9.0.0"}
+    whole["result"]["models"][0]["novelty"] = 1
+    (tmp_path / "later.json").write_text(json.dumps(whole))
+    with pytest.raises(biosym.InputError, match="`novelty`.*from biosym 9.0.0. Upgrade"):
+        biosym.load(tmp_path / "later.json")
 
 
 def test_a_part_of_a_result_keeps_the_version_that_computed_it(made, tmp_path):
@@ -222,14 +234,14 @@ def test_a_part_of_a_result_keeps_the_version_that_computed_it(made, tmp_path):
 def test_a_damaged_origin_of_dates_is_refused(made, tmp_path, origin):
     made.dated()[0].save(path := tmp_path / "law.json")
     saved = json.loads(path.read_text())
-    saved["result"]["likelihood"]["data"]["origins"] = [["date", origin]]
+    saved["result"]["data"]["origins"] = [["date", origin]]
     path.write_text(json.dumps(saved))
     with pytest.raises(biosym.InputError, match="is damaged"):
         biosym.load(path)
 
 
 def test_an_enormous_saved_rmse_does_not_overflow(made, tmp_path):
-    saved = (made.FIXTURES / "system-1.json").read_text()
+    saved = (made.FIXTURES / "system-no-data-1.json").read_text()
     path = tmp_path / "system.json"
     path.write_text(re.sub(r'("rmse":\{[^}]*"values":\[)[^,\]]+', r"\g<1>1e308", saved))
     assert 1e307 < biosym.load(path).rmse <= 1e308

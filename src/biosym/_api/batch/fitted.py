@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from biosym._expressions import evaluate, parse
+from biosym._inference.remarks import OUTLIERS
 from biosym._model.observations import Data
 
 
@@ -18,6 +19,14 @@ class Fitted:
     data: Data
     row: Mapping[str, Any]
     values: dict[str, float]
+
+    @property
+    def outliers(self) -> list[int]:
+        """The places in `data` of the readings that its notes name as left out."""
+        notes = self.row["notes"]
+        if not isinstance(notes, str) or OUTLIERS not in notes:
+            return []
+        return [place for place in range(len(self.data.y)) if self.data.called(place) in notes]
 
     def predict(self, X: Any) -> np.ndarray | None:
         """The batch's law at these inputs, or None if it was not fitted to this curve."""

@@ -24,8 +24,13 @@ from biosym._api.batch.fitting import Row, rows_of
 from biosym._api.batch.journal import Journal
 from biosym._api.batch.plan import Plan, Request
 from biosym._errors import InputError
+from biosym._expressions import to_text
 from biosym._inference.hypotheses import Hypothesis
+from biosym._inference.summary import Summary
 from biosym._model.catalogue.laws import CATALOGUE, Law
+from biosym._model.noise import Noise
+from biosym._model.problem import Roles
+from biosym._model.units.quantities import unit
 from biosym._support.executors import as_executor, in_order, local_processes
 from biosym._support.progress import reporting
 
@@ -127,6 +132,24 @@ class Job:
             }
             label = {name: row[name] for name in self.columns.labels[: len(self.curves.keys)]}
             yield Fitted(label, self.curves[index].data, row, values)
+
+    def glosses(self, curves: Iterable[Fitted]) -> dict[str, dict[str, tuple[str, str | None]]]:
+        """For each formula of these curves, each quantity's meaning and unit, which the rows do not hold."""
+        examples, found = {each.row["formula"]: each for each in curves if each.values}, {}
+        for wanted in (self._wanted(plan) for plan in self.plans if plan.law):
+            forms = [(wanted.form, None)] if wanted.form else [(v.form, v.naming) for v in wanted.variants]
+            for form, naming in forms:
+                if example := examples.get(text := to_text(form.expr)):
+                    table = np.array([[example.values.get(name, math.nan) for name in form.names]])
+                    stated = Summary(example.data, form, Roles(), Noise(), naming, table, math.nan, None)
+                    found[text] = {
+                        name: (
+                            each.definition,
+                            unit(each.formula, form, stated.values, stated.data, each.kind == "dose"),
+                        )
+                        for name, each in stated.quantities.items()
+                    }
+        return found
 
     @property
     def summary(self) -> list[str]:

@@ -25,7 +25,7 @@ class Batch(pd.DataFrame):
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Writes one HTML page, with the curves laid out as the plate was."""
-        from biosym._results.report.plates import page
+        from biosym._results.report.batches import page
 
         write_text(path, page(self._job, self.curves()))
 

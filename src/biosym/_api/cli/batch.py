@@ -63,7 +63,7 @@ def batch(
     from biosym._support.executors import connected
 
     if report:
-        from biosym._results.report.plates import MOST_CURVES, page
+        from biosym._results.report.batches import MOST_LISTED, page
 
     job = Job(
         table,
@@ -89,7 +89,7 @@ def batch(
                 closing(job.rows(executor, workers, target, overwrite)) as rows,
             ):
                 for count, row in enumerate(rows):
-                    if report and count < MOST_CURVES:
+                    if report and count < MOST_LISTED:
                         drawn.append(row)
         except KeyboardInterrupt:
             _tell(["Stopped. Run the same command to continue." if out else "Stopped."])

@@ -5,7 +5,8 @@ from inspect import signature
 from typing import Any
 
 from biosym._errors import InputError, unknown_name
-from biosym._results import Model
+from biosym._inference.summary import Summary
+from biosym._model.form import Form
 from biosym._results.export.excel import to_excel
 from biosym._results.export.sbml import to_sbml
 from biosym._results.export.scripts import to_python, to_r
@@ -18,14 +19,14 @@ _FOR_MODELS: Writers = {"python": to_python, "r": to_r, "excel": to_excel, "late
 _FOR_SYSTEMS: Writers = {"sbml": to_sbml, "latex": system_to_latex}
 
 
-def export(result: Any, kind: str, path: Where | None, **options: Any) -> str:
-    writers = _FOR_MODELS if isinstance(result, Model) else _FOR_SYSTEMS
+def export(summary: Summary, kind: str, path: Where | None, **options: Any) -> str:
+    writers = _FOR_MODELS if isinstance(summary.predictor, Form) else _FOR_SYSTEMS
     if (write := writers.get(str(kind).lower())) is None:
         raise unknown_name("kind of export", kind, writers)
     given = {name: each for name, each in options.items() if each is not None}
     for name in given.keys() - signature(write).parameters.keys():
         raise InputError(f"{name} does not apply to an export to {kind}. Leave it out.")
-    text = write(result, **given)
+    text = write(summary, **given)
     if path is not None:
         write_text(path, text)
     return text

@@ -10,7 +10,7 @@ import numpy as np
 
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, call, evaluate, number
-from biosym._results import Model
+from biosym._inference.summary import Summary
 from biosym._results.export.dialects import Dialect
 
 _EXCEL = Dialect("excel")
@@ -21,9 +21,11 @@ _LARGEST_EXPONENT = 600.0
 _PROBES = 200
 
 
-def to_excel(model: Model, cells: Mapping[str, str] | None = None) -> str:
+def to_excel(model: Summary, cells: Mapping[str, str] | None = None) -> str:
     """The inputs are in A2, B2 ... and any group's label is in the next cell, unless `cells` place them."""
-    columns = [*model.inputs.values(), *[model._data.group] * bool(model.groups)]
+    columns = list(model.inputs.values())
+    if model.groups and model.data.group:
+        columns.append(model.data.group.name)
     places = {column: f"{_letters(place)}2" for place, column in enumerate(columns)}
     if not isinstance(cells, Mapping | None):
         raise InputError(f"cells must give a cell for each name, as in {places}, not {cells!r}.")
@@ -35,14 +37,14 @@ def to_excel(model: Model, cells: Mapping[str, str] | None = None) -> str:
         places[column] = cell.upper()
     if len(set(places.values())) < len(places):
         raise InputError(f"Two inputs share a cell in {places}. Give each its own in cells.")
-    read, origins = [places[column] for column in model.inputs.values()], model._data.origins
+    read, origins = [places[column] for column in model.inputs.values()], model.data.origins
     names = {
         symbol: _elapsed(places[column], *origins[column]) if column in origins else places[column]
         for symbol, column in model.inputs.items()
     }
     formula = _formula(model, names)
     for label, group in list(model.groups.items())[:_MOST_GROUPS][::-1]:
-        formula = f"IF({_is_label(places[model._data.group], label)},{_formula(group, names)},{formula})"
+        formula = f"IF({_is_label(places[columns[-1]], label)},{_formula(group, names)},{formula})"
     # An empty cell would count as 0.
     formula = f"=IF(COUNT({','.join(read)})={len(read)},{formula},NA())" if read else f"={formula}"
     if len(formula) > _LONGEST or len(model.groups) > _MOST_GROUPS:
@@ -61,12 +63,12 @@ def _elapsed(cell: str, origin: str, unit: str) -> str:
     return f"((({cell}-{day})*24-{_EXCEL.number(hours)})/{_EXCEL.number(HOURS_PER[unit])})"
 
 
-def _formula(model: Model, names: Mapping[str, str]) -> str:
+def _formula(model: Summary, names: Mapping[str, str]) -> str:
     """Excel has no infinity, so it cannot pass through one to a finite value, as (K/x)^n does at a dose of 0."""
-    X = model._data.X[model._rows]
+    X = model.data.X[model.rows]
     X = np.vstack([X[:: 1 + len(X) // _PROBES], X.min(axis=0), X.max(axis=0)])
-    probes = dict(zip(model._data.inputs, X.T, strict=True))
-    expr = _EXCEL.lowered(model._fit.form.expr).substitute(model._values)
+    probes = dict(zip(model.data.inputs, X.T, strict=True))
+    expr = _EXCEL.lowered(model.predictor.expr).substitute(model.values)
     formula = _EXCEL.write(_capped(expr, probes), names)
     for symbol, cell in names.items():
         at_zero = expr.substitute({symbol: 0.0})

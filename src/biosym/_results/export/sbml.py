@@ -1,19 +1,17 @@
 """A system as an SBML Level 3 model: a species and a rate rule for each state."""
 
-from __future__ import annotations
-
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, call, symbol
+from biosym._inference.summary import Summary
+from biosym._model.dynamics.courses import run_label
+from biosym._model.dynamics.dynamic import Dynamic
 from biosym._results.export.dialects import Dialect, safe_names
 from biosym._support.wording import printable
-
-if TYPE_CHECKING:
-    from biosym.ode import System
 
 # Words of libSBML's formula syntax, in any case, and our own identifiers.
 _RESERVED = {"time", "pi", "avogadro", "exponentiale", "inf", "infinity", "nan", "notanumber"}
@@ -21,25 +19,28 @@ _RESERVED |= {"true", "false", "vessel", "biosym_model"}
 _CLOCK = " clock"
 
 
-def to_sbml(system: System, run: Any = None) -> str:
+def to_sbml(summary: Summary[Dynamic], run: Any = None) -> str:
     """With the initial values and the inputs of one run, by default the first. Time 0 is its first reading."""
     try:
         import libsbml
     except ImportError:
         raise InputError("Exporting SBML needs libSBML: pip install 'biosym-laws[sbml]'") from None
-    courses, fit, dialect = system._courses, system._fit, Dialect("sbml")
-    if run is not None and str(run) not in courses.runs:
+    system, courses, dialect = summary.predictor, summary.predictor.courses, Dialect("sbml")
+    if run is not None and run_label(run) not in courses.runs:
         raise unknown_name("run", run, courses.runs)
-    place = 0 if run is None else courses.runs.index(str(run))
-    names = safe_names([*courses.variables, *fit.values], lambda name: name.lower() in _RESERVED)
+    place = system.stretches.runs[summary.curve or 0] if run is None else courses.runs.index(run_label(run))
+    row = summary.table[system.stretches.openers[place]].tolist()
+    values, initial = dict(zip(system.parameters, row, strict=False)), row[len(system.parameters) :]
+    meanings = summary.naming.meanings if summary.naming else {}
+    names = safe_names([*courses.variables, *values], lambda name: name.lower() in _RESERVED)
     columns = dict(zip(courses.variables, courses.columns, strict=True))
     document = libsbml.SBMLDocument(3, 2)
     model = document.createModel("biosym_model")
-    model.setName(printable(system.name or "Fitted system"))
+    model.setName(printable(summary.name or "Fitted system"))
 
     def declare(part: Any, key: str, constant: bool) -> Any:
         part.setId(names[key])
-        part.setName(printable(columns.get(key) or fit.meanings.get(key) or key))
+        part.setName(printable(columns.get(key) or meanings.get(key) or key))
         part.setConstant(constant)
         return part
 
@@ -52,22 +53,25 @@ def to_sbml(system: System, run: Any = None) -> str:
     vessel.setSize(1.0)
     vessel.setSpatialDimensions(3)
     vessel.setConstant(True)
-    for state, start, expr in zip(courses.states, fit.initial[place].tolist(), fit.exprs, strict=True):
+    for state, start, expr in zip(courses.states, initial, system.exprs, strict=True):
         species = declare(model.createSpecies(), state, False)
         species.setCompartment("vessel")
         species.setInitialConcentration(start)
         species.setHasOnlySubstanceUnits(False)
         species.setBoundaryCondition(False)
         govern(model.createRateRule(), state, expr)
-    for name, value in fit.values.items():
+    for name, value in values.items():
         declare(model.createParameter(), name, True).setValue(value)
-    used, began = {name for expr in fit.exprs for name in expr.symbols()}, courses.times[courses.edges[place]]
+    used, began = (
+        {name for expr in system.exprs for name in expr.symbols()},
+        courses.times[courses.edges[place]],
+    )
     for column, name in enumerate(courses.inputs, 1):
         if name not in used:
             continue
         if columns[name] == courses.time:
             course = symbol(_CLOCK) + float(began)
-        elif system._study.withheld:
+        elif summary.data.withheld:
             raise InputError(
                 f"SBML needs the values of {columns[name]!r}, but this was saved without its data."
             )

@@ -3,7 +3,7 @@
 import keyword
 from collections.abc import Callable
 
-from biosym._results import Model
+from biosym._inference.summary import Summary
 from biosym._results.export.dialects import Dialect, safe_names
 
 _OURS = {
@@ -26,35 +26,35 @@ _IN_R |= {"Inf", "NaN", "NA", "NA_integer_", "NA_real_", "NA_character_", "NA_co
 class _Script:
     """What both languages need: safe names, the arguments, and the opening comment."""
 
-    def __init__(self, model: Model, language: str, reserved: Callable[[str], bool]) -> None:
-        data, self.dialect = model._data, Dialect(language)
+    def __init__(self, model: Summary, language: str, reserved: Callable[[str], bool]) -> None:
+        data, self.dialect = model.data, Dialect(language)
         # A constant still needs an argument, to know how many values to give.
         inputs = model.inputs or {data.inputs[0]: data.columns[0]}
-        names = safe_names([*inputs, *model._values], lambda name: name in _OURS or reserved(name))
+        names = safe_names([*inputs, *model.values], lambda name: name in _OURS or reserved(name))
         self.inputs = [names[each] for each in inputs]
-        self.parameters = [names[each] for each in model._values]
-        self.formula = self.dialect.write(model._fit.form.expr, names)
-        self.typical = [self.dialect.number(value) for value in model._values.values()]
-        self.groups = {
-            label: ", ".join(map(self.dialect.number, each._values.values()))
-            for label, each in (model.groups if self.parameters else {}).items()
-        }
+        self.parameters = [names[each] for each in model.values]
+        self.formula = self.dialect.write(model.predictor.expr, names)
+        self.typical = [self.dialect.number(value) for value in model.values.values()]
+        self.groups: dict[object, str] = {}
+        if self.parameters:
+            for label, each in model.groups.items():
+                self.groups[label] = ", ".join(map(self.dialect.number, each.values.values()))
         self.by_value = all(map(_is_number, self.groups))
-        for label, row in [] if self.by_value else list(self.groups.items()):
-            self.groups.setdefault(_other_spelling(label), row)
-        self.comment = [
-            f"# {data.response!a}{f' by the law {model.name!a}' * bool(model.name)}, from biosym."
-        ]
+        if not self.by_value:
+            for label, row in list(self.groups.items()):
+                self.groups.setdefault(_other_spelling(label), row)
+        law = f" by the law {model.name!a}" if model.name else ""
+        self.comment = [f"# {data.response!a}{law}, from biosym."]
         self.comment += [f"# {names[symbol]} is the column {column!a}." for symbol, column in inputs.items()]
         for column, (origin, unit) in data.origins.items():
             self.comment.append(f"# Give {column!a} as the time in {unit!a} since {origin!a}.")
-        if self.groups:
+        if self.groups and data.group:
             self.comment.append(
-                f"# group is the column {data.group!a}. Any other label gets the typical values."
+                f"# group is the column {data.group.name!a}. Any other label gets the typical values."
             )
 
 
-def to_python(model: Model) -> str:
+def to_python(model: Summary) -> str:
     script = _Script(model, "python", keyword.iskeyword)
     inputs, parameters = ", ".join(script.inputs), ", ".join(script.parameters)
     head = [*script.comment, "import numpy as np", ""]
@@ -73,16 +73,17 @@ def to_python(model: Model) -> str:
         body += [
             f"{n} = np.float64({value})" for n, value in zip(script.parameters, script.typical, strict=True)
         ]
+    formula = script.formula if model.inputs else f"{script.formula} + np.zeros({inputs}.shape)"
     body += [
         'with np.errstate(all="ignore"):',
-        f"    value = {script.formula}" + f" + np.zeros({inputs}.shape)" * (not model.inputs),
+        f"    value = {formula}",
         "return np.where(np.isfinite(value), value, np.nan)",
     ]
-    signature = f"def predict({inputs}{', group=None' * bool(script.groups)}):"
+    signature = f"def predict({inputs}, group=None):" if script.groups else f"def predict({inputs}):"
     return "\n".join([*head, "", signature, *(f"    {line}" for line in body), ""])
 
 
-def to_r(model: Model) -> str:
+def to_r(model: Summary) -> str:
     script = _Script(model, "r", _IN_R.__contains__)
     inputs = ", ".join(script.inputs)
     # Whole numbers would be multiplied as 32-bit integers, and a factor would give the codes of its levels.
@@ -101,11 +102,12 @@ def to_r(model: Model) -> str:
         body += [f"{name} <- parameters[, {place}]" for place, name in enumerate(script.parameters, 1)]
     else:
         body += [f"{name} <- {value}" for name, value in zip(script.parameters, script.typical, strict=True)]
-    body += [
-        f"value <- suppressWarnings({script.formula})" + f" + numeric(length({inputs}))" * (not model.inputs),
-        "ifelse(is.finite(value), value, NaN)",
-    ]
-    signature = f"predict_law <- function({inputs}{', group = NA' * bool(script.groups)}) {{"
+    value = f"suppressWarnings({script.formula})"
+    if not model.inputs:
+        value += f" + numeric(length({inputs}))"
+    body += [f"value <- {value}", "ifelse(is.finite(value), value, NaN)"]
+    arguments = f"{inputs}, group = NA" if script.groups else inputs
+    signature = f"predict_law <- function({arguments}) {{"
     return "\n".join([*script.comment, signature, *(f"  {line}" for line in body), "}", ""])
 
 

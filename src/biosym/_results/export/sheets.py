@@ -44,4 +44,4 @@ def _too_long(number: float) -> bool:
 
 def _unmarked(text: str) -> str:
     """XlsxWriter takes text within <r> and </r> for its own markup, and writes it unescaped."""
-    return text + " " * (text.startswith("<r>") and text.endswith("</r>"))
+    return f"{text} " if text.startswith("<r>") and text.endswith("</r>") else text

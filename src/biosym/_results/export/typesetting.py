@@ -16,8 +16,7 @@ from biosym._results.export.dialects import lowered
 from biosym._support.wording import printable
 
 if TYPE_CHECKING:
-    from biosym._results import Model
-    from biosym.ode import System
+    from biosym._inference.summary import Summary
 
 _GREEK_NAMES = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau"
 _GREEK_NAMES += " phi chi psi omega"
@@ -135,18 +134,19 @@ class _Setter:
             return self.put("slash", self._within(node.args[0], _PRODUCT), self._within(node.args[1], _POWER))
         return self._visit(node)[0]
 
-    def law(self, model: Model, numbers: bool = False) -> str:
+    def law(self, model: Summary, numbers: bool = False) -> str:
         return self.put("=", self.name(response_symbol(model)), self.right_side(model, numbers))
 
-    def right_side(self, model: Model, numbers: bool = False) -> str:
-        expr = model._rounded if numbers else model._fit.form.expr
+    def right_side(self, model: Summary, numbers: bool = False) -> str:
+        expr = model.expressions[0] if numbers else model.predictor.expr
         return self.formula(renamed(expr, short_symbols(model)))
 
-    def rates(self, system: System) -> list[str]:
-        return [
-            self.put("=", self.put("/", self._change(state), self._change("t")), self.formula(equation._expr))
-            for state, equation in system.items()
-        ]
+    def rates(self, system: Summary) -> list[str]:
+        rates = zip(system.predictor.courses.states, system.predictor.exprs, strict=True)
+        return [self.put("=", self.derivative(state), self.formula(expr)) for state, expr in rates]
+
+    def derivative(self, state: str) -> str:
+        return self.put("/", self._change(state), self._change("t"))
 
     def _change(self, name: str) -> str:
         space = self.put("thin") if len(name) > 1 else ""
@@ -157,17 +157,17 @@ def without_unit(column: str) -> str:
     return re.sub(r"(?<=\S)\s+[(\[][^()\[\]]*[)\]]$", "", column[:200])
 
 
-def short_symbols(model: Model) -> dict[str, str]:
+def short_symbols(model: Summary) -> dict[str, str]:
     """For each input's symbol, one without the unit, as `dose` for `dose_nM`, unless that would be ambiguous."""
     short = {name: identifiers([without_unit(column)])[0] for name, column in model.inputs.items()}
-    taken = [*short.values(), *model._values, without_unit(model._data.response)]
+    taken = [*short.values(), *model.values, without_unit(model.data.response)]
     return short if len(set(taken)) == len(taken) else {name: name for name in short}
 
 
-def response_symbol(model: Model) -> str:
+def response_symbol(model: Summary) -> str:
     """The response's name without its unit, or y for a phrase."""
-    bare = without_unit(model._data.response)
-    taken = [*model._fit.form.expr.symbols(), *short_symbols(model).values()]
+    bare = without_unit(model.data.response)
+    taken = [*model.predictor.expr.symbols(), *short_symbols(model).values()]
     names = [bare, "y", "response"] if bare.isidentifier() and len(bare) <= 16 else ["y", "response"]
     return next((name for name in names if name not in taken), identifiers([*taken, "y"])[-1])
 
@@ -257,12 +257,12 @@ class MathML(_Setter):
         return escape(printable(text))
 
 
-def model_to_latex(model: Model) -> str:
-    return _aligned([Latex().law(model)], model._values)
+def model_to_latex(model: Summary) -> str:
+    return _aligned([Latex().law(model)], model.values)
 
 
-def system_to_latex(system: System) -> str:
-    return _aligned(Latex().rates(system), system._fit.values)
+def system_to_latex(system: Summary) -> str:
+    return _aligned(Latex().rates(system), system.values)
 
 
 def _aligned(lines: list[str], values: dict[str, float]) -> str:

@@ -1,5 +1,5 @@
-"""Saving results as versioned JSON, and loading them again."""
+"""Summaries as versioned JSON, and back."""
 
-from biosym._results.files.files import load, save
+from biosym._results.files.envelope import read, save
 
-__all__ = ["load", "save"]
+__all__ = ["read", "save"]

@@ -6,132 +6,171 @@ from typing import Any
 
 import numpy as np
 
-from biosym._api.arguments.settings import NOISES
-from biosym._expressions import Expr
-from biosym._expressions.parsing import checked_size
-from biosym._model.dynamics.records import Study, SystemFit
-from biosym._model.likelihood import Likelihood
-from biosym._model.observations import LARGEST
-from biosym._model.observations import Data
-from biosym._inference.fit import Fit
-from biosym._model.noise import Noise
+from biosym._inference.summary import Summary
 from biosym._inference.uncertainty import Spread
-from biosym._results.files.codec import DEEPEST, Damaged
-from biosym._search.interface import Candidate
-from biosym.operators import TABLE
+from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.noise import FAMILIES, Noise
+from biosym._model.observations import LARGEST, Data, Factor
+from biosym._results.files import schema
+
+
+class Damaged(ValueError):
+    pass
 
 
 def require(holds: Any, place: str, problem: str = "does not agree with the rest") -> None:
     if not holds:
-        raise Damaged(problem, place)
+        raise Damaged(f"{place} {problem}")
 
 
-def _array(record: Any, name: str, shape: tuple[int, ...], kinds: str = "f") -> None:
+def shaped(record: Any, name: str, shape: tuple[int, ...], kinds: str = "f") -> None:
     array = getattr(record, name)
     right = array is None or (array.shape == shape and array.dtype.kind in kinds)
     require(right, name, f"must be an array of numbers with the shape {shape}")
 
 
-def on_reading(kind: type, fields: dict[str, Any]) -> None:
-    """For a record that computes as it is built."""
-    if kind is Likelihood:
-        _data(fields["data"])
-        _noise(fields["noise"], fields["data"])
-
-
-def _data(data: Data) -> None:
-    rows, inputs = data.y.size, len(data.inputs)
-    require(rows and 0 < inputs == len(data.columns) == len(set(data.inputs)), "data.inputs")
-    _array(data, "X", (rows, inputs))
-    for name, kinds in (("y", "f"), ("weights", "f"), ("censoring", "i"), ("groups", "i"), ("rows", "bifO")):
-        _array(data, name, (rows,), kinds)
-    for column in (data.X,) if data.withheld else (data.X, data.y):
-        require((np.abs(column) <= LARGEST).all(), "data", "has gaps, or numbers that are too large")
-    for origin, unit in data.origins.values():
+def data(found: Data) -> None:
+    inputs, count = len(found.inputs), 3 * found.curve_count if found.withheld else found.y.size
+    require(count > 0 and found.withheld >= 0 and found.curve_count > 0, "data", "has no rows")
+    require(0 < inputs == len(found.columns) == len(set(found.inputs)), "data.inputs")
+    shaped(found, "X", (count, inputs))
+    shaped(found, "curves", (count,), "i")
+    rows(found)
+    require((np.abs(found.X) <= LARGEST).all(), "data.X", "has gaps, or numbers that are too large")
+    require(0 <= found.resolution < 1, "data.resolution")
+    for origin, unit in found.origins.values():
         from biosym._tables.units import HOURS_PER  # it brings pandas
 
         require(datetime.fromisoformat(origin) and unit in HOURS_PER, "data.origins", "has no unit of time")
-    require(np.isin(data.censoring, (-1, 0, 1)).all(), "data.censoring")
-    require(data.weights is None or (data.weights > 0).all(), "data.weights")
-    if data.groups is None:
-        require(not data.labels, "data.labels")
+    if found.curves is None:
+        require(found.curve_count == 1, "data.curves")
     else:
-        in_order = np.isin(np.diff(data.groups), (0, 1)).all()
-        require(in_order and data.groups[0] == 0 and data.groups[-1] == len(data.labels) - 1, "data.groups")
-
-
-def _noise(noise: Noise, data: Data) -> None:
-    rows = len(data.y)
-    require(noise.kind in NOISES[1:], "noise.kind", "is not a noise model")
-    _array(noise, "means", (rows,))
-    require(abs(noise.correlation) < 1, "noise.correlation")
-    require(all(0 <= row < rows for row in noise.outliers) and len(noise.outliers) < rows, "noise.outliers")
-
-
-def formulas(exprs: Sequence[Expr]) -> None:
-    for node in (node for expr in exprs for node in expr.walk() if node.args):
-        known = node.op in TABLE and TABLE[node.op].arity == len(node.args)
+        in_order = np.isin(np.diff(found.curves), (0, 1)).all()
         require(
-            known, "a formula", f"uses {node.op[:40]!r}, which is no operator of {len(node.args)} arguments"
+            in_order and found.curves[0] == 0 and found.curves[-1] == found.curve_count - 1, "data.curves"
         )
-    for expr in exprs:
-        checked_size(expr, DEEPEST)
+    for each in (found.group, *found.subjects):
+        _factor(each, found.curve_count)
 
 
-def fits(found: Sequence[Fit], data: Data) -> None:
-    require(found, "fits", "is empty")
-    for fit in found:
-        form, names = fit.form, set(fit.form.names)
-        require(form.inputs == data.inputs, "form.inputs")
-        _array(fit, "table", (len(data.slices), len(names)))
-        require((np.abs(fit.table) < LARGEST**3).all(), "table", "must hold finite numbers")
-        require(fit.loss >= 0, "loss", "must be 0 or more")
-        require(fit.score > -np.inf, "score", "must be a number")
-        require({*fit.shared, *fit.rounded, *form.held} <= names, "a fit", "names a parameter that it lacks")
-        others = [each[0] for each in fit.naming.derived.values()] if fit.naming else []
-        others += [each for condition, swaps in form.mirrors for each in (condition, *swaps.values())]
-        require(all(set(each.symbols()) <= names for each in others), "naming.derived")
+def rows(found: Data) -> None:
+    count = 0 if found.withheld else found.y.size
+    for name, kinds in {"y": "f", "weights": "f", "trials": "fi", "censoring": "i", "rows": "bifO"}.items():
+        shaped(found, name, (count,), kinds)
+    require((np.abs(found.y) <= LARGEST).all(), "data.y", "has gaps, or numbers that are too large")
+    require(np.isin(found.censoring, (-1, 0, 1)).all(), "data.censoring")
+    for name in ("weights", "trials"):
+        each = getattr(found, name)
+        require(each is None or ((each > 0) & (each < np.inf)).all(), f"data.{name}", "must be above 0")
 
 
-def spread(kept: Spread, fit: Fit) -> None:
-    _array(kept, "covariances", (*fit.table.shape, fit.table.shape[1]))
-    _array(kept, "links", (*fit.table.shape, *kept.links.shape[2:3]))
+def _factor(factor: Factor | None, count: int) -> None:
+    if factor:
+        shaped(factor, "of", (count,), "i")
+        require(np.array_equal(np.unique(factor.of), np.arange(len(factor.labels))), "labels")
+        require(len(set(factor.labels)) == len(factor.labels), "labels", "repeat")
 
 
-def candidates(found: Sequence[Candidate], data: Data) -> None:
-    for each in found:
-        require(set(each.expr.symbols()) <= {*data.inputs, *each.values}, "candidates")
+def courses(found: Courses) -> None:
+    count, states, runs, edges = found.times.size, len(found.states), len(found.runs), found.edges
+    require(states and runs and len(found.columns) == len(set(found.variables)), "courses.columns")
+    require(len(found.columns) == len(found.variables) and len(set(found.runs)) == runs, "courses")
+    require(len(found.headers) in (0, len(found.columns)), "courses.headers")
+    shaped(found, "times", (count,))
+    shaped(found, "readings", (count, states))
+    shaped(found, "censoring", (count, states), "if")
+    shaped(found, "drivers", (count, len(found.inputs)))
+    shaped(found, "edges", (runs + 1,), "i")
+    for each in (found.readings, found.drivers):
+        require(not (np.abs(each) > LARGEST).any(), "courses", "has numbers that are too large")
+    require(found.seen.any() and np.isin(found.censoring, (-1, 0, 1)).all(), "courses.readings")
+    require(edges[0] == 0 and edges[-1] == count and (np.diff(edges) > 0).all(), "courses.edges")
+    in_order = all((np.diff(found.times[each]) >= 0).all() for each in found.slices)
+    require(in_order and (np.abs(found.times) <= LARGEST).all(), "courses.times")
+    require(not np.isnan(np.fmax.reduceat(found.drivers, edges[:-1])).any(), "courses.drivers")
+    if found.kept_scales:
+        require((len(found.kept_scales), len(found.kept_settings)) == (states, len(found.inputs)), "scales")
+        require(all(0 < each < LARGEST for each in found.kept_scales), "scales")
+    _factor(found.group, runs)
 
 
-def systems(found: Sequence[SystemFit], study: Study) -> None:
-    courses = study.courses
-    rows, states, runs = courses.times.size, len(courses.states), len(courses.runs)
-    require(states and runs and len(courses.columns) == len(set(courses.variables)), "courses.columns")
-    _array(courses, "times", (rows,))
-    _array(courses, "readings", (rows, states))
-    require(not (np.abs(courses.readings) > LARGEST).any(), "courses.readings", "are too large")
-    _array(courses, "censoring", (rows, states), "if")
-    _array(courses, "drivers", (rows, len(courses.inputs)))
-    _array(courses, "edges", (runs + 1,), "i")
-    edges = courses.edges
-    require(edges[0] == 0 and edges[-1] == rows and (np.diff(edges) > 0).all(), "courses.edges")
-    in_order = all((np.diff(courses.times[each]) >= 0).all() for each in courses.slices)
-    require(in_order and np.isfinite(courses.times).all(), "courses.times")
-    require(study.noise.kind in NOISES[1:], "noise.kind", "is not a noise model")
-    _array(study.noise, "weights", (rows, states))
-    require(not (np.abs(study.noise.weights) > LARGEST).any(), "noise.weights", "are too large")
-    _array(study.noise, "carry", (states,))
-    _array(study, "positive", (states,), "b")
-    require(len(study.pieces) == runs and all(0 < each <= rows for each in study.pieces), "study.pieces")
-    require(all(0 <= run < runs and 0 <= state < states for run, state, _ in study.held), "study.held")
-    for fit in found:
-        count, known = len(fit.values), {*courses.variables, *fit.values}
-        require(len(fit.exprs) == states and all(set(each.symbols()) <= known for each in fit.exprs), "exprs")
-        _array(fit, "covariance", (count, count))
-        require(np.isfinite(list(fit.values.values())).all(), "values", "must be finite numbers")
-        require(not (fit.covariance.diagonal() < 0).any(), "covariance", "has a negative variance")
-        _array(fit, "limits", (4, count))
-        _array(fit, "initial", (runs, states))
-        _array(fit, "restarts", (*fit.restarts.shape[:1], states))
-        _array(fit, "rmse", (states,))
-        require(not study.withheld or fit.intervals.keys() == fit.values.keys(), "intervals")
+def stretches(found: schema.Stretches, within: Courses) -> None:
+    states, runs = len(within.states), len(within.runs)
+    shaped(found, "positive", (states,), "b")
+    require(
+        len(found.pieces) == runs and all(0 < each <= len(within.times) for each in found.pieces), "pieces"
+    )
+    for (run, state), value in found.held:
+        require(0 <= run < runs and 0 <= state < states and abs(value) <= LARGEST, "held")
+
+
+def noise(found: Noise, within: Data) -> None:
+    count, outputs = len(within.y), len(within.responses) or 1
+    require(found.kind in FAMILIES, "noise.kind", "is not a noise model")
+    shaped(found, "means", (count,))
+    for each in (found.floors, found.scales or (1.0,), found.correlations):
+        require(len(each) in (1, outputs), "noise", "must have a value for each output, or one for all")
+    require(all(abs(each) < 1 for each in found.correlations), "noise.correlations")
+    require(all(0 <= each <= LARGEST for each in (*found.floors, found.clumping)), "noise.floors")
+    require(all(0 < each <= LARGEST**2 for each in (*found.scales, found.usual_weight)), "noise.scales")
+    require(all(0 <= row < count for row in found.outliers), "noise.outliers")
+    require(within.withheld or len(found.outliers) < count, "noise.outliers")
+
+
+def summary(found: Summary) -> None:
+    predictor, roles, names = found.predictor, found.roles, set(found.predictor.parameters)
+    if isinstance(predictor, Dynamic):
+        used, variables = (
+            {name for each in predictor.exprs for name in each.symbols()},
+            predictor.courses.variables,
+        )
+        require(
+            len(predictor.exprs) == len(predictor.courses.states) and used - {*variables} == names, "exprs"
+        )
+        require(np.isfinite(list(predictor.sizes.values())).all(), "sizes", "must be finite numbers")
+        others = []
+    else:
+        require(predictor.inputs == found.data.inputs, "form.inputs")
+        others = [each for condition, swaps in predictor.mirrors for each in (condition, *swaps.values())]
+    if found.naming:
+        others += [each.formula for each in found.naming.derived.values()]
+    require(all(set(each.symbols()) <= set(predictor.names) for each in others), "naming.derived")
+    stated = {*roles.shared, *roles.random, *roles.rounded, *predictor.held}
+    require(stated <= names, "a model", "names a parameter that it lacks")
+    shaped(found, "table", (found.data.curve_count, len(predictor.names)))
+    require((np.abs(found.table) < LARGEST**3).all(), "table", "must hold finite numbers")
+    require(found.description_length > -np.inf, "description_length", "must be a number")
+    require(found.weight is None or 0 <= found.weight <= 1 + 1e-9, "weight", "must be from 0 to 1")
+    noise(found.noise, found.data)
+
+
+def spread(found: Spread, table: np.ndarray) -> None:
+    shaped(found, "table", table.shape)
+    shaped(found, "covariances", (*table.shape, table.shape[1]))
+    shaped(found, "links", (*table.shape, *found.links.shape[2:3]))
+    require(found.links.ndim == 3 and not found.variance < 0 and abs(found.dof) < LARGEST, "spread")
+
+
+def estimates(found: schema.Estimates, of: Summary) -> None:
+    for named in (found.parameters, found.rounded):
+        require([name for name, _ in named] == of.predictor.parameters, "estimates.parameters")
+    require(all(name in of.quantities for name, _ in found.derived), "estimates.derived")
+    require(len(found.rmses) == 1 + len(of.data.responses), "estimates.rmses")
+    require(not any(each < 0 for each in found.rmses), "estimates.rmses")
+
+
+def findings(found: schema.Findings, summaries: Sequence[Summary]) -> None:
+    places = found.front + found.rivals + found.contenders + found.compared + found.homes
+    require(all(0 <= each < len(summaries) for each in places), "findings")
+    require(
+        found.front and found.rivals and found.contenders and len(found.homes) == len(found.compared),
+        "findings",
+    )
+    for each in (summaries[place] for place in found.rivals + found.compared):
+        require(each.weight is not None and each.rank is not None, "a rival", "has no weight or rank")
+    inputs = summaries[0].data.inputs
+    for candidate in found.candidates:
+        require(set(candidate.expr.symbols()) <= {*inputs, *dict(candidate.values)}, "candidates")
+    if known := found.settings and found.settings.knowledge:
+        require({*dict(known.constraints), *dict(known.domain)} <= set(inputs), "settings.knowledge")

@@ -1,16 +1,19 @@
 """The scenes of a model: its data, curves and residuals."""
 
+import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from biosym._expressions import evaluate
+from biosym._inference.bands import law_band
+from biosym._inference.summary import Summary
+from biosym._model.form import Form
 from biosym._model.headings import input_kind
-from biosym._model.likelihood import relative_variance
 from biosym._model.observations import Data
-from biosym._results import Model
 from biosym._results.plots import scene
-from biosym._results.plots.scene import BLUE, FAINT, INK, RED, Axis, Band, Line, Panel, Points
+from biosym._results.plots.scene import BLUE, INK, RED, Axis, Band, Line, Panel, Points
 from biosym._support.wording import clipped
 
 _MOST_LEVELS, _BINS, _MOST_BANDS, _MOST_CURVES, _MOST_LISTED = 10, 5, 6, 100, 12
@@ -22,22 +25,23 @@ class _Series(NamedTuple):
     label: str
     colour: str
     rows: np.ndarray
-    model: Model
+    model: Summary[Form]
     held: dict[str, float] = {}
 
 
-def model_panels(model: Model, most_points: int = 5000, steps: int = 200) -> list[Panel]:
+def model_panels(model: Summary[Form], most_points: int = 5000, steps: int = 200) -> list[Panel]:
     """The data with the law, and then the residuals if there are data."""
     layout = _Layout(model, most_points)
     main = layout.agreement() if layout.along is None else layout.curves(layout.along, steps)
     main.title = clipped(model.name or "", 60)
-    return [main] if model._data.withheld else [main, layout.residuals(main.x)]
+    return [main] if model.data.withheld else [main, layout.residuals(main.x)]
 
 
 def called(data: Data, column: str) -> str:
-    """A column's name and, for dates, how they were counted."""
+    """A column's name with its unit or, for dates, with how they were counted."""
     if column not in data.origins:
-        return column
+        unit = data.units.get(column, "")
+        return column if not unit or column.endswith((")", "]")) else f"{column} ({unit})"
     origin, unit = data.origins[column]
     return f"{column} ({unit} since {origin.removesuffix('T00:00:00').replace('T', ' ')})"
 
@@ -47,7 +51,7 @@ def wants_log(data: Data, x: np.ndarray) -> bool:
     x = np.unique(x[:: 1 + len(x) // 20_000])
     if x[0] < 0 or len(x := x[x > 0]) < (2 if data.withheld else 4) or x[-1] < 25 * x[0]:
         return False
-    if input_kind(data.take(np.arange(0, len(data.y), 1 + len(data.y) // 2000))) == "time":
+    if input_kind(replace(data, X=data.X[:: 1 + len(data.X) // 2000])) == "time":
         return False
     if data.withheld:
         return bool(x[-1] > 300 * x[0])
@@ -59,38 +63,36 @@ def wants_log(data: Data, x: np.ndarray) -> bool:
 
 
 class _Layout:
-    def __init__(self, model: Model, most_points: int) -> None:
-        self.model, data = model, model._data
-        self.data, rows = data, np.arange(len(data.y))[model._rows]
-        self.strays = np.isin(np.arange(len(data.y)), model._likelihood.noise.outliers)
-        self.drawn = np.zeros(len(data.y), bool)
-        self.drawn[rows] = scene.thinned(len(rows), most_points) & (not data.withheld)
-        self.drawn[rows[self.strays[rows]][:most_points]] = True
-        self.rows, self.size = rows, scene.point_size(int(self.drawn.sum()))
-        self.fitted = model._fit.form.means(data, model._fit.table)
-        self.log_y = model.noise == "proportional" and scene.wide_range(
-            np.append(data.y, self.fitted)[np.append(rows, rows + len(data.y))], 100
+    def __init__(self, model: Summary[Form], most_points: int) -> None:
+        self.model, self.data, self.rows = model, model.data, model.rows
+        data, rows = model.data, model.rows
+        # Without readings, the rows hold only the inputs' ranges.
+        self.y = np.full(len(data.X), np.nan) if data.withheld else data.y
+        self.strays = np.isin(np.arange(len(data.X)), model.noise.outliers)
+        self.drawn = np.zeros(len(data.X), bool)
+        if not data.withheld:
+            self.drawn[rows] = scene.thinned(len(rows), most_points)
+            self.drawn[rows[self.strays[rows]][:most_points]] = True
+        self.size = scene.point_size(int(self.drawn.sum()))
+        self.log_y = model.noise.family.logged and scene.wide_range(
+            np.append(self.y[rows], model.fitted[rows]), 100
         )
         used = [data.inputs.index(name) for name in model.inputs] or [0]
         used.sort(key=lambda column: -len(np.unique(data.X[rows[:: 1 + len(rows) // 5000], column])))
         # Without readings there is nothing to set against predictions, so further inputs are held still.
-        self.held = used[1:] if len(used) + bool(model.groups) > 2 else []
+        self.held = used[1:] if len(used) > (1 if model.groups else 2) else []
         self.along = used[0] if data.withheld or not self.held else None
-        if model.groups:
-            self.title, self.series = data.group, self._by_group()
+        if model.groups and data.group:
+            self.title, self.series = data.group.name, self._by_group()
         elif len(used) == 2:
             self.title, self.series = data.columns[used[1]], self._by_input(used[1])
         else:
             self.title, self.series = "", [_Series("", BLUE, rows, model)]
 
     def _by_group(self) -> list[_Series]:
-        groups, slices = self.model.groups, self.data.slices
-        return [
-            _Series(str(label), colour, self.rows[rows], model)
-            for (label, model), colour, rows in zip(
-                groups.items(), scene.colours(len(groups)), slices, strict=True
-            )
-        ]
+        groups = self.model.groups
+        coloured = zip(groups.items(), scene.colours(len(groups)), strict=True)
+        return [_Series(str(label), colour, model.rows, model) for (label, model), colour in coloured]
 
     def _by_input(self, column: int) -> list[_Series]:
         """A curve for each level of the input, or for the middle of each fifth of its values."""
@@ -123,19 +125,20 @@ class _Layout:
         across = Axis.around(", ".join(label), x[self.rows], wants_log(data, x[self.rows]))
         bands: list[Band] = []
         lines: list[Line] = []
-        for each in self.series[:: -(-count // _MOST_CURVES)]:
+        for each in self.series[:: math.ceil(count / _MOST_CURVES)]:
             grid = curve_grid(across, x[each.rows if model.groups else self.rows], steps)
             inputs = dict(zip(data.inputs, middle, strict=True)) | each.held | {data.inputs[along]: grid}
-            line = np.broadcast_to(evaluate(model._fit.form.expr, inputs | each.model._values), grid.shape)
+            line = np.broadcast_to(evaluate(model.predictor.expr, inputs | each.model.values), grid.shape)
             lines.append(
                 Line(grid, np.where(np.isnan(grid), np.nan, line), each.colour, 1.8 if count <= 12 else 0.8)
             )
             if count <= _MOST_BANDS:
-                limits = each.model.band(np.column_stack(np.broadcast_arrays(*inputs.values())))
-                bands += [Band(grid, *limits.prediction, each.colour, 0.09)] * (count == 1)
+                limits = law_band(each.model, inputs, len(grid))
+                if count == 1:
+                    bands.append(Band(grid, *limits.prediction, each.colour, 0.09))
                 bands.append(Band(grid, *limits.confidence, each.colour, 0.24 if count == 1 else 0.16))
         bands = [band for band in bands if np.isfinite(band.high).any()]
-        heights = np.concatenate([data.y[self.drawn & ~self.strays], *(line.y for line in lines)])
+        heights = np.concatenate([self.y[self.drawn & ~self.strays], *(line.y for line in lines)])
         y = self._within_reach(heights)
         heights = np.append(heights, y[self.drawn & self.strays])
         if len(bands) and np.isfinite(heights).any():  # room for the bands, unless they dwarf the data
@@ -144,52 +147,37 @@ class _Layout:
                 (low / 1.5, high * 1.5) if self.log_y else (low - (high - low) / 8, high + (high - low) / 8)
             )
             heights = np.append(heights, np.clip([bands[0].low, bands[0].high], *room))
-        panel = Panel(across, Axis.around(data.response, heights, self.log_y), [*bands, *lines])
+        panel = Panel(across, Axis.around(called(data, data.response), heights, self.log_y), [*bands, *lines])
         panel.marks += self._points(x, y)
         if count == 1:
             panel.legend += zip(("95% confidence", "95% prediction"), bands[::-1], strict=False)
-        return self._with_legend(panel, cut=bool((y != data.y)[self.drawn].any()))
+        return self._with_legend(panel, cut=bool((y != self.y)[self.drawn].any()))
 
     def _within_reach(self, heights: np.ndarray) -> np.ndarray:
         """The readings, with an outlier that would flatten the curve moved in to the edge."""
-        y, known = self.data.y, heights[np.isfinite(heights)]
+        y, known = self.y, heights[np.isfinite(heights)]
         if self.log_y or not len(known):
             return y
         span = np.ptp(known) or np.inf
         return np.where(self.strays, y.clip(known.min() - span / 2, known.max() + span / 2), y)
 
     def agreement(self) -> Panel:
-        both = np.append(self.fitted[self.drawn], self.data.y[self.drawn])
+        both = np.append(self.model.fitted[self.drawn], self.data.y[self.drawn])
         axes = [
             Axis.around(f"{side} {self.data.response}", both, self.log_y)
             for side in ("Predicted", "Observed")
         ]
-        marks: list[scene.Mark] = [scene.diagonal(axes[0]), *self._points(self.fitted, self.data.y)]
+        marks: list[scene.Mark] = [scene.diagonal(axes[0]), *self._points(self.model.fitted, self.data.y)]
         return self._with_legend(Panel(axes[0], axes[1], marks))
 
     def residuals(self, across: Axis) -> Panel:
-        """On the scale where the noise model makes them equally wide."""
-        data, noise = self.data, self.model._likelihood.noise
-        label, misses = "Residual", data.y - self.fitted
-        with np.errstate(all="ignore"):
-            if noise.kind == "proportional":
-                label, misses = "ln(data/fit)", np.log(data.y / self.fitted)
-            elif noise.kind != "constant" or data.weights is not None:
-                misses = misses / np.sqrt(relative_variance(noise, self.fitted))
-                misses *= 1.0 if data.weights is None else np.sqrt(data.weights)
-                label, misses = (
-                    "Scaled residual",
-                    misses / (np.sqrt(np.nanmean(misses[~self.strays] ** 2)) or 1),
-                )
-        misses[self.strays] = np.nan  # they would flatten the rest
-        reach = np.abs(misses[self.drawn])
-        level = Line(np.array([across.low, across.high]), np.zeros(2), FAINT, 1.0)
-        x = self.fitted if self.along is None else data.X[:, self.along]
-        return Panel(
-            across, Axis.around(label, 1.1 * np.append(reach, -reach)), [level, *self._points(x, misses)]
-        )
+        label, misses = evened_residuals(self.model)
+        x = self.model.fitted if self.along is None else self.data.X[:, self.along]
+        return scene.about_zero(across, label, self._points(x, misses))
 
     def _points(self, x: np.ndarray, y: np.ndarray) -> list[Points]:
+        if self.data.withheld:
+            return []
         by_colour: dict[str, list[np.ndarray]] = {}
         for each in self.series:
             by_colour.setdefault(each.colour, []).append(each.rows[self.drawn[each.rows]])
@@ -206,16 +194,28 @@ class _Layout:
     def _with_legend(self, panel: Panel, cut: bool = False) -> Panel:
         if 1 < len(self.series) <= _MOST_LISTED:
             panel.legend_title = clipped(self.title, 28)
-            panel.legend += [scene.key(each.label, each.colour) for each in self.series]
-        points = {mark.marker: mark for mark in panel.marks if isinstance(mark, Points)}
-        outlier = "Outlier, left out (not to scale)" if cut else "Outlier, left out"
-        meanings = {"x": outlier, "v": "Below this limit", "^": "Above this limit"}
-        panel.legend += [(text, points[marker]) for marker, text in meanings.items() if marker in points]
-        if 0 < self.drawn.sum() < len(self.rows):
-            panel.legend.append(
-                (f"{self.drawn.sum():,} of {len(self.rows):,} rows", next(iter(points.values())))
+            panel.legend += scene.keys(
+                [each.label for each in self.series], [each.colour for each in self.series]
             )
+        scene.explain(panel, int(self.drawn.sum()), len(self.rows), cut)
         return panel
+
+
+@np.errstate(all="ignore")
+def evened_residuals(summary: Summary) -> tuple[str, np.ndarray]:
+    """On the scale where the noise model makes them equally wide. NaN for outliers, which would flatten the rest."""
+    data, noise, fitted = summary.data, summary.noise, summary.fitted
+    misses = np.log(data.y / fitted) if noise.family.logged else data.y - fitted
+    misses[list(noise.outliers)] = np.nan
+    if noise.family.logged:
+        return "ln(data/fit)", misses
+    if noise.kind == "constant" and data.weights is None and len(noise.scales) < 2:
+        return "Residual", misses
+    misses /= np.sqrt(noise.variance(fitted, data))
+    if data.weights is not None:
+        misses *= np.sqrt(data.weights)
+    known = misses[np.isfinite(misses)]
+    return "Scaled residual", misses / (np.sqrt(known @ known / max(len(known), 1)) or 1)
 
 
 def curve_grid(axis: Axis, x: np.ndarray, steps: int) -> np.ndarray:

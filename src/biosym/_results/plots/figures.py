@@ -1,52 +1,73 @@
 """Scenes drawn with Matplotlib."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from biosym._errors import InputError, unknown_name
+from biosym._inference.findings import Findings
+from biosym._inference.summary import Summary
 from biosym._results.plots import scene
 from biosym._results.plots.curves import model_panels
-from biosym._results.plots.fronts import front_panel, shown_models
+from biosym._results.plots.fronts import front_panel
 from biosym._results.plots.scene import Axis, Band, Line, Mark, Panel, Points
-
-if TYPE_CHECKING:
-    from biosym._results import Front, Model
-    from biosym.ode import System
+from biosym._results.plots.systems import Trajectories
 
 
-def plot_model(model: Model, ax: Any) -> Any:
-    panels = model_panels(model)
+def plot_model(summary: Summary, ax: Any) -> Any:
+    panels = model_panels(summary)
     if ax is None:
         ax = _figure(6.4, 4.8).subplots(len(panels), sharex=True, height_ratios=[3.2, 1][: len(panels)])
     return _draw_all(panels, ax, stacked=True)
 
 
-def plot_front(front: Front, ax: Any) -> Any:
-    panel = front_panel(shown_models(front), front, front.rivals, front._data.response)
+def plot_front(findings: Findings, ax: Any) -> Any:
+    panel = front_panel(findings, findings.best.data.response)
     return _draw_all([panel], _figure(6.0, 4.0).subplots() if ax is None else ax)
 
 
-def plot_system(system: System, ax: Any, kind: str | None) -> Any:
-    from biosym._results.plots.systems import Trajectories
-
+def plot_system(summary: Summary, ax: Any, kind: str | None) -> Any:
     if kind not in (None, "trajectories", "phase"):
         raise unknown_name("kind of plot", kind, ["trajectories", "phase"])
-    runs = Trajectories(system)
+    runs = Trajectories(summary)
     if kind == "phase":
         return _draw_all([runs.phase()], _figure(5.2, 4.6).subplots() if ax is None else ax)
     if ax is not None:
         return _draw_all([runs.together(), runs.phase()], ax)
-    panels = runs.panels()
-    figure = _figure(6.4 if kind else 10.5, max(4.2, 1.7 * len(panels)))
-    grid = figure.add_gridspec(len(panels), 1 if kind else 2, width_ratios=None if kind else [3, 2])
+    if sheets := runs.tiles():
+        return _draw_tiles(sheets)
+    panels, below = runs.panels(), runs.residuals()
+    heights = [max(3.2 / len(panels), 1.7)] * len(panels) + [1.1] * len(below)
+    figure = _figure(6.4 if kind else 10.5, sum(heights) + 0.5)
+    shape = {"ncols": 1} if kind else {"ncols": 2, "width_ratios": [3, 2]}
+    grid = figure.add_gridspec(len(heights), height_ratios=heights, **shape)
     axes = [figure.add_subplot(grid[0, 0])]
-    axes += [figure.add_subplot(grid[row, 0], sharex=axes[0]) for row in range(1, len(panels))]
+    axes += [figure.add_subplot(grid[row, 0], sharex=axes[0]) for row in range(1, len(heights))]
     if not kind:
         _draw_all([runs.phase()], figure.add_subplot(grid[:, 1]))
-    return _draw_all(panels, axes, stacked=True)
+    return _draw_all([*panels, *below], axes, stacked=True)
+
+
+def _draw_tiles(sheets: list[list[Panel]]) -> Any:
+    """Each sheet is a grid of small panels on the same axes, with its legend beside it."""
+    columns = math.ceil(math.sqrt(len(sheets[0])))
+    rows = math.ceil(len(sheets[0]) / columns)
+    whole = _figure(1.9 * columns + 1.6, len(sheets) * (1.5 * rows + 0.6))
+    for panels, figure in zip(sheets, whole.subfigures(len(sheets), squeeze=False).flat, strict=True):
+        for place, panel in enumerate(panels):
+            ax = figure.add_subplot(rows, columns, place + 1)
+            _draw(replace(panel, legend=[]), ax)
+            ax.set(xlabel="", ylabel="")
+            ax.title.set_fontsize("medium")
+            ax.tick_params(labelleft=place % columns == 0, labelbottom=place + columns >= len(panels))
+        figure.supxlabel(panels[0].x.label, parse_math=False)
+        figure.supylabel(panels[0].y.label, parse_math=False)
+        _legend(
+            figure.axes[min(columns, len(panels)) - 1], panels[0], loc="upper left", bbox_to_anchor=(1, 1)
+        )
+    return whole.axes[0]
 
 
 def _figure(width: float, height: float) -> Any:
@@ -80,15 +101,19 @@ def _draw(panel: Panel, ax: Any) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     if panel.title:
         ax.set_title(panel.title, parse_math=False)
-    if panel.legend:
-        keys = [_key(mark) for _, mark in panel.legend]
-        legend = ax.legend(
-            keys, ["-"] * len(keys), title=panel.legend_title, edgecolor="#dde2e6", fontsize="small"
-        )
-        # Set afterwards, since Matplotlib gives a leading underscore and dollar signs a meaning.
-        for text, (label, _) in zip(legend.get_texts(), panel.legend, strict=True):
-            text.set(text=label, parse_math=False)
-        legend.get_title().set(parse_math=False, fontsize="small")
+    _legend(ax, panel)
+
+
+def _legend(ax: Any, panel: Panel, **place: Any) -> None:
+    if not panel.legend:
+        return
+    keys = [_key(mark) for _, mark in panel.legend]
+    look = {"edgecolor": "#dde2e6", "fontsize": "small"}
+    legend = ax.legend(keys, ["-"] * len(keys), title=panel.legend_title, **look, **place)
+    # Set afterwards, since Matplotlib gives a leading underscore and dollar signs a meaning.
+    for text, (label, _) in zip(legend.get_texts(), panel.legend, strict=True):
+        text.set(text=label, parse_math=False)
+    legend.get_title().set(parse_math=False, fontsize="small")
 
 
 def _scale(ax: Any, name: str, axis: Axis, earlier: tuple[float, float]) -> None:
@@ -149,5 +174,7 @@ def _key(mark: Mark) -> Any:
 
     if isinstance(mark, Band):
         return Patch(color=mark.colour, alpha=mark.opacity + 0.04, linewidth=0)
+    if isinstance(mark, Line):
+        return Line2D([], [], color=mark.colour, linestyle="--" if mark.dashed else "-")
     assert isinstance(mark, Points)
     return Line2D([], [], **_style(mark._replace(size=1.15)))

@@ -1,32 +1,38 @@
 """The scene of a front: accuracy against complexity."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from biosym._results import Front, Model
+from biosym._inference.findings import Findings
+from biosym._inference.summary import Summary
 from biosym._results.plots import scene
 from biosym._results.plots.scene import BLUE, FAINT, Axis, Label, Line, Panel, Points
 from biosym._support.wording import clipped
 
+_MOST_RIVALS = 6
 
-def shown_models(front: Front, most_rivals: int = 6) -> list[Model]:
+
+def shown_models(findings: Findings) -> list[Summary]:
     """The best, and then the others that a plot or a page shows."""
-    return list(dict.fromkeys([front.best, *front.rivals[:most_rivals], *front, *own_formulas(front)]))
+    return list(dict.fromkeys([*findings.rivals[:_MOST_RIVALS], *findings.front, *findings.homes]))
 
 
-def own_formulas(front: Front) -> list[Model]:
-    """The user's formulas, each as the front or the rivals have it if they do."""
-    known = {model._fit: model for model in (*front, *front.rivals)}
-    homes = (home for _, home in front._ranking.compared)
-    return [known.get(home, model) for home, model in zip(homes, front.compared, strict=True)]
+def fitted_rmse(summary: Summary) -> float:
+    """Over the readings that it was fitted to, where those are at hand."""
+    if not summary.noise.outliers:
+        return summary.rmse
+    kept = summary.residuals[~np.isin(summary.rows, summary.noise.outliers)]
+    return float(np.linalg.norm(kept) / np.sqrt(max(len(kept), 1)))
 
 
-def front_panel(shown: Sequence, front: Sequence, rivals: Sequence, response: str = "") -> Panel:
-    """For models or systems. `shown` starts with the best, and a point links to its place there."""
-    sizes, errors = np.array([[each.complexity, each.rmse] for each in shown]).T
+def front_panel(findings: Findings, response: str = "") -> Panel:
+    """A point links to its place among the `shown_models`."""
+    shown, front, rivals = shown_models(findings), findings.front, findings.rivals
+    sizes, errors = np.array([[each.predictor.complexity, fitted_rmse(each)] for each in shown]).T
+    errors = np.where(np.isfinite(errors), errors, errors[np.isfinite(errors)].max(initial=0))
     errors = np.maximum(errors, 1e-16 * errors.max())
     label = f"Error in {response} (RMSE)" if 0 < len(response) < 25 else "Error (RMSE)"
+    if shown[0].noise.outliers:
+        label = "RMSE without outliers"
     log = scene.wide_range(errors, 3)
     headroom = (
         errors.max() * (errors.max() / errors.min()) ** 0.08 if log else errors.max() + 0.08 * np.ptp(errors)
@@ -37,10 +43,7 @@ def front_panel(shown: Sequence, front: Sequence, rivals: Sequence, response: st
     )
     steps = [shown.index(each) for each in front]
     panel.marks.append(Line(np.repeat(sizes[steps], 2)[1:], np.repeat(errors[steps], 2)[:-1], FAINT, 1.2))
-    kinds = [
-        "Recommended" if not place else "Not ruled out" if each in rivals else "Ruled out"
-        for place, each in enumerate(shown)
-    ]
+    kinds = ["Recommended", *("Not ruled out" if each in rivals else "Ruled out" for each in shown[1:])]
     for kind, colour, marker, size in (
         ("Ruled out", FAINT, "o", 1.3),
         ("Not ruled out", BLUE, "ring", 1.4),

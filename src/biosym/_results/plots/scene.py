@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from os.path import commonprefix
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from biosym._support.wording import clipped
 
-INK, FAINT, BLUE, RED = "#22303c", "#8a96a1", "#1668a8", "#c8452c"
+INK, FAINT, BLUE, RED, ORANGE = "#22303c", "#8a96a1", "#1668a8", "#c8452c", "#d55e00"
 # The first seven are after Okabe and Ito, and stay distinct for colour-blind readers.
-_DISTINCT = [BLUE, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"]
+_DISTINCT = [BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"]
 _DISTINCT += ["#7b52ab", "#8c6d31", "#999933"]
 _RAMP = np.array([(38, 34, 98), (33, 102, 172), (26, 152, 141), (128, 178, 62), (230, 150, 20)])
 _MARGIN = 0.05
@@ -48,7 +49,8 @@ class Axis:
         if not log:
             pad = _MARGIN * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 1.0
             return Axis(clipped(label, 60), low - pad, high + pad, whole=whole)
-        pad, zero = max(high / low, 2.0) ** _MARGIN, low / 1.5 * bool((values == 0).any())
+        pad = max(high / low, 2.0) ** _MARGIN
+        zero = low / 1.5 if (values == 0).any() else 0.0
         return Axis(clipped(label, 60), -0.35 * zero if zero else low / pad, high * pad, True, zero)
 
     def share(self, values: np.ndarray) -> np.ndarray:
@@ -71,7 +73,9 @@ class Axis:
                 values = [v for p in powers for f in factors if low <= (v := float(f"{f}e{p}")) <= self.high]
                 if len(values) <= most:
                     break
-            values = [0.0] * bool(self.zero) + values[:: -(-len(values) // (most + 1))]
+            values = values[:: math.ceil(len(values) / (most + 1))]
+            if self.zero:
+                values.insert(0, 0.0)
         else:
             rough = max((self.high - self.low) / most, float(self.whole))
             unit = 10.0 ** math.floor(math.log10(rough))
@@ -166,15 +170,53 @@ def readings(
     ]
 
 
-def key(label: str, colour: str) -> tuple[str, Mark]:
-    """A legend's entry for a colour."""
-    return clipped(label, 28), Points(np.empty(0), np.empty(0), colour)
+def explain(panel: Panel, drawn: int, total: int, cut: bool = False) -> None:
+    """Adds to the legend what its crosses and triangles mean, and says if readings are not drawn."""
+    points = {mark.marker: mark for mark in panel.marks if isinstance(mark, Points)}
+    outlier = "Outlier, left out (not to scale)" if cut else "Outlier, left out"
+    meanings = {"x": outlier, "v": "Below this limit", "^": "Above this limit"}
+    panel.legend += [(text, points[marker]) for marker, text in meanings.items() if marker in points]
+    if 0 < drawn < total:
+        panel.legend.append((f"{drawn:,} of {total:,} rows", next(iter(points.values()))))
+
+
+def keys(labels: Sequence[str], colours: Sequence[str]) -> list[tuple[str, Mark]]:
+    """A legend's entries for colours."""
+    dots = [Points(np.empty(0), np.empty(0), colour) for colour in colours]
+    return list(zip(shortened(labels, 32), dots, strict=True))
+
+
+def shortened(labels: Sequence[str], most: int) -> list[str]:
+    """Long labels lose their ends, or else what they all start with, as long as they stay distinct."""
+    common = len(commonprefix(labels))
+    for start in (0, max(common - most // 3, 0)):
+        short = [clipped(f"…{label[start:]}" if start else label, most) for label in labels]
+        if len(set(short)) == len(set(labels)):
+            return short
+    return [clipped(label, 200) for label in labels]
+
+
+def inside(axis: Axis, values: np.ndarray) -> np.ndarray:
+    """The values, with those beyond a linear axis moved in to its ends."""
+    inset = 0.025 * (axis.high - axis.low)
+    return values.clip(axis.low + inset, axis.high - inset)
+
+
+def tile_columns(count: int) -> int:
+    return min(math.ceil(math.sqrt(count)), 4)
 
 
 def diagonal(axis: Axis) -> Line:
     """Where the observed equals the predicted."""
     ends = np.array([axis.low, axis.high])
     return Line(ends, ends, FAINT, 1.0, True)
+
+
+def about_zero(across: Axis, label: str, points: Sequence[Points]) -> Panel:
+    """A panel of residuals."""
+    reach = 1.1 * np.abs(np.concatenate([np.empty(0), *(each.y for each in points)]))
+    level = Line(np.array([across.low, across.high]), np.zeros(2), FAINT, 1.0)
+    return Panel(across, Axis.around(label, np.append(reach, -reach)), [level, *points])
 
 
 def point_size(count: int) -> float:

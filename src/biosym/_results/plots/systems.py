@@ -1,143 +1,206 @@
-"""The scenes of a system: trajectories and the phase plane."""
+"""The scenes of a system: trajectories with their bands and residuals, and the phase plane."""
 
-from __future__ import annotations
-
-from functools import partial
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 
 from biosym._errors import InputError
 from biosym._expressions import evaluate
+from biosym._inference.bands import run_band
+from biosym._inference.summary import Summary
 from biosym._model.dynamics.courses import drive
+from biosym._model.dynamics.dynamic import Dynamic
 from biosym._results.plots import scene
-from biosym._results.plots.scene import FAINT, INK, Axis, Line, Mark, Panel, Points
+from biosym._results.plots.curves import evened_residuals
+from biosym._results.plots.scene import FAINT, INK, Axis, Band, Line, Mark, Panel, Points
 from biosym._support.wording import clipped
 
-if TYPE_CHECKING:
-    from biosym.ode import System
-
-_MOST_RUNS = 12
+_MOST_TOGETHER, _MOST_RUNS = 6, 64
+_ALIKE = 12  # states within this factor in size share an axis
 
 
-def lost_inputs(system: System) -> list[str]:
+def lost_inputs(summary: Summary[Dynamic]) -> list[str]:
     """The columns that its equations need, but that were left out when it was saved."""
-    courses, used = system._courses, {name for expr in system._fit.exprs for name in expr.symbols()}
-    inputs = zip(courses.inputs, courses.columns[len(system) :], strict=True)
-    return [
-        column
-        for name, column in inputs
-        if system._study.withheld and name in used and column != courses.time
-    ]
+    return summary.predictor.driven if summary.data.withheld else []
 
 
 class Trajectories:
     """Each run simulated from its fitted initial values, with its own inputs."""
 
-    def __init__(self, system: System, most_points: int = 5000, steps: int = 300) -> None:
-        if lost := lost_inputs(system):
+    def __init__(self, summary: Summary[Dynamic], most_points: int = 5000, steps: int = 300) -> None:
+        if lost := lost_inputs(summary):
             raise InputError(f"A plot needs the values of {lost[0]!r}, but this was saved without its data.")
-        self._system, self._courses = system, system._courses
-        courses, withheld = system._courses, system._study.withheld
-        self._runs = range(min(len(courses.runs), _MOST_RUNS))
-        self._drawn = scene.thinned(len(courses.times), most_points // len(system)) & (not withheld)
-        spans = (courses.times[rows] for rows in courses.slices[:_MOST_RUNS])
-        self._times = [np.linspace(times[0], times[-1], steps) for times in spans]
-        self._paths = [self._simulated(run) for run in self._runs]
-        self._colours = scene.colours(len(self._runs))
-
-    def _simulated(self, run: int) -> np.ndarray:
-        system, courses = self._system, self._courses
-        # Near time 0 the solver can take the tiny first steps that a tiny initial value calls for.
-        began = 0.0 if courses.time in courses.columns[len(system) :] else self._times[run][0]
-
-        def level(column: int, time: float) -> float:
-            return drive(courses.knots[run], np.array([began + time]))[0, column]
-
-        inputs = {name: partial(level, column) for column, name in enumerate(courses.inputs)}
-        return system.simulate(system._fit.initial[run], self._times[run] - began, inputs)
-
-    def _readings(self, run: int) -> np.ndarray:
-        rows = np.arange(len(self._drawn))[self._courses.slices[run]]
-        return rows[self._drawn[rows]]
+        self._summary, self._courses = summary, summary.predictor.courses
+        courses, data = self._courses, summary.data
+        self._all_runs = list(range(len(courses.runs)))
+        if courses.group and summary.group is not None:
+            self._all_runs = np.flatnonzero(courses.group.of == summary.group).tolist()
+        self._runs, self._states = self._all_runs[:_MOST_RUNS], list(range(len(courses.states)))
+        steps = steps if len(self._runs) <= _MOST_TOGETHER else steps // 2
+        self._times = {
+            run: np.linspace(*courses.times[courses.slices[run]][[0, -1]], steps) for run in self._runs
+        }
+        self._bands = {run: run_band(summary, run, times) for run, times in self._times.items()}
+        # For each of the data's rows: its place in the courses, its state and its run.
+        self._places, self._state_of = np.divmod(data.rows, len(courses.states))
+        self._run_of = courses.run_of[self._places]
+        self._strays = np.isin(np.arange(len(data.y)), summary.noise.outliers)
+        self._drawn = scene.thinned(len(data.y), most_points) | self._strays
+        self._is_cut = False
 
     def panels(self) -> list[Panel]:
         """One for all the states if they come from one run and are alike in size, or else one for each."""
-        scales = self._courses.scales
-        if len(self._runs) == 1 and scales.max() < 12 * scales.min():
+        if len(self._runs) == 1 and self._are_alike():
             return [self.together()]
-        panels = [self._over_time([state]) for state in range(len(scales))]
-        for panel in panels[1:]:
-            panel.legend, panel.title = [], ""
+        panels = [self._over_time([state], self._runs) for state in self._states]
+        if len(self._runs) > 1:
+            self._name_runs(panels[0])
+        self._explain(panels)
         return panels
 
     def together(self) -> Panel:
-        return self._over_time(list(range(len(self._system))))
+        panel = self._over_time(self._states, self._runs)
+        if len(self._states) == 1 and len(self._runs) > 1:
+            self._name_runs(panel)
+        self._explain([panel])
+        return panel
 
-    def _over_time(self, states: list[int]) -> Panel:
-        courses, system = self._courses, self._system
-        by_run = len(states) == 1 and len(self._runs) > 1
-        by_state = scene.colours(len(system))
-        size = scene.point_size(int(self._drawn.sum()) * len(states))
+    def tiles(self) -> list[list[Panel]]:
+        """Where runs are too many for one panel: a sheet with a panel for each, for all the states or for each."""
+        if len(self._runs) <= _MOST_TOGETHER:
+            return []
+        sheets, labels = [], scene.shortened([self._courses.runs[run] for run in self._runs], 18)
+        together = [self._states] if self._are_alike() else [[state] for state in self._states]
+        for states in together:
+            common = self._over_time(states, self._runs)
+            sheet = [self._over_time(states, [run]) for run in self._runs]
+            self._explain(sheet)
+            for panel, label in zip(sheet, labels, strict=True):
+                panel.x, panel.y, panel.title = common.x, common.y, label
+            sheets.append(sheet)
+        return sheets
+
+    def residuals(self) -> list[Panel]:
+        """One panel, or none without the readings."""
+        if self._summary.data.withheld:
+            return []
+        label, misses = evened_residuals(self._summary)
+        points = []
+        for run in self._runs:
+            for state in self._states:
+                points += self._points(run, state, misses, self._colour(run, state, self._runs))
+        return [scene.about_zero(self._clock(), label, points)]
+
+    def _are_alike(self) -> bool:
+        sizes = np.fmax.reduce(np.abs(np.vstack([each.fitted for each in self._bands.values()])))
+        return bool(sizes.max() < _ALIKE * sizes.min())
+
+    def _clock(self) -> Axis:
+        return Axis.around(self._courses.time, np.concatenate(list(self._times.values())))
+
+    def _colour(self, run: int, state: int, among: Sequence[int]) -> str:
+        if len(among) > 1:
+            return scene.colours(len(among))[among.index(run)]
+        return scene.colours(len(self._states))[state]
+
+    def _points(self, run: int, state: int, heights: np.ndarray, colour: str) -> list[Points]:
+        data, rows = self._summary.data, self._drawn & (self._run_of == run) & (self._state_of == state)
+        size = scene.point_size(int(self._drawn.sum()))
+        times = self._courses.times[self._places[rows]]
+        return scene.readings(times, heights[rows], data.censoring[rows], self._strays[rows], colour, size)
+
+    def _over_time(self, states: Sequence[int], runs: Sequence[int]) -> Panel:
+        summary, courses = self._summary, self._courses
+        bands: list[Band] = []
         lines: list[Line] = []
         points: list[Points] = []
-        for run, state in ((run, state) for run in self._runs for state in states):
-            colour, rows = self._colours[run] if by_run else by_state[state], self._readings(run)
-            lines.append(Line(self._times[run], self._paths[run][:, state], colour))
-            rows = rows[courses.seen[rows, state]]
-            x, y = courses.times[rows], courses.readings[rows, state]
-            strays = system._study.noise.weights[rows, state] == 0
-            points += scene.readings(x, y, courses.censoring[rows, state], strays, colour, size)
-        heights = np.concatenate([each.y for each in lines] + [each.y for each in points])
-        label = courses.columns[states[0]] if len(states) == 1 else "State"
-        panel = Panel(
-            Axis.around(courses.time, np.concatenate(self._times)),
-            Axis.around(label, heights, system.noise == "proportional" and scene.wide_range(heights, 1000)),
-            [*lines, *points],
-            title=clipped(system.name or "", 60),
+        for run in runs:
+            times, band = self._times[run], self._bands[run]
+            for state in states:
+                colour = self._colour(run, state, runs if len(states) == 1 else [run])
+                lines.append(
+                    Line(times, band.fitted[:, state], colour, dashed=not courses.seen[:, state].any())
+                )
+                bands.append(Band(times, *(side[:, state] for side in band.confidence), colour, 0.18))
+                points += self._points(run, state, summary.data.y, colour)
+        heights = np.concatenate(
+            [each.y for each in lines] + [each.y for each in points if each.marker != "x"]
         )
+        log = summary.noise.family.logged and scene.wide_range(heights, 1000)
+        label = courses.columns[states[0]] if len(states) == 1 else "State"
+        panel = Panel(self._clock(), Axis.around(label, heights, log))
+        if not log:
+            for place, each in enumerate(points):
+                if each.marker == "x":  # an outlier must not flatten the rest
+                    points[place] = each._replace(y=scene.inside(panel.y, each.y))
+                    self._is_cut |= bool((points[place].y != each.y).any())
+        panel.marks = [*(each for each in bands if np.isfinite(each.high).any()), *lines, *points]
         if len(states) > 1:
-            panel.legend = [scene.key(courses.columns[state], by_state[state]) for state in states]
-        return self._with_runs(panel) if by_run else panel
+            panel.legend = scene.keys(
+                [courses.columns[state] for state in states], [each.colour for each in lines[: len(states)]]
+            )
+        return panel
+
+    def _explain(self, panels: Sequence[Panel]) -> None:
+        """The first panel's legend serves them all."""
+        first, marks = panels[0], [mark for panel in panels for mark in panel.marks]
+        first.title = clipped(self._summary.name or "", 60)
+        if band := next((mark for mark in marks if isinstance(mark, Band)), None):
+            first.legend.append(("95% confidence", band._replace(colour=FAINT, opacity=0.25)))
+        if line := next((mark for mark in marks if isinstance(mark, Line) and mark.dashed), None):
+            first.legend.append(("Not observed", line._replace(colour=FAINT)))
+        whole = Panel(first.x, first.y, marks, first.legend)
+        total = int(np.isin(self._run_of, self._all_runs).sum())
+        scene.explain(
+            whole, int((self._drawn & np.isin(self._run_of, self._runs)).sum()), total, self._is_cut
+        )
+
+    def _name_runs(self, panel: Panel) -> None:
+        if len(self._runs) > 2 * _MOST_TOGETHER:
+            return
+        labels = [self._courses.runs[run] for run in self._runs]
+        panel.legend_title, panel.legend = "Run", scene.keys(labels, scene.colours(len(labels)))
 
     def phase(self) -> Panel:
         """The first two states against each other, over arrows of the flow; or one state's rate against itself."""
-        courses, system = self._courses, self._system
+        courses, several = self._courses, len(self._runs) > 1
         lines: list[Line] = []
-        marks: list[Mark] = []
-        for run, path, colour in zip(self._runs, self._paths, self._colours, strict=True):
-            if len(system) == 1:
+        points: list[Points] = []
+        for run, colour in zip(self._runs, scene.colours(len(self._runs)), strict=True):
+            path = self._bands[run].fitted
+            if len(self._states) == 1:
                 path = np.column_stack([path, self._rates(run)])
             else:
-                x, y = courses.readings[self._readings(run), :2].T
-                marks.append(
-                    Points(x, y, colour if len(self._runs) > 1 else INK, size=scene.point_size(len(x)))
-                )
+                places = np.unique(self._places[self._drawn & (self._run_of == run)])
+                x, y = courses.readings[np.setdiff1d(places, self._places[self._strays]), :2].T
+                points.append(Points(x, y, colour if several else INK, size=scene.point_size(len(x))))
             lines.append(Line(path[:, 0], path[:, 1], colour))
-            marks.append(Points(path[:1, 0], path[:1, 1], colour, "ring", 1.5))
-        labels = (*courses.columns[: len(system)], f"Rate of change of {courses.columns[0]}")
-        drawn = [each for each in (*lines, *marks) if isinstance(each, Line | Points)]
-        x_axis, y_axis = (Axis.around(labels[i], np.concatenate([each[i] for each in drawn])) for i in (0, 1))
-        panel = self._with_runs(Panel(x_axis, y_axis, [*self._flow(x_axis, y_axis), *lines, *marks]))
-        panel.legend.append(("Start", marks[-1]))
+            points.append(Points(path[:1, 0], path[:1, 1], colour, "ring", 1.5))
+        labels = (*courses.columns[: len(self._states)], f"Rate of change of {courses.columns[0]}")
+        drawn: list[Line | Points] = [*lines, *points]
+        across = Axis.around(labels[0], np.concatenate([each.x for each in drawn]))
+        up = Axis.around(labels[1], np.concatenate([each.y for each in drawn]))
+        marks: list[Mark] = [*self._flow(across, up), *drawn]
+        panel = Panel(across, up, marks)
+        if several:
+            self._name_runs(panel)
+        panel.legend.append(("Start", points[-1]))
         return panel
 
     def _rates(self, run: int) -> np.ndarray:
         """Of a lone state, along its run."""
-        courses, fit, times = self._courses, self._system._fit, self._times[run]
-        driven = drive(courses.knots[run], times).T
-        inputs = [
-            times if column == courses.time else driven[i] for i, column in enumerate(courses.columns[1:])
-        ]
-        values = dict(zip(courses.variables, [self._paths[run][:, 0], *inputs], strict=True))
-        return np.broadcast_to(evaluate(fit.exprs[0], values | fit.values), len(times))
+        courses, system, times = self._courses, self._summary.predictor, self._times[run]
+        driven = zip(courses.columns[1:], drive(courses.knots[run], times).T, strict=True)
+        inputs = [times if column == courses.time else level for column, level in driven]
+        values = dict(zip(courses.variables, [self._bands[run].fitted[:, 0], *inputs], strict=True))
+        values |= system.named(self._summary.table[system.stretches.openers[run]])
+        return np.broadcast_to(evaluate(system.exprs[0], values), len(times))
 
     def _flow(self, across: Axis, up: Axis, count: int = 13) -> list[Line]:
         """Only two states and no inputs make a flow that a plane can show."""
-        fit, states = self._system._fit, self._courses.states
-        if len(states) != 2 or any(
-            name in self._courses.inputs for expr in fit.exprs for name in expr.symbols()
-        ):
+        exprs, states = self._summary.predictor.exprs, self._courses.states
+        driven = any(name in self._courses.inputs for expr in exprs for name in expr.symbols())
+        if len(states) != 2 or driven or self._summary.curve is None:
             return []
         width, height = across.high - across.low, up.high - up.low
         centres = (np.arange(count) + 0.5) / count
@@ -145,7 +208,7 @@ class Trajectories:
         values = dict(
             zip(states, (across.low + width * places.real, up.low + height * places.imag), strict=True)
         )
-        dx, dy = (evaluate(expr, values | fit.values) for expr in fit.exprs)
+        dx, dy = (evaluate(expr, values | self._summary.values) for expr in exprs)
         with np.errstate(all="ignore"):
             heading = np.broadcast_to(dx / width + 1j * dy / height, places.shape)
             heading = 0.24 / count * heading / np.abs(heading)
@@ -154,12 +217,3 @@ class Trajectories:
             places[:, None] + heading[:, None] * np.array([-1, 1, gap, 0.3 + 0.35j, 1, 0.3 - 0.35j, gap])
         ).ravel()
         return [Line(across.low + width * arrows.real, up.low + height * arrows.imag, FAINT, 0.6)]
-
-    def _with_runs(self, panel: Panel) -> Panel:
-        runs = self._courses.runs
-        if len(runs) > 1:
-            panel.legend_title = (
-                "Run" if len(runs) <= _MOST_RUNS else f"First {_MOST_RUNS} of {len(runs):,} runs"
-            )
-            panel.legend = list(map(scene.key, runs, self._colours))
-        return panel

@@ -2,15 +2,6 @@
 library is embedded and none is fetched.
 """
 
-from typing import Any
+from biosym._results.report.pages import card_of, page_of
 
-from biosym._results.report import laws, systems
-from biosym.ode import System
-
-
-def page_of(result: Any) -> str:
-    return systems.page(result) if isinstance(result, System) else laws.page(result)
-
-
-def card_of(result: Any) -> str:
-    return systems.card(result) if isinstance(result, System) else laws.card(result)
+__all__ = ["card_of", "page_of"]

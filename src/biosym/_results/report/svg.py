@@ -1,67 +1,170 @@
-"""Scenes drawn as SVG."""
+"""Scenes drawn as SVG. A figure carries its own styles and legend, so it stands alone when it is saved."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 import numpy as np
+from markupsafe import Markup, escape
 
 from biosym._results.plots import scene
-from biosym._results.plots.scene import Band, Line, Mark, Panel, Points
-from biosym._results.report.markup import Markup, joined, tag
+from biosym._results.plots.scene import INK, Band, Line, Mark, Panel, Points
+from biosym._support.wording import printable
 
-_TOP, _RIGHT, _BELOW, _GAP = 10, 18, 46, 14
-_LETTER = 7.0  # pixels, for the width of a tick's label
+_TOP, _RIGHT, _BELOW, _GAP, _LINE = 10, 14, 46, 14, 18
+_LETTER = 7.0  # pixels, for the width of a text
+_GREY, _GRID, _PAPER = "#5c6975", "#edf0f2", "#fff"
 _SHAPES = {"x": "m-4-4l8 8m0-8l-8 8", "v": "m-4.5-3h9l-4.5 7.5z", "^": "m-4.5 3h9l-4.5-7.5z"}
+_FONT = {"font_family": "Helvetica, Arial, sans-serif", "font_size": 12.5, "text_anchor": "middle"}
+_STROKES = {"stroke_linecap": "round", "stroke_linejoin": "round"}
+
+Ticks = list[tuple[float, str]]
 
 
-def figure(panels: Sequence[Panel], heights: Sequence[int], width: int = 600, caption: str = "") -> Markup:
+def _tag(name: str, *children: str, **attributes: object) -> str:
+    """The children are markup already. An attribute's underscores become hyphens."""
+    written = ""
+    for key, value in attributes.items():
+        if value is not None:
+            text = f"{value:.5g}" if isinstance(value, float) else value
+            written += f' {key.rstrip("_").replace("_", "-")}="{text}"'
+    return f"<{name}{written}>{''.join(children)}</{name}>"
+
+
+def _safe(text: str) -> str:
+    """Every text that may be a user's passes through here."""
+    return str(escape(printable(text)))
+
+
+def _text(text: str, **attributes: object) -> str:
+    return _tag("text", _safe(text), **attributes)
+
+
+def figure(panels: Sequence[Panel], heights: Sequence[int], width: int = 480) -> Markup:
     """Panels one above another, on the x axis of the last, with the first one's legend."""
+    heights = heights[: len(panels)]
     ticks = [
-        panel.y.ticks(max(5, min(height // 30, 8))) for panel, height in zip(panels, heights, strict=False)
+        panel.y.ticks(max(5, min(height // 30, 8))) for panel, height in zip(panels, heights, strict=True)
     ]
-    left = int(34 + _LETTER * max((len(text) for each in ticks for _, text in each), default=1))
+    left = _margin(tick for each in ticks for tick in each)
     parts, top = [], _TOP
-    for panel, height, marks in zip(panels, heights, ticks, strict=False):
+    for panel, height, marks in zip(panels, heights, ticks, strict=True):
         frame = _Frame(panel, width - left - _RIGHT, height)
-        axes = frame.axes(marks, left, labelled=panel is panels[-1])
-        parts.append(tag("g", axes, frame.marks(), transform=f"translate({left} {top})"))
+        inner = [frame.axes(marks, numbered_below=panel is panels[-1]), frame.marks()]
+        inner.append(_title(panel.y.label, height + 20, 14 - left, height / 2, upright=True))
+        parts.append(_tag("g", *inner, transform=f"translate({left} {top})"))
         top += height + _GAP
-    about = f"{panels[0].y.label} against {panels[0].x.label}"
-    drawing = tag(
-        "svg.plot", parts, viewBox=f"0 0 {width} {top - _GAP + _BELOW}", role="group", aria_label=about
-    )
-    return tag("figure", drawing, _legend(panels[0]), caption and tag("figcaption", caption))
+    return _finished(parts, panels[0], panels[-1].x.label, left, width, top - _GAP)
+
+
+def tiles(panels: Sequence[Panel], width: int = 480) -> Markup:
+    """Small panels in rows, each under its title. They must have the same axes."""
+    columns, first = scene.tile_columns(len(panels)), panels[0]
+    ticks = first.y.ticks(4)
+    left = _margin(ticks)
+    step = (width - left) // columns
+    height = min(round(0.7 * step), 130)
+    parts = []
+    for place, panel in enumerate(panels):
+        row, column = divmod(place, columns)
+        frame = _Frame(panel, step - _GAP, height)
+        axes = frame.axes(ticks, numbered_below=place + columns >= len(panels), numbered_left=not column)
+        title = _title(panel.title, step, (step - _GAP) / 2, -5, largest=12.0)
+        corner = f"translate({left + column * step} {_LINE + row * (height + _LINE + _TOP)})"
+        parts.append(_tag("g", axes, frame.marks(), title, transform=corner))
+    bottom = _LINE + row * (height + _LINE + _TOP) + height
+    parts.append(_title(first.y.label, bottom, 14, bottom / 2, upright=True))
+    return _finished(parts, first, first.x.label, left, width, bottom)
 
 
 def thumbnail(panel: Panel, width: int, height: int) -> Markup:
-    return tag(
-        "svg", _Frame(panel, width, height).marks(), viewBox=f"0 0 {width} {height}", aria_hidden="true"
+    marks = _Frame(panel, width, height).marks()
+    return Markup(_tag("svg", marks, viewBox=f"0 0 {width} {height}", aria_hidden="true", **_STROKES))
+
+
+def _margin(ticks: Iterable[tuple[float, str]]) -> int:
+    return int(34 + _LETTER * max((len(text) for _, text in ticks), default=1))
+
+
+def _finished(parts: list[str], first: Panel, below: str, left: int, width: int, bottom: int) -> Markup:
+    legend, height = _legend(first, width, bottom + _BELOW)
+    whole = _tag(
+        "svg",
+        _tag("rect", width=width, height=height, fill=_PAPER),
+        *parts,
+        _title(below, width - left, (width + left - _RIGHT) / 2, bottom + 39),
+        legend,
+        class_="plot",
+        viewBox=f"0 0 {width} {height}",
+        role="group",
+        aria_label=_safe(f"{first.y.label} against {below}"),
+        fill=INK,
+        **_FONT,
+        **_STROKES,
     )
+    return Markup(whole)
 
 
-def _legend(panel: Panel) -> Markup:
-    items = [tag("b", panel.legend_title)] * bool(panel.legend_title)
-    for text, mark in panel.legend:
-        if isinstance(mark, Band):
-            key = tag("rect", y=2, width=14, height=10, fill=mark.colour, opacity=mark.opacity + 0.05)
-        elif isinstance(mark, Points):
-            key = _dots(mark._replace(size=1.2), ["7 7"])
-        else:
-            key = tag("path", d="M0 7h14", stroke=getattr(mark, "colour", None), stroke_width=2)
-        items.append(tag("span", tag("svg", key, viewBox="0 0 14 14", aria_hidden="true"), text))
-    return tag("div.legend", items) if items else Markup()
+def _legend(panel: Panel, width: int, top: int) -> tuple[str, int]:
+    """Its entries in centred lines, and where it ends."""
+    entries: list[tuple[str, Mark | None]] = list(panel.legend)
+    if panel.legend_title:
+        entries.insert(0, (f"{panel.legend_title}:", None))
+    lines: list[list[str]] = []
+    widths: list[float] = []
+    for text, mark in entries:
+        indent = 19 if mark else 0
+        room = indent + 0.92 * _LETTER * len(text) + 12
+        if not lines or widths[-1] + room > width:
+            lines.append([])
+            widths.append(0.0)
+        label = _text(text, x=indent, y=11.5, text_anchor="start")
+        lines[-1].append(_tag("g", _key(mark), label, transform=f"translate({widths[-1]:.0f} 0)"))
+        widths[-1] += room
+    placed = [
+        _tag("g", *line, transform=f"translate({max(width - used, 0) / 2:.0f} {top + 4 + row * _LINE})")
+        for row, (line, used) in enumerate(zip(lines, widths, strict=True))
+    ]
+    return "".join(placed), top + 4 + len(lines) * _LINE
 
 
-def _dots(points: Points, places: list[str]) -> Markup:
-    """One path for all: a dot is a line of no length with round ends."""
-    d = "".join(f"M{place}{_SHAPES.get(points.marker, 'h0')}" for place in places)
+def _key(mark: Mark | None) -> str:
+    if isinstance(mark, Band):
+        return _tag("rect", y=2, width=14, height=10, fill=mark.colour, opacity=mark.opacity + 0.05)
+    if isinstance(mark, Points):
+        return _dots(mark._replace(size=1.2), ["7 7"])
+    if isinstance(mark, Line):
+        return _line(mark, "M0 7h14")
+    return ""
+
+
+def _line(line: Line, path: str) -> str:
+    dashes = "5 5" if line.dashed else None
+    width = 1.1 * line.width
+    return _tag("path", d=path, fill="none", stroke=line.colour, stroke_width=width, stroke_dasharray=dashes)
+
+
+def _dots(points: Points, places: list[str]) -> str:
+    """One path for all. A dot is a very short line with round ends: some editors drop one of no length."""
+    path = "".join(f"M{place}{_SHAPES.get(points.marker, 'h.01')}" for place in places)
     if points.marker in _SHAPES:
-        return tag("path", d=d, stroke=points.colour, stroke_width=1.6, fill="#fff")
+        return _tag("path", d=path, stroke=points.colour, stroke_width=1.6, fill=_PAPER)
     faded = 0.8 if points.size <= 1 else None
-    dots = tag("path.dots", d=d, stroke=points.colour, stroke_width=6.5 * points.size, opacity=faded)
-    hole = tag("path.dots", d=d, stroke="#fff", stroke_width=6.5 * points.size - 3.4)
-    return joined(dots, points.marker == "ring" and hole)
+    dots = _tag("path", d=path, stroke=points.colour, stroke_width=6.0 * points.size, opacity=faded)
+    if points.marker == "ring":
+        dots += _tag("path", d=path, stroke=_PAPER, stroke_width=6.0 * points.size - 3.2)
+    return dots
+
+
+def _title(text: str, room: int, x: float, y: float, upright: bool = False, largest: float = 14.0) -> str:
+    size = min(largest, max(room / (0.56 * max(len(text), 1)), 8.0))
+    turn = " rotate(-90)" if upright else ""
+    return _text(text, transform=f"translate({x:g} {y:g}){turn}", font_size=size)
+
+
+def _runs(places: list[str]) -> list[list[str]]:
+    return [list(run) for is_defined, run in groupby(places, bool) if is_defined]
 
 
 class _Frame:
@@ -79,78 +182,54 @@ class _Frame:
         pairs = zip(self._x(x).round(1).tolist(), self._y(y).round(1).tolist(), strict=True)
         return [f"{a:g} {b:g}" if a == a and b == b else "" for a, b in pairs]
 
-    def axes(self, ticks: list[tuple[float, str]], left: int, labelled: bool) -> Markup:
+    def axes(self, ticks: Ticks, numbered_below: bool, numbered_left: bool = True) -> str:
         across, width, height = self._panel.x, self._width, self._height
-        below = across.ticks(min(width // 62, 8))
-        xs, ys = (
-            self._x([value for value, _ in below]).tolist(),
-            self._y([value for value, _ in ticks]).tolist(),
-        )
+        below = across.ticks(min(max(width // 52, 3), 8))
+        xs = self._x([value for value, _ in below]).tolist()
+        ys = self._y([value for value, _ in ticks]).tolist()
         lines = f"M0 0V{height}H{width}" + "".join(f"M{x:.1f} {height}v5" for x in xs)
         lines += "".join(f"M{x:.1f} {height}v2.5" for x in self._x(across.minor_ticks()))
         lines += "".join(f"M0 {y:.1f}h-5" for y in ys)
-        parts = [tag("path.grid", d="".join(f"M0 {y:.1f}H{width}" for y in ys)), tag("path.axis", d=lines)]
+        parts = [
+            _tag("path", d="".join(f"M0 {y:.1f}H{width}" for y in ys), stroke=_GRID),
+            _tag("path", d=lines, fill="none", stroke=_GREY),
+        ]
         if across.zero:
             cut = float(self._x(scene.ZERO_BREAK * across.zero))
-            parts.append(tag("rect", x=cut - 2, y=height - 2, width=4, height=4, fill="#fff"))
-            parts.append(tag("path.axis", d=f"M{cut - 4:.1f} {height + 4}l4-8m0 8l4-8"))
-        parts += [
-            tag("text", text, x=-8, y=y + 4, text_anchor="end")
-            for y, (_, text) in zip(ys, ticks, strict=True)
-        ]
-        parts.append(
-            _title(self._panel.y.label, height + 20, f"translate({14 - left} {height / 2}) rotate(-90)")
-        )
-        if labelled:
-            parts += [tag("text", text, x=x, y=height + 19) for x, (_, text) in zip(xs, below, strict=True)]
-            parts.append(_title(across.label, width, f"translate({width / 2} {height + 40})"))
-        return joined(parts)
+            parts.append(_tag("rect", x=cut - 2, y=height - 2, width=4, height=4, fill=_PAPER))
+            parts.append(_tag("path", d=f"M{cut - 4:.1f} {height + 4}l4-8m0 8l4-8", stroke=_GREY))
+        if numbered_left:
+            parts += [
+                _text(text, x=-8, y=y + 4, text_anchor="end") for y, (_, text) in zip(ys, ticks, strict=True)
+            ]
+        if numbered_below:
+            parts += [_text(text, x=x, y=height + 19) for x, (_, text) in zip(xs, below, strict=True)]
+        return "".join(parts)
 
-    def marks(self) -> Markup:
+    def marks(self) -> str:
         """A nested drawing clips them to the frame."""
-        return tag("svg", map(self._mark, self._panel.marks), width=self._width, height=self._height)
+        return _tag("svg", *map(self._mark, self._panel.marks), width=self._width, height=self._height)
 
-    def _mark(self, mark: Mark) -> Markup:
+    def _mark(self, mark: Mark) -> str:
         if isinstance(mark, Line):
-            d = "".join(f"M{' '.join(run)}" for run in _runs(self._places(mark.x, mark.y)))
-            dashes = "5 4" if mark.dashed else None
-            return tag(
-                "path.line", d=d, stroke=mark.colour, stroke_width=1.15 * mark.width, stroke_dasharray=dashes
-            )
+            return _line(mark, "".join(f"M{' '.join(run)}" for run in _runs(self._places(mark.x, mark.y))))
         if isinstance(mark, Band):
             known = np.where(np.isnan(mark.low + mark.high), np.nan, mark.x)
-            sides = zip(
-                _runs(self._places(known, mark.low)), _runs(self._places(known, mark.high)), strict=True
-            )
-            d = "".join(f"M{' '.join(low + high[::-1])}z" for low, high in sides)
-            return tag("path", d=d, fill=mark.colour, opacity=mark.opacity)
+            lows, highs = (_runs(self._places(known, side)) for side in (mark.low, mark.high))
+            path = "".join(f"M{' '.join(low + high[::-1])}z" for low, high in zip(lows, highs, strict=True))
+            return _tag("path", d=path, fill=mark.colour, opacity=mark.opacity)
         if isinstance(mark, Points):
             places = self._places(mark.x, mark.y)
             targets = [
-                tag("circle.pick", tag("title", text), r=8, transform=f"translate({place})", **picks(link))
-                for place, (link, text) in zip(places, mark.links, strict=False)
+                _target(place, *link) for place, link in zip(places, mark.links, strict=False) if place
             ]
-            return joined(_dots(mark, [place for place in places if place]), targets)
+            return _dots(mark, [place for place in places if place]) + "".join(targets)
         x, y = float(self._x(mark.x)), float(self._y(mark.y))
-        side, anchor = (-1, "end") if x > 0.65 * self._width else (1, "start")
-        return tag("text.label", mark.text, x=x + 10 * side, y=y - 12, text_anchor=anchor)
+        side, anchor = (-1, "end") if x > 0.6 * self._width else (1, "start")
+        return _text(mark.text, x=x + 10 * side, y=y - 12, text_anchor=anchor)
 
 
-def picks(place: int) -> dict[str, object]:
-    """The attributes of something that shows a view when it is clicked."""
-    return {"data_show": f"view-{place}", "tabindex": 0}
-
-
-def _title(text: str, room: int, transform: str) -> Markup:
-    size = min(14.0, max(room / (0.56 * max(len(text), 1)), 9.0))
-    return tag("text.title", text, transform=transform, font_size=size)
-
-
-def _runs(places: list[str]) -> list[list[str]]:
-    runs: list[list[str]] = [[]]
-    for place in places:
-        if place:
-            runs[-1].append(place)
-        else:
-            runs.append([])
-    return [run for run in runs if run]
+def _target(place: str, view: int, text: str) -> str:
+    """A click on it shows that view."""
+    look = {"class_": "pick", "r": 8, "fill": "none", "transform": f"translate({place})"}
+    return _tag("circle", _tag("title", _safe(text)), data_show=view, tabindex=0, **look)

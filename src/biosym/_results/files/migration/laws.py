@@ -1,0 +1,146 @@
+"""Models and fronts of format 1. With their data, they held neither intervals nor verdicts."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from biosym._expressions.numbers import tidy
+from biosym._inference.findings import Findings
+from biosym._inference.ranking import Ranking, Rival
+from biosym._inference.summary import Summary
+from biosym._results.files import schema
+from biosym._results.files.checks import require, shaped
+from biosym._results.files.migration import format1 as old
+from biosym._results.files.restoring import restored
+from biosym._results.files.schema import copied
+
+_RIVAL_NATS, _NAMED_REACH, _FORGIVEN, _PAST_THE_BEST = 3.0, 6.0, 0.2, 5.0
+_LEAST_COUNT = 0.25
+
+
+def model(saved: old.Model, version: str) -> Summary:
+    found = _model(saved.fit, saved.findings, saved.likelihood.noise)
+    found.weight, found.rank = saved.weight, saved.rank
+    result = _result(saved.likelihood, [found])
+    result.group = saved.group
+    summary = restored(result, version)[0]
+    _rescale([summary.whole or summary])
+    return summary
+
+
+def front(saved: old.Front, version: str) -> tuple[Summary, Findings]:
+    """It held every fit in order of merit, from which the front and the rivals followed."""
+    fits, compared = saved.ranking.fits, saved.ranking.compared
+    require(fits and math.isfinite(fits[0].score), "fits", "is empty")
+    best, steps = fits[0], _front(fits)
+    contenders = [
+        each
+        for each in fits
+        if each.score - best.score - _FORGIVEN * max(each.structure - max(best.structure, 0), 0) < _RIVAL_NATS
+    ]
+    rivals = [
+        each
+        for each in fits
+        if each in contenders or (each.naming and each.score < best.score + _NAMED_REACH)
+    ]
+    shown = list(dict.fromkeys([*steps, *rivals, *(own for own, _ in compared)]))
+    kept = dict(zip(shown, saved.findings, strict=True)) if saved.findings else {}
+    shown.sort(key=lambda each: each is not best)
+    scores = {each: each.score for each in shown} | {own: home.score for own, home in compared}
+    total = sum(math.exp(best.score - each.score) for each in fits)
+    models = [_model(each, kept.get(each), saved.ranking.likelihood.noise) for each in shown]
+    for found, score in zip(models, scores.values(), strict=True):
+        found.weight = math.exp(min(best.score - score, 0)) / total
+        found.rank = 1 + sum(each.score < score for each in fits)
+    known = {(each.score, each.form.expr): each for each in (*steps, *rivals)}
+    homes = [known.get((home.score, home.form.expr), own) for own, home in compared]
+
+    def places(some: Iterable[old.Fit]) -> tuple[int, ...]:
+        return tuple(map(shown.index, some))
+
+    result = _result(saved.ranking.likelihood, models)
+    result.findings = schema.Findings(
+        places(steps),
+        places(rivals),
+        places(contenders),
+        saved.options,
+        saved.verdict or schema.Verdict("", ""),
+        saved.settings,
+        compared=places(own for own, _ in compared),
+        homes=places(homes),
+        remarks=saved.notes,
+        candidates=saved.candidates,
+    )
+    summary, findings = restored(result, version)
+    assert findings
+    _rescale({*findings.front, *findings.rivals, *findings.compared})
+    if not saved.verdict:
+        require(summary.fit, "verdict", "is missing")
+        del findings.verdict
+        forms = [Rival.of(each.fit) for each in findings.rivals if each.fit]
+        findings.ranking = Ranking(forms, objection=saved.ranking.objection)
+    return summary, findings
+
+
+def _front(fits: Sequence[old.Fit]) -> list[old.Fit]:
+    best, sizes = fits[0], {each: each.form.expr.size() for each in fits}
+
+    def staircase(some: list[old.Fit], loss: float) -> list[old.Fit]:
+        steps: list[old.Fit] = []
+        for each in sorted(some, key=lambda each: (sizes[each], each.loss)):
+            if (not steps or sizes[each] > sizes[steps[-1]]) and each.loss < loss * (1 - 1e-6):
+                steps.append(each)
+                loss = each.loss
+        return steps
+
+    simpler = [each for each in fits if sizes[each] < sizes[best] and each.loss > best.loss * (1 + 1e-6)]
+    larger = [each for each in fits if sizes[each] > sizes[best] and each.score - best.score < _PAST_THE_BEST]
+    return [*staircase(simpler, math.inf), best, *staircase(larger, best.loss)[:2]]
+
+
+def _result(likelihood: old.Likelihood, models: Sequence[schema.Model]) -> schema.Result:
+    rows, scatter, count = likelihood.data, likelihood.noise, len(likelihood.data.labels)
+    group = schema.Factor(rows.group, rows.labels, np.arange(count)) if count else None
+    data = copied(schema.Data, rows, curves=rows.groups, curve_count=count or 1, group=group)
+    if data.withheld:
+        data.y, data.rows, data.censoring = np.empty(0), np.empty(0, int), np.empty(0, np.int8)
+    noise = copied(schema.Noise, scatter, floors=(scatter.floor,), correlations=(scatter.correlation,))
+    result = schema.Result(tuple(models), (noise,), data)
+    if noise.kind == "poisson" and noise.means is not None:  # it was least squares with frozen weights
+        shaped(noise, "means", data.y.shape)
+        shaped(data, "weights", data.y.shape)
+        variances = np.maximum(noise.means, _LEAST_COUNT)
+        variances = np.where((noise.means == 0) & (data.y == 0), np.median(variances), variances)
+        weights = (1.0 if data.weights is None else data.weights) / variances
+        result.squares = schema.Squares(weights, data.censoring, copied(schema.Noise, noise, kind="constant"))
+    return result
+
+
+def _model(fit: old.Fit, kept: old.Findings | None, noise: old.Noise) -> schema.Model:
+    roles = schema.Roles(shared=fit.shared, rounded=fit.rounded)
+    found = copied(schema.Model, fit, description_length=fit.score, roles=roles)
+    if kept:
+        # Weights were scaled to average 1, except on the logarithm.
+        variance = kept.spread.variance / (1.0 if noise.kind == "proportional" else kept.usual_variance)
+        found.spread = copied(schema.Spread, kept.spread, table=kept.table, variance=variance)
+        found.estimates = tuple(_estimates(each, fit.form) for each in kept.estimates)
+        found.verdict, found.notes = kept.verdict, kept.notes
+    return found
+
+
+def _estimates(kept: old.Estimates, form: schema.Form) -> schema.Estimates:
+    """It held the formula with its rounded values written in."""
+    for digits in range(4, 18):
+        rounded = {name: float(f"{each.value:.{digits}g}") for name, each in kept.parameters}
+        if tidy(form.expr.substitute(rounded)) == kept.expression:
+            break
+    return schema.Estimates(kept.parameters, tuple(rounded.items()), (kept.rmse,), kept.derived)
+
+
+def _rescale(summaries: Iterable[Summary]) -> None:
+    """A loss was on the scale of weights that averaged 1."""
+    for summary in summaries:
+        if (fit := summary.fit) and summary.noise.kind in ("combined", "poisson"):
+            summary.fit = replace(fit, loss=fit.likelihood.working(fit.means[fit.likelihood.kept]).loss)

@@ -1,0 +1,159 @@
+"""From the records of a file to summaries. Whatever the file holds is assigned, and not computed again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from biosym._inference.findings import Findings
+from biosym._inference.fit import Fit
+from biosym._inference.parameter import Parameter
+from biosym._inference.summary import Summary
+from biosym._inference.uncertainty import Spread
+from biosym._inference.verdicts import Verdict
+from biosym._model.candidate import Candidate
+from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.dynamics.stretches import Stretches
+from biosym._model.form import Form
+from biosym._model.likelihood import Likelihood
+from biosym._model.noise import Noise
+from biosym._model.observations import Data, Factor
+from biosym._model.predictor import Predictor
+from biosym._model.problem import Derived, Naming, Problem, Roles
+from biosym._model.settings import Knowledge, Options, Settings
+from biosym._results.files import checks, schema
+from biosym._results.files.checks import require
+from biosym._results.files.schema import copied
+
+
+def restored(result: schema.Result, version: str) -> tuple[Summary, Findings | None]:
+    require(result.models, "models", "is empty")
+    study = _Study(result)
+    summaries = [study.summary(each, version) for each in result.models]
+    findings = result.findings and _findings(result.findings, summaries)
+    if result.courses:
+        require(findings, "findings", "is missing")
+    elif findings:
+        require(findings.settings and findings.best is summaries[0] and result.group is None, "findings")
+    if result.group is None:
+        return summaries[0], findings
+    groups = list(summaries[0].groups.values())
+    require(0 <= result.group < len(groups), "group")
+    return groups[result.group], findings
+
+
+def _factor(factor: schema.Factor | None) -> Factor | None:
+    return factor and copied(Factor, factor)
+
+
+class _Study:
+    """What the models of a file have in common."""
+
+    def __init__(self, result: schema.Result) -> None:
+        self._result, self._noises = result, [copied(Noise, each) for each in result.noises]
+        self._likelihoods: dict[tuple[Data, Noise], Likelihood] = {}
+        if saved := result.data:
+            factors = {"group": _factor(saved.group), "subjects": tuple(map(_factor, saved.subjects))}
+            self._data = copied(Data, saved, **factors, units=dict(saved.units), origins=dict(saved.origins))
+            checks.data(self._data)
+        elif result.courses:
+            self._courses = copied(Courses, result.courses, group=_factor(result.courses.group))
+            checks.courses(self._courses)
+
+    def summary(self, model: schema.Model, version: str) -> Summary:
+        predictor, data = self._predictor(model)
+        require(0 <= model.noise < len(self._noises), "noise")
+        noise, roles = self._noises[model.noise], copied(Roles, model.roles or schema.Roles())
+        naming = model.naming and _naming(model.naming)
+        summary = Summary(data, predictor, roles, noise, naming, model.table, model.description_length, None)
+        summary.weight, summary.rank, summary.version = model.weight, model.rank, version
+        checks.summary(summary)
+        if data.withheld:
+            require(
+                model.estimates and model.spread and model.verdict and model.notes, "a model", "is incomplete"
+            )
+        else:
+            require(model.loss >= 0, "loss", "must be 0 or more")
+            problem = Problem(self._likelihood(data, noise), predictor, model.structure, naming, roles)
+            summary.fit = Fit(problem, model.table, model.loss)
+        _assign(summary, model)
+        return summary
+
+    def _predictor(self, model: schema.Model) -> tuple[Predictor, Data]:
+        if self._result.data and (form := model.form):
+            mirrors = tuple((condition, dict(swaps)) for condition, swaps in form.mirrors)
+            return copied(Form, form, bounds=dict(form.bounds), mirrors=mirrors), self._data
+        courses, saved = self._result.courses, model.dynamic
+        if self._result.data or not courses or not saved:
+            raise checks.Damaged("a model is not of the data's kind")
+        cut = saved.stretches
+        checks.stretches(cut, self._courses)
+        stretches = Stretches(self._courses, cut.positive, cut.pieces, dict(cut.held))
+        system = copied(
+            Dynamic, saved, sizes=dict(saved.sizes), stretches=stretches, bounds=dict(saved.bounds)
+        )
+        return system, stretches.data.outline() if courses.withheld else stretches.data
+
+    def _likelihood(self, data: Data, noise: Noise) -> Likelihood:
+        if (key := (data, noise)) not in self._likelihoods:
+            if squares := self._result.squares:
+                data = replace(data, weights=squares.weights, censoring=squares.censoring)
+                noise = copied(Noise, squares.noise)
+                checks.rows(data)
+                checks.noise(noise, data)
+            self._likelihoods[key] = Likelihood(data, noise)
+        return self._likelihoods[key]
+
+
+def _naming(naming: schema.Naming) -> Naming:
+    derived = {name: Derived(*each) for name, each in naming.derived}
+    return copied(Naming, naming, meanings=dict(naming.meanings), derived=derived)
+
+
+def _assign(summary: Summary, model: schema.Model) -> None:
+    if model.spread:
+        summary.spread = copied(Spread, model.spread)
+        checks.spread(summary.spread, summary.table)
+    if model.verdict:
+        summary.verdict = Verdict(model.verdict.kind, model.verdict.sentence)
+    if model.notes is not None:
+        summary.notes = model.notes
+    if not model.estimates:
+        return
+    parts = [summary, *summary.groups.values()]
+    require(len(model.estimates) == len(parts), "estimates")
+    for part, saved in zip(parts, model.estimates, strict=True):
+        checks.estimates(saved, summary)
+        part.parameters = {name: _parameter(each, part, name) for name, each in saved.parameters}
+        part.derived = {name: _parameter(each, part, name) for name, each in saved.derived}
+        part.rounded, part.rmses = dict(saved.rounded), saved.rmses
+
+
+def _parameter(saved: schema.Parameter, summary: Summary, name: str) -> Parameter:
+    interval = saved.interval or partial(_interval, summary, name)
+    return Parameter(saved.value, saved.stderr, interval, saved.meaning, saved.extrapolated, saved.unit)
+
+
+def _interval(summary: Summary, name: str) -> tuple[float, float]:
+    return summary.estimate(summary.quantities[name]).interval
+
+
+def _findings(saved: schema.Findings, summaries: Sequence[Summary]) -> Findings:
+    lists = {name: getattr(saved, name) for name in ("front", "rivals", "contenders", "compared", "homes")}
+    checks.findings(saved, summaries)
+    findings = copied(
+        Findings,
+        saved,
+        **{name: [summaries[place] for place in places] for name, places in lists.items()},
+        settings=saved.settings and _settings(saved.settings),
+        options=copied(Options, saved.options),
+        candidates=[copied(Candidate, each, values=dict(each.values)) for each in saved.candidates],
+    )
+    findings.verdict = Verdict(saved.verdict.kind, saved.verdict.sentence)
+    return findings
+
+
+def _settings(saved: schema.Settings) -> Settings:
+    known = saved.knowledge or schema.Knowledge()
+    knowledge = copied(Knowledge, known, constraints=dict(known.constraints), domain=dict(known.domain))
+    return copied(Settings, saved, knowledge=knowledge)

@@ -1,0 +1,135 @@
+"""From summaries to the records of a file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from biosym._inference.findings import Findings
+from biosym._inference.parameter import Parameter
+from biosym._inference.remarks import OUTLIERS
+from biosym._inference.summary import Summary
+from biosym._inference.uncertainty import Spread
+from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.noise import Noise
+from biosym._model.observations import Data, Factor
+from biosym._results.files import schema
+from biosym._results.files.schema import copied
+from biosym._results.files.values import label
+
+WITHHELD = "The measurements were left out when this was saved."
+_PROFILED_GROUPS = 30  # each interval refits them all
+
+
+def result_of(summary: Summary, findings: Findings | None, with_data: bool) -> schema.Result:
+    first = summary.whole or summary
+    models = [first]
+    if findings:
+        models = list(dict.fromkeys([first, *findings.rivals, *findings.front, *findings.compared]))
+    with_data = with_data and not first.data.withheld
+    noises = list(dict.fromkeys(each.noise for each in models))
+    result = schema.Result(
+        tuple(_model(each, noises.index(each.noise), with_data, each is first) for each in models),
+        tuple(_noise(each, with_data) for each in noises),
+        group=summary.group,
+        findings=findings and _findings(findings, models),
+    )
+    if isinstance(first.predictor, Dynamic):
+        courses = first.predictor.courses if with_data else first.predictor.courses.outline()
+        result.courses = copied(schema.Courses, courses, group=_factor(courses.group), withheld=not with_data)
+    else:
+        result.data = _data(first.data if with_data else first.data.outline())
+    if with_data and first.fit and (used := first.fit.likelihood).noise is not first.noise:
+        assert used.all_rows.weights is not None
+        result.squares = schema.Squares(
+            used.all_rows.weights, used.all_rows.censoring, _noise(used.noise, True)
+        )
+    return result
+
+
+def _factor(factor: Factor | None) -> schema.Factor | None:
+    return factor and copied(schema.Factor, factor, labels=label(factor.labels))
+
+
+def _data(data: Data) -> schema.Data:
+    return copied(schema.Data, data, group=_factor(data.group), subjects=tuple(map(_factor, data.subjects)))
+
+
+def _noise(noise: Noise, with_data: bool) -> schema.Noise:
+    return copied(schema.Noise, noise if with_data else replace(noise, means=None, outliers=()))
+
+
+def _model(summary: Summary, noise: int, with_data: bool, is_first: bool) -> schema.Model:
+    """With the data, an interval that would take a while and has not been read is left to be computed."""
+    predictor, groups = summary.predictor, list(summary.groups.values())
+    in_groups = not with_data or (is_first and len(groups) <= _PROFILED_GROUPS)
+    estimates = [
+        _estimates(summary, is_first or not with_data),
+        *(_estimates(each, in_groups) for each in groups),
+    ]
+    model = schema.Model(
+        summary.table,
+        summary.description_length,
+        noise,
+        roles=copied(schema.Roles, summary.roles),
+        naming=summary.naming and copied(schema.Naming, summary.naming),
+        weight=summary.weight,
+        rank=summary.rank,
+        estimates=tuple(estimates),
+        verdict=schema.Verdict(summary.verdict.kind, summary.verdict.sentence),
+        notes=summary.notes if with_data else _notes_without_readings(summary),
+    )
+    if with_data and summary.fit:
+        model.loss, model.structure = summary.fit.loss, summary.fit.problem.structure
+    spread = summary.spread
+    if isinstance(predictor, Dynamic):
+        stretches = predictor.stretches
+        if not with_data:  # the values from which stretches restart follow the readings closely
+            model.table, spread = summary.table[stretches.openers], _of_curves(spread, stretches.openers)
+            stretches = stretches.cut()
+        cut = schema.Stretches(stretches.positive, tuple(stretches.pieces), tuple(stretches.held.items()))
+        model.dynamic = copied(schema.Dynamic, predictor, stretches=cut)
+    else:
+        model.form = copied(schema.Form, predictor)
+    model.spread = copied(schema.Spread, spread)
+    return model
+
+
+def _of_curves(spread: Spread, curves: Sequence[int]) -> Spread:
+    return replace(
+        spread, **{name: getattr(spread, name)[curves] for name in ("table", "covariances", "links")}
+    )
+
+
+def _notes_without_readings(summary: Summary) -> tuple[str, ...]:
+    """The usual note on outliers quotes their values."""
+    if summary.data.withheld:
+        return summary.notes
+    count = f"{OUTLIERS}: {len(summary.noise.outliers):,} of the readings."
+    return (*(count if note.startswith(OUTLIERS) else note for note in summary.notes), WITHHELD)
+
+
+def _estimates(summary: Summary, with_intervals: bool) -> schema.Estimates:
+    def listed(named: Mapping[str, Parameter]) -> schema.Named[schema.Parameter]:
+        return tuple((name, _parameter(each, with_intervals)) for name, each in named.items())
+
+    rounded = tuple(summary.rounded.items())
+    return schema.Estimates(listed(summary.parameters), rounded, summary.rmses, listed(summary.derived))
+
+
+def _parameter(each: Parameter, with_interval: bool) -> schema.Parameter:
+    interval = each.interval if with_interval or each.is_computed else None
+    return schema.Parameter(each.value, each.stderr, interval, each.meaning, each.extrapolated, each.unit)
+
+
+def _findings(findings: Findings, models: list[Summary]) -> schema.Findings:
+    lists = ("front", "rivals", "contenders", "compared", "homes")
+    settings = findings.settings
+    return copied(
+        schema.Findings,
+        findings,
+        **{name: tuple(map(models.index, getattr(findings, name))) for name in lists},
+        options=copied(schema.Options, findings.options),
+        verdict=schema.Verdict(findings.verdict.kind, findings.verdict.sentence),
+        settings=settings
+        and copied(schema.Settings, settings, knowledge=copied(schema.Knowledge, settings.knowledge)),
+        candidates=[copied(schema.Candidate, each, state=label(each.state)) for each in findings.candidates],
+    )

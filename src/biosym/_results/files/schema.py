@@ -1,0 +1,263 @@
+"""Format 2. It stands apart from the records of the core, so that those can change while files do not.
+
+A field may be added if it has a default under which older files mean what they meant. No field, and no default,
+may ever change. One that is named like a field of the core's record is copied to it and from it.
+"""
+
+import dataclasses
+from typing import Any, TypeVar
+
+import msgspec
+from numpy import ndarray
+
+from biosym._results.files.values import Label, Real, Tree
+
+T = TypeVar("T")
+Named = tuple[tuple[str, T], ...]
+Names = tuple[str, ...]
+Ends = tuple[Real, Real]
+
+
+class Record(msgspec.Struct, forbid_unknown_fields=True, eq=False):
+    """An unknown field is an error, since a later release may have meant something by it."""
+
+
+def copied(kind: type[T], source: Any, /, **given: Any) -> T:
+    """A record of one side from its namesake on the other. `given` are the fields that differ."""
+    shared = _fields(kind) & _fields(type(source))
+    return kind(**{name: getattr(source, name) for name in shared} | given)
+
+
+def _fields(kind: Any) -> set[str]:
+    if dataclasses.is_dataclass(kind):
+        return {each.name for each in dataclasses.fields(kind)}
+    return set(kind.__struct_fields__)
+
+
+class Factor(Record):
+    name: str
+    labels: tuple[Label, ...]
+    of: ndarray
+
+
+class Data(Record):
+    """The rows of a formula. If they are `withheld`, `X` has the inputs' ranges on each curve."""
+
+    X: ndarray
+    y: ndarray
+    columns: Names
+    inputs: Names
+    response: str
+    rows: ndarray
+    censoring: ndarray
+    weights: ndarray | None = None
+    notes: Names = ()
+    curves: ndarray | None = None
+    curve_count: int = 1
+    group: Factor | None = None
+    subjects: tuple[Factor, ...] = ()
+    trials: ndarray | None = None
+    known_errors: bool = False
+    resolution: Real = 0.0
+    withheld: int = 0
+    units: Named[str] = ()
+    dimensionless_constants: bool = False
+    origins: Named[tuple[str, str]] = ()
+
+
+class Courses(Record):
+    """The readings of a system. If they are `withheld`, zeros stand where there were any."""
+
+    times: ndarray
+    readings: ndarray
+    censoring: ndarray
+    drivers: ndarray
+    edges: ndarray
+    runs: Names
+    states: Names
+    inputs: Names
+    columns: Names
+    time: str = "t"
+    notes: Names = ()
+    headers: Names = ()
+    group: Factor | None = None
+    kept_scales: tuple[Real, ...] = ()
+    kept_settings: tuple[bool, ...] = ()
+    withheld: bool = False
+
+
+class Noise(Record):
+    kind: str = "constant"
+    means: ndarray | None = None
+    floors: tuple[Real, ...] = (0.0,)
+    scales: tuple[Real, ...] = ()
+    correlations: tuple[Real, ...] = (0.0,)
+    outliers: tuple[int, ...] = ()
+    clumping: Real = 0.0
+    usual_weight: Real = 1.0
+    fixed_scale: bool = False
+
+
+class Squares(Record):
+    """Weighted least squares that a fit minimised in place of its noise's likelihood, as some in format 1 did."""
+
+    weights: ndarray
+    censoring: ndarray
+    noise: Noise
+
+
+class Form(Record):
+    expr: Tree
+    inputs: Names
+    positive: frozenset[str] = frozenset()
+    bounds: Named[Ends] = ()
+    held: frozenset[str] = frozenset()
+    mirrors: tuple[tuple[Tree, Named[Tree]], ...] = ()
+
+
+class Stretches(Record):
+    positive: ndarray
+    pieces: tuple[int, ...]
+    held: tuple[tuple[tuple[int, int], Real], ...] = ()
+
+
+class Dynamic(Record):
+    exprs: tuple[Tree, ...]
+    sizes: Named[Real]
+    stretches: Stretches
+    positive: frozenset[str] = frozenset()
+    bounds: Named[Ends] = ()
+    held: frozenset[str] = frozenset()
+
+
+class Roles(Record):
+    shared: Names = ()
+    random: Names = ()
+    rounded: frozenset[str] = frozenset()
+
+
+class Naming(Record):
+    key: str
+    name: str
+    others: Names = ()
+    meanings: Named[str] = ()
+    derived: Named[tuple[Tree, str, str]] = ()
+
+
+class Spread(Record):
+    table: ndarray
+    covariances: ndarray
+    links: ndarray
+    variance: Real
+    dof: int
+    t_dof: Real
+
+
+class Parameter(Record):
+    """An interval that is absent is computed from the data when it is read."""
+
+    value: Real
+    stderr: Real
+    interval: Ends | None = None
+    meaning: str = ""
+    extrapolated: bool = False
+    unit: str | None = None
+
+
+class Estimates(Record):
+    parameters: Named[Parameter]
+    rounded: Named[Real]
+    rmses: tuple[Real, ...]
+    derived: Named[Parameter] = ()
+
+
+class Verdict(Record):
+    kind: str
+    sentence: str
+
+
+class Model(Record):
+    """`noise` is a place among the file's. The `estimates` are of the whole, and then of each group."""
+
+    table: ndarray
+    description_length: Real
+    noise: int = 0
+    form: Form | None = None
+    dynamic: Dynamic | None = None
+    roles: Roles | None = None
+    naming: Naming | None = None
+    loss: Real = 0.0
+    structure: Real = 0.0
+    weight: Real | None = None
+    rank: int | None = None
+    estimates: tuple[Estimates, ...] = ()
+    spread: Spread | None = None
+    verdict: Verdict | None = None
+    notes: Names | None = None
+
+
+class Knowledge(Record):
+    constraints: Named[Names] = ()
+    positive: bool = False
+    domain: Named[Ends] = ()
+    template: str | None = None
+
+
+class Settings(Record):
+    operators: Names
+    seed: int
+    effort: Real
+    time_limit: Real | None
+    known_laws: bool = True
+    resumed: int = 0
+    prior: str = ""
+    strategy: str = "shapes"
+    knowledge: Knowledge | None = None
+
+
+class Options(Record):
+    noise: str = "auto"
+    robust: bool = True
+    shared: Names | None = None
+
+
+class Candidate(Record):
+    expr: Tree
+    values: Named[Real]
+    loss: Real
+    structure: Real
+    score: Real
+    state: Label = None
+
+
+class Findings(Record):
+    """The lists hold places among the file's models."""
+
+    front: tuple[int, ...]
+    rivals: tuple[int, ...]
+    contenders: tuple[int, ...]
+    options: Options
+    verdict: Verdict
+    settings: Settings | None = None
+    compared: tuple[int, ...] = ()
+    homes: tuple[int, ...] = ()
+    remarks: Names = ()
+    candidates: tuple[Candidate, ...] = ()
+
+
+class Operator(Record):
+    name: str
+    formula: str
+    arguments: Names
+
+
+class Result(Record):
+    """What was saved is the first model, or the `group` of it in that place."""
+
+    models: tuple[Model, ...]
+    noises: tuple[Noise, ...]
+    data: Data | None = None
+    courses: Courses | None = None
+    group: int | None = None
+    findings: Findings | None = None
+    squares: Squares | None = None

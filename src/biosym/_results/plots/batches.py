@@ -1,0 +1,109 @@
+"""The scenes of a batch's curves."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from biosym._results.plots import scene
+from biosym._results.plots.curves import called, curve_grid, wants_log
+from biosym._results.plots.scene import BLUE, FAINT, INK, ORANGE, RED, Axis, Line, Panel, Points
+
+if TYPE_CHECKING:
+    from biosym._api.batch import Fitted
+
+TILE_POINTS = 40
+
+
+def common_axes(curves: Sequence[Fitted]) -> tuple[Axis, Axis]:
+    """They hold every curve's course, but not a lone reading that lies far beyond them all."""
+    data = max((each.data for each in curves), key=lambda each: len(each.y))
+    x, y = (np.concatenate(each) for each in zip(*map(_readings, curves), strict=True))
+    courses = np.concatenate([_steadied(each.data.y) for each in curves])
+    if len(courses) and (span := np.ptp(courses)):
+        y = y[(y >= courses.min() - span) & (y <= courses.max() + span)]
+    response = called(data, response_of(curves))
+    if len(data.inputs) > 1:
+        return Axis.around(f"Predicted {response}", y), Axis.around(f"Observed {response}", y)
+    log = len(x) > 0 and wants_log(data, x)
+    return Axis.around(called(data, data.columns[0]), x, log), Axis.around(response, y)
+
+
+def response_of(curves: Sequence[Fitted]) -> str:
+    """A plate's readings are all called "value", and its channels say what they are."""
+    response, channels = curves[0].data.response, dict.fromkeys(each.row.get("channel") for each in curves)
+    if response != "value" or not all(isinstance(each, str) for each in channels):
+        return response
+    return ", ".join(each if each[:1].isalpha() else f"Reading at {each}" for each in map(str, channels))
+
+
+def _steadied(y: np.ndarray) -> np.ndarray:
+    """Each reading's median with its two neighbours."""
+    if len(y) < 5:
+        return y
+    before, middle, after = y[:-2], y[1:-1], y[2:]
+    return middle.clip(np.minimum(before, after), np.maximum(before, after))
+
+
+def _readings(curve: Fitted) -> tuple[np.ndarray, np.ndarray]:
+    """With several inputs, the readings stand over their predictions."""
+    data = curve.data
+    if len(data.inputs) == 1 or not len(data.y):
+        return data.X[:, 0], data.y
+    predicted = curve.predict(data.X)
+    return np.full(len(data.y), np.nan) if predicted is None else predicted, data.y
+
+
+def _evenly(count: int, most: int) -> np.ndarray:
+    chosen = np.zeros(count, bool)
+    chosen[np.linspace(0, count - 1, min(count, most)).round().astype(int)] = True
+    return chosen
+
+
+def tile(curve: Fitted, axes: tuple[Axis, Axis]) -> Panel:
+    x, y = _readings(curve)
+    panel = Panel(*axes)
+    if len(y):
+        shown = scene.inside(axes[1], y)
+        drawn, beyond = _evenly(len(y), TILE_POINTS), shown != y
+        panel.marks.append(Points(x[drawn], shown[drawn], FAINT, size=0.45))
+        if beyond.any():
+            panel.marks.append(Points(x[beyond], shown[beyond], RED, size=0.8))
+        panel.marks += [line._replace(width=1.2) for line in _lines(curve, axes[0], x, 36).values()]
+    return panel
+
+
+def detail(curve: Fitted, most_points: int, names: Mapping[str, str]) -> Panel:
+    """`names` has each law's, by its key."""
+    x, y = _readings(curve)
+    panel = Panel(*common_axes([curve]))
+    strays = np.isin(np.arange(len(y)), curve.outliers)
+    shown = scene.inside(panel.y, y)
+    drawn = _evenly(len(y), most_points) | strays | (shown != y)
+    size = scene.point_size(int(drawn.sum()))
+    usual = drawn & (strays | (shown == y))
+    panel.marks += scene.readings(
+        x[usual], shown[usual], curve.data.censoring[usual], strays[usual], INK, size
+    )
+    for key, line in _lines(curve, panel.x, x, 70).items():
+        panel.marks.append(line)
+        if key:
+            panel.legend.append((names.get(curve.row[key], "Fitted"), line))
+    scene.explain(panel, int(drawn.sum()), len(y), cut=bool((shown != y)[strays].any()))
+    if (beyond := drawn & ~usual).any():
+        panel.marks.append(Points(x[beyond], shown[beyond], RED))
+        panel.legend.append(("Off the scale", panel.marks[-1]))
+    return panel
+
+
+def _lines(curve: Fitted, across: Axis, x: np.ndarray, steps: int) -> dict[str, Line]:
+    """By the column that names each one's law."""
+    if len(curve.data.inputs) > 1:
+        return {"": scene.diagonal(across)}
+    grid, lines = curve_grid(across, x, steps), {}
+    for key, predict, colour in ("law", curve.predict, BLUE), ("other_law", curve.predict_other, ORANGE):
+        if (heights := predict(grid)) is not None:
+            lines[key] = Line(grid, heights, colour)
+    return lines

@@ -1,0 +1,174 @@
+"""The page of a batch: its plates, a table of all its curves, and each one's details on a click."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pandas as pd
+from markupsafe import Markup
+
+from biosym._expressions import parse
+from biosym._model.catalogue.laws import CATALOGUE
+from biosym._results.export.typesetting import without_unit
+from biosym._results.plots import batches
+from biosym._results.plots.curves import called
+from biosym._results.report import formulas, methods, plates, svg
+from biosym._results.report.rendering import listing, render, status
+from biosym._support.wording import count, printable
+from biosym._tables.wells import ROW_LETTERS
+
+if TYPE_CHECKING:
+    from biosym._api.batch import Fitted, Job
+
+MOST_LISTED, MOST_DRAWN = 100_000, 1536
+_POINTS_ON_A_PAGE, _POINTS_IN_A_PLOT = 160_000, 2000
+_NAMES = {key: law.name for key, law in CATALOGUE.items()}
+_BLANK = re.compile(r"^\S*(blanks?|blk)[_\- ]?\d*$", re.IGNORECASE)
+# The page shows these in other ways.
+_UNLISTED = {"verdict", "law", "formula", "fitted_expression", "other_expression", "other_rmse", "notes"}
+
+
+class _Tile(NamedTuple):
+    place: int
+    label: str
+    status: str
+    role: str
+    drawing: Markup
+
+
+def page(job: Job, curves: Iterable[Fitted]) -> str:
+    listed = list(islice(curves, MOST_LISTED))
+    table, data = pd.DataFrame([each.row for each in listed]), listed[0].data
+    chosen = table.iloc[:MOST_DRAWN]
+    drawn = {place: listed[place] for place in chosen.index}
+    labels = [printable(" / ".join(map(str, each.label.values()))) for each in listed]
+    laid_out = [
+        _plate(name, positions, _tiles({place: drawn[place] for place in positions.values()}, labels))
+        for name, positions in plates.plates_of({place: each.label for place, each in drawn.items()}).items()
+    ]
+    points = min(_POINTS_ON_A_PAGE // len(drawn), _POINTS_IN_A_PLOT)
+    texts = _formula_texts(table, chosen)
+    response = batches.response_of(list(drawn.values()))
+    symbol = without_unit(response) if without_unit(response).isidentifier() else "y"
+    content = _table(job, table, list(drawn.values()), texts) | {"labels": labels}
+    estimated = [each["name"] for each in content["columns"] if "low" in each]
+    return render(
+        "batch.html",
+        title=listing(dict.fromkeys(_NAMES.get(each.law, each.law) for each in job.plans if each.law))
+        or "No law was found",
+        about=[
+            f"{response} against {listing(called(data, each) for each in data.columns)}",
+            count(len(job.curves), "curve"),
+        ],
+        counts=job.counts.most_common(),
+        plates=laid_out,
+        loose=[] if laid_out else _loose_tiles(drawn, labels),
+        hints=list(_hints(drawn, len(job.curves))),
+        volcano=None,
+        listed="All curves" if len(table) < MOST_LISTED else f"The first {len(table):,} curves",
+        example=f"{[*estimated, 'rmse'][0]} < 1",
+        table=content,
+        figures={
+            place: svg.figure([batches.detail(each, points, _NAMES)], [220], 420)
+            for place, each in drawn.items()
+            if len(each.data.y)
+        },
+        formulas=[formulas.law(symbol, parse(text, data.inputs), {}) for text in texts],
+        notes=job.notes,
+        methods=list(methods.of_batch(job, table, _NAMES)),
+    )
+
+
+def _tiles(curves: Mapping[int, Fitted], labels: Sequence[str]) -> dict[int, _Tile]:
+    """On common axes, so that a dead well looks dead."""
+    axes, tiles = batches.common_axes(list(curves.values())), {}
+    for place, curve in curves.items():
+        role = ""
+        if not len(curve.data.y):
+            role = "empty"
+        elif any(isinstance(cell, str) and _BLANK.search(cell) for cell in curve.row.values()):
+            role = "blank"
+        drawing = svg.thumbnail(batches.tile(curve, axes), 90, 66)
+        tiles[place] = _Tile(place, labels[place], curve.row["status"], role, drawing)
+    return tiles
+
+
+def _loose_tiles(curves: Mapping[int, Fitted], labels: Sequence[str]) -> list[_Tile]:
+    channels: dict[Any, dict[int, Fitted]] = {}
+    for place, curve in curves.items():
+        channels.setdefault(curve.label.get("channel"), {})[place] = curve
+    return [tile for each in channels.values() for tile in _tiles(each, labels).values()]
+
+
+def _plate(name: str, positions: plates.Positions, tiles: Mapping[int, _Tile]) -> dict[str, Any]:
+    height, width = plates.shape_of(positions)
+    rows = {
+        ROW_LETTERS[row]: [tiles.get(positions.get((row, column + 1), -1)) for column in range(width)]
+        for row in range(height)
+    }
+    return {"name": name, "columns": width, "rows": rows}
+
+
+def _hints(drawn: Mapping[int, Fitted], total: int) -> Iterator[str]:
+    if len(drawn) < total:
+        yield f"{len(drawn):,} of the {total:,} curves are drawn."
+    yield "Click a curve to open it. The tiles have common axes; a reading beyond them is red, at the edge."
+    if any(len(each.data.y) > batches.TILE_POINTS for each in drawn.values()):
+        yield f"A tile shows {batches.TILE_POINTS} of its readings."
+    if any(isinstance(each.row.get("other_law"), str) for each in drawn.values()):
+        yield "Blue is the batch's law, and orange a curve's own."
+
+
+def _formula_texts(table: pd.DataFrame, drawn: pd.DataFrame) -> dict[str, int]:
+    """Those to typeset, numbered."""
+    texts = chain(table["formula"], drawn.get("other_expression", ()))
+    distinct = dict.fromkeys(text for text in texts if isinstance(text, str))
+    return {text: place for place, text in enumerate(distinct)}
+
+
+def _table(
+    job: Job, table: pd.DataFrame, drawn: Sequence[Fitted], texts: Mapping[str, int]
+) -> dict[str, Any]:
+    """What the page's script needs, by columns."""
+    glosses = job.glosses(drawn)
+    estimates = {columns[0]: (name, columns) for name, columns in job.columns.estimates.items()}
+    unlisted = _UNLISTED | {each for columns in job.columns.estimates.values() for each in columns[1:]}
+    conditions = job.columns.labels[len(job.curves.keys) :]
+    columns = []
+    for head in table.columns:
+        if head in estimates:
+            name, (_, low, high, *_) = estimates[head]
+            if table[[head, low]].notna().any(axis=None):
+                units = {each[name][1] for each in glosses.values() if name in each}
+                ends = {"low": _cells(table[low]), "high": _cells(table[high])}
+                unit = units.pop() if len(units) == 1 else None
+                columns.append(_column(name, table[head].astype(float)) | ends | {"unit": unit})
+        elif head not in unlisted and table[head].notna().any():
+            columns.append(_column(head, table[head]) | {"isCondition": head in conditions})
+    is_ok = (table["status"].iloc[: len(drawn)] == "ok").to_numpy()
+    return {
+        "columns": columns,
+        "statuses": {kind: status(kind) for kind, _ in job.counts.most_common()},
+        "laws": [glosses.get(text, {}) for text in texts],
+        "formulaOf": [texts.get(text) for text in table["formula"]],
+        "ownOf": [texts.get(text) for text in table.get("other_expression", ())],
+        "notes": _cells(table["notes"]),
+        "first": int(is_ok.argmax()),
+    }
+
+
+def _column(name: str, cells: pd.Series) -> dict[str, Any]:
+    # A barcode would lose its last digits as a number in a script.
+    is_number = cells.dtype.kind == "f" or (cells.dtype.kind in "iu" and cells.abs().max() < 1e15)
+    if is_number:
+        return {"name": printable(name), "kind": "number", "values": _cells(cells)}
+    kind = "status" if name == "status" else "text"
+    return {"name": printable(name), "kind": kind, "values": _cells(cells.astype(object).map(str, "ignore"))}
+
+
+def _cells(cells: pd.Series) -> list[Any]:
+    plain = cells.astype(object).where(cells.notna(), None).tolist()
+    return [printable(cell) if isinstance(cell, str) else cell for cell in plain]

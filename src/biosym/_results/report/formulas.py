@@ -1,0 +1,127 @@
+"""Formulas for a page. Browsers do not break a line of MathML, so a long one is set in pieces that wrap."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from biosym._expressions import Expr, to_text
+from biosym._expressions.names import renamed
+from biosym._expressions.numbers import without_minus
+from biosym._results.export.typesetting import Latex, MathML
+
+_WIDEST = 30  # characters, which a phone shows on one line
+_MATHML, _LATEX = MathML(), Latex()
+_BREAKABLE = {"+", "-", "neg", "*", "/", "exp", "log", "sqrt", "sin", "cos", "tanh"}
+_OPEN, _CLOSE = (f'<mo stretchy="false">{bracket}</mo>' for bracket in "()")
+
+
+class Formula(NamedTuple):
+    """Its lines as they are shown, and the whole to copy."""
+
+    lines: list[Markup]
+    text: str
+    latex: str
+
+
+class Reaction(NamedTuple):
+    """A rate, with the states that it lowers and raises."""
+
+    used: list[str]
+    made: list[str]
+    rate: Markup
+    text: str
+
+
+def name(text: str) -> Markup:
+    return Markup(f"<math>{_MATHML.name(text)}</math>")
+
+
+def law(response: str, expr: Expr, short: Mapping[str, str]) -> Formula:
+    """`short` has the symbols to show for the inputs."""
+    shown = renamed(expr, short)
+    latex = f"{_LATEX.name(response)} = {_LATEX.formula(shown)}"
+    return Formula([_line(_MATHML.name(response), shown)], f"{response} = {to_text(expr)}", latex)
+
+
+def rates(exprs: Mapping[str, Expr]) -> Formula:
+    lines = [_line(_MATHML.derivative(state), expr) for state, expr in exprs.items()]
+    text = "\n".join(f"d{state}/dt = {to_text(expr)}" for state, expr in exprs.items())
+    latex = " \\\\\n".join(
+        f"{_LATEX.derivative(state)} &= {_LATEX.formula(expr)}" for state, expr in exprs.items()
+    )
+    return Formula(lines, text, f"\\begin{{aligned}}\n{latex}\n\\end{{aligned}}")
+
+
+def reactions(exprs: Mapping[str, Expr]) -> list[Reaction]:
+    """A term that stands in several equations, its factors in any order, is one reaction."""
+    found: dict[tuple[str, ...], Reaction] = {}
+    for state, expr in exprs.items():
+        for sign, term in _terms(expr):
+            key = tuple(sorted(_factors(term)))
+            if key == ("0",):
+                continue
+            reaction = found.setdefault(key, Reaction([], [], Markup(_wrapping(term)), to_text(term)))
+            (reaction.made if sign > 0 else reaction.used).append(state)
+    return list(found.values())
+
+
+def _terms(expr: Expr, sign: int = 1) -> list[tuple[int, Expr]]:
+    if expr.op in ("+", "-"):
+        return _terms(expr.args[0], sign) + _terms(expr.args[1], sign if expr.op == "+" else -sign)
+    if positive := without_minus(expr):
+        return _terms(positive, -sign)
+    return [(sign, expr)]
+
+
+def _factors(expr: Expr) -> list[str]:
+    if expr.op == "*":
+        return _factors(expr.args[0]) + _factors(expr.args[1])
+    if expr.op == "/":
+        return _factors(expr.args[0]) + [f"/{each}" for each in _factors(expr.args[1])]
+    return [to_text(expr)]
+
+
+def _line(left: str, expr: Expr) -> Markup:
+    return Markup(_math(left + _sign("=")) + _wrapping(expr))
+
+
+def _math(content: str) -> str:
+    return f'<math displaystyle="true">{content}</math>'
+
+
+def _sign(text: str) -> str:
+    return f'<mo form="infix">{text}</mo>'
+
+
+def _width(expr: Expr) -> float:
+    if not expr.args:
+        return len(to_text(expr))
+    widths = [_width(arg) for arg in expr.args]
+    if expr.op == "/":
+        return max(widths)
+    return sum(widths) + {"*": 0.5, "**": 1, "+": 2.5, "-": 2.5}.get(expr.op, len(expr.op) + 1)
+
+
+def _wrapping(expr: Expr, before: str = "", after: str = "", bracketed: bool = False) -> str:
+    """Pieces within pieces, so that a line breaks between terms before it breaks within one."""
+    if bracketed:
+        before, after = before + _OPEN, _CLOSE + after
+    op, args = expr.op, expr.args
+    if _width(expr) <= _WIDEST or op not in _BREAKABLE:
+        return _math(before + _MATHML.formula(expr) + after)
+    if op in ("*", "/"):
+        needs_brackets = args[1].op in ("+", "-", "neg") or (op == "/" and bool(args[1].args))
+        pieces = [
+            _wrapping(args[0], before, bracketed=args[0].op in ("+", "-")),
+            _wrapping(args[1], _sign("·" if op == "*" else op), after, needs_brackets),
+        ]
+    elif op in ("+", "-", "neg"):
+        terms = _terms(expr)
+        signs = [_sign("+" if sign > 0 else "−") for sign, _ in terms]
+        signs[0] = before if terms[0][0] > 0 else before + signs[0]
+        ends = [""] * (len(terms) - 1) + [after]
+        pieces = [_wrapping(term, sign, end) for (_, term), sign, end in zip(terms, signs, ends, strict=True)]
+    else:
+        return _wrapping(args[0], before + _MATHML.name("ln" if op == "log" else op), after, True)
+    return f'<span class="wraps">{"".join(pieces)}</span>'

@@ -1,0 +1,149 @@
+"""A page's paragraph of methods. It states only what was done."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import biosym
+from biosym._expressions import to_text
+from biosym._inference.findings import Findings
+from biosym._inference.summary import Summary
+from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.observations import Data
+from biosym._model.settings import Settings
+from biosym._results.report.rendering import listing
+from biosym._support.wording import count
+from biosym.operators import SETS, registered
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from biosym._api.batch import Job
+
+_NOISES = {
+    "constant": "constant Gaussian noise",
+    "proportional": "log-normal noise, proportional to the response",
+    "combined": "noise that is constant at low responses and proportional at high ones",
+    "poisson": "Poisson noise",
+    "negative_binomial": "negative binomial noise",
+    "binomial": "binomial noise",
+}
+
+
+def _noise(kind: str) -> str:
+    return _NOISES.get(kind, f"{kind.replace('_', ' ')} noise")
+
+
+def of_result(summary: Summary, findings: Findings | None) -> Iterator[str]:
+    data, system = summary.data, summary.predictor if isinstance(summary.predictor, Dynamic) else None
+    settings, program = findings and findings.settings, f"biosym {summary.version or biosym.__version__}"
+    rows = count(data.withheld or len(data.y), "measurement")
+    if system:
+        rows += f" of {count(len(system.courses.runs), 'run')}"
+    if data.group:
+        rows += f" in {count(len(data.labels), 'group')} (by {data.group.name})"
+    if settings and system:
+        yield f"Differential equations were sought with {program}, on {rows}."
+        yield from _search(settings, "search", data)
+        yield "Candidates were proposed by a weak form, and ranked by the description length of their simulations."
+    elif settings:
+        yield f"A law for {data.response} was sought by symbolic regression with {program}, on {rows}."
+        yield from _search(settings, "shape search", data)
+        yield "Forms were ranked by description length, from which their weights follow."
+    elif system:
+        yield f"The given equations were fitted to {rows} with {program}."
+    else:
+        yield f"The formula {to_text(summary.predictor.expr)} was fitted to {rows} of {data.response} with {program}."
+    if system and system.driven:
+        yield f"Measured inputs: {listing(system.driven)}."
+    yield from _estimation(summary, findings)
+
+
+def _search(settings: Settings, usual: str, data: Data) -> Iterator[str]:
+    operators = ", ".join(settings.operators)
+    for key, names in SETS.items():
+        if set(names) == set(settings.operators):
+            operators = f"the {key} operators ({operators})"
+    search = usual if settings.strategy == "shapes" else f"search ({settings.strategy})"
+    laws = "alongside" if settings.known_laws else "without"
+    amount = (
+        f"a time limit of {settings.time_limit:g} s" if settings.time_limit else f"effort {settings.effort:g}"
+    )
+    yield f"The {search} used {operators}, {laws} the catalogue of named laws, with seed {settings.seed} and {amount}."
+    if settings.prior:
+        yield f"Its costs followed {settings.prior}."
+    if settings.resumed:
+        yield f"It continued {count(settings.resumed, 'earlier run')}."
+    known, column = settings.knowledge, dict(zip(data.inputs, data.columns, strict=True))
+    stated = ["never negative"] if known.positive else []
+    stated += [
+        f"{', '.join(kinds).replace('_', ' ')} in {column[x]}" for x, kinds in known.constraints.items()
+    ]
+    stated += [f"finite for {column[x]} from {low:g} to {high:g}" for x, (low, high) in known.domain.items()]
+    if stated:
+        yield f"The law was required to be: {'; '.join(stated)}."
+    if known.template:
+        yield f"It had the form {known.template}."
+    if data.dimensionless_constants:
+        yield "Its constants were required to be dimensionless."
+    for name, formula, arguments in registered():
+        if name in settings.operators:
+            yield f"{name}({', '.join(arguments)}) stands for {formula}."
+
+
+def _estimation(summary: Summary, findings: Findings | None) -> Iterator[str]:
+    data, noise, predictor = summary.data, summary.noise, summary.predictor
+    what = "Parameters and initial values" if isinstance(predictor, Dynamic) else "Parameters"
+    by_squares = summary.fit and summary.fit.likelihood.noise is not noise
+    chosen = " (chosen from the data)" if findings and findings.options.noise == "auto" else ""
+    how = "weighted least squares" if by_squares else "maximum likelihood"
+    yield f"{what} were estimated by {how} under {_noise(noise.kind)}{chosen}."
+    if data.weights is not None:
+        yield "Readings had the stated errors." if data.known_errors else "Readings had the given weights."
+    if noise.correlation:
+        yield f"Neighbouring residuals had a correlation of {noise.correlation:.2f}."
+    if findings and not findings.options.robust:
+        yield _screening(False)
+    if noise.outliers:
+        yield f"Gross outliers, left out: {len(noise.outliers):,}."
+    if censored := int((data.censoring != 0).sum()):
+        yield f"Censored readings: {censored:,}."
+    held = predictor.held - summary.roles.rounded
+    if fixed := [f"{name} = {value:g}" for name, value in summary.values.items() if name in held]:
+        yield f"Held fixed: {', '.join(fixed)}."
+    if bounds := [f"{name} from {low:g} to {high:g}" for name, (low, high) in predictor.bounds.items()]:
+        yield f"Bounded: {', '.join(bounds)}."
+    yield "Intervals are 95% profile-likelihood limits, and bands are first-order; both assume this form."
+    if any(map(summary.is_typical, summary.values)):
+        yield "Contrasts are first-order, with no allowance for their number."
+        if len(summary.groups) > 2:
+            yield "A typical value has its interval from the spread between groups."
+
+
+def of_batch(job: Job, table: pd.DataFrame, names: Mapping[str, str]) -> Iterator[str]:
+    asked, fitted = job.settings, table["noise"].value_counts()
+    yield f"Each of {count(len(job.curves), 'curve')} was analysed on its own with biosym {biosym.__version__}."
+    if asked.law:
+        yield f"The law was given: {names.get(asked.law, asked.law)}."
+    else:
+        yield (
+            f"The law that suits most curves was sought by symbolic regression, with seed {asked.seed} and "
+            f"effort {asked.effort:g}."
+        )
+    if own := int(table["status"].eq("other_law").sum()):
+        yield f"For {count(own, 'curve')} that it misses, a search of each found another."
+    if len(fitted):
+        noises = listing(f"{_noise(kind)} ({count(curves, 'curve')})" for kind, curves in fitted.items())
+        yield f"Parameters were estimated by maximum likelihood under {noises}."
+        yield _screening(asked.options.robust)
+    if asked.fixed:
+        yield f"Held fixed: {', '.join(f'{name} = {value}' for name, value in asked.fixed.items())}."
+    if asked.bounds:
+        yield f"Bounded: {', '.join(f'{name} within {tuple(ends)}' for name, ends in asked.bounds.items())}."
+    if len(fitted):
+        yield "Intervals are 95% profile-likelihood limits, and assume the law."
+
+
+def _screening(robust: bool) -> str:
+    return f"Screening for gross outliers and correlated residuals was {'on' if robust else 'off'}."

@@ -1,0 +1,204 @@
+// A batch's table, its plates' colours, and the curve that is open. A curve goes by its place in the table.
+const byId = (id) => document.getElementById(id);
+const { columns, labels, statuses, laws, formulaOf, ownOf, notes, first } = JSON.parse(byId("table").content.textContent);
+const status = columns.find((column) => column.kind === "status");
+const wells = all(".well[data-show]");
+const STEP = 100; // rows that are added to the list at a time
+let order = labels.map((_, place) => place);
+let matching = order;
+let opened = first;
+
+function number(value) {
+  if (value === null) return "–";
+  const small = value !== 0 && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e6);
+  const text = small ? Number(value.toPrecision(3)).toExponential() : String(Number.isInteger(value) ? value : Number(value.toPrecision(4)));
+  return text.replace("e+", "e").replaceAll("-", "−");
+}
+
+function interval({ values, low, high }, place) {
+  const [from, to] = [low[place], high[place]];
+  if (from === null && to === null) return values[place] === null ? "" : "unbounded";
+  if (from === null) return `below ${number(to)}`;
+  if (to === null) return `above ${number(from)}`;
+  return from === to ? "exact or fixed" : `${number(from)} to ${number(to)}`;
+}
+
+const headOf = (column) => (column.unit ? `${column.name} (${column.unit})` : column.name);
+const badge = (kind) => make("span", { className: `badge ${statuses[kind][1]}` }, statuses[kind][0]);
+
+function cell(column, place) {
+  const value = column.values[place];
+  if (column.kind === "status") return make("td", {}, badge(value));
+  if (column.kind === "text") return make("td", { className: value?.length > 14 ? "label" : "figure" }, value ?? "");
+  const limits = column.low ? [make("small", {}, interval(column, place))] : [];
+  return make("td", { className: "figure" }, number(value), ...limits);
+}
+
+// The list
+
+const list = byId("list");
+const body = list.querySelector("tbody");
+
+function extend(count) {
+  for (const place of matching.slice(body.rows.length, body.rows.length + count)) {
+    const row = make("tr", { tabIndex: 0 }, ...columns.map((column) => cell(column, place)));
+    row.dataset.show = place;
+    row.classList.toggle("current", place === opened);
+    body.append(row);
+  }
+}
+
+// "IC50 < 1" compares a column, and any other word is sought in the texts. All must hold.
+function conditions(query) {
+  const tests = [];
+  const words = query.replace(/([^\s<>=]+)\s*(<=|>=|<|>|=)\s*(\S+)/g, (whole, name, sign, limit) => {
+    const numeric = columns.filter((each) => each.kind === "number");
+    const called = (each) => each.name.split(" ")[0];
+    const column = numeric.find((each) => called(each) === name) ?? numeric.find((each) => called(each).toLowerCase() === name.toLowerCase());
+    if (!column || isNaN(limit)) return whole;
+    const side = (value) => "<=>"[1 + Math.sign(value - limit)];
+    tests.push((place) => column.values[place] !== null && sign.includes(side(column.values[place])));
+    return "";
+  });
+  const texts = columns.filter((column) => column.kind === "text").map((column) => column.values);
+  for (const word of words.toLowerCase().split(/\s+/).filter(Boolean)) {
+    tests.push((place) => [labels, ...texts].some((values) => values[place]?.toLowerCase().includes(word)));
+  }
+  return tests;
+}
+
+function refresh() {
+  const tests = conditions(byId("search").value);
+  const kind = byId("status").value;
+  matching = order.filter((place) => (!kind || status.values[place] === kind) && tests.every((test) => test(place)));
+  byId("count").textContent = `${matching.length.toLocaleString("en")} of ${labels.length.toLocaleString("en")}`;
+  const kept = new Set(matching);
+  for (const well of wells) well.classList.toggle("aside", !kept.has(Number(well.dataset.show)));
+  body.replaceChildren();
+  extend(STEP);
+}
+
+const collator = new Intl.Collator("en", { numeric: true });
+
+function sortBy(column, head) {
+  const rising = head.getAttribute("aria-sort") !== "ascending";
+  for (const each of head.parentNode.cells) each.removeAttribute("aria-sort");
+  head.setAttribute("aria-sort", rising ? "ascending" : "descending");
+  const compare = column.kind === "number" ? (a, b) => a - b : collator.compare;
+  const known = order.filter((place) => column.values[place] !== null);
+  known.sort((a, b) => (rising ? 1 : -1) * compare(column.values[a], column.values[b]));
+  order = known.concat(order.filter((place) => column.values[place] === null));
+  refresh();
+}
+
+function listedRows() {
+  const heads = columns.flatMap((each) => (each.low ? [headOf(each), `${each.name}_low`, `${each.name}_high`] : [headOf(each)]));
+  const lists = columns.flatMap((each) => (each.low ? [each.values, each.low, each.high] : [each.values]));
+  return [[...heads, "notes"], ...matching.map((place) => [...lists, notes].map((values) => values[place]))];
+}
+
+// The plates' colours
+
+const CATEGORIES = ["#b9d7ef", "#f7c9a3", "#b2e2cf", "#efc6dc", "#f5e3a0", "#d3c5ea", "#d9cbb0", "#dfe8ad"];
+
+function shade(share) {
+  return `color-mix(in oklab, #3f9ad6 ${Math.round(100 * Math.min(Math.max(share, 0), 1))}%, #fffbdd)`;
+}
+
+// A function from a value to its colour, and the key's entries.
+function scaleOf(column) {
+  const seen = [...new Set(wells.map((well) => column.values[well.dataset.show]))].filter((value) => value !== null);
+  if (column.kind === "text") {
+    const colour = (value) => CATEGORIES[seen.indexOf(value) % CATEGORIES.length];
+    return [colour, seen.length > CATEGORIES.length ? [] : seen];
+  }
+  seen.sort((a, b) => a - b);
+  // By rank, so that neither a wide range nor one wild value washes out the rest.
+  const ranks = new Map(seen.map((value, rank) => [value, rank / Math.max(seen.length - 1, 1)]));
+  const marks = [0, 0.25, 0.5, 0.75, 1].map((share) => seen[Math.round(share * (seen.length - 1))]);
+  return [(value) => shade(ranks.get(value)), seen.length ? [...new Set(marks)] : []];
+}
+
+function colourBy(column) {
+  const entry = (text, className, colour = "") => {
+    const swatch = make("i", { className });
+    swatch.style.backgroundColor = colour;
+    return make("span", {}, swatch, text);
+  };
+  const [colour, marks] = column === status ? [() => "", []] : scaleOf(column);
+  for (const well of wells) {
+    const value = column.values[well.dataset.show];
+    well.style.backgroundColor = value === null ? "#fff" : colour(value);
+  }
+  const key = marks.map((value) => entry(column.kind === "number" ? number(value) : value, "", colour(value)));
+  if (column === status) {
+    for (const [kind, [words, tone]] of Object.entries(statuses)) key.push(entry(words, kind === "empty" ? kind : tone));
+  }
+  if (wells.some((well) => well.matches(".blank"))) key.push(entry("Blank", "blank"));
+  byId("key").replaceChildren(...key);
+}
+
+// The open curve
+
+function estimates(place) {
+  const glosses = laws[formulaOf[place]] ?? {};
+  const rows = columns.filter((each) => each.low && interval(each, place)).map((column) => {
+    const [meaning, unit] = glosses[column.name] ?? ["", column.unit];
+    const cells = [
+      [[column.name, meaning], "", column.name, make("small", {}, meaning)],
+      [[column.values[place]], "figure", make("b", {}, number(column.values[place]))],
+      [[column.low[place], column.high[place]], "figure", interval(column, place)],
+      [[unit], "", unit ?? ""],
+    ];
+    return make("tr", {}, ...cells.map(([plain, className, ...shown]) => standsFor(plain, make("td", { className }, ...shown))));
+  });
+  const heads = Object.entries({ Quantity: ["name", "meaning"], Value: ["value"], "95% interval": ["low", "high"], Unit: ["unit"] });
+  const head = make("tr", {}, ...heads.map(([shown, plain]) => standsFor(plain, make("th", {}, shown))));
+  const holder = make("div", { className: "table" }, make("div", { className: "scrolls" }, make("table", {}, head, ...rows)));
+  holder.dataset.name = labels[place];
+  return rows.length ? holder : "";
+}
+
+function standsFor(plain, element) {
+  element.dataset.csv = JSON.stringify(plain);
+  return element;
+}
+
+function openCurve(linked) {
+  const place = (opened = linked < 0 ? first : linked);
+  const pane = document.querySelector("aside");
+  const part = (id) => byId(id)?.content.cloneNode(true);
+  const remark = (text) => (text ? make("p", { className: "remark" }, text) : "");
+  const close = make("button", { onclick: () => (location.hash = "list") }, "Close");
+  const told = columns.filter((each) => each.isCondition && each.values[place] !== null);
+  const own = part(`formula-${ownOf[place]}`);
+  pane.replaceChildren(
+    make("div", { className: "chosen" }, make("h2", {}, labels[place]), badge(status.values[place]), close),
+    remark(told.map((each) => `${each.name}: ${each.values[place]}`).join(" · ")),
+    part(`figure-${place}`) ?? remark("This curve is not drawn."),
+    part(`formula-${formulaOf[place]}`) ?? "",
+    estimates(place),
+    ...(own ? [remark("Its own law:"), own] : []),
+    remark(notes[place]),
+  );
+  equip(pane);
+  pane.classList.toggle("open", linked >= 0);
+  markCurrent(place);
+}
+
+list.querySelector("thead").append(make("tr", {}, ...columns.map((column) => {
+  const head = make("th", { onclick: () => sortBy(column, head) }, make("button", {}, headOf(column)));
+  return head;
+})));
+byId("status").append(new Option("Any status", ""), ...Object.entries(statuses).map(([kind, [words]]) => new Option(words, kind)));
+byId("colour").append(...columns.map((column, place) => new Option(headOf(column), place, false, column === status)));
+byId("colour").onchange = (event) => colourBy(columns[event.target.value]);
+byId("search").oninput = byId("status").onchange = refresh;
+list.firstChild.onscroll = ({ target }) => {
+  if (target.scrollTop + 2 * target.clientHeight > target.scrollHeight) extend(STEP);
+};
+addEventListener("beforeprint", () => extend(20 * STEP));
+addTableTools(list, listedRows);
+colourBy(status);
+refresh();
+route(labels.map((label) => `curve=${encodeURIComponent(label)}`), openCurve);

@@ -1,0 +1,221 @@
+"""What the templates show of one law or system."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from markupsafe import Markup
+
+from biosym._expressions import to_text
+from biosym._inference.estimates import Contrast
+from biosym._inference.parameter import Parameter
+from biosym._inference.summary import Summary
+from biosym._model.dynamics.dynamic import Dynamic
+from biosym._results.export.typesetting import response_symbol, short_symbols, without_unit
+from biosym._results.plots.curves import called, model_panels
+from biosym._results.plots.fronts import fitted_rmse
+from biosym._results.plots.systems import Trajectories, lost_inputs
+from biosym._results.report import formulas, svg
+from biosym._results.report.rendering import listing, number
+from biosym._support.wording import count
+
+_PROFILED_GROUPS = 100  # each interval refits them all
+_ALL_PAIRS = 8  # groups
+
+
+class Table(NamedTuple):
+    """Of texts and numbers."""
+
+    title: str
+    heads: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+
+class Member(NamedTuple):
+    label: str
+    estimates: dict[str, Parameter]
+    rmse: float
+
+
+class Members(NamedTuple):
+    by: str
+    rows: list[Member]
+    intervals: bool
+
+
+@dataclass
+class View:
+    """`points` is how many readings its plots may draw. `intervals` says whether to compute those it lacks."""
+
+    summary: Summary
+    intervals: bool = True
+    points: int = 2000
+    is_rival: bool = True
+    was_sought: bool = False
+
+    def __post_init__(self) -> None:
+        summary = self.summary
+        self._system = summary.predictor if isinstance(summary.predictor, Dynamic) else None
+        self._varying = [name for name in _estimates(summary) if summary.is_typical(name)]
+
+    @property
+    def title(self) -> str:
+        if self.summary.name:
+            return self.summary.name
+        if self._system:
+            return "Equations with no textbook name" if self.was_sought else "Fitted equations"
+        if not self.summary.inputs:
+            return "A constant"
+        return "A law with no textbook name" if self.summary.rank else "A fitted formula"
+
+    @property
+    def formula(self) -> formulas.Formula:
+        summary = self.summary
+        if self._system:
+            return formulas.rates(dict(zip(self._system.courses.states, self._system.exprs, strict=True)))
+        return formulas.law(response_symbol(summary), summary.predictor.expr, short_symbols(summary))
+
+    @property
+    def expressions(self) -> list[str]:
+        """With their numbers. Those of typical values are no group's, so there are none."""
+        if self._varying:
+            return []
+        sides = (
+            [f"{state}'" for state in self._system.courses.states]
+            if self._system
+            else [response_symbol(self.summary)]
+        )
+        return [
+            f"{side} = {to_text(expr)}" for side, expr in zip(sides, self.summary.expressions, strict=True)
+        ]
+
+    @property
+    def glossary(self) -> dict[str, str]:
+        """What each symbol stands for, where that is not plain."""
+        summary, data = self.summary, self.summary.data
+        if self._system:
+            courses, first = self._system.courses, len(self._system.courses.states)
+            columns = {"t": courses.time} | dict(zip(courses.inputs, courses.columns[first:], strict=True))
+        else:
+            columns = {response_symbol(summary): called(data, data.response)}
+            columns |= {
+                short: called(data, summary.inputs[name]) for name, short in short_symbols(summary).items()
+            }
+        words = {}
+        for symbol, column in columns.items():
+            if symbol != (bare := without_unit(column)):
+                words[symbol] = f"is {column}"
+            elif bare != column:
+                words[symbol] = f"in {column[len(bare) :].strip()[1:-1]}"
+        return words
+
+    @property
+    def groups(self) -> Members | None:
+        if not self._varying or not (group := self.summary.data.group):
+            return None
+        rows = []
+        for label, each in self.summary.groups.items():
+            known = each.derived | each.parameters
+            rows.append(Member(str(label), {name: known[name] for name in self._varying}, fitted_rmse(each)))
+        at_hand = bool(self.summary.data.withheld)
+        return Members(group.name, rows, self.intervals and (at_hand or len(rows) <= _PROFILED_GROUPS))
+
+    @property
+    def contrasts(self) -> list[tuple[str, str, str, Contrast]]:
+        """Of every pair, or of each group against the first where they are many."""
+        labels = list(map(str, self.summary.groups))
+        if not self.intervals or len(labels) > _PROFILED_GROUPS:
+            return []
+        pairs = list(combinations(range(len(labels)), 2))
+        if len(labels) > _ALL_PAIRS:
+            pairs = [(other, 0) for other in range(1, len(labels))]
+        return [
+            (name, labels[a], labels[b], self.summary.contrast(name, a, b))
+            for name in self._varying
+            for a, b in pairs
+        ]
+
+    @property
+    def quantities(self) -> dict[str, dict[str, Parameter]]:
+        """Tables, by their titles. Two groups have no typical value worth the name."""
+        summary, estimates = self.summary, _estimates(self.summary)
+        common = {name: each for name, each in estimates.items() if name not in self._varying}
+        if not self._varying:
+            derived = {name: each for name, each in common.items() if name not in summary.parameters}
+            return {"Parameter": {name: common[name] for name in summary.parameters}, "Derived": derived}
+        tables = {"Shared by all": common}
+        if summary.data.group and len(summary.groups) > 2:
+            tables[f"Typical over {summary.data.group.name}"] = {
+                name: estimates[name] for name in self._varying
+            }
+        return tables
+
+    @property
+    def reactions(self) -> list[formulas.Reaction]:
+        if not self._system:
+            return []
+        return formulas.reactions(dict(zip(self._system.courses.states, self._system.exprs, strict=True)))
+
+    @property
+    def tables(self) -> Iterator[Table]:
+        if not self._system:
+            return
+        summary, courses = self.summary, self._system.courses
+        sources = zip(courses.headers or courses.columns, courses.seen.any(axis=0), strict=False)
+        columns = [header if seen else "not observed" for header, seen in sources]
+        states = list(zip(courses.states, columns, summary.rmses[1:], strict=True))
+        yield Table("States", ["State", "Read from", "RMSE"], states)
+        starts = zip(courses.runs, self._system.initial(summary.table).tolist(), strict=True)
+        rows = [[run, *values] for run, values in starts]
+        if courses.group and summary.group is not None:
+            rows = [row for row, group in zip(rows, courses.group.of, strict=True) if group == summary.group]
+        yield Table("Initial values", ["Run", *(f"{state} at its start" for state in courses.states)], rows)
+
+    @property
+    def remarks(self) -> Iterator[str]:
+        summary = self.summary
+        if summary.naming and summary.naming.others:
+            yield f"Also known as: {', '.join(summary.naming.others)}."
+        if len(summary.groups) > _PROFILED_GROUPS and self._varying:
+            yield f"With over {_PROFILED_GROUPS} groups, their intervals and contrasts are left to model.groups and model.contrast."
+        text = f"RMSE {number(fitted_rmse(summary))}"
+        if strays := len(set(summary.noise.outliers).intersection(summary.rows.tolist())):
+            text += (
+                f" without the {count(strays, 'outlier')}, and {number(summary.rmse)} over all the readings"
+            )
+            text += ", as each state's is" if self._system else ""
+        elif summary.data.withheld and any("outliers" in note for note in summary.notes):
+            text += ", outliers included"
+        yield f"{text}, of whole simulated runs." if self._system and not strays else f"{text}."
+
+    @property
+    def figures(self) -> Iterator[tuple[Markup | str, str]]:
+        """Each drawing with its caption."""
+        summary = self.summary
+        caption = "The measurements were left out when this was saved." if summary.data.withheld else ""
+        if not self._system:
+            yield svg.figure(model_panels(summary, self.points, steps=120), [250, 70]), caption
+        elif lost := lost_inputs(summary):
+            yield "", f"There are no plots, since the values of {listing(lost)} were left out."
+        else:
+            runs = Trajectories(summary, self.points, steps=200)
+            if sheets := runs.tiles():
+                yield from ((svg.tiles(sheet), caption) for sheet in sheets)
+                yield from ((svg.figure([panel], [90]), "") for panel in runs.residuals())
+            else:
+                panels = runs.panels()
+                heights = [max(250 // len(panels), 125)] * len(panels)
+                yield svg.figure([*panels, *runs.residuals()], [*heights, 70]), caption
+            yield (
+                svg.figure([runs.phase()], [230]),
+                "The phase plane." if len(self._system.exprs) > 1 else "The phase line.",
+            )
+
+
+def _estimates(summary: Summary) -> dict[str, Parameter]:
+    """A parameter that is a derived quantity too, as an IC50 may be, is shown once, with any caution of that."""
+    derived = summary.derived.items()
+    return summary.parameters | {
+        name: each for name, each in derived if name not in summary.values or each.extrapolated
+    }
