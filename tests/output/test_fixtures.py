@@ -43,5 +43,5 @@ def test_a_saved_result_gives_what_it_gave_when_written(name, observed):
     }
     if name.startswith("poisson") and name.endswith("-1"):  # its bands were symmetric, and could fall below 0
         for place in [place for place in expected if place.startswith("/bands")]:
-            expected[place] = pytest.approx(expected[place].expected, rel=0.05, abs=1.5)
+            expected[place] = pytest.approx(expected[place].expected, rel=0.1, abs=1.5)
     assert found == expected

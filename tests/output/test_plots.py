@@ -77,7 +77,7 @@ def test_plots_go_on_given_axes(made):
     assert front.plot(axes[0, 0]) is axes[0, 0] and front.best.plot(ax=axes[:, 1]) is axes[0, 1]
     assert [front.best.complexity, front.best.rmse] in points(axes[0, 0]).tolist()
     system.plot(ax=axes[0, 2]), system.plot(ax=axes[1, 2], kind="phase")
-    assert legend(axes[0, 2]) == [axes[1, 2].get_xlabel(), axes[1, 2].get_ylabel()] == ["hare", "lynx"]
+    assert legend(axes[0, 2])[:2] == [axes[1, 2].get_xlabel(), axes[1, 2].get_ylabel()] == ["hare", "lynx"]
     assert plt.get_fignums() == [figure.number] and len(figure.axes) == 6
     with pytest.raises(biosym.InputError, match="Matplotlib axes"):
         front.plot("out.png")
@@ -147,3 +147,4 @@ def test_a_rate_that_follows_the_clock_is_drawn_without_the_data(made, tmp_path)
     system = biosym.ode.fit_ode({"x": "a*t"}, {"t": t, "x": t**2 + made.noise(20, 0.01)}, time="t")
     [line] = curves(without_data(system, tmp_path).plot(kind="phase"))
     assert line[[0, -1], 1] == pytest.approx([2, 10], rel=0.01)
+    assert line[[0, -1], 0] == pytest.approx([1, 25], rel=0.02)

@@ -147,4 +147,6 @@ def test_notebooks_get_typeset_formulas(made):
 
 def test_a_derived_quantity_that_varies_between_groups_is_called_typical(made):
     model = biosym.fit("michaelis_menten", made.grouped_table(), "v", x="S", group="enzyme", shared="Vmax")
-    assert "Typical over enzyme: Km, EC50 and efficiency." in model._repr_html_()
+    typical = model._repr_html_().partition("Typical over enzyme")[2]
+    names = re.findall(r'<td data-csv="\[&#34;(\w+)', typical)
+    assert names == ["Km", "EC50", "efficiency"]

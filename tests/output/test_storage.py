@@ -204,7 +204,8 @@ def test_every_field_of_the_core_is_saved_or_follows_from_what_is():
     from biosym._results.files import restoring
 
     follows = {"Data": {"outputs", "responses", "blanks"}, "Roles": {"pin"}, "Findings": {"ranking"}}
-    names = "Candidate Courses Data Dynamic Factor Findings Form Knowledge Naming Noise Options Roles Settings Spread"
+    names = "Candidate Courses Data Dynamic Factor Findings Form Knowledge Naming Noise Options Roles"
+    names += " Settings Spread"
     for name in names.split():
         live = {each.name for each in fields(getattr(restoring, name))}
         lacking = live - set(getattr(schema, name).__struct_fields__) - follows.get(name, set())

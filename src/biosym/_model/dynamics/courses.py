@@ -148,12 +148,13 @@ class Courses:
         return np.where(self.censoring * errors < 0, 0.0, errors)
 
     def outline(self) -> Courses:
-        """It keeps when each state was read, and not what was read."""
+        """It keeps when each state was read, and not what was read: 1 stands for any reading, unless it is absent."""
+        clocks = np.array([column == self.time for column in self.columns[len(self.states) :]], dtype=bool)
         return replace(
             self,
-            readings=np.where(self.seen, 0.0, np.nan),
+            readings=np.where(self.seen, self.counted, np.nan),
             censoring=np.zeros_like(self.censoring),
-            drivers=np.zeros_like(self.drivers),
+            drivers=np.where(clocks, self.times[:, None], 0.0),
             kept_scales=tuple(self.scales.tolist()),
             kept_settings=tuple(self.settings),
         )

@@ -2,6 +2,7 @@
 
 import keyword
 from collections.abc import Callable
+from typing import Any
 
 from biosym._inference.summary import Summary
 from biosym._results.export.dialects import Dialect, safe_names
@@ -35,7 +36,7 @@ class _Script:
         self.parameters = [names[each] for each in model.values]
         self.formula = self.dialect.write(model.predictor.expr, names)
         self.typical = [self.dialect.number(value) for value in model.values.values()]
-        self.groups: dict[object, str] = {}
+        self.groups: dict[Any, str] = {}
         if self.parameters:
             for label, each in model.groups.items():
                 self.groups[label] = ", ".join(map(self.dialect.number, each.values.values()))

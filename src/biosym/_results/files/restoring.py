@@ -30,7 +30,7 @@ def restored(result: schema.Result, version: str) -> tuple[Summary, Findings | N
     require(result.models, "models", "is empty")
     study = _Study(result)
     summaries = [study.summary(each, version) for each in result.models]
-    findings = result.findings and _findings(result.findings, summaries)
+    findings = _findings(result.findings, summaries) if result.findings else None
     if result.courses:
         require(findings, "findings", "is missing")
     elif findings:
@@ -43,7 +43,7 @@ def restored(result: schema.Result, version: str) -> tuple[Summary, Findings | N
 
 
 def _factor(factor: schema.Factor | None) -> Factor | None:
-    return factor and copied(Factor, factor)
+    return copied(Factor, factor) if factor else None
 
 
 class _Study:
@@ -64,7 +64,7 @@ class _Study:
         predictor, data = self._predictor(model)
         require(0 <= model.noise < len(self._noises), "noise")
         noise, roles = self._noises[model.noise], copied(Roles, model.roles or schema.Roles())
-        naming = model.naming and _naming(model.naming)
+        naming = _naming(model.naming) if model.naming else None
         summary = Summary(data, predictor, roles, noise, naming, model.table, model.description_length, None)
         summary.weight, summary.rank, summary.version = model.weight, model.rank, version
         checks.summary(summary)

@@ -1,7 +1,9 @@
 """From summaries to the records of a file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
+
+import numpy as np
 
 from biosym._inference.findings import Findings
 from biosym._inference.parameter import Parameter
@@ -30,7 +32,7 @@ def result_of(summary: Summary, findings: Findings | None, with_data: bool) -> s
         tuple(_model(each, noises.index(each.noise), with_data, each is first) for each in models),
         tuple(_noise(each, with_data) for each in noises),
         group=summary.group,
-        findings=findings and _findings(findings, models),
+        findings=_findings(findings, models) if findings else None,
     )
     if isinstance(first.predictor, Dynamic):
         courses = first.predictor.courses if with_data else first.predictor.courses.outline()
@@ -46,7 +48,7 @@ def result_of(summary: Summary, findings: Findings | None, with_data: bool) -> s
 
 
 def _factor(factor: Factor | None) -> schema.Factor | None:
-    return factor and copied(schema.Factor, factor, labels=label(factor.labels))
+    return copied(schema.Factor, factor, labels=label(factor.labels)) if factor else None
 
 
 def _data(data: Data) -> schema.Data:
@@ -70,7 +72,7 @@ def _model(summary: Summary, noise: int, with_data: bool, is_first: bool) -> sch
         summary.description_length,
         noise,
         roles=copied(schema.Roles, summary.roles),
-        naming=summary.naming and copied(schema.Naming, summary.naming),
+        naming=copied(schema.Naming, summary.naming) if summary.naming else None,
         weight=summary.weight,
         rank=summary.rank,
         estimates=tuple(estimates),
@@ -93,7 +95,7 @@ def _model(summary: Summary, noise: int, with_data: bool, is_first: bool) -> sch
     return model
 
 
-def _of_curves(spread: Spread, curves: Sequence[int]) -> Spread:
+def _of_curves(spread: Spread, curves: np.ndarray) -> Spread:
     return replace(
         spread, **{name: getattr(spread, name)[curves] for name in ("table", "covariances", "links")}
     )

@@ -66,7 +66,7 @@ class Data(Record):
 
 
 class Courses(Record):
-    """The readings of a system. If they are `withheld`, zeros stand where there were any."""
+    """The readings of a system. If they are `withheld`, 1 or 0 stands where there was one."""
 
     times: ndarray
     readings: ndarray

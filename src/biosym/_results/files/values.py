@@ -3,7 +3,7 @@
 import base64
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
@@ -29,7 +29,9 @@ class _Marker(type):
 
 
 if TYPE_CHECKING:
-    Real, Tree, Label = float, Expr, Any
+    Real: TypeAlias = float
+    Tree: TypeAlias = Expr
+    Label: TypeAlias = Any
 else:
     Real, Tree, Label = (_Marker(name, (), {}) for name in ("Real", "Tree", "Label"))
 

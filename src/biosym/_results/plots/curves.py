@@ -203,7 +203,7 @@ class _Layout:
 
 @np.errstate(all="ignore")
 def evened_residuals(summary: Summary) -> tuple[str, np.ndarray]:
-    """On the scale where the noise model makes them equally wide. NaN for outliers, which would flatten the rest."""
+    """On the scale where the noise model makes them equally wide. Outliers would flatten the rest."""
     data, noise, fitted = summary.data, summary.noise, summary.fitted
     misses = np.log(data.y / fitted) if noise.family.logged else data.y - fitted
     misses[list(noise.outliers)] = np.nan

@@ -37,9 +37,8 @@ class Trajectories:
             self._all_runs = np.flatnonzero(courses.group.of == summary.group).tolist()
         self._runs, self._states = self._all_runs[:_MOST_RUNS], list(range(len(courses.states)))
         steps = steps if len(self._runs) <= _MOST_TOGETHER else steps // 2
-        self._times = {
-            run: np.linspace(*courses.times[courses.slices[run]][[0, -1]], steps) for run in self._runs
-        }
+        spans = {run: courses.times[courses.edges[run] : courses.edges[run + 1]] for run in self._runs}
+        self._times = {run: np.linspace(times[0], times[-1], steps) for run, times in spans.items()}
         self._bands = {run: run_band(summary, run, times) for run, times in self._times.items()}
         # For each of the data's rows: its place in the courses, its state and its run.
         self._places, self._state_of = np.divmod(data.rows, len(courses.states))
@@ -121,7 +120,8 @@ class Trajectories:
                 lines.append(
                     Line(times, band.fitted[:, state], colour, dashed=not courses.seen[:, state].any())
                 )
-                bands.append(Band(times, *(side[:, state] for side in band.confidence), colour, 0.18))
+                low, high = band.confidence
+                bands.append(Band(times, low[:, state], high[:, state], colour, 0.18))
                 points += self._points(run, state, summary.data.y, colour)
         heights = np.concatenate(
             [each.y for each in lines] + [each.y for each in points if each.marker != "x"]

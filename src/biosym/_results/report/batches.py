@@ -53,7 +53,8 @@ def page(job: Job, curves: Iterable[Fitted]) -> str:
     texts = _formula_texts(table, chosen)
     response = batches.response_of(list(drawn.values()))
     symbol = without_unit(response) if without_unit(response).isidentifier() else "y"
-    content = _table(job, table, list(drawn.values()), texts) | {"labels": labels}
+    content = _table(job, table, list(drawn.values()), texts)
+    content["labels"] = labels
     estimated = [each["name"] for each in content["columns"] if "low" in each]
     return render(
         "batch.html",

@@ -54,7 +54,8 @@ def of_result(summary: Summary, findings: Findings | None) -> Iterator[str]:
     elif system:
         yield f"The given equations were fitted to {rows} with {program}."
     else:
-        yield f"The formula {to_text(summary.predictor.expr)} was fitted to {rows} of {data.response} with {program}."
+        formula = to_text(summary.predictor.expr)
+        yield f"The formula {formula} was fitted to {rows} of {data.response} with {program}."
     if system and system.driven:
         yield f"Measured inputs: {listing(system.driven)}."
     yield from _estimation(summary, findings)
@@ -70,7 +71,8 @@ def _search(settings: Settings, usual: str, data: Data) -> Iterator[str]:
     amount = (
         f"a time limit of {settings.time_limit:g} s" if settings.time_limit else f"effort {settings.effort:g}"
     )
-    yield f"The {search} used {operators}, {laws} the catalogue of named laws, with seed {settings.seed} and {amount}."
+    used = f"The {search} used {operators}, {laws} the catalogue of named laws"
+    yield f"{used}, with seed {settings.seed} and {amount}."
     if settings.prior:
         yield f"Its costs followed {settings.prior}."
     if settings.resumed:

@@ -118,7 +118,7 @@ def _advice(summary: Summary, findings: Findings | None) -> Iterator[str]:
         else:
             yield "Let discover look for another form, with this one in compare."
         return
-    yield "Add what may be missing: a state that was not measured (fit_ode takes one), or a driver such as a dose (inputs)."
+    yield "Add what may be missing: an unmeasured state, in fit_ode, or a driver such as a dose, in inputs."
     if len(system.courses.runs) > 1 and not system.courses.group:
         yield "If the runs had different conditions, give those as inputs or as a group, or fit the runs apart."
     if was_sought:

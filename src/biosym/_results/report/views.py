@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any, NamedTuple
 
+import numpy as np
 from markupsafe import Markup
 
 from biosym._expressions import to_text
@@ -162,7 +163,7 @@ class View:
         if not self._system:
             return
         summary, courses = self.summary, self._system.courses
-        sources = zip(courses.headers or courses.columns, courses.seen.any(axis=0), strict=False)
+        sources = zip(courses.headers or courses.columns, map(np.any, courses.seen.T), strict=False)
         columns = [header if seen else "not observed" for header, seen in sources]
         states = list(zip(courses.states, columns, summary.rmses[1:], strict=True))
         yield Table("States", ["State", "Read from", "RMSE"], states)
@@ -178,7 +179,7 @@ class View:
         if summary.naming and summary.naming.others:
             yield f"Also known as: {', '.join(summary.naming.others)}."
         if len(summary.groups) > _PROFILED_GROUPS and self._varying:
-            yield f"With over {_PROFILED_GROUPS} groups, their intervals and contrasts are left to model.groups and model.contrast."
+            yield "So many groups get their intervals from model.groups, and contrasts from model.contrast."
         text = f"RMSE {number(fitted_rmse(summary))}"
         if strays := len(set(summary.noise.outliers).intersection(summary.rows.tolist())):
             text += (

@@ -45,7 +45,9 @@ def system(saved: old.System, version: str) -> tuple[Summary, Findings]:
     )
     result = schema.Result(models, (_noise(study, data, weights),), findings=found)
     result.courses = copied(schema.Courses, study.courses, **kept)
-    if not study.withheld:
+    if study.withheld:
+        result.courses.drivers = courses.outline().drivers  # it had zeros for the clock too
+    else:
         result.squares = _squares(result, data, weights, version)
     summary, findings = restored(result, version)
     assert findings
