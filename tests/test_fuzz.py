@@ -69,7 +69,7 @@ def test_an_operator_that_repeats_its_argument_cannot_double_without_end(tmp_pat
 
     biosym.fit("a*x", S, V).save(path := tmp_path / "law.json")
     saved = json.loads(path.read_text())
-    form = saved["result"]["fit"]["form"]
+    form = saved["result"]["models"][0]["form"]
     for _ in range(40):
         form["expr"] = ["if_else", form["expr"], 1, 2]
     path.write_text(json.dumps(saved))
@@ -85,23 +85,26 @@ def test_a_workbook_that_lost_some_bytes_is_called_damaged():
 
 
 @pytest.mark.parametrize(
-    ("place", "value", "message"),
+    ("name", "place", "value", "message"),
     [
-        (("fit", "table", "values", 0), "nan", "table must hold finite numbers"),
-        (("fit", "loss"), "nan", "loss must be 0 or more"),
-        (("study", "noise", "weights", "values", 0), 1e308, "weights are too large"),
-        (("fit", "score"), "nan", "score must be a number"),
-        (("study", "noise", "kind"), "x", "not a noise model"),
-        (("scales", 0), "nan", "scales"),
-        (("fits", 0, "values", 0, 1), "inf", "values must be finite"),
-        (("fits", 0, "covariance", "values", 0), -1, "negative variance"),
-        (("study", "courses", "readings", "values", 0), "inf", "readings are too large"),
+        ("groups-1", ("fit", "table", "values", 0), "nan", "table must hold finite numbers"),
+        ("groups-1", ("fit", "loss"), "nan", "loss must be 0 or more"),
+        ("groups-1", ("fit", "score"), "nan", "description_length must be a number"),
+        ("system-1", ("study", "noise", "weights", "values", 0), 1e308, "weights are too large"),
+        ("system-1", ("study", "noise", "kind"), "x", "not a noise model"),
+        ("system-1", ("scales", 0), "nan", "scales"),
+        ("system-1", ("fits", 0, "values", 0, 1), "inf", "table must hold finite numbers"),
+        ("system-no-data-1", ("fits", 0, "covariance", "values", 0), -1, "negative variance"),
+        ("groups-2", ("models", 0, "table", "values", 0), "nan", "table must hold finite numbers"),
+        ("groups-2", ("data", "group", "of", "values", 0), 7, "labels does not agree"),
+        ("system-2", ("noises", 0, "outliers"), [10**6], "noise.outliers"),
+        ("system-2", ("models", 0, "spread", "covariances", "values", 0), -1, "negative variance"),
+        ("system-2", ("courses", "readings", "values", 0), "inf", "readings are too large"),
     ],
 )
-def test_impossible_numbers_in_a_saved_file_are_refused(tmp_path, place, value, message):
-    result = biosym.fit("a*x", S, V) if place[0] == "fit" else fit_ode({"x": "k"}, V, S, effort=0.1)
-    result.save(path := tmp_path / "law.json")
-    saved = json.loads(path.read_text())
+def test_impossible_numbers_in_a_saved_file_are_refused(tmp_path, name, place, value, message):
+    saved = json.loads((Path(__file__).parent / "output" / "fixtures" / f"{name}.json").read_text())
+    path = tmp_path / "law.json"
     reduce(getitem, place[:-1], saved["result"])[place[-1]] = value
     path.write_text(json.dumps(saved))
     with pytest.raises(InputError, match=message):

@@ -71,7 +71,7 @@ def test_saving_keeps_the_verdict_and_the_constraints(base, tmp_path):
     )
     front.save(tmp_path / "front.json")
     loaded = biosym.load(tmp_path / "front.json")
-    assert str(loaded) == str(front) and loaded._settings.knowledge == front._settings.knowledge
+    assert str(loaded) == str(front) and loaded._findings.settings == front._findings.settings
 
 
 @pytest.mark.parametrize(

@@ -82,8 +82,8 @@ def courses(found: Courses) -> None:
     shaped(found, "censoring", (count, states), "if")
     shaped(found, "drivers", (count, len(found.inputs)))
     shaped(found, "edges", (runs + 1,), "i")
-    for each in (found.readings, found.drivers):
-        require(not (np.abs(each) > LARGEST).any(), "courses", "has numbers that are too large")
+    for name in ("readings", "drivers"):
+        require(not (np.abs(getattr(found, name)) > LARGEST).any(), f"courses.{name}", "are too large")
     require(found.seen.any() and np.isin(found.censoring, (-1, 0, 1)).all(), "courses.readings")
     require(edges[0] == 0 and edges[-1] == count and (np.diff(edges) > 0).all(), "courses.edges")
     in_order = all((np.diff(found.times[each]) >= 0).all() for each in found.slices)
@@ -150,6 +150,7 @@ def spread(found: Spread, table: np.ndarray) -> None:
     shaped(found, "covariances", (*table.shape, table.shape[1]))
     shaped(found, "links", (*table.shape, *found.links.shape[2:3]))
     require(found.links.ndim == 3 and not found.variance < 0 and abs(found.dof) < LARGEST, "spread")
+    require(not (found.covariances.diagonal(axis1=1, axis2=2) < 0).any(), "spread", "has a negative variance")
 
 
 def estimates(found: schema.Estimates, of: Summary) -> None:

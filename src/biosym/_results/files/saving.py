@@ -91,7 +91,10 @@ def _model(summary: Summary, noise: int, with_data: bool, is_first: bool) -> sch
         model.dynamic = copied(schema.Dynamic, predictor, stretches=cut)
     else:
         model.form = copied(schema.Form, predictor)
-    model.spread = copied(schema.Spread, spread)
+    # Rounding can leave the variance of a value that the data do not determine below zero.
+    covariances, places = spread.covariances.copy(), np.arange(spread.table.shape[1])
+    covariances[:, places, places] = np.abs(covariances[:, places, places])
+    model.spread = copied(schema.Spread, spread, covariances=covariances)
     return model
 
 

@@ -9,7 +9,7 @@ from biosym._inference.findings import Findings
 from biosym._inference.summary import Summary
 from biosym._model.dynamics.courses import Courses
 from biosym._model.dynamics.stretches import Stretches
-from biosym._model.observations import Data
+from biosym._model.observations import LARGEST, Data
 from biosym._model.units.quantities import unit
 from biosym._results.files import checks, schema
 from biosym._results.files.checks import require, shaped
@@ -27,6 +27,7 @@ def system(saved: old.System, version: str) -> tuple[Summary, Findings]:
     checks.courses(courses)
     checks.stretches(cut, courses)
     shaped(study.noise, "weights", courses.readings.shape)
+    require((np.abs(study.noise.weights) <= LARGEST).all(), "noise.weights", "are too large")
     shaped(study.noise, "carry", (len(courses.states),))
     require(saved.fits and len(saved.weights) == len(saved.rivals), "weights")
     data = Stretches(courses, cut.positive, cut.pieces).data
