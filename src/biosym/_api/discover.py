@@ -19,6 +19,7 @@ from biosym._inference.findings import Findings, conclude
 from biosym._inference.groups import check_shared
 from biosym._inference.hypotheses import Hypothesis
 from biosym._inference.noise import check_noise
+from biosym._inference.subjects import check_random
 from biosym._model.objective import load_kernels
 from biosym._model.observations import Data
 from biosym._model.settings import Options, Settings
@@ -58,6 +59,11 @@ def discover(
     robust: bool = True,
     group: Any = None,
     shared: str | Iterable[str] | None = None,
+    subject: Any = None,
+    random: str | Iterable[str] | None = None,
+    covariates: str | Iterable[str] | None = None,
+    trials: Any = None,
+    sigma: Any = None,
     constraints: Mapping[str, str | Iterable[str]] | None = None,
     positive: bool = False,
     domain: Mapping[str, Sequence[float | None]] | None = None,
@@ -85,10 +91,15 @@ def discover(
         appears when a run on a terminal takes over a second.
     known_laws: whether the laws in `biosym.laws` compete with the discovered shapes. They name them either way.
     compare: formulas or law names of your own, to rank with the rest in `front.compared`.
-    noise: "constant", "proportional", "combined", "poisson", or "auto" to choose among them.
+    noise: "constant", "proportional", "combined", "poisson", "negative_binomial", or "auto" to choose.
     robust: whether to allow for gross outliers, and for correlated residuals along a dense curve.
-    group: a column's name, or a label for each row, to find one law for all the groups.
+    group: treatments that follow one law: a column's name, a list of names, or a label for each row.
     shared: the parameters that the groups have in common; by default the data choose.
+    subject: the repeats, such as animals or days, given as group is. A list nests them; [] pools all the rows.
+    random: the parameters that vary between subjects; by default any that do.
+    covariates: columns of the subjects' properties, on which the parameters may depend.
+    trials: the column of totals, if the response is a count out of so many. The law then gives the share.
+    sigma: the column of the readings' known standard deviations.
     constraints: for an input, one or a list of "increasing", "decreasing", "concave", "convex", "saturating",
         "unimodal" and "zero_at_zero". Every model returned honours them over the whole range.
     positive: whether the law is never negative.
@@ -103,12 +114,12 @@ def discover(
     allowed, surprises = steer(prior, settings.operators)
     called = "" if prior is None else f"the prior {prior}" if isinstance(prior, str) else "a given prior"
     settings = replace(settings, operators=allowed, prior=called, strategy=str(strategy))
-    options = fit_options(noise, robust, group, shared)
+    options = fit_options(noise, robust, group, shared, subject, random)
     threads = as_executor(executor) or worker_count(workers)
     stated = listed("compare", () if compare is None else compare)
     table, named = as_table(X) if stated or units else (None, False)
     headers = table.columns if named else ()  # type: ignore[union-attr]
-    data = read_data(table if named else X, y, x, weights, group)
+    data = read_data(table if named else X, y, x, weights, group, subject, covariates, trials, sigma)
     data = with_units(data, units, headers, dimensionless_constants)
     settings = replace(settings, knowledge=read_knowledge(data, constraints, positive, domain, template))
     check_noise(data, options)
@@ -164,6 +175,7 @@ def search(
             ranking = contest.ranking(run.candidates, run.searched, hurry=True)
     ranking = no_worse(ranking, resume, options, contest, run.candidates, budget.interrupted)
     check_shared(ranking.best, options.shared)
+    check_random(ranking.best.predictor, options.random)
     notes = [*contest.notes, INTERRUPTED] if budget.interrupted else contest.notes
     return conclude(ranking, settings, options, notes, (run.candidates or earlier)[:_KEPT_CANDIDATES])
 

@@ -33,17 +33,23 @@ def fit(
     robust: bool = True,
     group: Any = None,
     shared: str | Iterable[str] | None = None,
+    subject: Any = None,
+    random: str | Iterable[str] | None = None,
+    covariates: str | Iterable[str] | None = None,
+    trials: Any = None,
+    sigma: Any = None,
     units: Mapping[str, str] | None = None,
 ) -> Model:
     """Fit a formula, such as "Vmax*S/(Km + S)", or a law from `biosym.laws`, such as "hill".
 
-    X, y, x, weights, noise, robust, group, shared, units: as for `discover`. In a formula, names that match
-        columns are inputs and the rest are parameters. An array's columns are x0, x1, ..., or x if there is one.
+    X, y, x, weights, noise, robust, group, shared, subject, random, covariates, trials, sigma, units: as for
+        `discover`. In a formula, names that match columns are
+        inputs and the rest are parameters. An array's columns are x0, x1, ..., or x if there is one.
     start: values to start from. None are needed.
     fixed: parameters to hold, with their values.
     bounds: (low, high) for a parameter, with None for an open end.
     """
-    options = fit_options(noise, robust, group, shared)
+    options = fit_options(noise, robust, group, shared, subject, random)
     if isinstance(X, np.ndarray) and not holds_records(X):
         wanted = read_formula(formula, ())
     else:
@@ -53,7 +59,11 @@ def fit(
             X = X.set_axis(range(X.shape[1]), axis="columns")
         elif isinstance(wanted, Expr):
             x = _inputs(wanted, X, y, x)
-    data = with_units(read_data(X, y, x, weights, group), units, getattr(X, "columns", ()))
+    data = with_units(
+        read_data(X, y, x, weights, group, subject, covariates, trials, sigma),
+        units,
+        getattr(X, "columns", ()),
+    )
     return Model(summarise(best_fit(hypothesis(wanted, data, start, fixed, bounds), data, options)))
 
 

@@ -25,7 +25,7 @@ class Run:
 
     def search_and_weigh(self, contest: Contest) -> None:
         budget = self._task.budget
-        self._search(contest.plain.steering, _PILOT_SHARE)
+        self._search(contest.local.steering, _PILOT_SHARE)
         unusual = self._weigh(contest)
         if budget.seconds is not None:
             # The time past the pilot's share went on finishing it, as it will again.

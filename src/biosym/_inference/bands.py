@@ -41,17 +41,25 @@ def law_band(
     summary: Summary[Form], inputs: Mapping[str, Any], rows: int, curves: np.ndarray | None = None
 ) -> Band:
     form, spread = summary.predictor, summary.spread
-    bindings = {**inputs, **values_on(summary, curves), "": np.empty(rows)}
+    bindings = {**values_on(summary, curves), **inputs, "": np.empty(rows)}
     if curves is None:
         curves = np.full(rows, TYPICAL if summary.curve is None else summary.curve)
     fitted, slopes = jacobian(form.expr, bindings, form.names)
     variance = np.einsum("ni,nij,nj->n", slopes, spread.covariances[curves], slopes)
     between, reach = np.zeros(rows), np.full(rows, t_limit(spread.t_dof))
     if (new := curves == TYPICAL).any():
-        count, deviations = len(summary.table), _deviations(summary)
+        count, deviations = len(summary.group_rows), _deviations(summary)
         between[new] = np.sum((slopes[new] @ deviations.T) ** 2, axis=1) / (count - 1)
-        variance[new] = between[new] / count + np.sum((slopes[new] @ spread.links.mean(axis=0)) ** 2, axis=1)
+        variance[new] = between[new] / count + np.sum(
+            (slopes[new] @ spread.links[summary.group_rows].mean(axis=0)) ** 2, axis=1
+        )
         reach[new] = t_limit(count - 1 if deviations.any() else spread.t_dof)
+    if spread.between:
+        # A row of typical values stands for a new subject, who has yet to draw its effects.
+        values = np.column_stack([np.broadcast_to(bindings[name], rows) for name in form.names])
+        pulls = slopes * np.where(spread.between.by_factors, values, 1.0)
+        unknown = spread.between.total[0] ** 2 * np.isin(curves, [TYPICAL, *summary.group_rows])[:, None]
+        between += np.sum(pulls**2 * unknown, axis=1)
     return _band(summary, fitted, np.abs(variance), between, reach)
 
 
@@ -71,6 +79,7 @@ def _band(
 ) -> Band:
     """`between` is the variance that a new curve adds. Any last axis of the arrays runs over the outputs."""
     fitted, family = np.where(np.isfinite(fitted), fitted, np.nan), summary.noise.family
+    fitted = family.possible(fitted)
     scatter = summary.spread.variance * summary.noise.of_a_reading(fitted)
     return Band(
         fitted,
@@ -82,7 +91,7 @@ def _band(
 def _deviations(summary: Summary) -> np.ndarray:
     """Of each group's parameters from the typical ones, to first order about those."""
     columns = []
-    for name, values in zip(summary.predictor.names, summary.spread.table.T, strict=True):
+    for name, values in zip(summary.predictor.names, summary.spread.table[summary.group_rows].T, strict=True):
         if by_factors(summary.predictor, bool(summary.naming), symbol(name), values):
             values = np.exp(np.log(values).mean()) * np.log(values)
         columns.append(values - values.mean() if np.ptp(values) else np.zeros(len(values)))

@@ -13,6 +13,7 @@ from biosym._expressions import Expr, symbol
 from biosym._expressions.names import letters
 from biosym._expressions.numbers import rounded_values
 from biosym._inference import thresholds
+from biosym._inference.covariates import with_covariates
 from biosym._inference.fit import Fit, by_score
 from biosym._inference.groups import share
 from biosym._inference.hypotheses import Hypothesis, fit_laws
@@ -22,6 +23,7 @@ from biosym._inference.ranking import Ranking, Rival, distinct, rank, staircase
 from biosym._inference.recognition import Probes, round_values
 from biosym._inference.solver import refit, solve
 from biosym._inference.starts import fit_apart
+from biosym._inference.subjects import evened_out, populated
 from biosym._inference.subsample import carry_over, extend, sample_of
 from biosym._inference.verdicts import fit_constant
 from biosym._model.candidate import Breach, Candidate
@@ -33,7 +35,7 @@ from biosym._model.noise import Noise
 from biosym._model.objective import Objective
 from biosym._model.observations import Data
 from biosym._model.poles import has_pole
-from biosym._model.predictor import ROUGH
+from biosym._model.predictor import ROUGH, SCREENING
 from biosym._model.problem import Problem, Roles
 from biosym._model.settings import Options, Settings
 
@@ -47,15 +49,21 @@ Search = Callable[[Objective], Sequence[Candidate]]
 
 
 class Contest:
-    """Holds the noise model as it stands: `local` on a sample of the rows, and `whole` on all of them."""
+    """Holds the noise model as it stands: `local` on a sample of the rows, and `whole` on all of them.
+
+    With subjects, `local` has their readings evened out into one curve, and only finished fits see them vary.
+    """
 
     def __init__(
         self, data: Data, options: Options, settings: Settings, compared: Sequence[Hypothesis]
     ) -> None:
         self._data, self._options, self._compared = data, options, compared
         self._known_laws, self._operators = settings.known_laws, settings.operators
-        self.plain = self.local = Likelihood(sample_of(data), Noise())
+        self._sample = self.plain = Likelihood(sample_of(data), Noise())
         self._whole_plain = self.whole = self.plain if self.plain.data is data else Likelihood(data, Noise())
+        if data.subjects:
+            self.plain = Likelihood(self._sample.data.pooled()[0], Noise())
+        self.local, self._turn = self.plain, 0
         self._kind = input_kind(self.plain.data) if settings.known_laws else None
         self._leader: Fit | None = None
         self._set_aside: set[tuple[int, ...]] = set()
@@ -69,7 +77,8 @@ class Contest:
     @property
     def steering(self) -> Objective:
         """What to search on. A few curves are enough to find their common form."""
-        return (self.whole if self.local.data.curve_count == self._data.curve_count else self.local).steering
+        alike = self.local.data.curve_count == self._data.curve_count and not self._data.subjects
+        return (self.whole if alike else self.local).steering
 
     @cached_property
     def _probes(self) -> Probes:
@@ -107,7 +116,7 @@ class Contest:
         inputs = self._data.inputs
         used = inputs if fit is None else fit.predictor.expr.symbols()
         columns = tuple(column for column, name in enumerate(inputs) if name in used)
-        key = columns, self.local.noise.outline
+        key = columns, self.local.noise.outline, self._turn
         if key not in self._catalogue:
             variants = applicable(self.plain.data, columns, self._operators) if 0 < len(columns) <= 2 else ()
             found = fit_laws(map(self._priced, variants), self.local)
@@ -146,6 +155,8 @@ class Contest:
             # A flexible leader bends to the very things to be found, so simpler ones get a hearing too.
             if len(leaders) < 4 and (not leaders or fit.count < leaders[-1].count) and self._sound(fit):
                 leaders.append(fit)
+        if leaders and self._data.subjects:
+            return self._weigh_subjects([*leaders, *filter(self._sound, fits[:_LEADERS_WHEN_COSTLY])])
         if not leaders or (self._leader and leaders[0].score > self._leader.score - 0.1):
             return False
         chasing = set()
@@ -165,6 +176,23 @@ class Contest:
             chosen = carry_over(chosen, self._whole_plain, self._options.robust)
         self.whole = chosen.likelihood
         return self.local.noise.outline != before.outline
+
+    def _weigh_subjects(self, leaders: Sequence[Fit]) -> bool:
+        """Evens the readings out by the leader that suits the subjects best, if it is a new one."""
+        sample = self._leader.likelihood if self._leader else self._sample
+        best = min(
+            (populated(fit, sample, self._options.random, SCREENING) for fit in dict.fromkeys(leaders)),
+            key=by_score,
+        )
+        if best.loss == math.inf or (self._leader and best.score > self._leader.score - 1):
+            return False
+        if not (chosen := choose_noise(self._sample, [best], self._options)):
+            return False
+        self._leader, self.local, self._turn = chosen, evened_out(chosen), self._turn + 1
+        if self._whole_plain is not self._sample:
+            chosen = carry_over(chosen, self._whole_plain, self._options.robust)
+        self.whole = chosen.likelihood
+        return True
 
     def _best_without(self, rows: tuple[int, ...], leader: Fit, search: Search) -> list[Fit]:
         """The best fit to all but some rows, which least squares hides if one of those is an outlier."""
@@ -189,8 +217,8 @@ class Contest:
         self, candidates: Sequence[Candidate], searched: Objective | None, hurry: bool = False
     ) -> Ranking:
         """`candidates` come best first. In a `hurry`, only the few best are finished."""
-        local, large = self.local, self.local is not self.whole
-        count = _LEADERS_WHEN_COSTLY if hurry or large else _LEADERS // (1 + (local.data.curves is not None))
+        local, large = self.local, self._sample is not self._whole_plain
+        count = _LEADERS_WHEN_COSTLY if hurry or large else _LEADERS // (1 + (self._data.curves is not None))
         shapes = self._shapes(_shortlist(candidates, count + 4, 2), searched)
         shapes += self._shapes(_shortlist(self.earlier, _LEADERS + 4, 2), None)
         own = [fits[0] for each in self._compared if (fits := each.fits(local))]
@@ -207,6 +235,12 @@ class Contest:
         finished = cache(self._finished)
         named = distinct(map(self._named, dict.fromkeys(few)), self._probes.same)
         rivals = rank(Rival(finished(each.fit), tuple(map(finished, _needed(each, own)))) for each in named)
+        if self._data.covariates:
+            # The forms are weighed without them, since only a few can be given a search for their covariates.
+            near = Ranking(rivals).contenders()[:_LEADERS_WHEN_COSTLY]
+            rivals = [
+                replace(each, fit=with_covariates(each.fit)) if each in near else each for each in rivals
+            ]
         return Ranking(rivals, compared=list(map(finished, own)))
 
     def _constant(self) -> Fit:
@@ -219,7 +253,7 @@ class Contest:
         """The best sound fits that are within reach of the best, with a second writing of a form not counted."""
         leaders: list[Fit] = []
         # Sharing parameters between groups saves most for the forms that have most.
-        reach = _NATS_IN_REACH * self.local.data.curve_count**1.5
+        reach = _NATS_IN_REACH * min(self._data.curve_count, 6) ** 1.5
         for fit in pool:
             if len(leaders) == count or (leaders and fit.score > leaders[0].score + reach):
                 break
@@ -253,7 +287,11 @@ class Contest:
     def _finished(self, fit: Fit) -> Fit:
         """On all the rows, with the groups' common parameters shared."""
         whole, form = self.whole, fit.predictor
-        fit = share(fit if whole is self.local else extend(fit, whole), self._options.shared)
+        if self._data.subjects:
+            fit = populated(fit, whole, self._options.random)
+        elif whole is not self.local:
+            fit = extend(fit, whole)
+        fit = share(fit, self._options.shared) if fit.loss < math.inf else fit
         if fit.loss > whole.floor or len(fit.table) > 1 or form.held:
             return fit
         values = rounded_values(

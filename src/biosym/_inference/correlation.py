@@ -40,7 +40,7 @@ def _is_dense(data: Data) -> bool:
 
 def _likeliest(fit: Fit) -> float:
     """By restricted likelihood: a fit absorbs the slowest part of the noise, so its residuals understate it."""
-    likelihood, slots = fit.likelihood, fit.problem.slots
+    likelihood, slots = fit.likelihood, fit.problem.loose_slots
     before, after = likelihood.neighbours
     columns = fit.problem.linear_terms(fit.table, likelihood.objective)
     columns[likelihood.censored] = 0.0
@@ -73,8 +73,9 @@ def _through_the_points(fit: Fit[P], correlation: float) -> Fit[P]:
     curve's slopes and can pass well clear of its level, so that a plateau would be misreported.
     """
     independent = fit.likelihood
+    least = independent.working(fit.means[independent.kept]).loss
     for each in (correlation, *(weaker for weaker in _WEAKER if weaker < correlation)):
         found = refit(fit, likelihood=independent.changed(correlations=(each,)))
-        if independent.working(found.means[independent.kept]).loss <= _STRAYING**2 * fit.loss:
+        if independent.working(found.means[independent.kept]).loss <= _STRAYING**2 * least:
             return found
     return fit

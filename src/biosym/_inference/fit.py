@@ -16,12 +16,24 @@ from biosym._model.problem import Naming, P, Problem
 
 
 @dataclass(frozen=True, eq=False)
+class Population:
+    """How the subjects vary. Effects and spreads are those of the logarithm, for a value that is positive."""
+
+    typical: np.ndarray  # a table with the values of each curve's group
+    effects: list[np.ndarray]  # for each level, a row for each of its subjects; the last level is the curves
+    spreads: np.ndarray  # a row of standard deviations for each level
+    squares: float  # the residuals' sum of squares, with the effects' penalty
+    absorbed: float  # how many values the effects amount to
+
+
+@dataclass(frozen=True, eq=False)
 class Fit(Generic[P]):
     """`table` has a row of values for each curve. The `score` follows from the rest, so nothing can edit it."""
 
     problem: Problem[P]
     table: np.ndarray
-    loss: float
+    loss: float  # with subjects, that which has the marginal likelihood
+    population: Population | None = None
 
     @property
     def predictor(self) -> P:
@@ -60,9 +72,10 @@ class Fit(Generic[P]):
     @cached_property
     def working(self) -> Working:
         likelihood = self.likelihood
-        if likelihood.is_least_squares:
-            return Working(likelihood.objective, self.loss, self.loss)
-        return likelihood.working(self.means[likelihood.kept])
+        found = Working(likelihood.objective, self.loss, self.loss)
+        if not likelihood.is_least_squares:
+            found = likelihood.working(self.means[likelihood.kept])
+        return found._replace(squares=self.population.squares) if self.population else found
 
     @cached_property
     def rmse(self) -> float:

@@ -8,14 +8,14 @@ import numpy as np
 from biosym._errors import unknown_name
 from biosym._inference import thresholds
 from biosym._inference.fit import Fit
-from biosym._inference.solver import solve
+from biosym._inference.solver import refit, solve
 from biosym._model.objective import Effort
 from biosym._model.predictor import CLOSE, TRIAL
 from biosym._model.problem import P
 
 
 def share(fit: Fit[P], wanted: tuple[str, ...] | None) -> Fit[P]:
-    """The fit with the `wanted` parameters shared, or else each in turn that an F-test finds alike."""
+    """The fit with the `wanted` parameters shared, or else each plateau or shape that an F-test finds alike."""
     if len(fit.problem.data.labels) < 2:
         return fit
     undecided = [name for name in fit.predictor.parameters if name not in fit.predictor.held]
@@ -27,12 +27,14 @@ def share(fit: Fit[P], wanted: tuple[str, ...] | None) -> Fit[P]:
             trial.is_exact or trial.chance_beside(fit) > thresholds.VARIES_BELOW
         )
 
+    # Potencies and rates are what treatments are compared by, so only the user may share them.
+    undecided = [name for name in undecided if name not in fit.predictor.paces]
     while undecided:
         trials = {name: sharing(fit, {*fit.problem.roles.shared, name}, TRIAL) for name in undecided}
         undecided = sorted((name for name in undecided if alike(trials[name])), key=lambda n: trials[n].loss)
         if undecided:
             fit = trials[undecided.pop(0)]
-    return solve(fit.problem, fit.table)
+    return refit(fit)
 
 
 def sharing(fit: Fit[P], shared: set[str], effort: Effort) -> Fit[P]:
@@ -41,7 +43,7 @@ def sharing(fit: Fit[P], shared: set[str], effort: Effort) -> Fit[P]:
     middle = np.sort(fit.table, axis=0)[(len(fit.table) - 1) // 2]
     roles = replace(fit.problem.roles, shared=tuple(name for name in names if name in shared))
     start = np.where([name in shared for name in names], middle, fit.table)
-    return solve(replace(fit.problem, roles=roles), start, effort)
+    return solve(replace(fit.problem, roles=roles), start, effort, fit.population)
 
 
 def check_shared(fit: Fit, wanted: tuple[str, ...] | None) -> None:

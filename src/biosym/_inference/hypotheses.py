@@ -8,12 +8,14 @@ import numpy as np
 
 from biosym._errors import InputError
 from biosym._expressions import to_text
+from biosym._inference.covariates import with_covariates
 from biosym._inference.fit import Fit
 from biosym._inference.groups import check_shared, share
 from biosym._inference.noise import check_noise, choose_noise
 from biosym._inference.ranking import Rival, rank
-from biosym._inference.solver import solve
+from biosym._inference.solver import refit, solve
 from biosym._inference.starts import fit_apart, fit_unaided
+from biosym._inference.subjects import check_random, populated
 from biosym._inference.subsample import carry_over, sample_of
 from biosym._model.catalogue.variants import Draws, Variant
 from biosym._model.form import Form
@@ -21,6 +23,7 @@ from biosym._model.likelihood import Likelihood
 from biosym._model.noise import Noise
 from biosym._model.objective import CONVERGE
 from biosym._model.observations import Data
+from biosym._model.predictor import CLOSE
 from biosym._model.problem import Problem
 from biosym._model.settings import Options
 
@@ -36,8 +39,11 @@ class Hypothesis:
     variants: Sequence[Variant] = ()
     given: Mapping[str, float] = field(default_factory=dict)
 
-    def fits(self, likelihood: Likelihood) -> list[Fit[Form]]:
+    def fits(self, likelihood: Likelihood, random: tuple[str, ...] | None = None) -> list[Fit[Form]]:
         """Best first. A law takes signs that its textbook does not give it only if no variant fits otherwise."""
+        if likelihood.data.subjects:
+            pooled = self.fits(Likelihood(likelihood.data.pooled()[0], Noise()))
+            return _best_first([populated(fit, likelihood, random, CLOSE) for fit in pooled])
         objective = likelihood.steering
         if self.form:
             pooled = objective if objective.groups is None else replace(objective, groups=None)
@@ -50,8 +56,12 @@ class Hypothesis:
             fits = [fit for _, fit, allowed in found if allowed] or [fit for _, fit, _ in found]
             if objective is not likelihood.objective or not likelihood.is_least_squares:
                 fits = [solve(fit.problem, fit.table) for fit in fits]
-        fits = [fit for fit in fits if fit.loss < math.inf]
-        return list(dict.fromkeys([*(each.fit for each in rank(map(Rival.of, fits))), *fits]))
+        return _best_first(fits)
+
+
+def _best_first(fits: Sequence[Fit[Form]]) -> list[Fit[Form]]:
+    fits = [fit for fit in fits if fit.loss < math.inf]
+    return list(dict.fromkeys([*(each.fit for each in rank(map(Rival.of, fits))), *fits]))
 
 
 def fit_laws(
@@ -75,10 +85,15 @@ def best_fit(wanted: Hypothesis, data: Data, options: Options) -> Fit[Form]:
     """Under the noise model that it calls for. `fit` and each row of a batch are this one call."""
     check_noise(data, options)
     plain = Likelihood(sample_of(data), Noise())
-    fits = wanted.fits(plain)
+    fits = wanted.fits(plain, options.random)
     near = [each for each in fits[1:] if each.score < fits[0].score + _NATS_IN_REACH]
     best = choose_noise(plain, fits[:1], options, others=near)
-    if best and best.likelihood is not plain and (again := wanted.fits(best.likelihood)):
+    if best and best.population:
+        others = [
+            refit(fit, likelihood=best.likelihood) for fit in fits if fit.predictor is not best.predictor
+        ]
+        best = _best_first([best, *others])[0]
+    elif best and best.likelihood is not plain and (again := wanted.fits(best.likelihood)):
         # Other weights may favour another valley, or another variant. And a variant that won only in
         # logarithms has yet to be tried under the other kinds of noise.
         untried = any(again[0].predictor is not tried.predictor for tried in (best, fits[0]))
@@ -89,7 +104,8 @@ def best_fit(wanted: Hypothesis, data: Data, options: Options) -> Fit[Form]:
     if plain.data is not data:
         best = carry_over(best, Likelihood(data, Noise()), options.robust)
     check_shared(best, options.shared)
-    best = share(best, options.shared)
+    check_random(best.predictor, options.random)
+    best = with_covariates(share(best, options.shared))
     if not best.loss < math.inf:
         raise _undefined(wanted, data, False)
     if best.dof < 0:

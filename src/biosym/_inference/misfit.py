@@ -21,7 +21,8 @@ def misfit(fit: Fit) -> str:
         return f"it misses the points by {math.sqrt(fit.working.squares / fit.dof):.2g} times their stated errors"
     if fit.likelihood.noise.correlation:
         return "its residuals swing too widely to be noise" if _swings(fit, exact) else ""
-    if _misses_replicates(fit.residuals[exact], data.settings[exact], fit.count):
+    absorbed = fit.population.absorbed if fit.population else 0.0
+    if _misses_replicates(fit.residuals[exact], data.settings[exact], fit.count + int(absorbed)):
         return "it misses the points by more than the replicates scatter"
     return "its residuals follow a pattern" if _has_runs(fit, exact) else ""
 

@@ -16,6 +16,7 @@ from biosym._inference.solver import refit
 from biosym._model.likelihood import Likelihood
 from biosym._model.noise import FAMILIES, Noise, possible_kind
 from biosym._model.observations import LARGEST, Data
+from biosym._model.predictor import AS_IT_STANDS
 from biosym._model.problem import P
 from biosym._model.scatter import floors_about, noise_about
 from biosym._model.settings import Options
@@ -27,6 +28,10 @@ _FEW_ROWS = 40
 
 
 def check_noise(data: Data, options: Options) -> None:
+    if options.noise != "auto" and (options.noise == "binomial") != (data.trials is not None):
+        raise InputError("Counts out of a number of trials are binomial. Give trials, and leave noise out.")
+    if data.known_errors and options.noise not in ("auto", "constant"):
+        raise InputError("sigma already says how large each reading's error is. Leave noise out.")
     if options.noise in FAMILIES and (faulty := FAMILIES[options.noise].impossible(data.y)).any():
         raise InputError(
             f"{options.noise.replace('_', ' ').capitalize()} noise cannot give "
@@ -47,7 +52,10 @@ def choose_noise(
     One of the `others` may join them if it is the best in logarithms. None if the options name a noise model
     under which no leader is defined.
     """
-    data, auto = plain.data, options.noise == "auto"
+    data = plain.data
+    if data.trials is not None:
+        options = replace(options, noise="binomial")
+    auto = options.noise == "auto"
     y, settled = data.y, list[Fit[P]]()
 
     def hear(fit: Fit[P], kinds: Iterable[str]) -> None:
@@ -146,6 +154,8 @@ def _reweighted(fit: Fit[P], kind: str, outliers: tuple[int, ...]) -> Fit[P]:
             return replace(fit, loss=math.inf)
         before, likelihood = fit.likelihood, Likelihood(data, noise_about(data, fit.means, kind, outliers))
         if _weighs_alike(before, likelihood):
+            if fit.population:
+                return refit(fit, AS_IT_STANDS, likelihood=likelihood)
             loss = likelihood.working(fit.means[likelihood.kept]).loss
             return Fit(fit.problem.under(likelihood), fit.table, loss)
         fit = refit(fit, likelihood=likelihood)

@@ -26,7 +26,7 @@ def without_outliers(fit: Fit[P]) -> Fit[P]:
         if not trimmed.loss < np.inf:
             break
         limit = t_limit(trimmed.dof, 1 - thresholds.FALSE_ALARMS / likelihood.size)
-        variance = max(trimmed.loss, likelihood.floor) / trimmed.dof
+        variance = max(trimmed.working.squares, likelihood.floor) / trimmed.dof
         gross = _stand_out(
             likelihood, trimmed, suspects, max(limit, thresholds.LEAST_OUTLIER_T) ** 2 * variance
         )
@@ -85,6 +85,6 @@ def _leverages(fit: Fit, likelihood: Likelihood, rows: np.ndarray, without: np.n
     data, problem = likelihood.data, fit.problem.under(likelihood)
     columns = problem.linear_terms(fit.table, likelihood.objective)[:, :-1]
     slopes, columns[without] = columns[rows], 0.0
-    spreads = eliminate(cross_products(columns, data.edges), problem.slots).covariances()
+    spreads = eliminate(cross_products(columns, data.edges), problem.loose_slots).covariances()
     own = spreads[0 if data.curves is None else data.curves[rows]]
     return np.asarray((slopes[:, None, :] @ own @ slopes[:, :, None])[:, 0, 0])

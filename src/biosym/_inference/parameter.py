@@ -11,7 +11,8 @@ class Parameter:
     """A value, its standard error and its 95% interval, which are computed when first read.
 
     `extrapolated` marks a derived quantity that lies outside the tested range of the input. `unit` is
-    empty for a pure number, and None where the columns' units do not settle it.
+    empty for a pure number, and None where the columns' units do not settle it. `between` is the standard
+    deviation between subjects, for a typical value of a parameter that varies between them.
     """
 
     def __init__(
@@ -22,6 +23,7 @@ class Parameter:
         meaning: str = "",
         extrapolated: bool = False,
         unit: str | None = None,
+        between: "Parameter | None" = None,
     ) -> None:
         self.value = float(value)
         self._stderr = stderr
@@ -29,6 +31,7 @@ class Parameter:
         self.meaning = meaning
         self.extrapolated = extrapolated
         self.unit = unit
+        self.between = between
 
     @property
     def stderr(self) -> float:
@@ -57,7 +60,15 @@ class Parameter:
         return isinstance(other, Parameter) and (self.value, self.interval) == (other.value, other.interval)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parameter, (self.value, self.stderr, self.interval, self.meaning, self.extrapolated, self.unit)
+        return Parameter, (
+            self.value,
+            self.stderr,
+            self.interval,
+            self.meaning,
+            self.extrapolated,
+            self.unit,
+            self.between,
+        )
 
     def __repr__(self) -> str:
         low, high = self.interval

@@ -3,6 +3,7 @@
 import math
 
 from biosym._inference.fit import Fit
+from biosym._inference.population import Layout
 from biosym._inference.uncertainty import Uncertainty
 from biosym._support.wording import some
 
@@ -20,10 +21,27 @@ def remarks(uncertainty: Uncertainty) -> tuple[str, ...]:
             f"Such readings cannot determine {', '.join(names)}: other values can make up for any change. "
             f"Give what is known with {known}."
         )
+    if uncertainty.fit.population:
+        notes.append(_subjects(uncertainty.fit))
     notes.append(_noise(uncertainty.fit))
     if outliers:
         notes.append(f"{OUTLIERS}: {some(map(data.called, outliers), _LISTED, '; ')}.")
     return tuple(notes)
+
+
+def _subjects(fit: Fit) -> str:
+    assert fit.population
+    data, logs = fit.problem.data, Layout(fit.problem).logs
+    levels = [f"{len(each.labels):,} of {each.name!r}" for each in data.subjects]
+    if len(fit.population.spreads) > len(levels):
+        levels.append(f"their {data.curve_count:,} curves")
+    if len(levels) == 1:
+        return f"Subjects: {levels[0]}."
+    for depth, spreads in enumerate(fit.population.spreads):
+        sizes = zip(fit.predictor.names, spreads, logs, strict=True)
+        listed = [f"{name} {100 * sd:.2g}%" if log else f"{name} {sd:.2g}" for name, sd, log in sizes if sd]
+        levels[min(depth, len(levels) - 1)] += f" (SD: {', '.join(listed) or 'none'})"
+    return f"Subjects: {'; '.join(levels)}."
 
 
 def _noise(fit: Fit) -> str:

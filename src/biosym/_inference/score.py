@@ -11,11 +11,10 @@ _REPEAT_COST = 1.0  # nats; one curve's value of a parameter is close to the oth
 _FEATURES, _FEATURE_COST = 7, 0.4
 
 
-def score(problem: Problem, loss: float, volume: float = 0.0) -> float:
+def score(problem: Problem, loss: float) -> float:
     """The description length in nats: misfit, parameters, the form's prior and the noise model's prior.
 
-    It compares across predictors, roles and noise models, on the same readings. `volume` is what integrating
-    over the subjects' effects adds.
+    It compares across predictors, roles and noise models, on the same readings.
     """
     likelihood, count = problem.likelihood, problem.count
     if not loss < math.inf:
@@ -26,7 +25,8 @@ def score(problem: Problem, loss: float, volume: float = 0.0) -> float:
     if likelihood.noise.fixed_scale:
         nats += 0.5 * (loss - size - size * math.log(loss / size))
     nats += (count - kinds) * (_REPEAT_COST + (count + kinds + 1) / max(size - count - 1, 0.25))
-    return nats + volume + likelihood.offset + _noise_nats(problem)
+    nats += _REPEAT_COST * len(problem.roles.random)
+    return nats + likelihood.offset + _noise_nats(problem)
 
 
 def once_in_a_batch(problem: Problem, loss: float) -> float:

@@ -25,6 +25,13 @@ def chi_square_test(squares: float, dof: float) -> float:
     return float(chdtrc(dof, max(squares, 0.0))) if dof > 0 else 1.0
 
 
+def t_test(t: float, dof: float) -> float:
+    """The chance of so many standard errors or more, to either side."""
+    from scipy.special import stdtr
+
+    return float(2 * stdtr(dof, -abs(t))) if dof > 0 and not math.isnan(t) else 1.0
+
+
 @lru_cache(maxsize=4096)
 def t_limit(dof: float, level: float = LEVEL) -> float:
     """How many standard errors a two-sided interval reaches."""

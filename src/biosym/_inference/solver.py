@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from biosym._inference.fit import Fit
+from biosym._inference.fit import Fit, Population
+from biosym._inference.population import solve_population
 from biosym._model.blocks import cross_products, eliminate
 from biosym._model.objective import Effort, Objective
 from biosym._model.predictor import CLOSE, HELD, Predictor
@@ -18,9 +19,13 @@ _RETREATS = 8
 
 
 @np.errstate(all="ignore")  # values that the data do not bound may overflow, and such a step is not taken
-def solve(problem: Problem[P], start: np.ndarray, effort: Effort = CLOSE) -> Fit[P]:
-    """The values of greatest likelihood near the table `start`."""
+def solve(
+    problem: Problem[P], start: np.ndarray, effort: Effort = CLOSE, population: Population | None = None
+) -> Fit[P]:
+    """The values of greatest likelihood near the table `start`, and an earlier fit's `population`."""
     likelihood, roles = problem.likelihood, problem.roles
+    if roles.random:
+        return solve_population(problem, start, effort, population)
     if likelihood.is_least_squares:
         table, loss = _least_squares(problem, likelihood.objective, start, effort)
     else:
@@ -30,7 +35,9 @@ def solve(problem: Problem[P], start: np.ndarray, effort: Effort = CLOSE) -> Fit
 
 def refit(fit: Fit[P], effort: Effort = CLOSE, **changes: Any) -> Fit[P]:
     """The fit carried on from its values, with some parts of its problem changed."""
-    return solve(replace(fit.problem, **changes) if changes else fit.problem, fit.table, effort)
+    return solve(
+        replace(fit.problem, **changes) if changes else fit.problem, fit.table, effort, fit.population
+    )
 
 
 def _reweighted(problem: Problem, table: np.ndarray, effort: Effort) -> tuple[np.ndarray, float]:

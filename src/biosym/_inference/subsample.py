@@ -1,10 +1,13 @@
 """Choices are made on a sample of a large table, and only the chosen fits see all of it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from biosym._inference.fit import Fit
 from biosym._inference.noise import settle
 from biosym._inference.solver import solve
+from biosym._inference.spread import group_of_curves
 from biosym._inference.starts import fit_apart
 from biosym._model.form import Form
 from biosym._model.likelihood import Likelihood
@@ -17,6 +20,8 @@ _CURVES = 6
 
 def sample_of(data: Data) -> Data:
     """The data themselves if they are small. The sample keeps each input's extremes."""
+    if data.subjects:
+        return _some_subjects(data)
     if data.curve_count > _CURVES:
         largest = np.argsort(-np.diff(data.edges), kind="stable")
         largest = np.sort(largest[: max(_CURVES, len(largest) * 3 // 4)])
@@ -31,9 +36,28 @@ def sample_of(data: Data) -> Data:
     return data.take(np.unique(np.concatenate(picks)))
 
 
+def _some_subjects(data: Data) -> Data:
+    """Whole ones, and some of every group's."""
+    subjects = data.subjects[0]
+    wanted = max(_CURVES, len(subjects.labels) * _ROWS // len(data.y))
+    if wanted >= len(subjects.labels):
+        return data
+    chosen = np.random.default_rng(0).choice(len(subjects.labels), wanted, replace=False)
+    chosen = np.append(chosen, subjects.of[data.group.firsts if data.group else 0])
+    return data.of_curves(np.flatnonzero(np.isin(subjects.of, chosen)))
+
+
 def extend(fit: Fit[Form], likelihood: Likelihood) -> Fit[Form]:
     """A fit to a sample, refitted to all the rows and curves."""
-    table = fit.table
+    table, data = fit.table, likelihood.data
+    if fit.population:
+        rows = fit.problem.data.group.firsts if fit.problem.data.group else np.zeros(1, int)
+        table = fit.population.typical[rows][group_of_curves(data)]
+        return solve(
+            fit.problem.under(likelihood),
+            table,
+            population=replace(fit.population, typical=table, effects=[]),
+        )
     if len(table) != likelihood.data.curve_count:
         table = fit_apart(fit.predictor, likelihood.steering, table)
     return solve(fit.problem.under(likelihood), table)
@@ -41,5 +65,6 @@ def extend(fit: Fit[Form], likelihood: Likelihood) -> Fit[Form]:
 
 def carry_over(chosen: Fit[Form], plain: Likelihood, robust: bool) -> Fit[Form]:
     """A fit to a sample, on all the rows under the same kind of noise, unless the rest rule that out."""
+    kind = possible_kind(chosen.likelihood.noise.kind, plain.data.y)
     fit = extend(chosen, plain)
-    return settle(plain, fit, possible_kind(chosen.likelihood.noise.kind, plain.data.y), robust) or fit
+    return settle(plain, fit, kind, robust) or fit

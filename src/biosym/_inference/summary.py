@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Generic
 
@@ -16,8 +16,10 @@ from biosym._inference.fit import Fit, root_mean_square
 from biosym._inference.parameter import Parameter
 from biosym._inference.remarks import remarks
 from biosym._inference.significance import around
-from biosym._inference.uncertainty import Spread, Uncertainty
-from biosym._inference.verdicts import Verdict, judge
+from biosym._inference.solver import refit
+from biosym._inference.spread import Spread, subject_rows, whole_table
+from biosym._inference.uncertainty import Uncertainty
+from biosym._inference.verdicts import Verdict, flat_groups, judge
 from biosym._model.form import Form
 from biosym._model.noise import Noise
 from biosym._model.observations import Data
@@ -44,13 +46,18 @@ class Summary(Generic[P]):
     weight: float | None = None  # its probability among the rivals of a search
     rank: int | None = None
     version: str = ""  # of the biosym that computed it, if that was not this one
-    # For one group's summary: that of all the groups, and which group it is.
+    # For one group's summary or one subject's: the whole, and which group it is, or which level and subject.
     whole: Summary[P] | None = None
     group: int | None = None
+    subject: tuple[int, int] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A parameter computes its interval to be pickled, which must not happen halfway through."""
-        for summary in (self, *vars(self).get("groups", {}).values()):
+        for summary in (
+            self,
+            *vars(self).get("groups", {}).values(),
+            *vars(self).get("subjects", {}).values(),
+        ):
             for kind in ("parameters", "derived"):
                 for each in vars(summary).get(kind, {}).values():
                     each.__reduce__()
@@ -74,33 +81,75 @@ class Summary(Generic[P]):
     def groups(self) -> dict[Any, Summary[P]]:
         if self.whole:
             return {}
-        stated = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        stated |= {"whole": self, "weight": None, "rank": None}
-        return {label: Summary(**stated | {"group": place}) for place, label in enumerate(self.data.labels)}
+        return {label: self._part(group=place) for place, label in enumerate(self.data.labels)}
 
-    @property
+    @cached_property
+    def subjects(self) -> dict[Any, Summary[P]]:
+        """A nested one's label is a tuple. Within a group, they are that group's own curves."""
+        data = self.data
+        if self.subject or not data.subjects:
+            return {}
+        if self.whole and data.group:
+            level = data.subjects[-1]
+            curves = np.flatnonzero(data.group.of == self.group).tolist()
+            return {
+                level.labels[level.of[curve]]: self._part(subject=(len(data.subjects), curve))
+                for curve in curves
+            }
+        return {
+            label: self._part(subject=(depth, place))
+            for depth, level in enumerate(data.subjects)
+            for place, label in enumerate(level.labels)
+        }
+
+    def _part(self, **which: Any) -> Summary[P]:
+        return replace(self, whole=self.whole or self, weight=None, rank=None, **which)
+
+    @cached_property
+    def group_rows(self) -> np.ndarray:
+        """Each group's row of the table."""
+        if self.data.subjects:
+            return self.data.curve_count + np.arange(len(self.data.labels) or 1)
+        return self.data.group.firsts if self.data.group else np.zeros(1, int)
+
+    @cached_property
     def curve(self) -> int | None:
         """The row of the table that has its values. None if they are typical of several groups."""
-        if self.data.group is None or len(self.data.labels) == 1:
-            return 0
-        return None if self.group is None else int(self.data.group.firsts[self.group])
+        if self.subject:
+            depth, place = self.subject
+            return place if depth == len(self.data.subjects) else int(subject_rows(self.data)[depth][place])
+        return (
+            None if self.group is None and len(self.group_rows) > 1 else int(self.group_rows[self.group or 0])
+        )
 
     @cached_property
     def rows(self) -> np.ndarray:
         """Its places in the data."""
         data = self.data
-        if self.group is None or data.curves is None or data.group is None:
+        if self.subject:
+            depth, place = self.subject
+            curves = (
+                [place] if depth == len(data.subjects) else np.flatnonzero(data.subjects[depth].of == place)
+            )
+        elif self.group is not None and data.group:
+            curves = np.flatnonzero(data.group.of == self.group)
+        else:
             return np.arange(len(data.X))
-        return np.concatenate(
-            [np.r_[data.slices[each]] for each in np.flatnonzero(data.group.of == self.group)]
-        )
+        return np.concatenate([np.r_[data.slices[each]] for each in curves])
 
     @cached_property
     def values(self) -> dict[str, float]:
-        """Of the parameters, at full precision."""
+        """Of the parameters and any covariates, at full precision."""
         if self.curve is not None:
             return dict(zip(self.predictor.parameters, self.table[self.curve].tolist(), strict=False))
-        return typical_values(self.predictor, self.roles, self.naming, self.table[self._firsts])
+        return self._typical[0]
+
+    @cached_property
+    def _typical(self) -> tuple[dict[str, float], np.ndarray]:
+        """Over the groups, and the rows of those that count."""
+        return estimates.typical_of_groups(
+            self.predictor, bool(self.naming), self.data, self.table, self.spread, self.group_rows
+        )
 
     @cached_property
     def quantities(self) -> dict[str, Derived]:
@@ -118,7 +167,10 @@ class Summary(Generic[P]):
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        return {name: self.estimate(self.quantities[name], value) for name, value in self.values.items()}
+        values = {name: value for name, value in self.values.items() if name not in self.data.covariates}
+        if self._is_flat_group:
+            return {name: Parameter(math.nan, meaning=self.quantities[name].definition) for name in values}
+        return {name: self.estimate(self.quantities[name], value) for name, value in values.items()}
 
     @cached_property
     def derived(self) -> dict[str, Parameter]:
@@ -128,14 +180,15 @@ class Summary(Generic[P]):
 
     def estimate(self, quantity: Derived, value: float | None = None) -> Parameter:
         """Any formula in the parameters. `value` is given where the search rounded it."""
-        formula, curve = quantity.formula, self.curve or 0
+        formula, curve = quantity.formula, int(self.group_rows[0]) if self.curve is None else self.curve
         if self.curve is None and self.varies(formula):
             values, _, errors = (
-                each[self._firsts] for each in self.spread.linearised(formula, self.predictor.names)
+                each[self._typical[1]] for each in self.spread.linearised(formula, self.predictor.names)
             )
             factors = estimates.by_factors(self.predictor, bool(self.naming), formula, values)
             value = estimates.typical(values, factors) if value is None else value
-            found = Parameter(value, *estimates.between_groups(values, errors, factors))
+            factors = factors and value > 0
+            found = Parameter(value, *estimates.between_groups(value, values, errors, factors))
         else:
             if value is None:
                 value = float(evaluate(formula, self.predictor.named(self.table[curve])))
@@ -143,16 +196,23 @@ class Summary(Generic[P]):
                 value, partial(self._error, formula, curve), partial(self._interval, formula, curve)
             )
         found.meaning, found.extrapolated = quantity.definition, self._is_outside(quantity, found.value)
+        found.between = self._between(formula, found.value)
         found.unit = unit(formula, self.predictor, self.values, self.data, quantity.kind == "dose")
+        if found.between:
+            found.between.unit = found.unit
         return found
 
     def contrast(self, name: str, a: int, b: int) -> estimates.Contrast:
-        """Between the groups in two places."""
-        quantity, first, second = self.quantities[name], *self._firsts[[a, b]]
-        if a == b or not self.varies(quantity.formula):
+        """Between the groups in two places, from a fit in which they have the quantity's parameters apart."""
+        quantity, (first, second) = self.quantities[name], self.group_rows[[a, b]]
+        symbols = [each for each in quantity.formula.symbols() if each not in self.predictor.held]
+        spread = self.spread if set(symbols).isdisjoint(self.roles.shared) else self.unshared or self.spread
+        if a == b or (spread is self.spread and not self.varies(quantity.formula)):
             found = estimates.Contrast(Parameter(1.0, 0.0, (1.0, 1.0)), Parameter(0.0, 0.0, (0.0, 0.0)))
         else:
-            found = estimates.contrast(self.spread, self.predictor.names, quantity.formula, first, second)
+            values = spread.linearised(quantity.formula, self.predictor.names)[0][[first, second]]
+            factors = estimates.by_factors(self.predictor, bool(self.naming), quantity.formula, values)
+            found = estimates.contrast(spread, self.predictor.names, quantity.formula, first, second, factors)
         found.ratio.unit = ""
         found.difference.unit = unit(
             quantity.formula, self.predictor, self.values, self.data, quantity.kind == "dose"
@@ -169,8 +229,21 @@ class Summary(Generic[P]):
         return self.whole.spread if self.whole else self.uncertainty.spread
 
     @cached_property
+    def unshared(self) -> Spread | None:
+        """That of a fit in which the groups share nothing, if these share anything."""
+        if self.whole:
+            return self.whole.unshared
+        if not self.fit or not self.roles.shared:
+            return None
+        return Uncertainty(refit(self.fit, roles=replace(self.roles, shared=()))).spread
+
+    @cached_property
     def verdict(self) -> Verdict:
         """On this model alone."""
+        if self._is_flat_group:
+            return Verdict(
+                "no_effect", f"This group shows no effect of {' or '.join(self.data.columns[:6])}."
+            )
         if self.whole:
             return self.whole.verdict
         assert self.fit
@@ -186,7 +259,11 @@ class Summary(Generic[P]):
     @cached_property
     def fitted(self) -> np.ndarray:
         """The model's value on every row of the data."""
-        return self.whole.fitted if self.whole else self.predictor.shown(self.data, self.table)
+        return (
+            self.whole.fitted
+            if self.whole
+            else self.predictor.shown(self.data, self.table[: self.data.curve_count])
+        )
 
     @cached_property
     def residuals(self) -> np.ndarray:
@@ -211,7 +288,11 @@ class Summary(Generic[P]):
         predictor = self.predictor
         if isinstance(predictor, Form):
             inputs = dict(zip(self.data.inputs, self.data.X[self.rows].T, strict=True))
-            return rounded_values(predictor.expr, self.values, inputs, 0.005 * self.rmse, fewest=4)
+            inputs |= {
+                name: np.array([value]) for name, value in self.values.items() if name in self.data.covariates
+            }
+            values = {name: value for name, value in self.values.items() if name not in inputs}
+            return rounded_values(predictor.expr, values, inputs, 0.005 * self.rmse, fewest=4)
         # Each trial would take a simulation, so the digits follow the standard errors.
         return {name: _to_its_error(each) for name, each in self.parameters.items()}
 
@@ -220,19 +301,44 @@ class Summary(Generic[P]):
         """The formulas with the `rounded` values written in."""
         return [tidy(expr.substitute(self.rounded)) for expr in self.predictor.exprs]
 
+    @cached_property
+    def flat_groups(self) -> tuple[int, ...]:
+        """The places of those that show no effect while others do."""
+        if self.whole:
+            return self.whole.flat_groups
+        return flat_groups(self.fit) if self.fit and self.verdict != "no_effect" else ()
+
     @property
-    def _firsts(self) -> np.ndarray:
-        assert self.data.group
-        return self.data.group.firsts
+    def _is_flat_group(self) -> bool:
+        return self.group is not None and not self.subject and self.group in self.flat_groups
+
+    def _between(self, formula: Expr, value: float) -> Parameter | None:
+        if self.subject or formula.name not in self.roles.random or not (between := self.spread.between):
+            return None
+        place = self.predictor.names.index(formula.name)
+        size, low, high = between.total[:, place] * (abs(value) if between.by_factors[place] else 1.0)
+        return Parameter(size, (high - low) / 4, (low, high), "standard deviation between subjects")
 
     def _error(self, formula: Expr, curve: int) -> float:
         return float(self.spread.linearised(formula, self.predictor.names)[2][curve])
 
     def _interval(self, formula: Expr, curve: int) -> tuple[float, float]:
-        if self.fit:
+        if self.fit and not self.data.subjects:
             return self.uncertainty.interval(formula, curve)
-        value = float(evaluate(formula, self.predictor.named(self.spread.table[curve])))
-        return around(value, self._error(formula, curve), self.spread.t_dof, False)
+        spread, error = self.spread, self._error(formula, curve)
+        value = float(evaluate(formula, self.predictor.named(spread.table[curve])))
+        # What no subject has to itself is known from all the readings, and not from the count of subjects.
+        common = self.subject or set(formula.symbols()).isdisjoint(self.roles.random)
+        dof = spread.dof if spread.between and common else spread.t_dof
+        known = self.predictor.by_factors if spread.between is None else spread.between.by_factors
+        positive = (
+            known[self.predictor.names.index(formula.name)] if formula.is_symbol else formula.op not in "+-"
+        )
+        return (
+            around(value, error / value, dof, True)
+            if positive and value > 0
+            else around(value, error, dof, False)
+        )
 
     def _is_outside(self, quantity: Derived, value: float) -> bool:
         """Of the range that was tested."""
@@ -248,20 +354,8 @@ class Summary(Generic[P]):
 def summarise(fit: Fit[P], score: float | None = None) -> Summary[P]:
     """`score` is that of its whole form, where the fit is one writing of several."""
     problem, likelihood = fit.problem, fit.likelihood
-    stated = likelihood.all_rows, fit.predictor, problem.roles, likelihood.noise, fit.naming, fit.table
+    stated = likelihood.all_rows, fit.predictor, problem.roles, likelihood.noise, fit.naming, whole_table(fit)
     return Summary(*stated, fit.score if score is None else score, fit)
-
-
-def typical_values(
-    predictor: Any, roles: Roles, naming: Naming | None, table: np.ndarray
-) -> dict[str, float]:
-    """Over a table with a row for each group."""
-    found = {}
-    for name, values in zip(predictor.parameters, table.T, strict=False):
-        factors = estimates.by_factors(predictor, bool(naming), symbol(name), values)
-        varies = _varies(predictor, roles, symbol(name))
-        found[name] = estimates.typical(values, factors) if varies else float(values[0])
-    return found
 
 
 def _varies(predictor: Any, roles: Roles, quantity: Expr) -> bool:

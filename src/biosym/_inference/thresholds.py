@@ -34,6 +34,8 @@ FEWEST_ROWS, FEWEST_SPARE = 5, 2
 BASELINE_BELOW = 0.02
 BLANK_BELOW = 0.2  # for a `blanked` law whose readings and baseline are below zero
 VARIES_BELOW = 0.01  # groups differ in a parameter
+COVARIATE_BELOW = 0.03  # over all pairs of a parameter and a covariate; a false one enters under 5% of runs
+UNMENTIONED_BELOW = 0.002  # over all the unused columns: one of them tells subjects apart
 DISPERSED_BELOW = 0.05  # counts, or readings with known errors, scatter otherwise than they should
 
 # The prior over noise, in nats; each family's own cost is in `_model/noise.py`. Constant noise should be kept in
@@ -51,4 +53,5 @@ CHASING_NATS = 6.0  # what an unnamed shape with such a parameter must gain to s
 
 # Open intervals. Past this ratio between its ends, an end at which the arithmetic gives out is no end.
 RUN_OFF = 1e5
+RUNAWAY_ERROR = 20.0  # times the usual group's standard error: such a group does not count as typical
 REDUNDANT = 1e9  # times the variance that a parameter would have alone; finite differences reach about 1e12

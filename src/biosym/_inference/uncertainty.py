@@ -1,18 +1,18 @@
 """Standard errors and intervals of a fit's parameters, and of functions of them."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from biosym._expressions import Expr, call, evaluate, symbol
-from biosym._expressions.derivatives import jacobian
 from biosym._inference import thresholds
 from biosym._inference.fit import Fit
 from biosym._inference.profile import profile_interval
 from biosym._inference.significance import around
 from biosym._inference.solver import refit, solve
+from biosym._inference.spread import Spread, population_spread
 from biosym._model.blocks import Blocks, cross_products, eliminate, root
 from biosym._model.predictor import HELD, OWN, TRIAL, Predictor
 from biosym._model.problem import Problem
@@ -20,36 +20,6 @@ from biosym._model.problem import Problem
 _FEWEST_EFFECTIVE_DOF = 5.0
 _DRAWS = 12
 _UNBOUNDED = (-math.inf, math.inf)
-
-
-@dataclass(frozen=True, eq=False)
-class Spread:
-    """A covariance for each curve's row of the `table`; between curves a and b it is `links[a] @ links[b].T`.
-
-    `variance` is that of a whitened residual, on `dof` degrees of freedom. Intervals use `t_dof`, which is
-    fewer when the residuals are correlated, and infinite when the variance is known.
-    """
-
-    table: np.ndarray
-    covariances: np.ndarray
-    links: np.ndarray
-    variance: float
-    dof: int
-    t_dof: float
-
-    def linearised(self, quantity: Expr, names: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each curve: a formula in the parameters, its derivatives in them, and its standard error."""
-        if quantity.is_symbol:
-            place = names.index(quantity.name)
-            values, slopes = self.table[:, place], np.zeros(self.table.shape)
-            slopes[:, place] = 1.0
-            variances = self.covariances[:, place, place]
-        else:
-            values, slopes = jacobian(quantity, dict(zip(names, self.table.T, strict=True)), names)
-            with np.errstate(all="ignore"):
-                variances = np.einsum("gi,gij,gj->g", slopes, self.covariances, slopes)
-        errors = np.sqrt(np.where(np.isnan(variances), np.inf, np.abs(variances)))
-        return values, slopes, errors if self.t_dof > 0 else np.where(errors == 0, 0.0, np.inf)
 
 
 class Uncertainty:
@@ -70,6 +40,8 @@ class Uncertainty:
     @cached_property
     @np.errstate(all="ignore")  # a variance that overflows is as good as infinite
     def spread(self) -> Spread:
+        if self.fit.population:
+            return population_spread(self.fit)
         fit, noise, blocks = self.fit, self.fit.likelihood.noise, self._curvature[1]
         dof, rho = fit.dof, noise.correlation
         variance = fit.working.squares / dof if dof > 0 else math.inf

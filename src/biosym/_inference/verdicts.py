@@ -11,11 +11,12 @@ from biosym._inference import thresholds
 from biosym._inference.fit import Fit
 from biosym._inference.misfit import misfit
 from biosym._inference.ranking import Ranking
+from biosym._inference.significance import f_test
 from biosym._inference.solver import solve
 from biosym._model.form import Form
 from biosym._model.likelihood import Likelihood
 from biosym._model.observations import Factor
-from biosym._model.problem import Problem
+from biosym._model.problem import Problem, Roles
 from biosym._support.wording import count
 
 
@@ -91,7 +92,7 @@ def _no_effect(fit: Fit) -> Verdict:
 def _is_flat(fit: Fit) -> bool:
     """Whether a constant for each series fits about as well, and shows no misfit of its own."""
     likelihood, data = fit.likelihood, fit.likelihood.all_rows
-    if data.outputs is not None or data.subjects:
+    if data.outputs is not None:
         places = np.arange(data.series[-1] + 1)
         apart = Factor("", tuple(places), places)
         data = replace(data, curves=data.series, curve_count=len(places), group=apart, subjects=())
@@ -99,14 +100,45 @@ def _is_flat(fit: Fit) -> bool:
     constant = fit_constant(likelihood, _level(data.inputs))
     if constant.loss <= likelihood.floor:
         return True
+    if fit.population and not constant.population:
+        fit = replace(fit, loss=fit.population.squares)
     return constant.chance_beside(fit) > thresholds.EFFECT_BELOW and not misfit(constant)
+
+
+def flat_groups(fit: Fit) -> tuple[int, ...]:
+    """Those in which a constant for each series fits about as well."""
+    data, objective = fit.problem.data, fit.working.objective
+    if (
+        len(data.labels) < 2
+        or not data.group
+        or fit.is_exact
+        or fit.dof < 1
+        or not np.isfinite(fit.residuals).all()
+    ):
+        return ()
+    weights = np.ones(len(data.y)) if objective.weights is None else objective.weights
+    levels = np.bincount(data.series, weights * objective.y) / np.maximum(
+        np.bincount(data.series, weights), 1e-300
+    )
+    groups, count = data.group.of[data.curves], len(data.labels)
+    gains = np.bincount(groups, weights * (objective.y - levels[data.series]) ** 2 - fit.residuals**2, count)
+    squares, extra = float(fit.residuals @ fit.residuals), max(len(fit.predictor.free) - 1, 1)
+    flat = [
+        place
+        for place in range(count)
+        if f_test(squares + gains[place], squares, extra, fit.dof) > thresholds.EFFECT_BELOW
+    ]
+    return tuple(flat) if len(flat) < count else ()
 
 
 def fit_constant(likelihood: Likelihood, form: Form, structure: float = 0.0) -> Fit[Form]:
     """The fit of a form that is one parameter and nothing else."""
     data = likelihood.data
     levels = np.array([[data.y[rows].sum() / max(rows.stop - rows.start, 1)] for rows in data.slices])
-    return solve(Problem(likelihood, form, structure), levels)
+    return solve(
+        Problem(likelihood, form, structure, roles=Roles(random=(*form.names,) if data.subjects else ())),
+        levels,
+    )
 
 
 @lru_cache(maxsize=64)

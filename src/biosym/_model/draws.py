@@ -22,7 +22,7 @@ def uniforms(turn: int, count: int, width: int) -> np.ndarray:
 
 def draw(form: Form, objective: Objective, count: int, turn: int) -> np.ndarray:
     """`count` rows of values. Each `turn` gives others."""
-    powers, logarithms = _units(form)
+    powers, logarithms = units_of(form)
     row, spread, kind, _, sign = uniforms(turn, count, len(form.names))
     columns = np.column_stack([objective.X, objective.y])
     extents = np.ptp(columns, axis=0)
@@ -42,7 +42,7 @@ def draw(form: Form, objective: Objective, count: int, turn: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=256)
-def _units(form: Form) -> tuple[np.ndarray, np.ndarray]:
+def units_of(form: Form) -> tuple[np.ndarray, np.ndarray]:
     """Each parameter's unit, as powers of the inputs' and the response's; and which stand for logarithms.
 
     Terms of a sum share a unit, and the argument of a function has none. Least squares settles the rest,

@@ -11,7 +11,7 @@ import numpy as np
 
 from biosym._expressions import Expr, call, evaluate, symbol
 from biosym._expressions.derivatives import jacobian
-from biosym._model.draws import draw
+from biosym._model.draws import draw, units_of
 from biosym._model.formulas import Formula, FormulaFits, linear_parameters
 from biosym._model.likelihood import Likelihood
 from biosym._model.objective import Effort, Objective
@@ -48,6 +48,15 @@ class Form(Predictor):
     @cached_property
     def linear(self) -> list[str]:
         return linear_parameters(self.expr, self.free)
+
+    @cached_property
+    def paces(self) -> list[str]:
+        scaled = np.abs(units_of(self)[0][:, :-1]).sum(axis=1) > 0.25
+        return [
+            name
+            for name, has_unit in zip(self.names, scaled, strict=True)
+            if has_unit and name not in self.linear
+        ]
 
     @property
     def is_flat(self) -> bool:

@@ -69,6 +69,10 @@ class Normal:
     def impossible(self, y: np.ndarray) -> np.ndarray:
         return np.zeros(len(y), bool)
 
+    def possible(self, means: np.ndarray) -> np.ndarray:
+        """A formula may stray where no mean can, beyond its data."""
+        return means
+
     def limits(self, means: np.ndarray, variance: np.ndarray, reach: Any) -> tuple[np.ndarray, np.ndarray]:
         """`reach` standard errors to each side, on the scale where the family is symmetric."""
         side = reach * np.sqrt(variance)
@@ -116,6 +120,9 @@ class Counts(Normal):
 
     def impossible(self, y: np.ndarray) -> np.ndarray:
         return y < 0
+
+    def possible(self, means: np.ndarray) -> np.ndarray:
+        return np.clip(means, 0.0, self.largest)
 
     def nats(self, means: np.ndarray, data: Data, clumping: float) -> np.ndarray:
         """Minus the log probability of each reading."""
@@ -165,14 +172,15 @@ class Binomial(Counts):
         return np.asarray(-xlogy(hits, means) - xlogy(misses, 1 - means) - ways)
 
     def limits(self, means: np.ndarray, variance: np.ndarray, reach: Any) -> tuple[np.ndarray, np.ndarray]:
-        """Wilson's interval, for the number of trials that would give this variance."""
-        shares = np.clip(means, 1e-12, 1 - 1e-12)
-        doubt = reach**2 * variance / (shares * (1 - shares))
-        doubt = np.minimum(
-            doubt, reach * np.sqrt(variance) + reach**2 * variance / (shares * (1 - shares) + 0.01)
+        """Quantiles of the beta distribution with this mean and variance."""
+        from scipy.special import betaincinv, ndtr
+
+        shares = np.clip(means, 1e-9, 1 - 1e-9)
+        trials = np.clip(shares * (1 - shares) / variance - 1, 1e-3, 1e12)
+        low, high = (
+            betaincinv(shares * trials, (1 - shares) * trials, ndtr(side)) for side in (-reach, reach)
         )
-        centre, side = shares + doubt / 2, np.sqrt(doubt * shares * (1 - shares) + doubt**2 / 4)
-        return np.clip((centre - side) / (1 + doubt), 0, 1), np.clip((centre + side) / (1 + doubt), 0, 1)
+        return np.minimum(low, means), np.maximum(high, means)
 
     def reading_limits(
         self, means: np.ndarray, variance: np.ndarray, reach: Any

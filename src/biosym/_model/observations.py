@@ -21,15 +21,26 @@ class Factor:
     name: str
     labels: tuple[Any, ...]
     of: np.ndarray
+    columns: tuple[str, ...] = ()  # if there are several, a label is a tuple with an item from each
 
     def take(self, curves: np.ndarray) -> Factor:
         kept, places = np.unique(self.of[curves], return_inverse=True)
-        return Factor(self.name, tuple(self.labels[place] for place in kept), places)
+        return Factor(self.name, tuple(self.labels[place] for place in kept), places, self.columns)
 
     @cached_property
     def firsts(self) -> np.ndarray:
         """Each label's first curve."""
         return np.unique(self.of, return_index=True)[1]
+
+
+@dataclass(frozen=True, eq=False)
+class Covariate:
+    """A property of each curve: a number, or 1 where the column has the label `level` and else 0."""
+
+    column: str
+    of: np.ndarray
+    usual: float  # typical values are for this
+    level: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +63,7 @@ class Data:
     curve_count: int = 1
     group: Factor | None = None
     subjects: tuple[Factor, ...] = ()  # each nested in the one before
+    covariates: Mapping[str, Covariate] = field(default_factory=dict)  # by their symbols
     outputs: np.ndarray | None = None  # with several responses, each row's place in `responses`
     responses: tuple[str, ...] = ()
     blanks: np.ndarray | None = None  # rows that read 0 for want of anything to measure, and so show no noise
@@ -102,7 +114,18 @@ class Data:
             curve_count=len(curves),
             group=self.group and self.group.take(curves),
             subjects=tuple(each.take(curves) for each in self.subjects),
+            covariates={name: replace(each, of=each.of[curves]) for name, each in self.covariates.items()},
         )
+
+    def pooled(self) -> tuple[Data, np.ndarray]:
+        """With each group's subjects as one curve, and where each of its rows stands here."""
+        groups = None if self.group is None else self.group.of[self.curves]
+        order = np.lexsort((self.y, *self.X.T[::-1], *([] if groups is None else [groups])))
+        plain = replace(self.take(order), curves=None, curve_count=1, subjects=(), covariates={})
+        if self.group is None or groups is None:
+            return plain, order
+        group = replace(self.group, of=np.arange(len(self.labels)))
+        return replace(plain, curves=groups[order], curve_count=len(self.labels), group=group), order
 
     def outline(self) -> Data:
         """No readings, but for each curve its inputs' least, least positive and greatest values."""

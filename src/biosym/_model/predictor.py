@@ -93,6 +93,11 @@ class Predictor:
         return []
 
     @cached_property
+    def paces(self) -> list[str]:
+        """The potencies and rates: those that say where along the input things happen."""
+        return self.parameters
+
+    @cached_property
     def by_factors(self) -> np.ndarray:
         """For each name: whether it is known to be positive."""
         return np.array([name in self.positive for name in self.names], dtype=bool)

@@ -71,7 +71,9 @@ class Problem(Generic[P]):
         slots = np.full((data.curve_count, len(predictor.names)), OWN)
         groups = len(data.labels) or 1
         if data.curve_count > 1:
-            for place, name in enumerate(predictor.parameters):
+            for place, name in enumerate(predictor.names):
+                if place >= len(predictor.parameters) and name not in roles.random:
+                    continue
                 if name in roles.shared or not data.group:
                     slots[:, place] = place * groups
                 elif groups < data.curve_count or roles.random:
@@ -89,10 +91,17 @@ class Problem(Generic[P]):
             return len(self.predictor.free)
         return int(np.count_nonzero(self.slots == OWN)) + len(np.unique(self.slots[self.slots > OWN]))
 
-    @np.errstate(all="ignore")
+    @property
+    def loose_slots(self) -> np.ndarray:
+        """As if each curve had to itself whatever varies between subjects."""
+        return np.where([name in self.roles.random for name in self.predictor.names], OWN, self.slots)
+
     def linear_terms(self, table: np.ndarray, objective: Objective) -> np.ndarray:
         """A whitened column for the slope in each value of a row's curve, and a last one for the residuals."""
-        means, slopes = self.predictor.linearise(self.data, table)
+        return self.terms(*self.predictor.linearise(self.data, table), objective)
+
+    @np.errstate(all="ignore")
+    def terms(self, means: np.ndarray, slopes: np.ndarray, objective: Objective) -> np.ndarray:
         if self.likelihood.logged:
             means, slopes = np.log(means), np.nan_to_num(slopes / means[:, None])
         return objective.whiten(np.column_stack([slopes.clip(-1e150, 1e150), objective.y - means]))

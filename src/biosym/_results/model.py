@@ -9,11 +9,12 @@ import numpy as np
 
 from biosym._errors import InputError
 from biosym._expressions import evaluate, to_sympy, to_text
-from biosym._inference.bands import TYPICAL, Band, law_band, values_on
+from biosym._inference.bands import Band, law_band, values_on
 from biosym._inference.verdicts import Verdict
 from biosym._model.form import Form
-from biosym._results.inputs import bind, group_numbers, with_names
+from biosym._results.inputs import bind, with_names
 from biosym._results.inverse import invert
+from biosym._results.membership import covariate_values, rows_of_table
 from biosym._results.result import Fitted
 from biosym._results.wording import law_lines
 from biosym._support.writing import Where
@@ -48,7 +49,9 @@ class Model(Fitted[Form]):
     @property
     def inputs(self) -> dict[str, str]:
         """The column that each of the formula's input symbols stands for."""
-        return dict(self._summary.inputs)
+        summary = self._summary
+        covariates = summary.data.covariates.items()
+        return summary.inputs | {name: each.column for name, each in covariates if name in summary.values}
 
     @property
     def rank(self) -> int | None:
@@ -89,11 +92,13 @@ class Model(Fitted[Form]):
     def predict(self, X: Any) -> np.ndarray:
         """The law's value for each row, or NaN where it is undefined. A table's columns are matched by name.
 
-        If it has the column of the groups, a row from a known group gets that group's parameters.
+        If it has the columns of the groups or subjects, a row from a known one gets that one's parameters.
         """
         inputs, rows, curves = self._bind(X)
-        values = evaluate(self._summary.predictor.expr, inputs | values_on(self._summary, curves))
-        return np.where(np.isfinite(values), np.broadcast_to(values, rows), np.nan)
+        values = evaluate(self._summary.predictor.expr, values_on(self._summary, curves) | inputs)
+        return self._summary.noise.family.possible(
+            np.where(np.isfinite(values), np.broadcast_to(values, rows), np.nan)
+        )
 
     def band(self, X: Any) -> Band:
         """For each row: the law, and 95% limits for it (`confidence`) and for a new reading (`prediction`)."""
@@ -104,9 +109,9 @@ class Model(Fitted[Form]):
 
         Of several, it is the lowest within the tested range, or else the nearest to that range.
         """
-        if len(self.inputs) != 1:
+        if len(self._summary.inputs) != 1:
             raise InputError(f"solve needs a law in one input, but {self.formula} has {len(self.inputs)}.")
-        [name], summary = self.inputs, self._summary
+        [name], summary = self._summary.inputs, self._summary
         tested = summary.data.X[:, summary.data.inputs.index(name)]
         return invert(lambda x: evaluate(summary.predictor.expr, summary.values | {name: x}), y, tested)
 
@@ -123,7 +128,9 @@ class Model(Fitted[Form]):
 
     def sympy(self) -> Any:
         """The law as a SymPy expression in its inputs, with the parameters at full precision."""
-        return to_sympy(self._summary.predictor.expr.substitute(self._summary.values))
+        return to_sympy(
+            self._summary.predictor.expr.substitute({k: self._summary.values[k] for k in self.parameters})
+        )
 
     def latex(self) -> str:
         """`expression`, typeset."""
@@ -163,9 +170,7 @@ class Model(Fitted[Form]):
     def _bind(self, X: Any) -> tuple[dict[str, Any], int, np.ndarray | None]:
         """The inputs' values and the number of rows; and each row's curve, if a column of the table says."""
         data, X = self._summary.data, with_names(X)
-        inputs, rows = bind(X, data.columns, data.inputs, list(self.inputs), data.origins)
-        group = data.group if self._summary.curve is None else None
-        if not group or not hasattr(X, "keys") or group.name not in X.keys():
+        inputs, rows = bind(X, data.columns, data.inputs, list(self._summary.inputs), data.origins)
+        if not hasattr(X, "keys"):
             return inputs, rows, None
-        places = np.array(group_numbers(np.array(X[group.name], dtype=object, ndmin=1), group.labels))
-        return inputs, rows, np.broadcast_to(np.where(places < 0, TYPICAL, group.firsts[places]), rows)
+        return inputs | covariate_values(self._summary, X), rows, rows_of_table(self._summary, X, rows)

@@ -94,10 +94,17 @@ class Fitted(Result, Generic[P]):
     @cached_property
     def groups(self) -> dict[Any, Self]:
         """Each group's own, by its label."""
+        if self._summary.data.covariates and not self._summary.data.group:
+            return self.subjects
         return {label: type(self)(each, self._findings) for label, each in self._summary.groups.items()}
 
+    @cached_property
+    def subjects(self) -> dict[Any, Self]:
+        """Each subject's own, by its label. That of a nested one is a tuple, such as (animal, run)."""
+        return {label: type(self)(each, self._findings) for label, each in self._summary.subjects.items()}
+
     def contrast(self, name: str, a: Any, b: Any) -> Contrast:
-        """A parameter or derived quantity in group `a` against group `b`: a/b and a - b, with intervals."""
+        """A parameter or derived quantity in group `a` against group `b`: a/b, a - b and `p`."""
         summary, labels = self._summary, self._summary.data.labels
         if name not in summary.quantities:
             raise unknown_name("parameter", name, summary.quantities)

@@ -31,19 +31,28 @@ def quantity_lines(summary: Summary) -> list[str]:
         remarks[name] = ", ".join(filter(None, [each.meaning, f"typical over {group}" if typical else ""]))
     names, width = (max(map(len, each), default=0) for each in (texts, texts.values()))
     lines = [f"  {name:<{names}}  {texts[name]:<{width}}  {remarks[name]}".rstrip() for name in quantities]
+    spreads = {name: each.between for name, each in summary.parameters.items() if each.between}
+    if spreads:
+        listed = "    ".join(f"{name} {each}" for name, each in spreads.items())
+        lines.append(f"  SD between {' and '.join(each.name for each in summary.data.subjects)}: {listed}")
     return lines + _group_lines(summary, group)
 
 
+def label_text(label: object) -> str:
+    return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+
+
 def _group_lines(summary: Summary, title: str) -> list[str]:
-    varying, groups = list(filter(summary.is_typical, summary.values)), summary.groups
+    varying, groups = list(filter(summary.is_typical, summary.parameters)), summary.groups
     if not varying:
         return []
-    lines = [
-        f"  {title} {label}: " + "    ".join(f"{name} {group.parameters[name]}" for name in varying)
-        for label, group in list(groups.items())[:_LISTED]
-    ]
-    if len(groups) == 2:
-        first, second = groups
+    lines = []
+    for label, group in list(groups.items())[:_LISTED]:
+        values = "    ".join(f"{name} {group.parameters[name]}" for name in varying)
+        flat = group.group in summary.flat_groups
+        lines.append(f"  {title} {label_text(label)}: {'no effect' if flat else values}")
+    if len(groups) == 2 and not summary.flat_groups:
+        first, second = map(label_text, groups)
         ratios = "    ".join(f"{name} {summary.contrast(name, 0, 1).ratio}" for name in varying)
         lines.append(f"  ratio of {first} to {second}: {ratios}")
     if len(groups) > _LISTED:

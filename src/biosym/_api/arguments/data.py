@@ -1,18 +1,20 @@
 """From what a user passes (arrays, a table or a file) to checked `Data`."""
 
 from collections.abc import Hashable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from biosym._api.arguments.arrays import as_table, exact_column, read_vector, refuse_any
+from biosym._api.arguments.design import Design, read_design
 from biosym._api.arguments.roles import check_unused, named_inputs, other_columns
+from biosym._api.arguments.unmentioned import explaining
 from biosym._errors import InputError
 from biosym._expressions import identifiers
-from biosym._model.observations import LARGEST, Data, Factor
+from biosym._model.observations import LARGEST, Data
 from biosym._support.wording import count
-from biosym._tables import find_column
 from biosym._tables.columns import origin_of
 from biosym._tables.units import is_unit
 
@@ -20,10 +22,28 @@ MAX_ROWS = 10_000_000
 MAX_INPUTS = 500
 MAX_CELLS = 100_000_000
 
+_NEGATIVE = {
+    "weights": "is negative in weights. Use 1/variance, or 0 to leave it out",
+    "trials": "has a negative number of trials",
+    "sigma": "has a sigma that is not above 0. Give each reading's standard deviation",
+}
+_NO_SHARE = "has a count of {!r} that is negative or above its trials. Give the number that responded"
 
-def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = None) -> Data:
-    """`X` is an array, a table, a mapping or a path. `y`, `weights` and `group` are column names or values."""
-    if x is None and weights is None and group is None and (data := _clean_curve(X, y)):
+
+def read_data(
+    X: Any,
+    y: Any,
+    x: Any = None,
+    weights: Any = None,
+    group: Any = None,
+    subject: Any = None,
+    covariates: Any = None,
+    trials: Any = None,
+    sigma: Any = None,
+) -> Data:
+    """`X` is an array, a table, a mapping or a path. The rest are the names of its columns, or values."""
+    others = (x, weights, group, subject, covariates, trials, sigma)
+    if all(each is None for each in others) and (data := _clean_curve(X, y)):
         return data
     table, named = as_table(X)
     notes = list(table.attrs.get("notes", ()))
@@ -32,15 +52,10 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = N
     if y is None:
         raise InputError("Say what the response is: y is a column's name, or its values.")
     response, y_label, (target, censoring) = read_vector(table, y, "y")
-    taken, weight_values = [y_label], None
-    if weights is not None:
-        _, weight_label, (weight_values, _) = read_vector(table, weights, "weights")
-        taken.append(weight_label)
-        refuse_any(table, weight_values < 0, "is negative in weights. Use 1/variance, or 0 to leave it out")
-    group_name, codes, group_labels = "", None, list[Any]()
-    if group is not None:
-        group_name, group_label, codes, group_labels = _groups(table, group)
-        taken.append(group_label)
+    taken = [y_label]
+    beside = _beside(table, {"weights": weights, "trials": trials, "sigma": sigma}, taken)
+    design = read_design(table, group, subject, covariates)
+    taken += [each.label for each in design.columns]
     labels = named_inputs(table, x, y_label) if x is not None else other_columns(table, taken, named, notes)
     if len(table) > MAX_ROWS or len(labels) > MAX_INPUTS or len(table) * len(labels) > MAX_CELLS:
         raise InputError(
@@ -50,12 +65,15 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = N
     columns = [exact_column(table, label) for label in labels]
 
     checked = dict(zip(map(str, labels), columns, strict=True)) | {response: target}
-    beside = {"weights": weight_values, group_name: codes}
-    usable = _complete_rows(
-        {name: each for name, each in beside.items() if each is not None} | checked, notes
-    )
-    if weight_values is not None and (ignored := usable & (weight_values == 0)).any():
-        notes.append(f"Left out {count(ignored.sum(), 'row')} with weight 0.")
+    usable = _complete_rows(beside | {each.name: each.codes for each in design.columns} | checked, notes)
+    weight_values, totals = beside.get("weights"), beside.get("trials")
+    if totals is not None:
+        refuse_any(table, usable & ((target < 0) | (target > totals)), _NO_SHARE.format(response))
+        target = target / np.where(totals > 0, totals, 1.0)
+    if (ignored := usable & ((beside.get("weights", 1) == 0) | (beside.get("trials", 1) == 0))).any():
+        notes.append(
+            f"Left out {count(ignored.sum(), 'row')} with {'weight 0' if totals is None else 'no trials'}."
+        )
         usable &= ~ignored
     if not usable.any():
         raise InputError(f"No row is usable. {notes[-1]}")
@@ -67,31 +85,52 @@ def read_data(X: Any, y: Any, x: Any = None, weights: Any = None, group: Any = N
             notes.append(
                 f"{name!r} is the same in every row, so no law can {'explain' if name == response else 'use'} it."
             )
-    check_unused(table, [*taken, *labels], usable, notes)
-
+    for each in design.covariates:
+        if each.label in labels:
+            raise InputError(f"{each.name!r} is both an input and a covariate. Give it one role.")
     order = np.flatnonzero(usable)
+    unused = [label for label in table.columns if label not in (*taken, *labels)]
+    if (
+        named
+        and subject is None
+        and group is None
+        and (found := explaining(table, unused, order, columns, target))
+    ):
+        design = Design(subjects=[found])
+        taken.append(found.label)
+        notes.append(
+            f"The readings differ by {found.name!r}, so it was taken to name subjects. If its labels are "
+            f"treatments to compare, give it as group; to pool the rows, give subject=[] (--subject none)."
+        )
+    check_unused(table, [*taken, *labels], usable, notes)
     if censoring[order].all():
         raise InputError(f"Every value of {response!r} is only a limit. A law needs some exact readings.")
     if limits := int(np.count_nonzero(censoring[order])):
         notes.append(f"Censored: {count(limits, 'row')} with only a limit for {response!r}, fitted as such.")
-    keys = [*columns, target] if codes is None else [codes, *columns, target]
-    order = order[_canonical_order([each[order] for each in (*keys, censoring)])]
-    present, groups = ([0], None) if codes is None else np.unique(codes[order], return_inverse=True)
+    order = order[_canonical_order([each[order] for each in (*design.keys(), *columns, target, censoring)])]
+    inputs, sorting = tuple(identifiers(map(str, labels))), {}
+    if design.columns:
+        curves = design.curves(order)
+        sorting = {"curves": curves, "curve_count": int(curves[-1]) + 1} | design.fields(
+            table, order, curves, inputs
+        )
+    if "sigma" in beside:
+        weight_values = beside["sigma"][order] ** -2.0
+    elif weight_values is not None:
+        weight_values = weight_values[order] / weight_values[order].mean()
     return Data(
         X=np.column_stack([each[order] for each in columns]),
         y=target[order],
         columns=tuple(map(str, labels)),
-        inputs=tuple(identifiers(map(str, labels))),
+        inputs=inputs,
         response=response,
         rows=table.index.to_numpy()[order],
         censoring=censoring[order],
-        weights=None if weight_values is None else weight_values[order] / weight_values[order].mean(),
+        weights=weight_values,
+        trials=None if totals is None else totals[order],
+        known_errors="sigma" in beside,
         notes=tuple(notes),
-        curves=groups,
-        curve_count=len(present),
-        group=Factor(group_name, tuple(group_labels[int(code)] for code in present), np.arange(len(present)))
-        if codes is not None
-        else None,
+        **sorting,
         origins={str(label): origin for label in labels if (origin := origin_of(table, label))},
         units={str(label): unit for label, unit in table.attrs.get("units", {}).items() if is_unit(unit)},
     )
@@ -112,20 +151,19 @@ def _clean_curve(X: Any, y: Any) -> Data | None:
     return Data(both[1, order, None], y[order], ("x0",), ("x0",), "y", order, np.zeros(len(y), np.int8))
 
 
-def _groups(table: pd.DataFrame, group: Any) -> tuple[str, Hashable, np.ndarray, list[Any]]:
-    """The name, the column's label, each row's group number (NaN where missing) and the groups' labels."""
-    if isinstance(group, str | int):
-        label = find_column(table, group)
-        name, values = str(label), table[label].to_numpy(dtype=object)
-    else:
-        label, name, values = None, "group", np.asarray(group, dtype=object)
-    if values.shape != (len(table),):
-        raise InputError(f"group must be one column's name, or a label for each of the {len(table)} rows.")
-    codes, labels = pd.factorize(np.where(pd.isna(values), None, values), sort=True)
-    codes = np.where(np.isin(codes, [-1, *np.flatnonzero(labels == "")]), np.nan, codes)
-    if len(labels) == len(table) > 1:
-        raise InputError(f"Every row has its own {name!r}. Group by a column whose labels repeat.")
-    return name, label, codes, labels.tolist()
+def _beside(table: pd.DataFrame, given: Mapping[str, Any], taken: list[Hashable]) -> dict[str, np.ndarray]:
+    """The numbers that say how well each row is known, by their role. Their columns are added to `taken`."""
+    given = {role: each for role, each in given.items() if each is not None}
+    if len(given) > 1:
+        raise InputError(f"{' and '.join(given)} each say how well a row is known. Give one of them.")
+    found = {}
+    for role, each in given.items():
+        if isinstance(each, Real) and (role != "weights" and each not in table.columns):
+            each = np.full(len(table), float(each))
+        _, label, (found[role], _) = read_vector(table, each, role)
+        taken.append(label)
+        refuse_any(table, found[role] <= 0 if role == "sigma" else found[role] < 0, _NEGATIVE[role])
+    return found
 
 
 def _complete_rows(columns: Mapping[str, np.ndarray], notes: list[str]) -> np.ndarray:

@@ -76,7 +76,7 @@ def hypothesis(
             catalogue.restricted(each, frozenset(held), limits) for each in _variants(formula, data, named)
         ]
         _check_size(variants[0].form, data)
-        rows = len(data.y) / data.curve_count
+        rows = len(data.y) / (len(data.labels) or 1)
         return Hypothesis(
             None,
             [v for v in variants if len(v.form.free) <= max(rows - 1, len(variants[0].form.free))],
@@ -165,6 +165,8 @@ def _variants(law: laws.Law, data: Data, named: Sequence[str]) -> list[catalogue
             catalogue.origin_for(each, data.X[:, 0], named),
         )
     ]
+    if {"top", "bottom"}.isdisjoint(named):
+        variants = list(filter(None, (catalogue.for_shares(each, data) for each in variants)))
     check_names(named, list(dict.fromkeys(name for each in variants for name in each.form.names)))
     if suitable := [each for each in variants if set(named) <= set(each.form.names)]:
         return suitable

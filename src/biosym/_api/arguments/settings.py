@@ -11,7 +11,7 @@ from biosym.operators import resolve
 
 # Past this many threads, the Python that feeds them is the limit.
 _USEFUL_WORKERS = 8
-NOISES = ("auto", "constant", "proportional", "combined", "poisson", "negative_binomial")
+NOISES = ("auto", "constant", "proportional", "combined", "poisson", "negative_binomial", "binomial")
 
 
 def search_settings(
@@ -32,13 +32,21 @@ def search_settings(
 
 
 def fit_options(
-    noise: str, robust: bool, group: Any = None, shared: str | Iterable[str] | None = None
+    noise: str, robust: bool, group: Any = None, shared: Any = None, subject: Any = None, random: Any = None
 ) -> Options:
     if not isinstance(noise, str) or noise not in NOISES:
         raise unknown_name("noise model", noise, NOISES)
     if shared is not None and group is None:
         raise InputError("shared names the parameters that groups have in common. Give group as well.")
-    return Options(noise, bool(robust), None if shared is None else listed("shared", shared))
+    if random is not None and subject is None and group is None:
+        raise InputError("random names the parameters that vary between subjects. Give subject as well.")
+    if random is not None and not listed("random", random):
+        raise InputError("random is empty. Name a parameter, or pool the subjects with subject=[].")
+    named = (
+        None if each is None else listed(role, each)
+        for role, each in (("shared", shared), ("random", random))
+    )
+    return Options(noise, bool(robust), *named)
 
 
 def worker_count(workers: int | None, useful: int = _USEFUL_WORKERS) -> int:

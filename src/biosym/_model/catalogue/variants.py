@@ -5,10 +5,12 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
+from itertools import compress
 
 import numpy as np
 
-from biosym._expressions import Expr, evaluate, symbol
+from biosym._expressions import Expr, evaluate, number, symbol
+from biosym._expressions.numbers import tidy
 from biosym._expressions.parsing import parsed
 from biosym._model.catalogue.laws import CATALOGUE, Law
 from biosym._model.form import Form
@@ -25,6 +27,7 @@ _HINT_CREDIT = 0.01  # enough to choose among the names of one family
 _STARTS = 10
 _MOST_PARAMETERS = 8
 _MOST_CYCLES = 64
+_HIGH_PLATEAU = "plateau at high doses"
 _ZERO = re.compile("(time )?zero")
 _STANDS_IN = {"-": "neg", "*": "neg", "+": "-", "log": "log10"}
 
@@ -160,8 +163,31 @@ def applicable(data: Data, columns: Sequence[int], operators: Collection[str]) -
             for variant in variants(law, data.inputs, order, base or 10.0, origin_for(law, x)):
                 if hinted and law.hinted_cost is not None:
                     variant = replace(variant, cost=variant.cost - law.cost + law.hinted_cost)
-                if variant.operators <= allowed:
-                    yield variant
+                if variant.operators <= allowed and (suited := for_shares(variant, data)):
+                    yield suited
+
+
+def for_shares(variant: Variant, data: Data) -> Variant | None:
+    """A dose-response law for counts out of a total. None for a form that such data do not call for.
+
+    The full effect is all or none. The plateau without a dose is fitted only if the controls show a need.
+    """
+    names, x = variant.form.names, data.X[:, variant.columns[0]]
+    if data.trials is None or "top" not in names:
+        return variant
+    rises = variant.naming.meanings["top"] == _HIGH_PLATEAU
+    controls = data.y[x == 0] if x.min() == 0 else np.empty(0)
+    natural = bool((controls != (0.0 if rises else 1.0)).any())
+    if ("bottom" in names) != (rises and natural):
+        return None
+    fixed = {} if natural and not rises else {"top": 1.0}
+    kept = [name not in fixed for name in names]
+    bounds = {"bottom" if rises else "top": (0.0, 1.0)} if natural else {}
+    form = replace(variant.form, expr=tidy(variant.form.expr.substitute(fixed)), bounds=bounds)
+    starts = dict(compress(zip(names, variant.starts, strict=True), kept))
+    starts |= {name: number(float(controls.mean())) for name in bounds}
+    requires = variant.requires.substitute(fixed) if natural else number(1)
+    return replace(variant, form=form, starts=tuple(starts[name] for name in form.names), requires=requires)
 
 
 def restricted(variant: Variant, held: frozenset[str], bounds: Mapping[str, tuple[float, float]]) -> Variant:
@@ -191,8 +217,8 @@ class Draws:
         }
         starts = np.ones((_STARTS, len(variant.starts)))
         for place, start in enumerate(variant.starts):
-            if not start.is_number:
-                starts[:, place] = evaluate(start, {name: each[place] for name, each in drawn.items()})
+            own = {name: each[place] for name, each in drawn.items()}
+            starts[:, place] = start.value if start.is_number else evaluate(start, own)
         return starts
 
     def _draw(self, name: str, column: int, start: float) -> np.ndarray:

@@ -1,0 +1,59 @@
+"""From a curve through everyone's readings to a population of curves, and back."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from biosym._errors import unknown_name
+from biosym._inference.fit import Fit
+from biosym._inference.solver import solve
+from biosym._inference.spread import group_of_curves
+from biosym._model.likelihood import Likelihood
+from biosym._model.noise import Noise
+from biosym._model.objective import Effort
+from biosym._model.predictor import TRIAL, Predictor
+from biosym._model.problem import P
+
+
+def varying(predictor: Predictor, wanted: tuple[str, ...] | None) -> tuple[str, ...]:
+    """By default all of them. One that does not vary then gets a spread of 0."""
+    free = [name for name in predictor.parameters if name not in predictor.held]
+    return tuple([name for name in free if name in (wanted or ())] or free)
+
+
+def check_random(predictor: Predictor, wanted: tuple[str, ...] | None) -> None:
+    for name in wanted or ():
+        if name not in predictor.free:
+            raise unknown_name("parameter to vary", name, predictor.free)
+
+
+def populated(
+    fit: Fit[P], likelihood: Likelihood, random: tuple[str, ...] | None, effort: Effort = TRIAL
+) -> Fit[P]:
+    """A fit with a row for each group, or one row, as the typical values of subjects that vary."""
+    data, roles = likelihood.data, replace(fit.problem.roles, random=varying(fit.predictor, random))
+    problem = replace(fit.problem, likelihood=likelihood, roles=roles)
+    starts = [np.tile(np.sort(fit.table, axis=0)[(len(fit.table) - 1) // 2], (data.curve_count, 1))]
+    if 1 < len(fit.table) == len(data.labels):
+        starts.append(fit.table[group_of_curves(data)])
+    return min((solve(problem, start, effort) for start in starts), key=lambda each: each.loss)
+
+
+@np.errstate(all="ignore")
+def evened_out(fit: Fit) -> Likelihood:
+    """The readings as they would be if every subject were typical, for a search to run on."""
+    assert fit.population
+    likelihood, data = fit.likelihood, fit.problem.data
+    own, typical = fit.means[likelihood.kept], fit.predictor.means(data, fit.population.typical)
+    if likelihood.logged:
+        y, weights = data.y * typical / own, data.weights
+    else:
+        y, weights = data.y + typical - own, fit.working.objective.weights if likelihood.counted else None
+        weights = likelihood.objective.weights if weights is None else weights
+    if not np.abs(y).max() < math.inf or likelihood.noise.family.logged and y.min() <= 0:
+        return Likelihood(data.pooled()[0], Noise())
+    pooled, order = replace(data, y=y, weights=weights, trials=None, known_errors=False).pooled()
+    if likelihood.logged:
+        return Likelihood(pooled, Noise("proportional", typical[order], likelihood.noise.floors))
+    return Likelihood(pooled, Noise(means=typical[order]))

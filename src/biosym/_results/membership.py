@@ -1,0 +1,65 @@
+"""Which group and subject the rows of a new table belong to, and their covariates."""
+
+from typing import Any
+
+import numpy as np
+
+from biosym._inference.bands import TYPICAL
+from biosym._inference.spread import group_of_curves, subject_rows
+from biosym._inference.summary import Summary
+from biosym._model.observations import Factor
+from biosym._results.inputs import bind, group_numbers
+
+
+def covariate_values(summary: Summary, table: Any) -> dict[str, np.ndarray]:
+    """Those that the table has. The others stay the subject's own, or the usual ones."""
+    found = {}
+    for name, covariate in summary.data.covariates.items():
+        if name not in summary.values or covariate.column not in table.keys():
+            continue
+        if covariate.level is None:
+            found |= bind(table, [covariate.column], [name], [name])[0]
+        else:
+            found[name] = 1.0 + np.array(group_numbers(_cells(table, covariate.column), [covariate.level]))
+    return found
+
+
+def rows_of_table(summary: Summary, table: Any, count: int) -> np.ndarray | None:
+    """For each row, the narrowest row of the summary's own table that it is known to belong to."""
+    data, own = summary.data, TYPICAL if summary.curve is None else summary.curve
+    if summary.subject:
+        return None
+    rows, groups = np.full(count, own), np.full(count, summary.group or 0)
+    if data.group and summary.curve is None:
+        groups = _places(data.group, table, count)
+        rows = np.where(groups < 0, TYPICAL, summary.group_rows[groups])
+    for level, level_rows in zip(data.subjects, subject_rows(data), strict=True):
+        places = _places(level, table, count)
+        # A subject's own row is for the groups that it was in, so it serves where no other group is asked for.
+        unasked = (groups < 0) | (len(data.labels) < 2)
+        rows = np.where((places >= 0) & unasked, level_rows[places], rows)
+        curves = np.full((len(level.labels) + 1, len(data.labels) + 2), -1)
+        curves[level.of, group_of_curves(data)] = np.arange(data.curve_count)
+        if level is data.subjects[-1]:
+            rows = np.where(curves[places, groups] < 0, rows, curves[places, groups])
+    return None if (rows == own).all() else rows
+
+
+def _places(factor: Factor, table: Any, count: int) -> np.ndarray:
+    """Each row's among the labels, or -1."""
+    columns = factor.columns or (factor.name,)
+    if any(column not in table.keys() for column in columns):
+        return np.full(count, -1)
+    if len(columns) == 1:
+        return np.broadcast_to(group_numbers(_cells(table, columns[0]), factor.labels), count)
+    parts = [list(dict.fromkeys(each)) for each in zip(*factor.labels, strict=True)]
+    known = {tuple(map(list.index, parts, label)): place for place, label in enumerate(factor.labels)}
+    found = [
+        np.broadcast_to(group_numbers(_cells(table, c), each), count)
+        for c, each in zip(columns, parts, strict=True)
+    ]
+    return np.array([known.get(key, -1) for key in zip(*found, strict=True)], dtype=int)
+
+
+def _cells(table: Any, column: str) -> np.ndarray:
+    return np.array(table[column], dtype=object, ndmin=1)
