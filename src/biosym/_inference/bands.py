@@ -9,6 +9,7 @@ from biosym._expressions import symbol
 from biosym._expressions.derivatives import jacobian
 from biosym._inference.estimates import by_factors
 from biosym._inference.significance import t_limit
+from biosym._inference.spread import Spread
 from biosym._inference.summary import Summary
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.form import Form
@@ -40,47 +41,66 @@ def values_on(summary: Summary, curves: np.ndarray | None) -> dict[str, Any]:
 def law_band(
     summary: Summary[Form], inputs: Mapping[str, Any], rows: int, curves: np.ndarray | None = None
 ) -> Band:
-    form, spread = summary.predictor, summary.spread
+    form = summary.predictor
     bindings = {**values_on(summary, curves), **inputs, "": np.empty(rows)}
     if curves is None:
         curves = np.full(rows, TYPICAL if summary.curve is None else summary.curve)
     fitted, slopes = jacobian(form.expr, bindings, form.names)
-    variance = np.einsum("ni,nij,nj->n", slopes, spread.covariances[curves], slopes)
-    between, reach = np.zeros(rows), np.full(rows, t_limit(spread.t_dof))
-    if (new := curves == TYPICAL).any():
+    new, between = curves == TYPICAL, np.zeros(rows)
+    if new.any():
         count, deviations = len(summary.group_rows), _deviations(summary)
         between[new] = np.sum((slopes[new] @ deviations.T) ** 2, axis=1) / (count - 1)
-        variance[new] = between[new] / count + np.sum(
-            (slopes[new] @ spread.links[summary.group_rows].mean(axis=0)) ** 2, axis=1
-        )
-        reach[new] = t_limit(count - 1 if deviations.any() else spread.t_dof)
-    if spread.between:
+    unknown = between.copy()
+    if subjects := summary.spread.between:
         # A row of typical values stands for a new subject, who has yet to draw its effects.
         values = np.column_stack([np.broadcast_to(bindings[name], rows) for name in form.names])
-        pulls = slopes * np.where(spread.between.by_factors, values, 1.0)
-        unknown = spread.between.total[0] ** 2 * np.isin(curves, [TYPICAL, *summary.group_rows])[:, None]
-        between += np.sum(pulls**2 * unknown, axis=1)
-    return _band(summary, fitted, np.abs(variance), between, reach)
+        pulls = slopes * np.where(subjects.by_factors, values, 1.0) * subjects.total[0]
+        unknown += np.where(np.isin(curves, [TYPICAL, *summary.group_rows]), np.sum(pulls**2, axis=1), 0.0)
+
+    def under(spread: Spread) -> Band:
+        variance = np.einsum("ni,nij,nj->n", slopes, spread.covariances[curves], slopes)
+        reach = np.full(rows, t_limit(spread.t_dof))
+        if new.any():
+            shared = slopes[new] @ spread.links[summary.group_rows].mean(axis=0)
+            variance[new] = between[new] / count + np.sum(shared**2, axis=1)
+            reach[new] = t_limit(count - 1 if deviations.any() else spread.t_dof)
+        return _band(summary, spread, fitted, np.abs(variance), unknown, reach)
+
+    return _widest([under(each) for each in summary.spread.cases])
 
 
 def run_band(summary: Summary[Dynamic], run: int, times: np.ndarray) -> Band:
     """With a row for each time and a column for each state. An unobserved state has no band for readings."""
-    system, spread = summary.predictor, summary.spread
+    system = summary.predictor
     curve = system.stretches.openers[run]
     paths, slopes = system.along(summary.table[curve], run, times)
-    variance = np.abs(np.einsum("nsi,ij,nsj->ns", slopes, spread.covariances[curve], slopes))
     unobserved = np.where(system.courses.seen.any(axis=0), 0.0, np.nan)
-    return _band(summary, paths, variance, unobserved, t_limit(spread.t_dof))
+
+    def under(spread: Spread) -> Band:
+        variance = np.abs(np.einsum("nsi,ij,nsj->ns", slopes, spread.covariances[curve], slopes))
+        return _band(summary, spread, paths, variance, unobserved, t_limit(spread.t_dof))
+
+    return _widest([under(each) for each in summary.spread.cases])
+
+
+def _widest(bands: list[Band]) -> Band:
+    ends = np.array([band[1:] for band in bands])
+    return Band(bands[0].fitted, *map(Limits, ends[:, :, 0].min(axis=0), ends[:, :, 1].max(axis=0)))
 
 
 @np.errstate(all="ignore")
 def _band(
-    summary: Summary, fitted: np.ndarray, variance: np.ndarray, between: np.ndarray, reach: Any
+    summary: Summary,
+    spread: Spread,
+    fitted: np.ndarray,
+    variance: np.ndarray,
+    between: np.ndarray,
+    reach: Any,
 ) -> Band:
     """`between` is the variance that a new curve adds. Any last axis of the arrays runs over the outputs."""
     fitted, family = np.where(np.isfinite(fitted), fitted, np.nan), summary.noise.family
     fitted = family.possible(fitted)
-    scatter = summary.spread.variance * summary.noise.of_a_reading(fitted)
+    scatter = spread.variance * summary.noise.of_a_reading(fitted)
     return Band(
         fitted,
         Limits(*family.limits(fitted, variance, reach)),

@@ -19,8 +19,9 @@ from biosym._inference.groups import share
 from biosym._inference.hypotheses import Hypothesis, fit_laws
 from biosym._inference.noise import choose_noise
 from biosym._inference.outliers import lone_supports
-from biosym._inference.ranking import Ranking, Rival, distinct, rank, staircase
+from biosym._inference.ranking import Ranking, Rival, distinct, leniently, rank, staircase
 from biosym._inference.recognition import Probes, round_values
+from biosym._inference.score import prospect
 from biosym._inference.solver import refit, solve
 from biosym._inference.starts import fit_apart
 from biosym._inference.subjects import evened_out, populated
@@ -38,6 +39,7 @@ from biosym._model.poles import has_pole
 from biosym._model.predictor import ROUGH, SCREENING
 from biosym._model.problem import Problem, Roles
 from biosym._model.settings import Options, Settings
+from biosym._model.turns import is_unfinished_wave, outruns_design
 
 _NATS_IN_REACH = 10.0
 _LEADING_LAWS = 8
@@ -71,7 +73,7 @@ class Contest:
         self.notes: list[str] = []
         self.earlier: Sequence[Candidate] = ()  # from a search that is being continued
         self._form = cache(self._new_form)
-        self._sound = cache(self._has_no_pole)
+        self._sound = cache(self._is_supported)
         self._catalogue: dict[object, tuple[Objective, list[tuple[Variant, Fit]]]] = {}
 
     @property
@@ -87,12 +89,24 @@ class Contest:
     def _new_form(self, expr: Expr) -> Form:
         return Form(expr, self._data.inputs)
 
-    def _has_no_pole(self, fit: Fit) -> bool:
+    def _is_supported(self, fit: Fit) -> bool:
         data, form = self.plain.data, fit.predictor
-        return fit.loss < math.inf and not any(
-            has_pole(form.expr, form.named(values), data.inputs, data.X[rows])
-            for values, rows in zip(fit.table, data.slices, strict=True)
-        )
+        curves = [
+            (form.expr, form.named(row), data.inputs, data.X[rows])
+            for row, rows in zip(fit.table, data.slices, strict=True)
+        ]
+        return fit.loss < math.inf and not any(has_pole(*each) or outruns_design(*each) for each in curves)
+
+    def _strangeness(self, form: Form, table: np.ndarray, named: bool) -> float:
+        """What the prior adds to a form's own cost, where the textbook's laws compete."""
+        if not self._known_laws or form.is_flat:
+            return 0.0
+        cost = 0.0 if named else thresholds.UNNAMED_COST
+        if len(form.inputs) == 1 and is_unfinished_wave(
+            form.expr, form.named(table[0]), form.inputs, self.plain.data.X
+        ):
+            cost += thresholds.UNFINISHED_WAVE_COST
+        return cost
 
     def _shapes(self, candidates: Sequence[Candidate], searched: Objective | None) -> list[Fit]:
         """The candidates as fits to the sample. `searched` is the objective that they were fitted to."""
@@ -100,9 +114,10 @@ class Contest:
         for each in candidates:
             form = self._form(each.expr)
             table = np.array([[each.values[name] for name in form.names]])
-            problem = Problem(
-                local, form, each.structure + (_OUT_OF_PLACE[self._kind] if each.expr.args else 0.0)
+            extra = self._strangeness(form, table, False) + (
+                _OUT_OF_PLACE[self._kind] if each.expr.args else 0.0
             )
+            problem = Problem(local, form, each.structure + extra)
             if local.data.curves is not None:
                 fits.append(solve(problem, fit_apart(form, local.steering, table)))
             elif searched is local.objective and local.is_least_squares:
@@ -120,11 +135,17 @@ class Contest:
         if key not in self._catalogue:
             variants = applicable(self.plain.data, columns, self._operators) if 0 < len(columns) <= 2 else ()
             found = fit_laws(map(self._priced, variants), self.local)
-            self._catalogue[key] = (
-                self.local.steering,
-                [(each, law) for each, law, allowed in found if allowed],
-            )
+            laws = [(each, self._with_strangeness(law)) for each, law, allowed in found if allowed]
+            self._catalogue[key] = self.local.steering, laws
         return self._catalogue[key]
+
+    def _with_strangeness(self, law: Fit) -> Fit:
+        extra = self._strangeness(law.predictor, law.table, True)
+        return (
+            replace(law, problem=replace(law.problem, structure=law.problem.structure + extra))
+            if extra
+            else law
+        )
 
     def _priced(self, variant: Variant) -> Variant:
         if suits(variant.naming.key, self._kind):
@@ -136,7 +157,7 @@ class Contest:
             return []
         contests = (self._laws(each)[1] for each in [None, *sorted(shapes, key=by_score)[:3]])
         laws = {law: None for each in contests for _, law in each if law.count < max(self.local.size - 1, 2)}
-        eligible = filter(self._eligible, sorted(laws, key=by_score))
+        eligible = filter(self._eligible, sorted(laws, key=_by_prospect))
         return [refit(law, likelihood=self.local) for law in islice(eligible, _LEADING_LAWS)]
 
     def _eligible(self, law: Fit) -> bool:
@@ -173,7 +194,7 @@ class Contest:
             return False
         self._leader, self.local = chosen, chosen.likelihood
         if self._whole_plain is not self.plain:
-            chosen = carry_over(chosen, self._whole_plain, self._options.robust)
+            chosen = carry_over(chosen, self._whole_plain, self._options)
         self.whole = chosen.likelihood
         return self.local.noise.outline != before.outline
 
@@ -190,7 +211,7 @@ class Contest:
             return False
         self._leader, self.local, self._turn = chosen, evened_out(chosen), self._turn + 1
         if self._whole_plain is not self._sample:
-            chosen = carry_over(chosen, self._whole_plain, self._options.robust)
+            chosen = carry_over(chosen, self._whole_plain, self._options)
         self.whole = chosen.likelihood
         return True
 
@@ -224,8 +245,12 @@ class Contest:
         own = [fits[0] for each in self._compared if (fits := each.fits(local))]
         constant = self._constant()
         shapes = [fit for fit in shapes if fit.predictor.expr.args or not fit.predictor.names]
-        pool = sorted([constant, *shapes, *self._leading_laws(shapes)], key=by_score)
+        laws = self._leading_laws(shapes)
+        pool = sorted([constant, *shapes, *laws], key=_by_prospect)
         leaders = self._leaders(pool, count)
+        # A law that is far behind may only be departed from a little.
+        near = sorted(laws, key=leniently if local.data.curves is None else _by_prospect)
+        leaders += islice(filter(self._sound, near), 2 if hurry or large else _LEADING_LAWS // 2)
         if large:
             # A small term may show on all the rows, which the search saw, and not on the sample.
             leaders += [fit for fit in shapes[:3] if self._sound(fit)]
@@ -234,7 +259,10 @@ class Contest:
         few = [*leaders, *steps[: 3 if hurry and large else None], *filter(self._sound, own), constant]
         finished = cache(self._finished)
         named = distinct(map(self._named, dict.fromkeys(few)), self._probes.same)
-        rivals = rank(Rival(finished(each.fit), tuple(map(finished, _needed(each, own)))) for each in named)
+        rivals = rank(
+            Rival(finished(each.fit), tuple(map(finished, _needed(each, own))), self._known_laws)
+            for each in named
+        )
         if self._data.covariates:
             # The forms are weighed without them, since only a few can be given a search for their covariates.
             near = Ranking(rivals).contenders()[:_LEADERS_WHEN_COSTLY]
@@ -255,7 +283,7 @@ class Contest:
         # Sharing parameters between groups saves most for the forms that have most.
         reach = _NATS_IN_REACH * min(self._data.curve_count, 6) ** 1.5
         for fit in pool:
-            if len(leaders) == count or (leaders and fit.score > leaders[0].score + reach):
+            if len(leaders) == count or (leaders and _by_prospect(fit) > _by_prospect(leaders[0]) + reach):
                 break
             if not any(self._probes.same(fit, each) for each in leaders) and self._sound(fit):
                 leaders.append(fit)
@@ -279,7 +307,7 @@ class Contest:
                 return Rival.of(fit)
             form, roles = replace(form, held=frozenset(rounded)), Roles(rounded=frozenset(rounded))
             table = np.where(form.held_in(self._data), [rounded.get(name, 0.0) for name in form.names], table)
-        structure = variant.cost if self._known_laws else fit.problem.structure
+        structure = dict(laws)[variant].problem.structure if self._known_laws else fit.problem.structure
         named = solve(Problem(self.local, form, structure, variant.naming, roles), table)
         as_good = named.loss <= fit.loss * 1.001 or named.is_exact
         return Rival.of(named, fit) if as_good and self._sound(named) else Rival.of(fit)
@@ -298,6 +326,10 @@ class Contest:
             form.expr, fit.named(), whole.data.bindings(), 1e-10 * np.abs(whole.data.y).max()
         )
         return replace(fit, table=np.array([list(values.values())]))
+
+
+def _by_prospect(fit: Fit) -> float:
+    return fit.score if fit.problem.data.curves is None else prospect(fit.problem, fit.loss)
 
 
 def _needed(rival: Rival, own: Sequence[Fit]) -> list[Fit]:

@@ -12,7 +12,7 @@ from biosym._model.observations import Data
 from biosym._model.predictor import OWN
 from biosym._model.problem import P
 
-_DENSE_FROM = 16  # readings in a series
+_DENSE_FROM, _MORE_FOR_EACH = 16, 8  # readings, in the first series and in each further one
 _CORRELATIONS = 1 - np.geomspace(0.9, 0.01, 40)
 _WEAKER = (0.97, 0.95, 0.92, 0.88, 0.82, 0.75, 0.6, 0.3)
 _STRAYING = 1.15  # times the least RMSE; truly correlated noise seldom moves a fit further
@@ -32,8 +32,8 @@ def with_correlation(fit: Fit[P]) -> Fit[P]:
 
 def _is_dense(data: Data) -> bool:
     """One input, sampled densely and without replicates, so that each row has one row before it."""
-    rows = len(data.y)
-    if rows < _DENSE_FROM * (data.series[-1] + 1) or data.settings[-1] + 1 < 0.9 * rows:
+    rows, series = len(data.y), data.series[-1] + 1
+    if rows < _DENSE_FROM + _MORE_FOR_EACH * (series - 1) or data.settings[-1] + 1 < 0.9 * rows:
         return False
     return data.X.shape[1] == 1
 
@@ -75,7 +75,7 @@ def _through_the_points(fit: Fit[P], correlation: float) -> Fit[P]:
     independent = fit.likelihood
     least = independent.working(fit.means[independent.kept]).loss
     for each in (correlation, *(weaker for weaker in _WEAKER if weaker < correlation)):
-        found = refit(fit, likelihood=independent.changed(correlations=(each,)))
+        found = refit(fit, likelihood=independent.changed(correlations=(each,), strained=each < correlation))
         if independent.working(found.means[independent.kept]).loss <= _STRAYING**2 * least:
             return found
     return fit

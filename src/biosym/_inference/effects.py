@@ -26,24 +26,32 @@ class Sweep(NamedTuple):
     levels: list[Level]
 
 
-def sweep(products: np.ndarray, parents: Sequence[np.ndarray], variances: np.ndarray) -> Sweep:
-    """`products` has each curve's cross-products of the slopes in its shift, in the typical values, and residuals.
+def absorbed(
+    products: np.ndarray, parents: Sequence[np.ndarray], variances: np.ndarray
+) -> tuple[np.ndarray, float, list[tuple[np.ndarray, np.ndarray]]]:
+    """The cross-products of the other columns with the effects integrated out, the log volume, and the steps.
 
-    The last level is the curves. `parents[i]` gives each node of level i + 1 its node in level i, and
-    `variances` has a row for each level, in units of the noise's variance.
+    `products` has each curve's, of the slopes in its shift and then of other columns. The last level is the
+    curves. `parents[i]` gives each node of level i + 1 its node in level i, and `variances` has a row for each
+    level, in units of the noise's variance.
     """
     width, log_volume, passed = variances.shape[1], 0.0, []
-    unit = np.eye(width)
     for level in reversed(range(len(variances))):
         both = np.sqrt(np.outer(variances[level], variances[level]))
-        precisions = unit + both * products[:, :width, :width]
+        precisions = np.eye(width) + both * products[:, :width, :width]
         within = both * np.linalg.inv(precisions)
         log_volume += float(np.linalg.slogdet(precisions)[1].sum())
         passed.append((products[:, :width], within))
         products = products - products[:, :, :width] @ within @ products[:, :width]
         if level:
             products = summed(products, parents[level - 1])
-    total = products.sum(axis=0)[width:, width:]
+    return products.sum(axis=0)[width:, width:], log_volume, passed
+
+
+def sweep(products: np.ndarray, parents: Sequence[np.ndarray], variances: np.ndarray) -> Sweep:
+    """The solution. The other columns of the `products` are the slopes in the typical values, and the residuals."""
+    total, log_volume, passed = absorbed(products, parents, variances)
+    width, unit = variances.shape[1], np.eye(variances.shape[1])
     common = inverse(total[:-1, :-1])
     step = common @ total[:-1, -1]
     solution, levels = np.append(-step, 1.0), []
@@ -52,7 +60,10 @@ def sweep(products: np.ndarray, parents: Sequence[np.ndarray], variances: np.nda
         own, rest = rows[:, :, :width], rows[:, :, width:]
         above = parents[level - 1] if level else np.zeros(len(rows), int)
         effects, kept = within @ (rest - own @ maps[above]), unit - within @ own
-        maps, covariances = maps[above] + effects, within + kept @ covariances[above] @ kept.mT if level else within
+        maps, covariances = (
+            maps[above] + effects,
+            within + kept @ covariances[above] @ kept.mT if level else within,
+        )
         slopes, curvatures = (rest - own @ maps) @ solution, own - own @ covariances @ own
         levels.append(Level(effects @ solution, -maps[:, :, :-1], covariances, slopes, curvatures))
     return Sweep(step, common, float(total[-1] @ solution), log_volume, levels)

@@ -68,7 +68,7 @@ def typical_of_groups(
             for each, f in zip(values[kept].T, factors, strict=True)
         ]
     )
-    if isinstance(predictor, Form) and kept.sum() > 2:
+    if isinstance(predictor, Form) and kept.sum() > 2 and names:
         # Parameters that make up for one another have an average that no group's curve resembles.
         grid = np.linspace(data.X.min(axis=0), data.X.max(axis=0), _GRID).T[:, None, :]
         rivals = np.vstack([values[kept], row]).T[..., None]

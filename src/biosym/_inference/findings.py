@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from biosym._expressions import to_text
 from biosym._inference import thresholds
+from biosym._inference.averaging import averaged
 from biosym._inference.fit import Fit
+from biosym._inference.parameter import Parameter
 from biosym._inference.ranking import Ranking
 from biosym._inference.summary import Summary, summarise
 from biosym._inference.verdicts import Verdict, judge_rivals
@@ -39,6 +42,18 @@ class Findings:
     @property
     def notes(self) -> tuple[str, ...]:
         return (*self.best.notes, *self.remarks)
+
+    def estimate(self, name: str) -> Parameter | None:
+        """Over the rivals that have a quantity of this name, by their weights."""
+        found = [
+            (each, (each.parameters | each.derived).get(name))
+            for each in self.rivals
+            if each.naming or each is self.best
+        ]
+        known = [(each.weight or 0.0, value) for each, value in found if value and math.isfinite(value.value)]
+        if len(known) < 2:
+            return known[0][1] if known else None
+        return averaged([value for _, value in known], [weight for weight, _ in known])
 
     @cached_property
     def verdict(self) -> Verdict:

@@ -93,7 +93,9 @@ def best_fit(wanted: Hypothesis, data: Data, options: Options) -> Fit[Form]:
             refit(fit, likelihood=best.likelihood) for fit in fits if fit.predictor is not best.predictor
         ]
         best = _best_first([best, *others])[0]
-    elif best and best.likelihood is not plain and (again := wanted.fits(best.likelihood)):
+    elif (
+        best and best.likelihood.objective is not plain.objective and (again := wanted.fits(best.likelihood))
+    ):
         # Other weights may favour another valley, or another variant. And a variant that won only in
         # logarithms has yet to be tried under the other kinds of noise.
         untried = any(again[0].predictor is not tried.predictor for tried in (best, fits[0]))
@@ -102,7 +104,7 @@ def best_fit(wanted: Hypothesis, data: Data, options: Options) -> Fit[Form]:
     if not best:
         raise _undefined(wanted, data, bool(fits))
     if plain.data is not data:
-        best = carry_over(best, Likelihood(data, Noise()), options.robust)
+        best = carry_over(best, Likelihood(data, Noise()), options)
     check_shared(best, options.shared)
     check_random(best.predictor, options.random)
     best = with_covariates(share(best, options.shared))

@@ -1,6 +1,7 @@
-"""Whether a fit's residuals are more than noise."""
+"""Whether a fit's residuals are more than noise, and where."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,20 +12,64 @@ from biosym._inference.significance import chi_square_test, f_test
 _CLEAR = 2.0  # standard deviations
 
 
+class LackOfFit(NamedTuple):
+    """The mean squares of the replicates' means about the law, and of the readings about those means."""
+
+    between: float
+    within: float
+    spare: int  # the degrees of freedom of the first
+    shared: float  # the variance of an error that the replicates would have in common
+    chance: float
+
+
 @np.errstate(all="ignore")
 def misfit(fit: Fit) -> str:
-    """The reason why it fits poorly, or nothing."""
-    if fit.is_exact:
-        return ""
-    data, exact = fit.problem.data, clear_of_limits(fit)
+    """The reason why it fits poorly and where, or nothing."""
+    reason = "" if fit.is_exact else _reason(fit)
+    return reason and f"{reason}. {_where(fit)}"
+
+
+def _reason(fit: Fit) -> str:
+    data, exact, noise = fit.problem.data, clear_of_limits(fit), fit.likelihood.noise
     if data.known_errors and chi_square_test(fit.working.squares, fit.dof) < thresholds.MISFIT_BELOW:
         return f"it misses the points by {math.sqrt(fit.working.squares / fit.dof):.2g} times their stated errors"
-    if fit.likelihood.noise.correlation:
-        return "its residuals swing too widely to be noise" if _swings(fit, exact) else ""
-    absorbed = fit.population.absorbed if fit.population else 0.0
-    if _misses_replicates(fit.residuals[exact], data.settings[exact], fit.count + int(absorbed)):
-        return "it misses the points by more than the replicates scatter"
-    return "its residuals follow a pattern" if _has_runs(fit, exact) else ""
+    if (share := _share(fit, exact)) > 1:
+        return "it is further from the readings than their mean is"
+    if noise.correlation:
+        odd = (
+            noise.strained
+            or abs(_serial_z((fit.likelihood.objective.transform @ fit.residuals)[exact])) > thresholds.RUNS_Z
+        )
+        wide = share > (thresholds.ODD_SWINGS if odd else thresholds.ANY_SWINGS)
+        return "its residuals swing too widely to be noise" if wide else ""
+    runs = _runs(fit, exact)
+    if (found := lack_of_fit(fit)) and found.chance < thresholds.MISFIT_BELOW:
+        # Wells from one dilution share an error, but it is small, and does not carry over to the next.
+        excess = share * math.sqrt(found.shared / (found.shared + found.within))
+        if excess > thresholds.MOST_SHARED or runs > thresholds.SHARED_RUNS_Z:
+            return "it misses the points by more than the replicates scatter"
+    return "its residuals follow a pattern" if runs > thresholds.RUNS_Z else ""
+
+
+def _where(fit: Fit) -> str:
+    """The stretch of readings to one side of the curve that weighs most."""
+    data, means = fit.problem.data, fit.means[fit.likelihood.kept]
+    column, best = 0, (0.0, 0.0, 0.0, 0.0, 0)
+    for place, x in enumerate(data.X.T[:10]):
+        for output, rows in enumerate(data.of_output):
+            rows = rows[data.noisy[rows]]
+            distinct, which = np.unique(x[rows], return_inverse=True)
+            sums, counts = np.bincount(which, fit.residuals[rows]), np.bincount(which)
+            stretches = np.cumsum(np.diff(np.sign(sums), prepend=0) != 0)
+            weights = np.bincount(stretches, sums) / np.sqrt(np.maximum(np.bincount(stretches, counts), 1))
+            if len(rows) and abs(weights).max() > best[0]:
+                inside = stretches == abs(weights).argmax()
+                miss = float(np.mean((means - data.y)[rows[inside[which]]]))
+                column, best = place, (abs(weights).max(), *distinct[inside][[0, -1]], miss, output)
+    _, low, high, miss, output = best
+    name = data.responses[output] if data.responses else "It"
+    span = f"{data.columns[column]} = {low:.4g}" + (f" to {high:.4g}" if high > low else "")
+    return f"{name} is {abs(miss):.2g} too {'high' if miss > 0 else 'low'} at {span}"
 
 
 def clear_of_limits(fit: Fit) -> np.ndarray:
@@ -42,38 +87,46 @@ def clear_of_limits(fit: Fit) -> np.ndarray:
     return clear if clear.sum() >= thresholds.FEWEST_ROWS else data.noisy
 
 
-def _misses_replicates(residuals: np.ndarray, settings: np.ndarray, count: int) -> bool:
+def lack_of_fit(fit: Fit) -> LackOfFit | None:
+    """None without replicates."""
+    data = fit.problem.data
+    if data.settings[-1] + 3 > len(data.y):
+        return None
+    exact = clear_of_limits(fit)
+    residuals, settings = fit.residuals[exact], data.settings[exact]
     sizes = np.bincount(settings)
     between = float(np.sum(np.bincount(settings, residuals) ** 2 / np.maximum(sizes, 1)))
-    within, distinct = float(residuals @ residuals) - between, int(np.count_nonzero(sizes))
-    spare, repeats = distinct - count, len(residuals) - distinct
-    if spare < 1 or repeats < 2 or within <= 1e-12 * between:
-        return False
-    return f_test(between + within, within, spare, repeats) < thresholds.MISFIT_BELOW
+    within, distinct = max(float(residuals @ residuals) - between, 1e-12 * between), np.count_nonzero(sizes)
+    spare = distinct - fit.count - int(fit.population.absorbed if fit.population else 0)
+    repeats = len(residuals) - distinct
+    if spare < 1 or repeats < 2 or not between > 0:
+        return None
+    chance, between, within = (
+        f_test(between + within, within, spare, repeats),
+        between / spare,
+        within / repeats,
+    )
+    return LackOfFit(between, within, spare, max(between - within, 0.0) * distinct / len(residuals), chance)
 
 
-def _has_runs(fit: Fit, exact: np.ndarray) -> bool:
-    """Whether the mean residuals at neighbouring settings are alike, along any input."""
+def _runs(fit: Fit, exact: np.ndarray) -> float:
+    """How alike the mean residuals at neighbouring settings are, in standard errors, along any input."""
     data = fit.problem.data
     _, firsts, settings = np.unique(data.settings[exact], return_index=True, return_inverse=True)
     means = np.bincount(settings, fit.residuals[exact]) / np.sqrt(np.bincount(settings))
     series = data.series[exact][firsts]
-    return any(
-        _serial_z(means[np.lexsort((x, series))]) > thresholds.RUNS_Z for x in data.X[exact][firsts].T[:10]
-    )
+    return max(_serial_z(means[np.lexsort((x, series))]) for x in data.X[exact][firsts].T[:10])
 
 
-def _swings(fit: Fit, exact: np.ndarray) -> bool:
-    """Correlated residuals are a misfit if they are very large, or large and unlike an AR(1) process."""
-    likelihood, data = fit.likelihood, fit.problem.data
-    misses = data.y - fit.means[likelihood.kept]
-    shares = [
-        np.mean(misses[rows[exact[rows]]] ** 2) / np.var(data.y[rows]) for rows in data.of_output if len(rows)
-    ]
-    share = math.sqrt(np.nanmedian(shares))
-    innovations = (likelihood.objective.transform @ fit.residuals)[exact]
-    odd = abs(_serial_z(innovations)) > thresholds.RUNS_Z
-    return share > (thresholds.ODD_SWINGS if odd else thresholds.ANY_SWINGS)
+def _share(fit: Fit, exact: np.ndarray) -> float:
+    """The residuals' size as a share of the readings' standard deviation; the median over the outputs."""
+    data = fit.problem.data
+    misses, shares = data.y - fit.means[fit.likelihood.kept], []
+    for rows in data.of_output:
+        if exact[rows].any() and np.ptp(data.y[rows]):
+            shares.append(np.mean(misses[rows[exact[rows]]] ** 2) / np.var(data.y[rows]))
+    share = math.sqrt(sorted(shares)[(len(shares) - 1) // 2]) if shares else 0.0
+    return min(share, 1.0) if fit.predictor.is_flat or share < 1.001 else share
 
 
 def _serial_z(values: np.ndarray) -> float:

@@ -78,11 +78,19 @@ def choose_noise(
         best = min((refit(fit, likelihood=logged) for fit in others), key=by_score)
         if not auto or _has_scatter(best, _LEAST_DOF):
             hear(best, ["proportional"])
-    return (
-        min(settled, key=lambda fit: key(fit) + _flattery(fit))
-        if len(settled) > 1
-        else next(iter(settled), None)
-    )
+    if len(settled) > 1:
+        settled.sort(key=lambda fit: key(fit) + _flattery(fit))
+    return with_doubts(settled[0], options) if settled else None
+
+
+def with_doubts(fit: Fit[P], options: Options) -> Fit[P]:
+    """Marked with what the user has left open about the noise, which changes no value."""
+    doubted = ["level"]
+    if options.robust:
+        doubted.append("shared")
+    if options.noise == "auto" and fit.problem.data.weights is None:
+        doubted.append("uneven")
+    return replace(fit, problem=fit.problem.under(fit.likelihood.doubting(tuple(doubted))))
 
 
 def _flattery(fit: Fit) -> float:

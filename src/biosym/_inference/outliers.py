@@ -4,6 +4,7 @@ import numpy as np
 
 from biosym._inference import thresholds
 from biosym._inference.fit import Fit
+from biosym._inference.misfit import lack_of_fit
 from biosym._inference.significance import t_limit
 from biosym._inference.solver import refit
 from biosym._model.blocks import cross_products, eliminate
@@ -20,6 +21,8 @@ def without_outliers(fit: Fit[P]) -> Fit[P]:
     # A rare event is far out on any scale, and belongs among counts.
     if dof <= _LEAST_DOF or likelihood.counted:
         return fit
+    if trimmed := _without_a_setting(fit):
+        return trimmed
     suspects = _suspects(fit)
     while len(suspects):
         trimmed = refit(fit, likelihood=likelihood.changed(outliers=tuple(suspects.tolist())))
@@ -34,6 +37,41 @@ def without_outliers(fit: Fit[P]) -> Fit[P]:
             return trimmed
         suspects = suspects[gross]
     return fit
+
+
+def _without_a_setting(fit: Fit[P]) -> Fit[P] | None:
+    """Where one dilution went wrong: all its wells are missed alike, and a fit without them misses nothing."""
+    found, data = lack_of_fit(fit), fit.problem.data
+    if not found or found.chance > thresholds.MISFIT_BELOW or found.spare < 3:
+        return None
+    sizes = np.bincount(data.settings)
+    leverages = np.bincount(
+        data.settings, _leverages(fit, fit.likelihood, np.arange(len(data.y)), np.empty(0, int))
+    )
+    gains = (
+        np.bincount(data.settings, fit.residuals * data.noisy) ** 2 / sizes / np.maximum(1 - leverages, 0.05)
+    )
+    trials = [
+        refit(
+            fit,
+            likelihood=fit.likelihood.changed(outliers=tuple(np.flatnonzero(data.settings == each).tolist())),
+        )
+        for each in np.argsort(-gains)[:2]
+        if sizes[each] > 1
+    ]
+    for trimmed in sorted(trials, key=lambda each: each.loss)[:1]:
+        rows, left = np.array(trimmed.likelihood.noise.outliers), lack_of_fit(trimmed)
+        if not left or left.chance < thresholds.MISFIT_BELOW or not trimmed.loss < np.inf:
+            continue
+        # The other settings may share errors too, so it is their means that this one must stand out from.
+        limit = max(
+            t_limit(left.spare, 1 - 10 * thresholds.FALSE_ALARMS / len(sizes)), thresholds.LEAST_OUTLIER_T
+        )
+        misses = fit.likelihood.residuals(trimmed.means)[rows]
+        alike = np.ptp(misses) < np.abs(misses).min()
+        if alike and fit.loss - trimmed.loss > limit**2 * max(left.between, left.within):
+            return trimmed
+    return None
 
 
 def _suspects(fit: Fit) -> np.ndarray:
@@ -70,12 +108,16 @@ def _stand_out(likelihood: Likelihood, trimmed: Fit, suspects: np.ndarray, limit
 
 
 def lone_supports(fit: Fit) -> tuple[int, ...]:
-    """The rows that a parameter rests on alone. The fit passes through them, however wrong they are."""
+    """The rows or replicates that a parameter rests on alone. The fit passes through them, however wrong."""
     likelihood = fit.likelihood
     if fit.dof <= _LEAST_DOF or likelihood.data.curves is not None:
         return ()
     rows = np.flatnonzero(likelihood.data.noisy)
-    lone = rows[_leverages(fit, likelihood, rows, without=likelihood.censored) > thresholds.LONE_LEVERAGE]
+    settings = likelihood.data.settings[rows]
+    leverages = np.bincount(settings, _leverages(fit, likelihood, rows, without=likelihood.censored))
+    lone = rows[leverages[settings] > thresholds.LONE_LEVERAGE]
+    if len(lone) > len(rows) / 4:  # with so few settings, each of them bears a parameter
+        return ()
     return tuple(np.arange(len(likelihood.all_rows.y))[likelihood.kept][lone].tolist())
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 Interval = tuple[float, float]
+_LOST = 1e4  # a value this far below the top of its interval has run off towards 0
 
 
 class Parameter:
@@ -79,16 +80,13 @@ class Parameter:
         # Enough digits to tell the ends from the value.
         gap = min(abs(end - self.value) or math.inf for end in (low, high))
         digits = min(max(3, math.ceil(math.log10(max(abs(self.value) / gap, 1))) + 1), 12)
+        # Where the data leave an end open, the value is only where the solver stopped.
+        no_low = math.isinf(low) or (low == 0 and (math.isinf(high) or 0 < self.value < high / _LOST))
         if math.isinf(high):
-            reach = (
-                "not bounded by the data"
-                if math.isinf(low)
-                else f"above {_text(low, digits)}, no upper bound"
-            )
-        elif math.isinf(low):
-            reach = f"below {_text(high, digits)}, no lower bound"
-        else:
-            reach = f"{_text(low, digits)} to {_text(high, digits)}"
+            return "not determined by the data" if no_low else f"above {_text(low, 3)}, no upper bound"
+        if no_low:
+            return f"below {_text(high, 3)}, no lower bound"
+        reach = f"{_text(low, digits)} to {_text(high, digits)}"
         text = f"{_text(self.value, digits + 1)} ({reach})"
         return f"{text}, outside the tested range" if self.extrapolated else text
 

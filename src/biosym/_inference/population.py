@@ -78,13 +78,19 @@ class State:
         return self._layout.problem.likelihood.working(self._means)
 
     def products_on(self, working: Working) -> np.ndarray:
-        layout, problem = self._layout, self._layout.problem
+        problem = self._layout.problem
         products = cross_products(
             problem.terms(self._means, self._slopes, working.objective), problem.data.edges
         )
         scales = np.ones(products.shape[:2])
-        scales[:, :-1] = np.where(problem.slots == HELD, 0.0, np.where(layout.logs, self.table, 1.0))
+        scales[:, :-1] = self.scales
         return np.asarray(products * scales[:, :, None] * scales[:, None, :])
+
+    @property
+    def scales(self) -> np.ndarray:
+        """What turns a slope in each value into one on the scale where it varies."""
+        layout = self._layout
+        return np.where(layout.problem.slots == HELD, 0.0, np.where(layout.logs, self.table, 1.0))
 
     @cached_property
     def products(self) -> np.ndarray:
@@ -150,7 +156,8 @@ def solve_population(
     loss, squares = state.working.loss + penalty, state.working.squares + penalty
     loss = loss + found.log_volume if known else loss * math.exp(min(found.log_volume / size, 600))
     absorbed = sum(
-        float(v @ each.curvatures.sum(axis=0).diagonal()) for v, each in zip(variances, found.levels, strict=True)
+        float(v @ each.curvatures.sum(axis=0).diagonal())
+        for v, each in zip(variances, found.levels, strict=True)
     )
     population = Population(
         layout.table(state.typical), state.effects, np.sqrt(noise * variances), squares, absorbed

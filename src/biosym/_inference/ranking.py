@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from biosym._inference import thresholds
+from biosym._inference.departure import allowance
 from biosym._inference.fit import Fit, by_score
 from biosym._model.catalogue.laws import CATALOGUE
 from biosym._model.headings import input_kind
@@ -29,6 +30,7 @@ class Rival:
 
     fit: Fit
     writings: tuple[Fit, ...]
+    lenient: bool = False  # whether each may hold but for a small departure
 
     @classmethod
     def of(cls, fit: Fit, *others: Fit) -> Rival:
@@ -37,7 +39,8 @@ class Rival:
     @cached_property
     def score(self) -> float:
         """Their probabilities add up. Writings with as many values are one writing, found twice."""
-        by_count = {fit.count: fit.score for fit in sorted(self.writings, key=by_score, reverse=True)}
+        best_ones = {fit.count: fit for fit in sorted(self.writings, key=by_score, reverse=True)}
+        by_count = {count: leniently(fit) if self.lenient else fit.score for count, fit in best_ones.items()}
         best = min(by_count.values())
         return (
             best - math.log(sum(math.exp(best - each) for each in by_count.values()))
@@ -50,6 +53,12 @@ class Rival:
         return min(self.writings, key=by_score).problem.structure
 
 
+@lru_cache(maxsize=256)
+def leniently(fit: Fit) -> float:
+    """The score, with the chance of a small departure from the form counted."""
+    return fit.score - allowance(fit)
+
+
 def rank(rivals: Iterable[Rival], same: Callable[[Fit, Fit], bool] = lambda one, other: False) -> list[Rival]:
     """Best first, with each form once. Fits are one form if they are the `same`, or one law and its baseline."""
     ranked = distinct((each for each in rivals if each.fit.loss < math.inf), same)
@@ -57,7 +66,9 @@ def rank(rivals: Iterable[Rival], same: Callable[[Fit, Fit], bool] = lambda one,
         plain = next((each for each in ranked if _lacks_only_a_baseline(each, raised)), None)
         if plain and raised in ranked:
             ranked = [each for each in ranked if each not in (plain, raised)]
-            ranked.append(Rival(_shown(plain.fit, raised.fit), plain.writings + raised.writings))
+            ranked.append(
+                Rival(_shown(plain.fit, raised.fit), plain.writings + raised.writings, plain.lenient)
+            )
     return ranked if len(ranked) < 2 else sorted(ranked, key=lambda each: each.score)
 
 
@@ -66,7 +77,7 @@ def distinct(rivals: Iterable[Rival], same: Callable[[Fit, Fit], bool]) -> list[
     for rival in rivals if len(rivals) < 2 else sorted(rivals, key=lambda each: each.score):
         for place, earlier in enumerate(found):
             if same(rival.fit, earlier.fit):
-                found[place] = Rival(earlier.fit, earlier.writings + rival.writings)
+                found[place] = replace(earlier, writings=earlier.writings + rival.writings)
                 break
         else:
             found.append(rival)

@@ -1,10 +1,19 @@
 """What a fit assumed, in words."""
 
 import math
+from itertools import combinations
 
+import numpy as np
+
+from biosym._expressions import evaluate
+from biosym._inference import thresholds
 from biosym._inference.fit import Fit
+from biosym._inference.misfit import lack_of_fit
 from biosym._inference.population import Layout
 from biosym._inference.uncertainty import Uncertainty
+from biosym._model.form import Form
+from biosym._model.objective import Objective
+from biosym._model.predictor import AS_IT_STANDS
 from biosym._support.wording import some
 
 OUTLIERS = "Left out of the fit as gross outliers"
@@ -23,10 +32,48 @@ def remarks(uncertainty: Uncertainty) -> tuple[str, ...]:
         )
     if uncertainty.fit.population:
         notes.append(_subjects(uncertainty.fit))
+    notes += _equivalents(uncertainty.fit)
     notes.append(_noise(uncertainty.fit))
+    found = lack_of_fit(uncertainty.fit) if "shared" in likelihood.noise.doubted else None
+    if found and found.chance < thresholds.DISPERSED_BELOW and not uncertainty.fit.population:
+        notes.append(
+            f"The replicates share an error, about {math.sqrt(found.shared / found.within):.2g} times their own "
+            "scatter, so the intervals count each set of them once."
+        )
     if outliers:
         notes.append(f"{OUTLIERS}: {some(map(data.called, outliers), _LISTED, '; ')}.")
     return tuple(notes)
+
+
+def _equivalents(fit: Fit) -> list[str]:
+    """Other values that give the very same curve, and mean something else."""
+    form = fit.predictor
+    if not isinstance(form, Form) or not form.linear:
+        return []
+    moving = [place for place, name in enumerate(form.names) if name in form.free and name not in form.linear]
+    pairs, values, data = list(combinations(moving, 2))[:_LISTED], fit.table[0], fit.problem.data
+    if not pairs:
+        return []
+    trials = np.tile(values, (len(pairs), 1))
+    for row, pair in zip(trials, pairs, strict=True):
+        row[list(pair)] = values[list(pair[::-1])]
+    X = data.X[data.slices[0]][:: 1 + len(data.y) // 2000]
+    curve = evaluate(form.expr, dict(zip(form.inputs, X.T, strict=True)) | form.named(values)) + np.zeros(
+        len(X)
+    )
+    found, notes = form.fit(Objective(X, curve), trials, AS_IT_STANDS), []
+    for (i, j), other, loss in zip(pairs, found.values, found.losses, strict=True):
+        relabelled = np.allclose(np.sort(np.abs(other)), np.sort(np.abs(values)), rtol=1e-4, atol=0)
+        if loss < 1e-18 * (curve @ curve) and not relabelled and len(X) > len(values):
+            changed = [
+                f"{name} = {new:.4g}"
+                for name, new, old in zip(form.names, other, values, strict=True)
+                if new != old
+            ]
+            notes.append(
+                f"{form.names[i]} and {form.names[j]} can trade places: {', '.join(changed)} fits the same."
+            )
+    return notes
 
 
 def _subjects(fit: Fit) -> str:

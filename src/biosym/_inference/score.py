@@ -29,6 +29,16 @@ def score(problem: Problem, loss: float) -> float:
     return nats + likelihood.offset + _noise_nats(problem)
 
 
+def prospect(problem: Problem, loss: float) -> float:
+    """About what the score of a fit to each group apart will be, once the groups share what they can."""
+    likelihood, kinds = problem.likelihood, len(problem.predictor.free)
+    if problem.count <= kinds or not loss < math.inf:
+        return score(problem, loss)
+    spare = likelihood.size - problem.count
+    loss = loss * (likelihood.size - kinds) / spare if spare > 1 else math.inf
+    return float(likelihood.exact.description_length(loss, kinds, problem.structure)) + likelihood.offset
+
+
 def once_in_a_batch(problem: Problem, loss: float) -> float:
     """The part of the score that many curves of one form pay together: the prior, and the parameters' kinds."""
     exact, count = problem.likelihood.exact, problem.count
@@ -50,6 +60,11 @@ def _noise_nats(problem: Problem) -> float:
     if noise.correlation:
         nats += thresholds.CORRELATION_COST
     if noise.outliers:
-        spans = np.broadcast_to(data.by_output(data.spans), rows)[list(noise.outliers)]
+        places = np.array(noise.outliers)
+        spans = np.broadcast_to(data.by_output(data.spans), rows)[places]
         nats += float(np.sum(np.log(rows * spans) + thresholds.OUTLIER_COST))
+        # Replicates that went wrong together are one mishap, and the later ones lie near the first.
+        for later in np.flatnonzero(np.diff(data.settings[places]) == 0) + 1:
+            gap = max(abs(data.y[places[later]] - data.y[places[later - 1]]), 0.01 * spans[later])
+            nats += min(math.log(gap / (rows * spans[later])) - thresholds.OUTLIER_COST, 0.0)
     return nats

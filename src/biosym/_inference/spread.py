@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from biosym._expressions.derivatives import jacobian
 from biosym._inference.effects import summed
 from biosym._inference.fit import Fit
 from biosym._inference.population import Layout, State
+from biosym._inference.significance import t_limit
 from biosym._inference.thresholds import LEVEL
 from biosym._model.blocks import root
 from biosym._model.observations import Data
@@ -24,6 +26,16 @@ class Between:
     total: np.ndarray  # a row each for the estimate, and the low and the high end of its interval
     by_factors: np.ndarray
     contrast_dof: float  # for one group against another
+
+
+@dataclass(frozen=True, eq=False)
+class Doubt:
+    """The covariances under another noise that the data allow. `variance` is that of a reading, if it is more."""
+
+    covariances: np.ndarray
+    links: np.ndarray
+    t_dof: float
+    variance: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +54,32 @@ class Spread:
     dof: int
     t_dof: float
     between: Between | None = None
+    doubts: tuple[Doubt, ...] = ()
+
+    @property
+    def cases(self) -> list[Spread]:
+        """Itself, and what it would be under each of the `doubts`. An interval covers them all."""
+        others = [
+            replace(
+                self,
+                covariances=d.covariances,
+                links=d.links,
+                t_dof=d.t_dof,
+                variance=d.variance or self.variance,
+            )
+            for d in self.doubts
+        ]
+        return [self, *others]
+
+    @np.errstate(all="ignore")
+    def widening(self, slopes: np.ndarray, row: int) -> float:
+        """The factor by which the doubts widen the interval of a quantity with these slopes."""
+        reaches = [
+            t_limit(each.t_dof) ** 2 * (slopes @ each.covariances[row] @ slopes)
+            for each in (self, *self.doubts)
+        ]
+        ratio = max(reaches) / reaches[0]
+        return math.sqrt(ratio) if 1 < ratio < math.inf else 1.0
 
     def linearised(self, quantity: Expr, names: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each row: a formula in the parameters, its derivatives in them, and its standard error."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from biosym._inference.fit import Fit
-from biosym._inference.noise import settle
+from biosym._inference.noise import settle, with_doubts
 from biosym._inference.solver import solve
 from biosym._inference.spread import group_of_curves
 from biosym._inference.starts import fit_apart
@@ -13,6 +13,7 @@ from biosym._model.form import Form
 from biosym._model.likelihood import Likelihood
 from biosym._model.noise import possible_kind
 from biosym._model.observations import Data
+from biosym._model.settings import Options
 
 _ROWS = 2000
 _CURVES = 6
@@ -63,8 +64,8 @@ def extend(fit: Fit[Form], likelihood: Likelihood) -> Fit[Form]:
     return solve(fit.problem.under(likelihood), table)
 
 
-def carry_over(chosen: Fit[Form], plain: Likelihood, robust: bool) -> Fit[Form]:
+def carry_over(chosen: Fit[Form], plain: Likelihood, options: Options) -> Fit[Form]:
     """A fit to a sample, on all the rows under the same kind of noise, unless the rest rule that out."""
     kind = possible_kind(chosen.likelihood.noise.kind, plain.data.y)
     fit = extend(chosen, plain)
-    return settle(plain, fit, kind, robust) or fit
+    return with_doubts(settle(plain, fit, kind, options.robust) or fit, options)

@@ -32,7 +32,8 @@ class Summary(Generic[P]):
     """The fields state the model. Each finding below is computed when first read, unless it has been assigned.
 
     A file assigns those that it holds. One that was saved without its readings has no `fit`, so it assigns
-    `parameters`, `derived`, `rounded` and `rmses` for the whole and each group, and `spread`, `verdict` and `notes`.
+    all that would need one: `parameters`, `derived`, `rounded` and `rmses` for the whole and each part, and
+    `spread`, `unshared`, `flat_groups`, `verdict` and `notes`.
     """
 
     data: Data  # outliers included
@@ -212,7 +213,12 @@ class Summary(Generic[P]):
         else:
             values = spread.linearised(quantity.formula, self.predictor.names)[0][[first, second]]
             factors = estimates.by_factors(self.predictor, bool(self.naming), quantity.formula, values)
-            found = estimates.contrast(spread, self.predictor.names, quantity.formula, first, second, factors)
+            rows = int(first), int(second)
+            cases = [
+                estimates.contrast(each, self.predictor.names, quantity.formula, *rows, factors)
+                for each in spread.cases
+            ]
+            found = max(cases, key=lambda each: each.p)
         found.ratio.unit = ""
         found.difference.unit = unit(
             quantity.formula, self.predictor, self.values, self.data, quantity.kind == "dose"

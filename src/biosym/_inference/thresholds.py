@@ -10,6 +10,13 @@ RIVAL_NATS = 3.0  # odds of 20 to 1
 PRIOR_SHARE = 0.8  # of an unfamiliar form's extra cost that counts when ruling it out
 NAMED_REACH = 6.0  # readers ask about a textbook law, so one stays listed at longer odds; no verdict uses it
 
+# The departure of a living thing from its law, as shares of the response's standard deviation, and the chance
+# that there is one. Set on the development half of the real curves, with the simulated laws as a check.
+DEPARTURES = (0.01, 0.02, 0.04, 0.08)
+DEPARTURE_CHANCE = 0.5
+UNNAMED_COST = 2.0  # for a shape where the named laws compete, since the search tries so many
+UNFINISHED_WAVE_COST = 6.0
+
 # No effect. Pure noise should get this verdict in 90% of runs or more (`calibration.py cases`).
 FLAT_WEIGHT = 1 / 3  # of a constant among the rivals
 FLAT_CREDIT = 2.0  # nats for the constant, since some one of so many forms will fit pure noise a little
@@ -21,6 +28,8 @@ RUNS_Z = 3.3  # the serial correlation of the residuals, in standard errors
 # Shares of the response's standard deviation that slow swings may reach and still pass for noise, if they are
 # unlike an AR(1) process and if they are not. Set by eye on the real curves, and not calibrated.
 ODD_SWINGS, ANY_SWINGS = 0.05, 0.3
+# An error that replicates share passes for one up to this share of that deviation, and this serial correlation.
+MOST_SHARED, SHARED_RUNS_Z = 0.15, 1.0
 FOLLOWED = 0.03  # of the variance: chaos can be followed this well for a stretch, but chance cannot
 
 # Batches. Set on one real growth plate and the simulated plates of the tests.
@@ -37,6 +46,13 @@ VARIES_BELOW = 0.01  # groups differ in a parameter
 COVARIATE_BELOW = 0.03  # over all pairs of a parameter and a covariate; a false one enters under 5% of runs
 UNMENTIONED_BELOW = 0.002  # over all the unused columns: one of them tells subjects apart
 DISPERSED_BELOW = 0.05  # counts, or readings with known errors, scatter otherwise than they should
+
+# Intervals cover what the data have not ruled out. Each case should get 90 to 99% (`calibration.py cases`).
+NEXT_TO_NOTHING = (
+    0.03  # of the response's range: a baseline whose interval lies within it is established as none
+)
+SHARED_BELOW = 0.25  # the p-value below which only the replicates' means count (Bancroft's rule for pooling)
+UNEVEN_NATS = 2.0  # by which the other kind of noise must trail
 
 # The prior over noise, in nats; each family's own cost is in `_model/noise.py`. Constant noise should be kept in
 # 95% of the runs that have it (`calibration.py intervals`).

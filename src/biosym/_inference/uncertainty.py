@@ -8,12 +8,14 @@ import numpy as np
 
 from biosym._expressions import Expr, call, evaluate, symbol
 from biosym._inference import thresholds
+from biosym._inference.doubts import doubts
 from biosym._inference.fit import Fit
 from biosym._inference.profile import profile_interval
-from biosym._inference.significance import around
+from biosym._inference.significance import around, t_limit
 from biosym._inference.solver import refit, solve
 from biosym._inference.spread import Spread, population_spread
 from biosym._model.blocks import Blocks, cross_products, eliminate, root
+from biosym._model.form import Form
 from biosym._model.predictor import HELD, OWN, TRIAL, Predictor
 from biosym._model.problem import Problem
 
@@ -43,14 +45,46 @@ class Uncertainty:
         if self.fit.population:
             return population_spread(self.fit)
         fit, noise, blocks = self.fit, self.fit.likelihood.noise, self._curvature[1]
-        dof, rho = fit.dof, noise.correlation
+        dof, rho = fit.dof + self._idle, noise.correlation
         variance = fit.working.squares / dof if dof > 0 else math.inf
         t_dof = min(dof, max(dof * (1 - rho) / (1 + rho), _FEWEST_EFFECTIVE_DOF))
         if noise.fixed_scale:
             variance, t_dof = 1.0, math.inf
         scale = variance if t_dof > 0 else 1.0
         links = blocks.links @ root(scale * blocks.common) if blocks.common.size else blocks.links
-        return Spread(fit.table, scale * blocks.within + links @ links.mT, links, variance, dof, t_dof)
+        covariances = scale * blocks.within + links @ links.mT
+        return Spread(fit.table, covariances, links, variance, dof, t_dof, doubts=tuple(doubts(fit, blocks)))
+
+    @property
+    def _idle(self) -> int:
+        """How many of the fitted values only make up for others, and so cost no degree of freedom."""
+        if not self.undetermined:
+            return 0
+        places = [self.fit.predictor.names.index(name) for name in self.undetermined]
+        moments = self._curvature[0].sum(axis=0)[np.ix_(places, places)]
+        scales = np.sqrt(moments.diagonal()) + 1e-150
+        sizes = np.linalg.eigvalsh(np.nan_to_num(moments / scales / scales[:, None]))
+        return int(np.count_nonzero(sizes < 1 / thresholds.REDUNDANT))
+
+    @cached_property
+    def raised(self) -> "Uncertainty | None":
+        """Of the same law with a baseline, unless the data have shown that to be next to nothing."""
+        fit, form, naming = self.fit, self.fit.predictor, self.fit.naming
+        if not naming or not naming.raised or fit.dof < 2 or fit.is_exact or not isinstance(form, Form):
+            return None
+        wider = _raised(form, naming.raised)
+        [name] = set(wider.names) - set(form.names)
+        columns = form.named(fit.table.T) | {name: np.zeros(len(fit.table))}
+        roles = replace(
+            fit.problem.roles, shared=(*fit.problem.roles.shared, name) if len(fit.table) > 1 else ()
+        )
+        problem = replace(fit.problem, predictor=wider, naming=None, roles=roles)
+        found = Uncertainty(solve(problem, np.column_stack([columns[each] for each in wider.names]), TRIAL))
+        if not found.fit.loss < math.inf:
+            return None
+        values, _, errors = found.spread.linearised(symbol(name), wider.names)
+        furthest = abs(values[0]) + t_limit(found.spread.t_dof) * errors[0]
+        return None if furthest < thresholds.NEXT_TO_NOTHING * np.ptp(fit.problem.data.y) else found
 
     @cached_property
     @np.errstate(all="ignore")
@@ -72,6 +106,14 @@ class Uncertainty:
         return [name for name, suspect in zip(predictor.parameters, suspects, strict=False) if suspect]
 
     def interval(self, quantity: Expr, curve: int) -> tuple[float, float]:
+        """A simplification that the data have not established does not narrow it."""
+        low, high = self._interval(quantity, curve)
+        if low < high and self.raised:
+            wider = self.raised.interval(quantity, curve)
+            return min(low, wider[0]), max(high, wider[1])
+        return low, high
+
+    def _interval(self, quantity: Expr, curve: int) -> tuple[float, float]:
         """By profile likelihood, unless the quantity cannot be solved for any one parameter."""
         fit, predictor = self.fit, self.fit.predictor
         named, slots = fit.named(curve), predictor.named(fit.problem.slots[curve])
@@ -86,6 +128,7 @@ class Uncertainty:
             if not math.isnan(high):
                 return float(low), float(high)
         values, slopes, errors = self.spread.linearised(quantity, predictor.names)
+        widening = self.spread.widening(slopes[curve], curve)
         value, error = float(values[curve]), float(errors[curve])
         for pivot in [name for name in free if name not in fit.problem.roles.shared] or free:
             movable = pivot not in predictor.bounds and set(free) <= set(predictor.parameters)
@@ -97,11 +140,11 @@ class Uncertainty:
                     np.column_stack([each[n] for n in changed.names]) for each in (columns, along)
                 )
                 return self._profile(
-                    replace(fit.problem, predictor=changed), table, pivot, curve, error, moves
+                    replace(fit.problem, predictor=changed), table, pivot, curve, error, widening, moves
                 )
         if not math.isfinite(value):
             return _UNBOUNDED
-        return around(value, error / value if value > 0 else error, self.spread.t_dof, value > 0)
+        return around(value, widening * (error / value if value > 0 else error), self.spread.t_dof, value > 0)
 
     def _parameter_interval(self, name: str, curve: int) -> tuple[float, float]:
         fit, place = self.fit, self.fit.predictor.names.index(name)
@@ -109,8 +152,11 @@ class Uncertainty:
         curve = curve if slots[curve] == OWN else int(np.argmax(slots == slots[curve]))
         if (name, curve) not in self._known:
             error = math.sqrt(abs(self.spread.covariances[curve, place, place]))
-            moves = self._moves(np.eye(fit.table.shape[1])[place], curve)
-            self._known[name, curve] = self._profile(fit.problem, fit.table, name, curve, error, moves)
+            slopes = np.eye(fit.table.shape[1])[place]
+            widening, moves = self.spread.widening(slopes, curve), self._moves(slopes, curve)
+            self._known[name, curve] = self._profile(
+                fit.problem, fit.table, name, curve, error, widening, moves
+            )
         return self._known[name, curve]
 
     @np.errstate(all="ignore")
@@ -124,7 +170,14 @@ class Uncertainty:
 
     @np.errstate(all="ignore")
     def _profile(
-        self, problem: Problem, table: np.ndarray, name: str, curve: int, error: float, moves: np.ndarray
+        self,
+        problem: Problem,
+        table: np.ndarray,
+        name: str,
+        curve: int,
+        error: float,
+        widening: float,
+        moves: np.ndarray,
     ) -> tuple[float, float]:
         fit, spread, predictor = self.fit, self.spread, problem.predictor
         place = predictor.names.index(name)
@@ -141,8 +194,10 @@ class Uncertainty:
 
         def interval(by_factors: bool) -> tuple[float, float]:
             path = _Path(pinned, table, cells, moves, by_factors)
-            rise = partial(path.rise, fit.loss, unit)
-            return profile_interval(rise, value, error, spread.t_dof, limits, by_factors, path.holds_at)
+            rise = partial(path.rise, fit.loss, unit * widening**2)
+            return profile_interval(
+                rise, value, error * widening, spread.t_dof, limits, by_factors, path.holds_at
+            )
 
         # A step of one standard error could leap the values near 0 that the data rule out, as for a large Km.
         vague = not positive and error > value > 0 and name not in predictor.linear
@@ -216,6 +271,11 @@ def _in_terms_of(
         if abs(evaluate(solution, probe | {pivot: value}) - probe[pivot]) < 1e-7 * abs(probe[pivot]):
             return changed
     return None
+
+
+@lru_cache(maxsize=256)
+def _raised(form: Form, expr: Expr) -> Form:
+    return replace(form, expr=expr, mirrors=())
 
 
 @lru_cache(maxsize=512)

@@ -46,10 +46,10 @@ def judge(fit: Fit, called: str) -> Verdict:
     if verdict := _too_few(fit):
         return verdict
     if _is_flat(fit):
-        return _no_effect(fit)
+        return Verdict("no_effect", f"{_no_effect(fit)} {_resting(fit, True)}".rstrip())
     if reason := misfit(fit):
-        return Verdict("poor_fit", f"{called} fits poorly: {reason}.")
-    return Verdict("adequate", f"{called} fits with no sign of misfit.")
+        return Verdict("poor_fit", f"{called} fits poorly: {reason}. Try a search for another form.")
+    return Verdict("adequate", f"{called} fits with no sign of misfit. {_resting(fit, False)}".rstrip())
 
 
 def judge_rivals(ranking: Ranking, called: Sequence[str]) -> Verdict:
@@ -60,13 +60,32 @@ def judge_rivals(ranking: Ranking, called: Sequence[str]) -> Verdict:
     if ranking.objection:
         return Verdict("poor_fit", ranking.objection)
     if reason := misfit(best):
-        return Verdict("poor_fit", f"Even the best law found, {first}, fits poorly: {reason}.")
+        advice = "Look for an input that was not given, or for subjects that were pooled."
+        return Verdict("poor_fit", f"Even the best law found, {first}, fits poorly: {reason}. {advice}")
+    resting = _resting(best, best.predictor.is_flat)
     if best.predictor.is_flat and ranking.weight(ranking.rivals[0].score) > thresholds.FLAT_WEIGHT:
-        return _no_effect(best)
+        return Verdict("ambiguous" if resting else "no_effect", f"{_no_effect(best)} {resting}".rstrip())
     if not others:
-        return Verdict("decisive", f"The data favour {first} over every other form that was tried.")
+        sentence = f"The data favour {first} over every other form that was tried. {resting}"
+        return Verdict("ambiguous" if resting else "decisive", sentence.rstrip())
     more = f" or {count(len(others) - 1, 'other form')}" if len(others) > 1 else ""
-    return Verdict("ambiguous", f"The data favour {first}, but cannot rule out {others[0]}{more}.")
+    return Verdict(
+        "ambiguous", f"The data favour {first}, but cannot rule out {others[0]}{more}. {resting}".rstrip()
+    )
+
+
+def _resting(fit: Fit, flat: bool) -> str:
+    """A sentence on a reading that was left out though none contradicts it: the last dose, or a lone event."""
+    data, outliers = fit.likelihood.all_rows, fit.likelihood.noise.outliers
+    if not outliers or data.X.shape[1] > 1 or data.outputs is not None:
+        return ""
+    kept, x = fit.problem.data.X[:, 0], data.X[:, 0]
+    for row in outliers:
+        if not kept.min() <= x[row] <= kept.max() or (flat and x[row] not in kept):
+            return (
+                f"That rests on leaving out {data.called(row)}, which may be a real effect: measure it again."
+            )
+    return ""
 
 
 def _too_few(fit: Fit) -> Verdict | None:
@@ -82,11 +101,9 @@ def _too_few(fit: Fit) -> Verdict | None:
     return None
 
 
-def _no_effect(fit: Fit) -> Verdict:
+def _no_effect(fit: Fit) -> str:
     data = fit.problem.data
-    return Verdict(
-        "no_effect", f"The data show no effect of {' or '.join(data.columns[:6])} on {data.response}."
-    )
+    return f"The data show no effect of {' or '.join(data.columns[:6])} on {data.response}."
 
 
 def _is_flat(fit: Fit) -> bool:

@@ -55,6 +55,12 @@ class Likelihood:
     def changed(self, **noise: Any) -> Likelihood:
         return Likelihood(self.all_rows, replace(self.noise, **noise))
 
+    def doubting(self, doubted: tuple[str, ...]) -> Likelihood:
+        """A twin that has the very same objectives."""
+        twin = object.__new__(Likelihood)
+        vars(twin).update(vars(self), noise=replace(self.noise, doubted=doubted))
+        return twin
+
     def _weights(self, means: np.ndarray | None) -> np.ndarray | None:
         data, noise = self.data, self.noise
         given = 1.0 if data.weights is None else data.weights

@@ -27,6 +27,10 @@ class Noise:
     outliers: tuple[int, ...] = ()  # places in the data, left out of the fit
     clumping: float = 0.0  # of negative binomial counts: the variance is mean + clumping*mean**2
     usual_weight: float = 1.0  # of a reading: its number of trials, or its stated 1/variance
+    doubted: tuple[str, ...] = ()  # what was assumed and not stated: "shared", "uneven" and "level" errors
+    strained: bool = (
+        False  # the correlation is weaker than the likeliest, which pulled the fit off its readings
+    )
     fixed_scale: bool = False  # the variance follows from the counts or the stated errors, with no factor
 
     @property

@@ -45,6 +45,9 @@ class Naming:
     others: tuple[str, ...] = ()
     meanings: Mapping[str, str] = field(default_factory=dict)
     derived: Mapping[str, Derived] = field(default_factory=dict)
+    raised: Expr | None = (
+        None  # the formula with a baseline, if it has none and the law does not rule one out
+    )
 
 
 @dataclass(frozen=True, eq=False)

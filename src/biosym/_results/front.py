@@ -1,9 +1,12 @@
 """The accuracy-versus-simplicity front, with the rivals of its best model and the verdict."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
+from biosym._errors import unknown_name
 from biosym._inference.findings import Findings
+from biosym._inference.parameter import Parameter
 from biosym._inference.verdicts import Verdict
 from biosym._results.model import Model
 from biosym._results.result import Result
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LISTED = 6
+_LOST = 100.0
 
 
 class Front(Result, Sequence[Model]):
@@ -45,6 +49,19 @@ class Front(Result, Sequence[Model]):
         """`decisive`, `ambiguous`, `poor_fit`, `no_effect` or `too_few_points`. It prints as a sentence."""
         return self._findings.verdict
 
+    def estimate(self, name: str) -> Parameter:
+        """A parameter or derived quantity, such as "EC50", over all the rivals that have it, by their weights.
+
+        Its interval counts the doubt about the form, which that of `best` does not.
+        """
+        if found := self._findings.estimate(name):
+            return found
+        raise unknown_name("quantity among the rivals", name, self._quantities())
+
+    def _quantities(self) -> Counter[str]:
+        named = [each for each in self.rivals if each.name or each is self.best]
+        return Counter(name for each in named for name in each.derived | each.parameters)
+
     def plot(self, ax: Any = None) -> Any:
         """Each model's error against its complexity. Returns the Matplotlib axes."""
         from biosym._results.plots.figures import plot_front
@@ -74,13 +91,19 @@ class Front(Result, Sequence[Model]):
         data, lines = self._summary.data, [*law_lines(self._summary), "", str(self.verdict)]
         if len(self.rivals) > 1:
             lines += _weighed("Rivals", self.rivals[:_LISTED])
+        if self.verdict == "ambiguous":
+            derived = {name for each in self.rivals for name in each.derived}
+            common = [
+                name for name, count in self._quantities().most_common() if count > 1 and name in derived
+            ]
+            lines += [f"Over the rivals, {name} is {self.estimate(name)}." for name in common[:2]]
         if self.compared:
             lines += _weighed("Compared", self.compared)
         lines += ["", f"  complexity  {'rmse':>10}  {data.response} ="]
         for model in self:
             mark = "*" if model is self.best else " "
             lines.append(
-                f"{mark} {model.complexity:>10}  {model.rmse:>10.4g}  {_written(model, model.expression)}"
+                f"{mark} {model.complexity:>10}  {model.rmse:>10.4g}  {_written(model, _with_numbers(model))}"
             )
         rows = data.withheld or len(data.y)
         return "\n".join([*lines, f"* recommended, from {rows:,} rows", *self.notes])
@@ -93,6 +116,12 @@ def findings_of(front: Front) -> Findings:
 def _weighed(title: str, models: Sequence[Model]) -> list[str]:
     rows = [f"  {each.rank:>4}  {each.weight:>6.2f}  {_written(each, each.formula)}" for each in models]
     return [f"{title}:", "  rank  weight", *rows]
+
+
+def _with_numbers(model: Model) -> str:
+    """Or with names, where a value has run off to where the solver stopped."""
+    lost = any(each.stderr > _LOST * abs(each.value) > 0 for each in model.parameters.values())
+    return model.formula if lost and model.complexity > 1 else model.expression
 
 
 def _written(model: Model, text: str) -> str:

@@ -26,6 +26,11 @@ def fit(
     bounds: options.Bounds = None,
     group: options.Group = None,
     shared: options.Shared = None,
+    subject: options.Subject = None,
+    random: options.Random = None,
+    covariate: options.Covariates = None,
+    trials: options.Trials = None,
+    sigma: options.Sigma = None,
     noise: options.Noise = "auto",
     robust: options.Robust = True,
     weights: options.Weights = None,
@@ -49,8 +54,9 @@ def fit(
         units=knowledge.units(units),
         noise=noise,
         robust=robust,
-        group=group,
-        shared=None if shared is None else options.split_names(shared),
+        **options.about_design(group, shared, subject, random, covariate),
+        trials=trials,
+        sigma=sigma,
     )
     keeping.Keeper(save, data, report).keep(model)
     if as_json:

@@ -27,12 +27,26 @@ Scheduler = Annotated[
 ]
 KnownLaws = Annotated[bool, typer.Option(help="Whether the named laws compete with the discovered shapes.")]
 Noise = Annotated[
-    str, typer.Option(metavar="MODEL", help="auto, constant, proportional, combined or poisson.")
+    str,
+    typer.Option(
+        metavar="MODEL", help="auto, constant, proportional, combined, poisson or negative_binomial."
+    ),
 ]
 Robust = Annotated[bool, typer.Option(help="Whether to allow for gross outliers and correlated residuals.")]
-Group = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="Fit one law to all the groups in this column.")
+Group = Annotated[Repeated, repeated("--group", "COLUMN", "Treatments that follow one law.")]
+Subject = Annotated[
+    Repeated, repeated("--subject", "COLUMN", "Repeats such as animals, each nested in the last; or none.")
 ]
+Random = Annotated[
+    str | None, typer.Option(metavar="NAMES", help="Parameters that vary between subjects, between commas.")
+]
+Covariates = Annotated[
+    Repeated, repeated("--covariate", "COLUMN", "A property of the subjects, such as weight.")
+]
+Trials = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The totals that the response counts out of.")
+]
+Sigma = Annotated[str | None, typer.Option(metavar="COLUMN", help="Each reading's known standard deviation.")]
 Shared = Annotated[
     str | None, typer.Option(metavar="NAMES", help="Parameters common to the groups, between commas.")
 ]
@@ -63,6 +77,18 @@ def assignments(items: Repeated, read: Callable[[str], Any], example: str) -> di
             raise InputError(f"{example.split()[0]} gives {name.strip()} twice. Keep one.")
         found[name.strip()] = value
     return found
+
+
+def about_design(
+    group: Group, shared: Shared, subject: Subject, random: Random, covariates: Covariates
+) -> dict[str, Any]:
+    return {
+        "group": group or None,
+        "shared": None if shared is None else split_names(shared),
+        "subject": [] if subject == ["none"] else subject or None,
+        "random": None if random is None else split_names(random),
+        "covariates": covariates or None,
+    }
 
 
 def about_parameters(start: Start, fixed: Fixed, bounds: Bounds) -> dict[str, Any]:

@@ -47,7 +47,8 @@ def described(model: "Model", fully: bool = False) -> dict[str, Any]:
 
     def quantity(each: "Parameter") -> dict[str, Any]:
         more = ("stderr", "interval", "meaning", "extrapolated") if fully else ()
-        return {name: getattr(each, name) for name in ("value", "unit", *more)}
+        found = {name: getattr(each, name) for name in ("value", "unit", *more)}
+        return found | {"between": quantity(each.between)} if each.between else found
 
     def quantities(of: "Model") -> dict[str, Any]:
         kinds = ("parameters", "derived") if fully else ("parameters",)
@@ -58,6 +59,11 @@ def described(model: "Model", fully: bool = False) -> dict[str, Any]:
         found |= {
             "shared": model.shared,
             "groups": {str(k): quantities(each) for k, each in model.groups.items()},
+        }
+    if fully and model.subjects:
+        found["subjects"] = {
+            str(label): {name: each.value for name, each in subject.parameters.items()}
+            for label, subject in model.subjects.items()
         }
     return found
 

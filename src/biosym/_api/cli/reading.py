@@ -98,7 +98,7 @@ def _labels(given: dict[str, Any]) -> tuple[str, ...] | bool:
     """The columns to keep as typed: those that tell curves apart, and all that `predict` hands back."""
     if "saved" in given:
         return True
-    names = (given.get("group"), *(given.get("by") or ()), *(given.get("run") or ()))
+    names = [name for role in ("group", "subject", "by", "run") for name in given.get(role) or ()]
     return tuple(filter(None, names))
 
 

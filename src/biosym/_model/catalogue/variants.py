@@ -141,7 +141,16 @@ def variants(
                 start,
             )
         )
+    if len(found) > 1 and (isinstance(law.baseline, str) or not _is_zero_at_zero(law)):
+        found[0] = replace(found[0], naming=replace(found[0].naming, raised=found[1].form.expr))
     return tuple(found)
+
+
+def _is_zero_at_zero(law: Law) -> bool:
+    """As there is no rate without substrate, whatever the parameters."""
+    formula = parsed(law.formula)
+    values = {name: 1.3 + 0.1 * place for place, name in enumerate(formula.symbols())}
+    return bool(abs(evaluate(formula, values | {"x": 0.0})) < 1e-12)
 
 
 def origin_for(law: Law, x: np.ndarray, named: Collection[str] = ()) -> float:
@@ -187,7 +196,8 @@ def for_shares(variant: Variant, data: Data) -> Variant | None:
     starts = dict(compress(zip(names, variant.starts, strict=True), kept))
     starts |= {name: number(float(controls.mean())) for name in bounds}
     requires = variant.requires.substitute(fixed) if natural else number(1)
-    return replace(variant, form=form, starts=tuple(starts[name] for name in form.names), requires=requires)
+    naming, ordered = replace(variant.naming, raised=None), tuple(starts[name] for name in form.names)
+    return replace(variant, form=form, naming=naming, starts=ordered, requires=requires)
 
 
 def restricted(variant: Variant, held: frozenset[str], bounds: Mapping[str, tuple[float, float]]) -> Variant:

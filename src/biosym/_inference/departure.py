@@ -1,0 +1,90 @@
+"""No living thing follows a formula exactly: how much a form's evidence gains if a small departure is allowed."""
+
+import math
+
+import numpy as np
+
+from biosym._inference import thresholds
+from biosym._inference.effects import absorbed
+from biosym._inference.fit import Fit
+from biosym._inference.population import Layout, State
+from biosym._model.blocks import cross_products, eliminate
+from biosym._model.observations import Data
+from biosym._model.predictor import OWN
+
+_WAVES, _MOST_WAVES = 10, 24  # over an input's range; the higher ones are for errors that replicates share
+_SMOOTH = 4.0  # the order above which waves die away
+_SHARED = 0.3  # the amplitude that they keep where there are replicates
+_MOST_ROWS = 20_000
+
+
+@np.errstate(all="ignore")
+def allowance(fit: Fit) -> float:
+    """In nats. The departure is a Gaussian process in the inputs' ranks, which is integrated out to first order."""
+    likelihood, data = fit.likelihood, fit.problem.data
+    exact = math.log1p(-thresholds.DEPARTURE_CHANCE)
+    # No effect at all is a claim of its own, which a departure would make empty.
+    if fit.is_exact or fit.predictor.is_flat or not fit.loss < math.inf or len(data.y) > _MOST_ROWS:
+        return exact
+    waves = _waves(data, {name for expr in fit.predictor.exprs for name in expr.symbols()})
+    if likelihood.objective.transform is not None:
+        waves = likelihood.objective.transform @ waves
+    products = _unexplained(fit, waves)
+    if not np.isfinite(products).all() or not products[-1, -1] > 0:
+        return exact
+    strengths, directions = np.linalg.eigh(products[:-1, :-1])
+    pulls, squares = (directions.T @ products[:-1, -1]) ** 2, products[-1, -1]
+    size, signal = likelihood.size, _signal(fit)
+    variances = signal * np.array(thresholds.DEPARTURES)[:, None] ** 2
+    noise = np.full(variances.shape, 1.0 if likelihood.noise.fixed_scale else squares / size)
+    for _ in range(1 if likelihood.noise.fixed_scale else 6):
+        ratios = variances / noise
+        left = squares - np.sum(pulls * ratios / (1 + ratios * strengths.clip(0)), axis=1, keepdims=True)
+        noise = np.maximum(left, 1e-9 * squares) / size
+    gains = 0.5 * (squares - left if likelihood.noise.fixed_scale else -size * np.log(noise * size / squares))
+    gains = gains[:, 0] - 0.5 * np.log1p(ratios * strengths.clip(0)).sum(axis=1)
+    return float(np.logaddexp.reduce([exact, *(gains + math.log(thresholds.DEPARTURE_CHANCE / len(gains)))]))
+
+
+def _signal(fit: Fit) -> float:
+    """The variance of the readings along the curves, on the scale where their errors are equal."""
+    objective, series = fit.likelihood.objective, fit.problem.data.series
+    weights = np.ones(len(series)) if objective.weights is None else objective.weights
+    levels = np.bincount(series, weights * objective.y) / np.bincount(series, weights)
+    return float(np.mean(weights * (objective.y - levels[series]) ** 2))
+
+
+def _waves(data: Data, used: set[str]) -> np.ndarray:
+    columns = []
+    inputs = [x for name, x in data.bindings().items() if name in used] or [data.X[:, 0]]
+    for x in inputs:
+        distinct, ranks = np.unique(x, return_inverse=True)
+        replicated = len(distinct) <= min(len(x) / 1.5, _MOST_WAVES)
+        orders = np.arange(1, len(distinct) if replicated else min(len(distinct), _WAVES + 1))
+        amplitudes = np.maximum(1 / np.sqrt(1 + (orders / _SMOOTH) ** 4), _SHARED if replicated else 0.0)
+        amplitudes /= math.sqrt(max(amplitudes @ amplitudes, 1.0) * len(inputs) / 2)
+        columns.append(amplitudes * np.cos(np.pi * np.outer((ranks + 0.5) / len(distinct), orders)))
+    return np.hstack(columns)
+
+
+def _unexplained(fit: Fit, waves: np.ndarray) -> np.ndarray:
+    """The cross-products of the waves and the residuals, less what the values and the subjects can take up."""
+    problem, width = fit.problem, fit.table.shape[1]
+    terms = problem.linear_terms(fit.table, fit.working.objective)
+    if fit.population:
+        layout = Layout(problem)
+        state = State(layout, layout.linked(fit.population.typical), fit.population.effects)
+        slopes = terms[:, :-1] * state.scales[problem.data.curves]
+        residuals = terms[:, -1] + np.sum(slopes * layout.shifts(state.effects)[problem.data.curves], axis=1)
+        typical = np.einsum("np,npk->nk", slopes, layout.design[problem.data.curves])
+        noise = 1.0 if fit.likelihood.noise.fixed_scale else fit.population.squares / fit.likelihood.size
+        columns = cross_products(np.column_stack([slopes, typical, waves, residuals]), problem.data.edges)
+        products = absorbed(columns, layout.parents, fit.population.spreads**2 / noise)[0][None]
+        slots, width = np.full((1, typical.shape[1]), OWN), typical.shape[1]
+    else:
+        products = cross_products(np.column_stack([terms[:, :-1], waves, terms[:, -1]]), problem.data.edges)
+        slots = problem.slots
+    blocks, across = eliminate(products[:, :width, :width], slots), products[:, :width, width:]
+    shared = (blocks.links.mT @ across).sum(axis=0)
+    own = (products[:, width:, width:] - across.mT @ blocks.within @ across).sum(axis=0)
+    return np.asarray(own - shared.T @ blocks.common @ shared)

@@ -1,0 +1,59 @@
+"""Nothing is known between the inputs: whether a fitted curve does more there than the design can show."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from biosym._expressions import Expr, evaluate
+from biosym._model.grids import covering
+
+_PROBES = 400
+_REVERSAL = 0.03  # of the curve's range, for a turn to count
+_WIDE_GAPS = 0.15  # the share of the gaps between random inputs that may miss half a cycle
+
+
+def outruns_design(expr: Expr, values: Mapping[str, float], inputs: Sequence[str], X: np.ndarray) -> bool:
+    """Whether a wave is too quick for its input's steps, or the curve turns and turns back between readings."""
+    for phases in _phases(expr, values, inputs, X):
+        if np.mean(np.abs(np.diff(phases)) > 0.8 * np.pi) > _WIDE_GAPS:
+            return True
+    used = [place for place, name in enumerate(inputs) if name in expr.symbols()]
+    if len(used) != 1 or len(x := np.unique(X[:, used[0]])) > _PROBES:
+        return False
+    grid = covering(x, _PROBES)
+    places = grid[turns(evaluate(expr, {**values, inputs[used[0]]: grid}))]
+    # Each way between two turns needs two readings, save the few that random inputs happen to miss.
+    return bool(len(places) > 1 and np.mean(np.diff(np.searchsorted(x, places)) < 2) > 2 * _WIDE_GAPS)
+
+
+def is_unfinished_wave(expr: Expr, values: Mapping[str, float], inputs: Sequence[str], X: np.ndarray) -> bool:
+    """Whether it has a sine of one input that completes no cycle, and so only imitates a bump or a bend."""
+    return any(np.ptp(phases) < 1.6 * np.pi for phases in _phases(expr, values, inputs, X))
+
+
+def turns(curve: np.ndarray) -> list[int]:
+    """The places at which it clearly changes direction."""
+    steps = np.sign(np.diff(curve))
+    corners = np.flatnonzero(steps[1:] != steps[:-1]) + 1
+    found, direction, low, high, swing = [], 0, 0, 0, _REVERSAL * np.ptp(curve)
+    for place in [*corners.tolist(), len(curve) - 1]:
+        low, high = place if curve[place] < curve[low] else low, place if curve[place] > curve[high] else high
+        if direction <= 0 and curve[place] > curve[low] + swing:
+            found += [low] if direction else []
+            direction, high = 1, place
+        elif direction >= 0 and curve[place] < curve[high] - swing:
+            found += [high] if direction else []
+            direction, low = -1, place
+    return found
+
+
+def _phases(
+    expr: Expr, values: Mapping[str, float], inputs: Sequence[str], X: np.ndarray
+) -> Iterator[np.ndarray]:
+    """The argument of each sine or cosine of one input, at that input's distinct values."""
+    for node in expr.walk():
+        if node.op in ("sin", "cos"):
+            used = [name for name in node.symbols() if name in inputs]
+            if len(used) == 1:
+                x = np.unique(X[:, list(inputs).index(used[0])])
+                yield np.broadcast_to(evaluate(node.args[0], {**values, used[0]: x}), x.shape)
