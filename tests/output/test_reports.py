@@ -1,12 +1,16 @@
+import io
 import re
 import shutil
+from xml.etree import ElementTree
 
+import matplotlib.image
 import numpy as np
 import pandas as pd
 import pytest
 
 import biosym
 
+pytestmark = pytest.mark.slow
 OFFLINE = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 )
@@ -24,18 +28,24 @@ def browser():
 @pytest.fixture
 def opened(browser, tmp_path):
     """Opens a result's report. It must fetch nothing, log nothing and fit the window."""
-    page, events = browser.new_page(viewport={"width": 1100, "height": 800}, offline=True), []
+    access = ["clipboard-read", "clipboard-write"]
+    page, events = (
+        browser.new_page(viewport={"width": 1100, "height": 800}, offline=True, permissions=access),
+        [],
+    )
     for kind in ("request", "console", "pageerror"):
         page.on(kind, lambda event: events.append(getattr(event, "url", str(event))))
 
     def open_report(result):
         result.report(tmp_path / "report.html")
         page.goto((tmp_path / "report.html").as_uri())
-        assert page.evaluate("document.documentElement.scrollWidth") <= 1100
+        for width in (390, 1100):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
         return page
 
     yield open_report
-    assert set(events) == {(tmp_path / "report.html").as_uri()}
+    assert {each for each in events if not each.startswith("blob:")} == {(tmp_path / "report.html").as_uri()}
     page.close()
 
 
@@ -150,3 +160,166 @@ def test_a_derived_quantity_that_varies_between_groups_is_called_typical(made):
     typical = model._repr_html_().partition("Typical over enzyme")[2]
     names = re.findall(r'<td data-csv="\[&#34;(\w+)', typical)
     assert names == ["Km", "EC50", "efficiency"]
+
+
+def copied(page, holder, label):
+    page.locator(holder).get_by_text(label).first.click()
+    page.locator(holder).get_by_text("Copied").first.wait_for()
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def downloaded(page, holder, label):
+    with page.expect_download() as download:
+        page.locator(holder).get_by_text(label).first.click()
+    return download.value.path()
+
+
+def test_figures_formulas_and_tables_can_be_taken_away(made, opened):
+    model = made.dose_response()
+    page = opened(model)
+    drawing = ElementTree.parse(downloaded(page, "figure", "Save SVG")).getroot()
+    assert drawing.tag == "{http://www.w3.org/2000/svg}svg" and "Outlier, left out" in drawing.itertext()
+    picture = matplotlib.image.imread(downloaded(page, "figure", "Save PNG"), "png")[..., :3]
+    is_blue = np.abs(picture - np.array([0x16, 0x68, 0xA8]) / 255).max(axis=2) < 0.02
+    assert picture.shape[1] == 1920 and picture.mean() > 0.9 and 0.002 < is_blue.mean() < 0.02
+    assert copied(page, ".equations", "Copy text") == f"viability = {model.formula}"
+    assert copied(page, ".equations", "Copy LaTeX") in model.export("latex").replace(" &= ", " = ")
+    table = pd.read_csv(downloaded(page, ".table", "Save CSV"), index_col="name")
+    found = model.parameters["IC50"]
+    assert table.loc["IC50", ["Value", "low", "high"]].tolist() == pytest.approx(
+        [found.value, *found.interval]
+    )
+
+
+def test_a_label_in_a_copied_table_is_no_formula(made, opened):
+    table = made.grouped_table(("=1+1", 'a,"b"', "c"))
+    page = opened(biosym.fit("michaelis_menten", table, "v", x="S", group="enzyme"))
+    text = copied(page, "[data-name=enzyme]", "Copy CSV")
+    assert pd.read_csv(io.StringIO(text))["enzyme"].tolist() == ["'=1+1", 'a,"b"', "c"]
+
+
+def test_groups_lead_with_their_own_values_and_every_contrast(made, opened):
+    model = made.grouped()
+    page = opened(model)
+    assert page.locator(".table").first.get_attribute("data-name") == "enzyme"
+    rows = pd.read_csv(downloaded(page, "[data-name=Contrasts]", "Save CSV")).query("name == 'Km'")
+    assert len(rows) == 3
+    for row in rows.itertuples():
+        assert row.ratio == pytest.approx(model.contrast("Km", row.first, row.second).ratio.value)
+
+
+def test_the_rmse_says_what_it_counts(made):
+    model = made.dose_response()
+    kept = model.residuals["residual"].drop(model.outliers)
+    without = np.sqrt((kept**2).mean())
+    assert f"RMSE {without:.4g} without the 1 outlier, and {model.rmse:.4g} over all" in model._repr_html_()
+
+
+def test_a_simplified_formula_is_not_called_the_users(made):
+    card = biosym.discover(made.ENZYME, "v", x="S", compare="a*b*S/(c + S)", **made.QUICK)._repr_html_()
+    assert "the form that your formula a*b*S/(c + S) comes to" in card and ", your formula" not in card
+
+
+def test_a_long_equation_wraps_on_a_phone(made, opened):
+    x = np.linspace(0.1, 3, 40)
+    formula = "first*x + second*x**2 + third*x**3 + (fourth*x**4 + fifth*x**5 + sixth*x**6 + seventh)/(1 + x)"
+    page = opened(biosym.fit(formula, x, np.sin(x) + made.noise(40, 0.01)))
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.locator(".equations .scrolls").evaluate("each => each.scrollWidth <= each.clientWidth")
+    assert re.sub(r"\s", "", page.inner_text(".equations .line")).count("+") == formula.count("+")
+
+
+def test_a_system_shows_its_reactions_its_columns_and_what_to_try(made, opened):
+    page = opened(biosym.load(made.FIXTURES / "system-unobserved-2.json"))
+    reactions = pd.read_csv(downloaded(page, "[data-name=Reactions]", "Save CSV"))
+    assert dict(zip(reactions["Rate"], reactions["Reaction"], strict=True)) == {
+        "b*S*I": "S -> I",
+        "g*I": "I -> ",
+    }
+    assert re.search(r"S\s+not observed.*I\s+in_bed", page.inner_text("[data-name=States]"), re.DOTALL)
+    assert not page.locator(".advice").count()
+    t = np.repeat(np.arange(8.0), 3)
+    poor = biosym.ode.fit_ode({"x": "k"}, {"t": t, "x": np.exp(t / 3) + made.noise(24, 0.05)}, time="t")
+    assert "discover_ode" in opened(poor).inner_text(".advice")
+
+
+@pytest.fixture(scope="module")
+def mapped(made):
+    """With blanks, a well with no readings and a mistyped reading."""
+    folder = made.ENZYME.parent / "files"
+    table = biosym.read_table(folder / "growth_plate.csv", layout=folder / "growth_map.csv")
+    table.loc[(table["well"] == "A4") & (table["time"] == 12), "value"] = 55
+    table.loc[table["well"] == "B6", "value"] = np.nan
+    return biosym.discover_each(table, law="logistic", workers=1)
+
+
+def listed(page):
+    return page.locator("#list tbody td:first-child").all_inner_texts()
+
+
+def test_a_batchs_table_sorts_filters_and_links(mapped, opened):
+    page = opened(mapped)
+    assert "OD600 against time (h)" in page.inner_text("header") and "dose (µM)" in page.inner_text("#list")
+    page.locator("#list th").get_by_text("r (1/h)").click()
+    assert listed(page) == mapped.sort_values("r", kind="stable")["well"].tolist()
+    page.fill("#search", "drug r < 0.5")
+    assert set(listed(page)) == set(mapped.query("content == 'drug' and r < 0.5")["well"]) != set()
+    assert pd.read_csv(downloaded(page, "#list", "Save CSV"))["well"].tolist() == listed(page)
+    page.click("#list tbody tr:has-text('A4')")
+    assert page.url.endswith("#curve=A4") and "Outlier, left out (not to scale)" in page.inner_text("aside")
+    page.click(".well[title^='A5:']")
+    page.go_back()
+    page.wait_for_selector("aside h2:text-is('A4')")
+    page.reload()
+    assert page.inner_text("aside h2") == "A4"
+
+
+def test_a_plate_tells_its_wells_apart_and_takes_any_colour(mapped, opened):
+    page = opened(mapped)
+
+    def look(well):
+        return page.locator(f".well[title^='{well}:']").evaluate("each => getComputedStyle(each).background")
+
+    assert len({look("A1"), look("B6"), look("A2")}) == 3 and look("A2") == look("A6")
+    page.select_option("#colour", label="r (1/h)")
+    assert look("A2") != look("A6")
+    curve, tile = (
+        page.locator(each).last.bounding_box() for each in (".well[title^='A3:'] path", ".well[title^='A3:']")
+    )
+    assert curve["height"] > 0.8 * tile["height"]
+
+
+def test_all_curves_are_listed_however_many_are_drawn(mapped, opened, monkeypatch):
+    from biosym._results.report import batches
+
+    monkeypatch.setattr(batches, "MOST_DRAWN", 4)
+    monkeypatch.setattr(batches, "_POINTS_IN_A_PLOT", 10)
+    page = opened(mapped)
+    assert len(listed(page)) == 12 and "4 of the 12 curves are drawn" in page.inner_text("main")
+    assert "10 of 21 rows" in page.inner_text("aside")
+    page.click("#list tbody tr:has-text('B5')")
+    assert "not drawn" in page.inner_text("aside") and "doubling_time" in page.inner_text("aside")
+
+
+def test_pages_work_in_firefox(made, mapped, tmp_path):
+    webdriver = pytest.importorskip("selenium.webdriver")
+    program, driver = shutil.which("firefox") or shutil.which("firefox-esr"), shutil.which("geckodriver")
+    if not (program and driver):
+        pytest.skip("Firefox or geckodriver is absent")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = program
+    options.add_argument("-headless")
+    options.set_preference("browser.download.folderList", 2)
+    options.set_preference("browser.download.dir", str(tmp_path))
+    made.front().report(tmp_path / "front.html"), mapped.report(tmp_path / "plate.html")
+    with webdriver.Firefox(options, webdriver.FirefoxService(driver)) as browser:
+        wait = pytest.importorskip("selenium.webdriver.support.wait").WebDriverWait(browser, 20)
+        browser.get((tmp_path / "front.html").as_uri())
+        browser.find_element("xpath", "//button[.='Copy LaTeX']").click()
+        wait.until(lambda _: browser.find_elements("xpath", "//button[.='Copied']"))
+        browser.find_element("xpath", "//button[.='Save PNG']").click()
+        wait.until(lambda _: any(each.stat().st_size > 20_000 for each in tmp_path.glob("*.png")))
+        browser.get(f"{(tmp_path / 'plate.html').as_uri()}#curve=A4")
+        browser.find_element("css selector", ".well[title^='A5:']").click()
+        browser.back()
+        wait.until(lambda _: browser.find_elements("xpath", "//aside//h2[.='A4']"))

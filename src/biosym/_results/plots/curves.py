@@ -209,7 +209,8 @@ def evened_residuals(summary: Summary) -> tuple[str, np.ndarray]:
     misses[list(noise.outliers)] = np.nan
     if noise.family.logged:
         return "ln(data/fit)", misses
-    if noise.kind == "constant" and data.weights is None and len(noise.scales) < 2:
+    observed = [rows for rows in data.of_output if len(rows)]
+    if noise.kind == "constant" and data.weights is None and len(observed) < 2:
         return "Residual", misses
     misses /= np.sqrt(noise.variance(fitted, data))
     if data.weights is not None:

@@ -33,7 +33,7 @@ def number(value: float, digits: int = 4) -> str:
         return "–"
     if math.isinf(value):
         return "−∞" if value < 0 else "∞"
-    rounded = float(f"{value:.{digits}g}")
+    rounded = float(f"{value:.{digits}g}") + 0.0
     return times_ten(f"{rounded:.{max(digits, 6)}g}")
 
 

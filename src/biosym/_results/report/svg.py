@@ -115,7 +115,7 @@ def _legend(panel: Panel, width: int, top: int) -> tuple[str, int]:
     widths: list[float] = []
     for text, mark in entries:
         indent = 19 if mark else 0
-        room = indent + 0.92 * _LETTER * len(text) + 12
+        room = indent + _LETTER * len(text) + 16
         if not lines or widths[-1] + room > width:
             lines.append([])
             widths.append(0.0)

@@ -63,7 +63,7 @@ class View:
     @property
     def title(self) -> str:
         if self.summary.name:
-            return self.summary.name
+            return self.summary.name[0].upper() + self.summary.name[1:]
         if self._system:
             return "Equations with no textbook name" if self.was_sought else "Fitted equations"
         if not self.summary.inputs:
