@@ -17,6 +17,7 @@ from biosym._model.observations import Data
 from biosym._support.wording import count
 from biosym._tables import find_column, numeric_column
 from biosym._tables.cells import censored_text
+from biosym._tables.units import is_unit
 
 MAX_CURVES = 1_000_000  # with the header, a worksheet still holds them
 
@@ -36,6 +37,9 @@ class Curves(Sequence[Curve]):
     def __init__(self, source: Any, by: Any, y: Any, x: Any, weights: Any) -> None:
         table = as_table(source)[0]
         self.notes = list(table.attrs.get("notes", ()))
+        self._units = {
+            str(name): unit for name, unit in table.attrs.get("units", {}).items() if is_unit(unit)
+        }
         if not len(table):
             raise InputError("The data have no rows. Check the file, and any filter on it.")
         self.keys, inputs = _columns(table, by, "by"), _columns(table, x, "x")
@@ -153,6 +157,7 @@ class Curves(Sequence[Curve]):
             self._censoring[rows],
             None if weights is None else weights / weights.mean(),
             (f"Left out {count(missing, 'reading')} with missing values or weight 0.",) if missing else (),
+            units=self._units,
         )
         channel = int(self.channels[index])
         return Curve(data, channel, self._scales[channel], self._faults.get(index, ""))

@@ -148,7 +148,7 @@ class Courses:
         return np.where(self.censoring * errors < 0, 0.0, errors)
 
     def outline(self) -> Courses:
-        """It keeps when each state was read, and not what was read: 1 stands for any reading, unless it is absent."""
+        """It keeps when each state was read, and not what: 1 stands for any reading that is not `absent`."""
         clocks = np.array([column == self.time for column in self.columns[len(self.states) :]], dtype=bool)
         return replace(
             self,

@@ -19,11 +19,15 @@ TILE_POINTS = 40
 
 def common_axes(curves: Sequence[Fitted]) -> tuple[Axis, Axis]:
     """They hold every curve's course, but not a lone reading that lies far beyond them all."""
-    data = max((each.data for each in curves), key=lambda each: len(each.y))
     x, y = (np.concatenate(each) for each in zip(*map(_readings, curves), strict=True))
     courses = np.concatenate([_steadied(each.data.y) for each in curves])
     if len(courses) and (span := np.ptp(courses)):
         y = y[(y >= courses.min() - span) & (y <= courses.max() + span)]
+    return _axes(curves, x, y)
+
+
+def _axes(curves: Sequence[Fitted], x: np.ndarray, y: np.ndarray) -> tuple[Axis, Axis]:
+    data = max((each.data for each in curves), key=lambda each: len(each.y))
     response = called(data, response_of(curves))
     if len(data.inputs) > 1:
         return Axis.around(f"Predicted {response}", y), Axis.around(f"Observed {response}", y)
@@ -78,23 +82,21 @@ def tile(curve: Fitted, axes: tuple[Axis, Axis]) -> Panel:
 def detail(curve: Fitted, most_points: int, names: Mapping[str, str]) -> Panel:
     """`names` has each law's, by its key."""
     x, y = _readings(curve)
-    panel = Panel(*common_axes([curve]))
-    strays = np.isin(np.arange(len(y)), curve.outliers)
-    shown = scene.inside(panel.y, y)
-    drawn = _evenly(len(y), most_points) | strays | (shown != y)
+    strays = np.zeros(len(y), bool)
+    strays[curve.outliers] = True
+    panel = Panel(*_axes([curve], x, y[~strays]))
+    shown = np.where(strays, scene.inside(panel.y, y), y)
+    drawn = _evenly(len(y), most_points) | strays
+    drawn[[y.argmin(), y.argmax()]] = True
     size = scene.point_size(int(drawn.sum()))
-    usual = drawn & (strays | (shown == y))
     panel.marks += scene.readings(
-        x[usual], shown[usual], curve.data.censoring[usual], strays[usual], INK, size
+        x[drawn], shown[drawn], curve.data.censoring[drawn], strays[drawn], INK, size
     )
     for key, line in _lines(curve, panel.x, x, 70).items():
         panel.marks.append(line)
         if key:
             panel.legend.append((names.get(curve.row[key], "Fitted"), line))
-    scene.explain(panel, int(drawn.sum()), len(y), cut=bool((shown != y)[strays].any()))
-    if (beyond := drawn & ~usual).any():
-        panel.marks.append(Points(x[beyond], shown[beyond], RED))
-        panel.legend.append(("Off the scale", panel.marks[-1]))
+    scene.explain(panel, int(drawn.sum()), len(y), cut=bool((shown != y).any()))
     return panel
 
 

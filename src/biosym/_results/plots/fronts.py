@@ -4,6 +4,7 @@ import numpy as np
 
 from biosym._inference.findings import Findings
 from biosym._inference.summary import Summary
+from biosym._model.observations import LARGEST
 from biosym._results.plots import scene
 from biosym._results.plots.scene import BLUE, FAINT, Axis, Label, Line, Panel, Points
 from biosym._support.wording import clipped
@@ -29,7 +30,7 @@ def front_panel(findings: Findings, response: str = "") -> Panel:
     shown, front, rivals = shown_models(findings), findings.front, findings.rivals
     sizes, errors = np.array([[each.predictor.complexity, fitted_rmse(each)] for each in shown]).T
     errors = np.where(np.isfinite(errors), errors, errors[np.isfinite(errors)].max(initial=0))
-    errors = np.maximum(errors, 1e-16 * errors.max())
+    errors = np.maximum(errors, 1e-16 * errors.max()).clip(max=LARGEST)
     label = f"Error in {response} (RMSE)" if 0 < len(response) < 25 else "Error (RMSE)"
     if shown[0].noise.outliers:
         label = "RMSE without outliers"

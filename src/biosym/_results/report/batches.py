@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,6 +17,7 @@ from biosym._results.plots.curves import called
 from biosym._results.report import formulas, methods, plates, svg
 from biosym._results.report.rendering import listing, render, status
 from biosym._support.wording import count, printable
+from biosym._tables.plates.controls import is_blank
 from biosym._tables.wells import ROW_LETTERS
 
 if TYPE_CHECKING:
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 MOST_LISTED, MOST_DRAWN = 100_000, 1536
 _POINTS_ON_A_PAGE, _POINTS_IN_A_PLOT = 160_000, 2000
 _NAMES = {key: law.name for key, law in CATALOGUE.items()}
-_BLANK = re.compile(r"^\S*(blanks?|blk)[_\- ]?\d*$", re.IGNORECASE)
 # The page shows these in other ways.
 _UNLISTED = {"verdict", "law", "formula", "fitted_expression", "other_expression", "other_rmse", "notes"}
 
@@ -90,7 +89,7 @@ def _tiles(curves: Mapping[int, Fitted], labels: Sequence[str]) -> dict[int, _Ti
         role = ""
         if not len(curve.data.y):
             role = "empty"
-        elif any(isinstance(cell, str) and _BLANK.search(cell) for cell in curve.row.values()):
+        elif any(isinstance(cell, str) and is_blank(cell) for cell in curve.row.values()):
             role = "blank"
         drawing = svg.thumbnail(batches.tile(curve, axes), 90, 66)
         tiles[place] = _Tile(place, labels[place], curve.row["status"], role, drawing)

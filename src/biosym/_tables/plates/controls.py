@@ -27,6 +27,11 @@ Mask = NDArray[np.bool_]
 Names = list[Hashable]
 
 
+def is_blank(label: str) -> bool:
+    """Whether it is a usual name for a well with nothing to measure."""
+    return bool(_BLANK.fullmatch(fold(label).rstrip(".")))
+
+
 def _labels(table: pd.DataFrame, mapped: Names) -> dict[Hashable, list[str]]:
     return {label: [each for each in table[label].unique() if isinstance(each, str)] for label in mapped}
 

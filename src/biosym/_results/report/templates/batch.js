@@ -8,19 +8,21 @@ let order = labels.map((_, place) => place);
 let matching = order;
 let opened = first;
 
-function number(value) {
+function number(value, digits = 4) {
   if (value === null) return "–";
   const small = value !== 0 && (Math.abs(value) < 1e-4 || Math.abs(value) >= 1e6);
-  const text = small ? Number(value.toPrecision(3)).toExponential() : String(Number.isInteger(value) ? value : Number(value.toPrecision(4)));
+  const text = small ? Number(value.toPrecision(3)).toExponential() : String(Number.isInteger(value) ? value : Number(value.toPrecision(digits)));
   return text.replace("e+", "e").replaceAll("-", "−");
 }
 
 function interval({ values, low, high }, place) {
   const [from, to] = [low[place], high[place]];
   if (from === null && to === null) return values[place] === null ? "" : "unbounded";
-  if (from === null) return `below ${number(to)}`;
-  if (to === null) return `above ${number(from)}`;
-  return from === to ? "exact or fixed" : `${number(from)} to ${number(to)}`;
+  if (from === null) return `below ${number(to, 3)}`;
+  if (to === null) return `above ${number(from, 3)}`;
+  if (from === to) return "exact or fixed";
+  const digits = [3, 4, 5, 6, 8, 12].find((each) => to - from > 10 ** (2 - each) * Math.abs(to)) ?? 15;
+  return `${number(from, digits)} to ${number(to, digits)}`;
 }
 
 const headOf = (column) => (column.unit ? `${column.name} (${column.unit})` : column.name);
@@ -29,7 +31,7 @@ const badge = (kind) => make("span", { className: `badge ${statuses[kind][1]}` }
 function cell(column, place) {
   const value = column.values[place];
   if (column.kind === "status") return make("td", {}, badge(value));
-  if (column.kind === "text") return make("td", { className: value?.length > 14 ? "label" : "figure" }, value ?? "");
+  if (column.kind === "text") return make("td", { className: value?.length > 20 ? "label" : "figure" }, value ?? "");
   const limits = column.low ? [make("small", {}, interval(column, place))] : [];
   return make("td", { className: "figure" }, number(value), ...limits);
 }
