@@ -90,3 +90,35 @@ def infusion():
     runs = [{"t": t, "C": n * level + noise(20, 0.1, n), "rate": n * rate, "dose": f"x{n}"} for n in (1, 2)]
     table = pd.concat(map(pd.DataFrame, runs), ignore_index=True)
     return biosym.ode.fit_ode({"C": "g*rate - k*C"}, table, time="t", run="dose", inputs="rate")
+
+
+def cohort_table():
+    """Twelve animals on two diets, twice each. Their rate follows their weight, and their level their sex."""
+    random, t, tables = np.random.default_rng(0), np.array([0.5, 1, 2, 4, 8]), []
+    for animal, weight in enumerate(np.geomspace(20, 180, 12).round()):
+        rate = 0.3 * (weight / 60) ** -0.75 * np.exp(random.normal(0, 0.05))
+        level = (16 if animal % 4 < 2 else 10) * np.exp(random.normal(0, 0.05))
+        own = {"animal": animal, "diet": "ab"[animal % 2], "WT": weight, "sex": "FM"[animal % 4 < 2]}
+        for day in (1, 2):
+            readings = level * np.exp(-rate * t) + random.normal(0, 0.2, 5)
+            tables.append(pd.DataFrame({"t": t, "C": readings.round(2), "day": day, **own}))
+    return pd.concat(tables, ignore_index=True)
+
+
+@cache
+def nested():
+    return biosym.fit("A*exp(-k*t)", cohort_table(), "C", subject=["animal", "day"], group="diet")
+
+
+@cache
+def with_covariates():
+    return biosym.fit("A*exp(-k*t)", cohort_table(), "C", subject="animal", covariates=["WT", "sex"])
+
+
+@cache
+def mortality():
+    dose = np.repeat(np.geomspace(1, 100, 6), 2)
+    dead = np.random.default_rng(0).binomial(20, 1 / (1 + (10 / dose) ** 2))
+    return biosym.fit(
+        "hill", pd.DataFrame({"dose": dose, "dead": dead, "n": 20}), "dead", x="dose", trials="n"
+    )

@@ -67,6 +67,13 @@ def template():
     return biosym.discover(table, "v", template="Vmax*S/(Km*f(I) + S)", **QUICK)
 
 
+def uneven_groups():
+    """One group is flat, and its values run away."""
+    table = made.grouped_table(("a", "b", "c", "d")).round(2)
+    table.loc[table["enzyme"] == "b", "v"] = noise(16, 2).round(2)
+    return biosym.fit("michaelis_menten", table, "v", x="S", group="enzyme")
+
+
 def grouped_front():
     return biosym.discover(made.grouped_table().round(2), "v", x="S", group="enzyme", **QUICK)
 
@@ -120,6 +127,7 @@ CASES = {
     "model": (made.grouped, False),
     "system": (made.predation, True),
     "groups": (made.grouped, True),
+    "groups-uneven": (uneven_groups, True),
     "one-group": (lambda: made.grouped().groups["K45A"], True),
     "outlier": (made.dose_response, True),
     "outlier-no-data": (made.dose_response, False),
@@ -144,6 +152,13 @@ CASES = {
     "system-discovered": (discovered_system, True),
     "system-no-data": (discovered_system, False),
 }
+SINCE_FORMAT_2 = {
+    "subjects": (made.nested, True),
+    "subjects-no-data": (made.nested, False),
+    "one-subject": (lambda: made.nested().subjects[3], False),
+    "covariates": (made.with_covariates, True),
+    "trials": (made.mortality, True),
+}
 GRID = np.array([0.5, 2.0, 7.0, 11.0])
 
 
@@ -152,7 +167,7 @@ def _estimates(named):
 
 
 def _of_model(model):
-    X = dict.fromkeys(model.inputs.values(), GRID) or GRID
+    X = dict.fromkeys([each for each in model.inputs.values() if each != "sex"], GRID) or GRID
     band = model.band(X)
     seen = {
         "name": model.name,
@@ -170,7 +185,14 @@ def _of_model(model):
         "weight": model.weight,
         "groups": {str(label): _of_model(each) for label, each in model.groups.items()},
     }
-    if model.groups:
+    if subjects := getattr(model, "subjects", None):
+        seen["subjects"] = {
+            str(label): [each.rmse, _estimates(each.parameters)] for label, each in subjects.items()
+        }
+        seen["between"] = _estimates(
+            {name: each.between for name, each in model.parameters.items() if each.between}
+        )
+    if model.groups and model.groups is not subjects:
         pair = list(model.groups)[:2]
         seen["contrasts"] = {
             name: _estimates(model.contrast(name, *pair)._asdict()) for name in model.parameters
@@ -219,7 +241,7 @@ def _add_fixtures():
         version = json.loads(trial.read_text())["version"]
     record = FIXTURES / f"expected-{version}.json"
     expected = json.loads(record.read_text()) if record.exists() else {}
-    for name, (make, data) in CASES.items():
+    for name, (make, data) in (CASES if version == 1 else CASES | SINCE_FORMAT_2).items():
         if not (path := FIXTURES / f"{name}-{version}.json").exists():
             make().save(path, data=data)
         if name not in expected:

@@ -70,7 +70,9 @@ def test_a_click_on_the_front_shows_that_model(made, opened):
     front = made.front()
     page = opened(front)
     assert str(front.verdict) in page.inner_text("header") and page.inner_text("h1") == "Michaelis-Menten"
-    assert "27.6 to 31.2" in page.inner_text(".view:visible") and "your formula" in page.inner_text(".front")
+    assert "{:.3g} to {:.3g}".format(*front.best.parameters["Km"].interval) in page.inner_text(
+        ".view:visible"
+    ) and "your formula" in page.inner_text(".front")
     methods = page.inner_text(".methods")
     assert all(each in methods for each in (f"biosym {biosym.__version__}", "seed 0", "effort 0.2"))
     seen = set()

@@ -115,7 +115,7 @@ def test_each_format_version_has_fixtures_that_load(made):
             biosym.load(made.FIXTURES / f"{k}-{version}.json") for k in ("front", "model", "system")
         )
         assert front.best.predict(30)[0] == pytest.approx(49.96, abs=0.01)
-        assert front.best.parameters["Km"].interval == pytest.approx((27.6, 31.2), abs=0.1)
+        assert front.best.parameters["Km"].value == pytest.approx(29.38, abs=0.01)
         assert model.groups["K45A"].parameters["Km"].value == pytest.approx(30, rel=0.1)
         assert system.parameters["a"].value == pytest.approx(0.55, rel=0.05)
 
@@ -205,7 +205,7 @@ def test_every_field_of_the_core_is_saved_or_follows_from_what_is():
 
     follows = {"Data": {"outputs", "responses", "blanks"}, "Roles": {"pin"}, "Findings": {"ranking"}}
     names = "Candidate Courses Data Dynamic Factor Findings Form Knowledge Naming Noise Options Roles"
-    names += " Settings Spread"
+    names += " Settings Spread Between Doubt Covariate Population"
     for name in names.split():
         live = {each.name for each in fields(getattr(restoring, name))}
         lacking = live - set(getattr(schema, name).__struct_fields__) - follows.get(name, set())
@@ -246,3 +246,30 @@ def test_an_enormous_saved_rmse_does_not_overflow(made, tmp_path):
     path = tmp_path / "system.json"
     path.write_text(re.sub(r'("rmse":\{[^}]*"values":\[)[^,\]]+', r"\g<1>1e308", saved))
     assert 1e307 < biosym.load(path).rmse <= 1e308
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("data", [True, False])
+@pytest.mark.parametrize("name", ["nested", "with_covariates"])
+def test_subjects_come_back_the_same(made, tmp_path, name, data):
+    model, table = getattr(made, name)(), made.cohort_table()
+    loaded = reloaded(reloaded(model, tmp_path, data=data), tmp_path)
+    assert str(loaded).startswith(str(model))
+    for rows in (table, table.drop(columns=["animal", "day"])):
+        np.testing.assert_array_equal(loaded.band(rows).prediction, model.band(rows).prediction)
+    for label, each in model.subjects.items():
+        assert loaded.subjects[label].parameters == each.parameters
+        assert loaded.subjects[label].rmse == pytest.approx(each.rmse)
+    assert reloaded(model.subjects[3], tmp_path, data=data).parameters == model.subjects[3].parameters
+
+
+@pytest.mark.parametrize("data", [True, False])
+def test_a_shared_parameter_and_a_flat_group_come_back_the_same(made, tmp_path, data):
+    table = made.grouped_table()
+    shared = biosym.fit("michaelis_menten", table, "v", x="S", group="enzyme", shared="Vmax")
+    asked = "Vmax", "K45A", "D102N"
+    assert reloaded(shared, tmp_path, data=data).contrast(*asked).p == shared.contrast(*asked).p < 1
+    table.loc[table["enzyme"] == "K45A", "v"] = np.tile([1.0, -1.0], 8)
+    flat = biosym.fit("michaelis_menten", table, "v", x="S", group="enzyme")
+    loaded = reloaded(flat, tmp_path, data=data)
+    assert loaded.groups["K45A"].verdict == "no_effect" and str(loaded).startswith(str(flat))

@@ -32,8 +32,8 @@ class Summary(Generic[P]):
     """The fields state the model. Each finding below is computed when first read, unless it has been assigned.
 
     A file assigns those that it holds. One that was saved without its readings has no `fit`, so it assigns
-    all that would need one: `parameters`, `derived`, `rounded` and `rmses` for the whole and each part, and
-    `spread`, `unshared`, `flat_groups`, `verdict` and `notes`.
+    all that would need one: `parameters`, `derived`, `rounded` and `rmses` for the whole and each group, and
+    `squares`, `spread`, `unshared`, `flat_groups`, `verdict` and `notes`.
     """
 
     data: Data  # outliers included
@@ -124,29 +124,34 @@ class Summary(Generic[P]):
         )
 
     @cached_property
-    def rows(self) -> np.ndarray:
-        """Its places in the data."""
+    def curves(self) -> np.ndarray:
+        """The numbers of its curves."""
         data = self.data
         if self.subject:
             depth, place = self.subject
-            curves = (
-                [place] if depth == len(data.subjects) else np.flatnonzero(data.subjects[depth].of == place)
-            )
-        elif self.group is not None and data.group:
-            curves = np.flatnonzero(data.group.of == self.group)
-        else:
-            return np.arange(len(data.X))
-        return np.concatenate([np.r_[data.slices[each]] for each in curves])
+            if depth == len(data.subjects):
+                return np.array([place])
+            return np.flatnonzero(data.subjects[depth].of == place)
+        if self.group is not None and data.group:
+            return np.flatnonzero(data.group.of == self.group)
+        return np.arange(data.curve_count)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """Its places in the data."""
+        if not self.whole:
+            return np.arange(len(self.data.X))
+        return np.concatenate([np.r_[self.data.slices[each]] for each in self.curves])
 
     @cached_property
     def values(self) -> dict[str, float]:
         """Of the parameters and any covariates, at full precision."""
         if self.curve is not None:
             return dict(zip(self.predictor.parameters, self.table[self.curve].tolist(), strict=False))
-        return self._typical[0]
+        return self.typical[0]
 
     @cached_property
-    def _typical(self) -> tuple[dict[str, float], np.ndarray]:
+    def typical(self) -> tuple[dict[str, float], np.ndarray]:
         """Over the groups, and the rows of those that count."""
         return estimates.typical_of_groups(
             self.predictor, bool(self.naming), self.data, self.table, self.spread, self.group_rows
@@ -184,7 +189,7 @@ class Summary(Generic[P]):
         formula, curve = quantity.formula, int(self.group_rows[0]) if self.curve is None else self.curve
         if self.curve is None and self.varies(formula):
             values, _, errors = (
-                each[self._typical[1]] for each in self.spread.linearised(formula, self.predictor.names)
+                each[self.typical[1]] for each in self.spread.linearised(formula, self.predictor.names)
             )
             factors = estimates.by_factors(self.predictor, bool(self.naming), formula, values)
             value = estimates.typical(values, factors) if value is None else value
@@ -279,10 +284,27 @@ class Summary(Generic[P]):
     @cached_property
     def rmses(self) -> tuple[float, ...]:
         """Plain root mean squared errors, outliers included: over all its rows, and then any for each output."""
+        if self.data.withheld:
+            squares, counts = (self.whole or self).squares[:, self.curves].sum(axis=1)
+            each = np.sqrt(squares / np.where(counts, counts, np.nan)).tolist() if self.data.responses else []
+            return math.sqrt(squares.sum() / counts.sum()), *each
         parts, outputs = [self.residuals], self.data.outputs
         if outputs is not None:
             parts += [self.residuals[outputs[self.rows] == each] for each in range(len(self.data.responses))]
         return tuple(map(root_mean_square, parts))
+
+    @cached_property
+    @np.errstate(over="ignore")
+    def squares(self) -> np.ndarray:
+        """For each curve and output, the sum of the squared residuals; and then how many there are."""
+        data = self.data
+        found = np.zeros((2, data.curve_count, len(data.responses) or 1))
+        cells = tuple(
+            np.zeros(len(data.y), int) if each is None else each for each in (data.curves, data.outputs)
+        )
+        np.add.at(found[0], cells, data.misses(self.fitted) ** 2)
+        np.add.at(found[1], cells, 1)
+        return found
 
     @property
     def rmse(self) -> float:

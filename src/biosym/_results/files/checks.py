@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from biosym._inference.fit import Population
+from biosym._inference.population import Layout
+from biosym._inference.spread import Spread
 from biosym._inference.summary import Summary
-from biosym._inference.uncertainty import Spread
 from biosym._model.dynamics.courses import Courses
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.noise import FAMILIES, Noise
 from biosym._model.observations import LARGEST, Data, Factor
+from biosym._model.problem import Problem
 from biosym._results.files import schema
 
 
@@ -52,6 +55,8 @@ def data(found: Data) -> None:
         )
     for each in (found.group, *found.subjects):
         _factor(each, found.curve_count)
+    for covariate in found.covariates.values():
+        shaped(covariate, "of", (found.curve_count,))
 
 
 def rows(found: Data) -> None:
@@ -70,6 +75,8 @@ def _factor(factor: Factor | None, count: int) -> None:
         shaped(factor, "of", (count,), "i")
         require(np.array_equal(np.unique(factor.of), np.arange(len(factor.labels))), "labels")
         require(len(set(factor.labels)) == len(factor.labels), "labels", "repeat")
+        if (width := len(factor.columns)) > 1:
+            require(all(isinstance(each, tuple) and len(each) == width for each in factor.labels), "labels")
 
 
 def courses(found: Courses) -> None:
@@ -135,27 +142,66 @@ def summary(found: Summary) -> None:
         others = [each for condition, swaps in predictor.mirrors for each in (condition, *swaps.values())]
     if found.naming:
         others += [each.formula for each in found.naming.derived.values()]
+        raised = found.naming.raised
+        require(not raised or len(set(raised.symbols()) - {*found.data.inputs, *names}) == 1, "naming.raised")
     require(all(set(each.symbols()) <= set(predictor.names) for each in others), "naming.derived")
     stated = {*roles.shared, *roles.random, *roles.rounded, *predictor.held}
-    require(stated <= names, "a model", "names a parameter that it lacks")
-    shaped(found, "table", (found.data.curve_count, len(predictor.names)))
+    require(stated <= set(predictor.names), "a model", "names a parameter that it lacks")
+    count = curves = found.data.curve_count
+    if found.data.subjects:
+        upper = [len(each.labels) for each in found.data.subjects if len(each.labels) < curves]
+        count += len(found.group_rows) + sum(upper)
+    shaped(found, "table", (count, len(predictor.names)))
     require((np.abs(found.table) < LARGEST**3).all(), "table", "must hold finite numbers")
     require(found.description_length > -np.inf, "description_length", "must be a number")
     require(found.weight is None or 0 <= found.weight <= 1 + 1e-9, "weight", "must be from 0 to 1")
     noise(found.noise, found.data)
 
 
+def population(found: Population | None, problem: Problem) -> None:
+    require(bool(found) == bool(problem.roles.random), "population")
+    if found:
+        require(problem.data.subjects, "population")
+        levels, width = [nodes.max() + 1 for nodes in Layout(problem).nodes], len(problem.predictor.names)
+        shaped(found, "typical", (problem.data.curve_count, width))
+        shaped(found, "spreads", (len(levels), width))
+        require([each.shape for each in found.effects] == [(count, width) for count in levels], "effects")
+        require(all(each.dtype.kind == "f" and np.isfinite(each).all() for each in found.effects), "effects")
+
+
 def spread(found: Spread, table: np.ndarray) -> None:
     shaped(found, "table", table.shape)
-    shaped(found, "covariances", (*table.shape, table.shape[1]))
-    shaped(found, "links", (*table.shape, *found.links.shape[2:3]))
-    require(found.links.ndim == 3 and not found.variance < 0 and abs(found.dof) < LARGEST, "spread")
-    require(not (found.covariances.diagonal(axis1=1, axis2=2) < 0).any(), "spread", "has a negative variance")
+    for case in found.cases:
+        shaped(case, "covariances", (*table.shape, table.shape[1]))
+        shaped(case, "links", (*table.shape, *case.links.shape[2:3]))
+        require(case.links.ndim == 3 and not case.variance < 0 and abs(case.dof) < LARGEST, "spread")
+        require(
+            not (case.covariances.diagonal(axis1=1, axis2=2) < 0).any(), "spread", "has a negative variance"
+        )
+    if found.between:
+        shaped(found.between, "total", (3, table.shape[1]))
+        shaped(found.between, "by_level", (*found.between.by_level.shape[:1], table.shape[1]))
+        shaped(found.between, "by_factors", table.shape[1:], "b")
+
+
+def parts(model: schema.Model, of: Summary) -> None:
+    data = of.data
+    require(all(0 <= each < len(data.labels) for each in model.flat_groups), "flat_groups")
+    shaped(model, "squares", (2, data.curve_count, len(data.responses) or 1))
+    require(model.squares is not None or not (data.withheld and data.subjects), "squares", "is missing")
+    if model.typical:
+        values, rows = model.typical
+        require([name for name, _ in values] == of.predictor.parameters, "typical")
+        require(
+            rows.ndim == 1 and rows.size and rows.dtype.kind == "i" and set(rows) <= set(of.group_rows),
+            "typical",
+        )
 
 
 def estimates(found: schema.Estimates, of: Summary) -> None:
+    names = [name for name in of.predictor.parameters if name not in of.data.covariates]
     for named in (found.parameters, found.rounded):
-        require([name for name, _ in named] == of.predictor.parameters, "estimates.parameters")
+        require([name for name, _ in named] == names, "estimates.parameters")
     require(all(name in of.quantities for name, _ in found.derived), "estimates.derived")
     require(len(found.rmses) == 1 + len(of.data.responses), "estimates.rmses")
     require(not any(each < 0 for each in found.rmses), "estimates.rmses")

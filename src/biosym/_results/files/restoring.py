@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 
 from biosym._inference.findings import Findings
-from biosym._inference.fit import Fit
+from biosym._inference.fit import Fit, Population
 from biosym._inference.parameter import Parameter
+from biosym._inference.spread import Between, Doubt, Spread
 from biosym._inference.summary import Summary
-from biosym._inference.uncertainty import Spread
 from biosym._inference.verdicts import Verdict
 from biosym._model.candidate import Candidate
 from biosym._model.dynamics.courses import Courses
@@ -17,7 +17,7 @@ from biosym._model.dynamics.stretches import Stretches
 from biosym._model.form import Form
 from biosym._model.likelihood import Likelihood
 from biosym._model.noise import Noise
-from biosym._model.observations import Data, Factor
+from biosym._model.observations import Covariate, Data, Factor
 from biosym._model.predictor import Predictor
 from biosym._model.problem import Derived, Naming, Problem, Roles
 from biosym._model.settings import Knowledge, Options, Settings
@@ -35,11 +35,15 @@ def restored(result: schema.Result, version: str) -> tuple[Summary, Findings | N
         require(findings, "findings", "is missing")
     elif findings:
         require(findings.settings and findings.best is summaries[0] and result.group is None, "findings")
-    if result.group is None:
-        return summaries[0], findings
-    groups = list(summaries[0].groups.values())
-    require(0 <= result.group < len(groups), "group")
-    return groups[result.group], findings
+    summary = summaries[0]
+    if result.group is not None:
+        require(0 <= result.group < len(summary.groups), "group")
+        summary = list(summary.groups.values())[result.group]
+    if result.subject:
+        subjects = {each.subject: each for each in summary.subjects.values()}
+        require(result.subject in subjects, "subject")
+        summary = subjects[result.subject]
+    return summary, findings
 
 
 def _factor(factor: schema.Factor | None) -> Factor | None:
@@ -54,7 +58,9 @@ class _Study:
         self._likelihoods: dict[tuple[Data, Noise], Likelihood] = {}
         if saved := result.data:
             factors = {"group": _factor(saved.group), "subjects": tuple(map(_factor, saved.subjects))}
-            self._data = copied(Data, saved, **factors, units=dict(saved.units), origins=dict(saved.origins))
+            covariates = {name: copied(Covariate, each) for name, each in saved.covariates}
+            named = {"units": dict(saved.units), "origins": dict(saved.origins), "covariates": covariates}
+            self._data = copied(Data, saved, **factors, **named)
             checks.data(self._data)
         elif result.courses:
             self._courses = copied(Courses, result.courses, group=_factor(result.courses.group))
@@ -75,7 +81,9 @@ class _Study:
         else:
             require(model.loss >= 0, "loss", "must be 0 or more")
             problem = Problem(self._likelihood(data, noise), predictor, model.structure, naming, roles)
-            summary.fit = Fit(problem, model.table, model.loss)
+            population = copied(Population, model.population) if model.population else None
+            checks.population(population, problem)
+            summary.fit = Fit(problem, model.table[: data.curve_count], model.loss, population)
         _assign(summary, model)
         return summary
 
@@ -110,10 +118,26 @@ def _naming(naming: schema.Naming) -> Naming:
     return copied(Naming, naming, meanings=dict(naming.meanings), derived=derived)
 
 
+def _spread(saved: schema.Spread, summary: Summary) -> Spread:
+    between = copied(Between, saved.between) if saved.between else None
+    spread = copied(
+        Spread, saved, between=between, doubts=tuple(copied(Doubt, each) for each in saved.doubts)
+    )
+    checks.spread(spread, summary.table)
+    return spread
+
+
 def _assign(summary: Summary, model: schema.Model) -> None:
     if model.spread:
-        summary.spread = copied(Spread, model.spread)
-        checks.spread(summary.spread, summary.table)
+        summary.spread = _spread(model.spread, summary)
+    if model.unshared:
+        summary.unshared = _spread(model.unshared, summary)
+    checks.parts(model, summary)
+    summary.flat_groups = model.flat_groups
+    if model.typical:
+        summary.typical = dict(model.typical[0]), model.typical[1]
+    if model.squares is not None:
+        summary.squares = model.squares
     if model.verdict:
         summary.verdict = Verdict(model.verdict.kind, model.verdict.sentence)
     if model.notes is not None:
@@ -131,7 +155,9 @@ def _assign(summary: Summary, model: schema.Model) -> None:
 
 def _parameter(saved: schema.Parameter, summary: Summary, name: str) -> Parameter:
     interval = saved.interval or partial(_interval, summary, name)
-    return Parameter(saved.value, saved.stderr, interval, saved.meaning, saved.extrapolated, saved.unit)
+    found = Parameter(saved.value, saved.stderr, interval, saved.meaning, saved.extrapolated, saved.unit)
+    found.between = _parameter(saved.between, summary, name) if saved.between else None
+    return found
 
 
 def _interval(summary: Summary, name: str) -> tuple[float, float]:

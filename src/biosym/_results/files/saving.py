@@ -8,8 +8,8 @@ import numpy as np
 from biosym._inference.findings import Findings
 from biosym._inference.parameter import Parameter
 from biosym._inference.remarks import OUTLIERS
+from biosym._inference.spread import Doubt, Spread
 from biosym._inference.summary import Summary
-from biosym._inference.uncertainty import Spread
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.noise import Noise
 from biosym._model.observations import Data, Factor
@@ -32,6 +32,7 @@ def result_of(summary: Summary, findings: Findings | None, with_data: bool) -> s
         tuple(_model(each, noises.index(each.noise), with_data, each is first) for each in models),
         tuple(_noise(each, with_data) for each in noises),
         group=summary.group,
+        subject=summary.subject,
         findings=_findings(findings, models) if findings else None,
     )
     if isinstance(first.predictor, Dynamic):
@@ -52,7 +53,12 @@ def _factor(factor: Factor | None) -> schema.Factor | None:
 
 
 def _data(data: Data) -> schema.Data:
-    return copied(schema.Data, data, group=_factor(data.group), subjects=tuple(map(_factor, data.subjects)))
+    covariates = {
+        name: copied(schema.Covariate, each, level=label(each.level))
+        for name, each in data.covariates.items()
+    }
+    subjects = tuple(map(_factor, data.subjects))
+    return copied(schema.Data, data, group=_factor(data.group), subjects=subjects, covariates=covariates)
 
 
 def _noise(noise: Noise, with_data: bool) -> schema.Noise:
@@ -79,28 +85,44 @@ def _model(summary: Summary, noise: int, with_data: bool, is_first: bool) -> sch
         verdict=schema.Verdict(summary.verdict.kind, summary.verdict.sentence),
         notes=summary.notes if with_data else _notes_without_readings(summary),
     )
-    if with_data and summary.fit:
-        model.loss, model.structure = summary.fit.loss, summary.fit.problem.structure
-    spread = summary.spread
+    model.flat_groups = summary.flat_groups
+    if with_data and (fit := summary.fit):
+        model.loss, model.structure = fit.loss, fit.problem.structure
+        model.population = copied(schema.Population, fit.population) if fit.population else None
+    rows, curves = np.arange(len(summary.table)), np.arange(summary.data.curve_count)
     if isinstance(predictor, Dynamic):
         stretches = predictor.stretches
         if not with_data:  # the values from which stretches restart follow the readings closely
-            model.table, spread = summary.table[stretches.openers], _of_curves(spread, stretches.openers)
+            rows, curves = np.append(stretches.openers, rows[len(curves) :]), stretches.openers
             stretches = stretches.cut()
         cut = schema.Stretches(stretches.positive, tuple(stretches.pieces), tuple(stretches.held.items()))
         model.dynamic = copied(schema.Dynamic, predictor, stretches=cut)
     else:
         model.form = copied(schema.Form, predictor)
-    # Rounding can leave the variance of a value that the data do not determine below zero.
-    covariances, places = spread.covariances.copy(), np.arange(spread.table.shape[1])
-    covariances[:, places, places] = np.abs(covariances[:, places, places])
-    model.spread = copied(schema.Spread, spread, covariances=covariances)
+    model.table, model.spread = summary.table[rows], _spread(summary.spread, rows)
+    if summary.curve is None:
+        model.typical = tuple(summary.typical[0].items()), np.searchsorted(rows, summary.typical[1])
+    if (is_first or not with_data) and summary.unshared:
+        model.unshared = _spread(summary.unshared, rows)
+    if summary.data.subjects and not with_data:
+        model.squares = np.add.reduceat(summary.squares, curves, axis=1)
     return model
 
 
-def _of_curves(spread: Spread, curves: np.ndarray) -> Spread:
-    return replace(
-        spread, **{name: getattr(spread, name)[curves] for name in ("table", "covariances", "links")}
+def _spread(spread: Spread, rows: np.ndarray) -> schema.Spread:
+    def taken(case: Spread | Doubt) -> dict[str, np.ndarray]:
+        # Rounding can leave the variance of a value that the data do not determine below zero.
+        covariances, places = case.covariances[rows], np.arange(spread.table.shape[1])
+        covariances[:, places, places] = np.abs(covariances[:, places, places])
+        return {"covariances": covariances, "links": case.links[rows]}
+
+    return copied(
+        schema.Spread,
+        spread,
+        **taken(spread),
+        table=spread.table[rows],
+        between=copied(schema.Between, spread.between) if spread.between else None,
+        doubts=[copied(schema.Doubt, each, **taken(each)) for each in spread.doubts],
     )
 
 
@@ -122,7 +144,10 @@ def _estimates(summary: Summary, with_intervals: bool) -> schema.Estimates:
 
 def _parameter(each: Parameter, with_interval: bool) -> schema.Parameter:
     interval = each.interval if with_interval or each.is_computed else None
-    return schema.Parameter(each.value, each.stderr, interval, each.meaning, each.extrapolated, each.unit)
+    between = _parameter(each.between, True) if each.between else None
+    return schema.Parameter(
+        each.value, each.stderr, interval, each.meaning, each.extrapolated, each.unit, between
+    )
 
 
 def _findings(findings: Findings, models: list[Summary]) -> schema.Findings:

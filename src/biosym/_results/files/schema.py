@@ -38,6 +38,14 @@ class Factor(Record):
     name: str
     labels: tuple[Label, ...]
     of: ndarray
+    columns: Names = ()
+
+
+class Covariate(Record):
+    column: str
+    of: ndarray
+    usual: Real
+    level: Label = None
 
 
 class Data(Record):
@@ -56,6 +64,7 @@ class Data(Record):
     curve_count: int = 1
     group: Factor | None = None
     subjects: tuple[Factor, ...] = ()
+    covariates: Named[Covariate] = ()
     trials: ndarray | None = None
     known_errors: bool = False
     resolution: Real = 0.0
@@ -96,6 +105,8 @@ class Noise(Record):
     clumping: Real = 0.0
     usual_weight: Real = 1.0
     fixed_scale: bool = False
+    doubted: Names = ()
+    strained: bool = False
 
 
 class Squares(Record):
@@ -142,6 +153,29 @@ class Naming(Record):
     others: Names = ()
     meanings: Named[str] = ()
     derived: Named[tuple[Tree, str, str]] = ()
+    raised: Tree | None = None
+
+
+class Population(Record):
+    typical: ndarray
+    effects: list[ndarray]
+    spreads: ndarray
+    squares: Real
+    absorbed: Real
+
+
+class Between(Record):
+    by_level: ndarray
+    total: ndarray
+    by_factors: ndarray
+    contrast_dof: Real
+
+
+class Doubt(Record):
+    covariances: ndarray
+    links: ndarray
+    t_dof: Real
+    variance: Real = 0.0
 
 
 class Spread(Record):
@@ -151,6 +185,8 @@ class Spread(Record):
     variance: Real
     dof: int
     t_dof: Real
+    between: Between | None = None
+    doubts: tuple[Doubt, ...] = ()
 
 
 class Parameter(Record):
@@ -162,6 +198,7 @@ class Parameter(Record):
     meaning: str = ""
     extrapolated: bool = False
     unit: str | None = None
+    between: "Parameter | None" = None
 
 
 class Estimates(Record):
@@ -194,6 +231,13 @@ class Model(Record):
     spread: Spread | None = None
     verdict: Verdict | None = None
     notes: Names | None = None
+    population: Population | None = None
+    typical: tuple[Named[Real], ndarray] | None = (
+        None  # the values, and the rows of the groups that they stand for
+    )
+    unshared: Spread | None = None
+    flat_groups: tuple[int, ...] = ()
+    squares: ndarray | None = None  # for the subjects' errors, where the readings are withheld
 
 
 class Knowledge(Record):
@@ -219,6 +263,7 @@ class Options(Record):
     noise: str = "auto"
     robust: bool = True
     shared: Names | None = None
+    random: Names | None = None
 
 
 class Candidate(Record):
@@ -252,7 +297,7 @@ class Operator(Record):
 
 
 class Result(Record):
-    """What was saved is the first model, or the `group` of it in that place."""
+    """What was saved is the first model, or one `group` or `subject` of it."""
 
     models: tuple[Model, ...]
     noises: tuple[Noise, ...]
@@ -261,3 +306,4 @@ class Result(Record):
     group: int | None = None
     findings: Findings | None = None
     squares: Squares | None = None
+    subject: tuple[int, int] | None = None

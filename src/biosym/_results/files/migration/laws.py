@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from biosym._expressions import symbol
 from biosym._expressions.numbers import tidy
+from biosym._inference.estimates import by_factors, typical
 from biosym._inference.findings import Findings
 from biosym._inference.ranking import Ranking, Rival
 from biosym._inference.summary import Summary
@@ -26,7 +28,7 @@ def model(saved: old.Model, version: str) -> Summary:
     result = _result(saved.likelihood, [found])
     result.group = saved.group
     summary = restored(result, version)[0]
-    _rescale([summary.whole or summary])
+    _finish([summary.whole or summary])
     return summary
 
 
@@ -75,7 +77,7 @@ def front(saved: old.Front, version: str) -> tuple[Summary, Findings]:
     )
     summary, findings = restored(result, version)
     assert findings
-    _rescale({*findings.front, *findings.rivals, *findings.compared})
+    _finish({*findings.front, *findings.rivals, *findings.compared})
     if not saved.verdict:
         require(summary.fit, "verdict", "is missing")
         del findings.verdict
@@ -139,8 +141,14 @@ def _estimates(kept: old.Estimates, form: schema.Form) -> schema.Estimates:
     return schema.Estimates(kept.parameters, tuple(rounded.items()), (kept.rmse,), kept.derived)
 
 
-def _rescale(summaries: Iterable[Summary]) -> None:
-    """A loss was on the scale of weights that averaged 1."""
+def _finish(summaries: Iterable[Summary]) -> None:
+    """A typical value was the mean over all the groups, and a loss had weights that averaged 1."""
     for summary in summaries:
+        if summary.curve is None:
+            values = {}
+            for name, each in summary.predictor.named(summary.table.T).items():
+                factors = by_factors(summary.predictor, bool(summary.naming), symbol(name), each)
+                values[name] = typical(each, factors) if summary.varies(symbol(name)) else float(each[0])
+            summary.typical = values, summary.group_rows
         if (fit := summary.fit) and summary.noise.kind in ("combined", "poisson"):
             summary.fit = replace(fit, loss=fit.likelihood.working(fit.means[fit.likelihood.kept]).loss)
