@@ -1,13 +1,17 @@
 """New inputs for a fitted model, matched to its symbols by name or by position."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from biosym._api.arguments.records import holds_records
 from biosym._errors import InputError
+
+_LOGARITHM = re.compile(r"\W*(log|ln\b|ln_|(?-i:p[A-Z]))|.*\blog", re.IGNORECASE)
 
 
 def with_names(X: Any) -> Any:
@@ -25,8 +29,13 @@ def bind(
     symbols: Sequence[str],
     used: Sequence[str],
     origins: Mapping[str, tuple[str, str]] | None = None,
+    units: Mapping[str, str] | None = None,
+    notes: list[str] | None = None,
 ) -> tuple[dict[str, Any], int]:
-    """The values of the `used` symbols, and the number of rows. Dates count from the fitted data's `origins`."""
+    """The values of the `used` symbols, and the number of rows.
+
+    Dates count from the fitted data's `origins`, and numbers are converted to its `units`, with `notes` of that.
+    """
     if origins and len(columns) == 1 and not isinstance(X, Mapping) and not hasattr(X, "columns"):
         X = {columns[0]: X}
     is_series = hasattr(X, "keys") and getattr(X, "ndim", 2) == 1
@@ -35,7 +44,15 @@ def bind(
         and not (is_series and len(columns) == 1)
         and not all(isinstance(k, int) for k in X.keys())
     ):
-        return _by_name(X, {s: c for s, c in zip(symbols, columns, strict=True) if s in used}, origins or {})
+        table, notes = _as_table(X), [] if notes is None else notes
+        values = {
+            symbol: _input(
+                table, symbol, column, (origins or {}).get(column), (units or {}).get(column), notes
+            )
+            for symbol, column in zip(symbols, columns, strict=True)
+            if symbol in used
+        }
+        return values, len(table)
     try:
         array = np.asarray(X, dtype=float)
     except (TypeError, ValueError) as error:
@@ -47,25 +64,58 @@ def bind(
     return dict(zip(symbols, array.T, strict=True)), len(array)
 
 
-def _by_name(
-    X: Any, wanted: dict[str, str], origins: Mapping[str, tuple[str, str]]
-) -> tuple[dict[str, Any], int]:
+def _as_table(X: Any) -> Any:
     import pandas as pd
 
-    from biosym._tables import find_column, numeric_column
+    if isinstance(X, pd.DataFrame):
+        return X
+    try:
+        columns = np.broadcast_arrays(*(np.ravel(X[key]) for key in X.keys()))
+    except ValueError:
+        raise InputError("The inputs differ in length. Give each one value, or one per row.") from None
+    return pd.DataFrame(dict(zip(X.keys(), columns, strict=True)))
 
-    if not isinstance(X, pd.DataFrame):
-        try:
-            X = pd.DataFrame(
-                dict(zip(X.keys(), np.broadcast_arrays(*(np.ravel(X[k]) for k in X.keys())), strict=True))
-            )
-        except ValueError:
-            raise InputError("The inputs differ in length. Give each one value, or one per row.") from None
-    labels = {s: s if s in X.columns and c not in X.columns else find_column(X, c) for s, c in wanted.items()}
-    if origins:
-        X = X.copy(deep=False)
-        X.attrs["origins"] = {labels[symbol]: origins.get(column) for symbol, column in wanted.items()}
-    return {symbol: numeric_column(X, label)[0] for symbol, label in labels.items()}, len(X)
+
+def _label(table: Any, symbol: str, column: str) -> Any:
+    """The table's column for a fitted one, which may have its symbol for a name, or another unit, or none."""
+    from biosym._model.units.reading import unit_of
+    from biosym._tables import find_column
+    from biosym._tables.units import split_unit
+
+    if symbol in table.columns and column not in table.columns:
+        return symbol
+    try:
+        return find_column(table, column)
+    except InputError:
+        if unit_of(column, {}) is not None:
+            with suppress(InputError):
+                return find_column(table, split_unit(column)[0])
+        raise
+
+
+def _input(
+    table: Any, symbol: str, column: str, origin: tuple[str, str] | None, unit: str | None, notes: list[str]
+) -> np.ndarray:
+    """One input's numbers, on the scale on which it was fitted."""
+    from biosym._model.units.reading import factor
+    from biosym._tables import numeric_column, unit_of
+    from biosym._tables.columns import unit_in_cells
+    from biosym._tables.units import is_unit, split_unit
+
+    label = _label(table, symbol, column)
+    if origin:
+        table = table.copy(deep=False)
+        table.attrs["origins"] = {label: origin}
+        return numeric_column(table, label)[0]
+    values = numeric_column(table, label)[0]
+    fitted, given = unit or split_unit(column)[1], unit_of(table, label) or unit_in_cells(table, label)
+    if not fitted or not given or fitted == given or (label == column and not is_unit(fitted)):
+        return values
+    size = factor(given, fitted)
+    if size is None or (size != 1 and _LOGARITHM.match(column)):
+        raise InputError(f"{label!r} is in {given}, but the law was fitted in {fitted}. Give it in {fitted}.")
+    notes.append(f"Converted {label!r} from {given} to {fitted}, in which the law was fitted.")
+    return values * size
 
 
 def group_numbers(wanted: Iterable[Any], labels: Sequence[Any]) -> list[int]:

@@ -47,6 +47,14 @@ def unit_of(table: pd.DataFrame, label: Hashable) -> str:
     return table.attrs.get("units", {}).get(label) or split_unit(str(label))[1]
 
 
+def unit_in_cells(table: pd.DataFrame, label: Hashable) -> str:
+    """The unit in which `numeric_column` gives durations, or texts such as `10 nM`; or ""."""
+    series = _series(table, label)
+    if series.dtype.kind == "m":
+        return time_unit_in(str(label)) or "h"
+    return "" if series.dtype.kind in "biufM" else numbers(_cells(series), str(label), POINTED).unit
+
+
 def _series(table: pd.DataFrame, label: Hashable) -> pd.Series:
     series = table[label]
     if series.ndim > 1:

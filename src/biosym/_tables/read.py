@@ -103,7 +103,8 @@ def read_file(
         with _naming(layout):
             sheets = [book.sheet(map_sheet)] if book and map_sheet else _all_sheets(layout, options)
             layout = _read_map(sheets)
-    return correct(*join_layout(table, layout), **roles)
+    table, mapped = join_layout(table, layout)
+    return correct(table, mapped, **roles)
 
 
 @contextmanager
