@@ -117,7 +117,7 @@ def discover(
     options = fit_options(noise, robust, group, shared, subject, random)
     threads = as_executor(executor) or worker_count(workers)
     stated = listed("compare", () if compare is None else compare)
-    table, named = as_table(X) if stated or units else (None, False)
+    table, named = as_table(X, group, subject) if stated or units else (None, False)
     headers = table.columns if named else ()  # type: ignore[union-attr]
     data = read_data(table if named else X, y, x, weights, group, subject, covariates, trials, sigma)
     data = with_units(data, units, headers, dimensionless_constants)
@@ -190,7 +190,8 @@ def _maker(strategy: Any) -> Callable[[], Strategy]:
 
 def _stated(text: str, data: Data, columns: Sequence[Any]) -> Hypothesis:
     formula = read_formula(text, columns)
-    for column in columns_in(formula, columns).values() if isinstance(formula, Expr) else ():
+    named = columns_in(formula, columns) if isinstance(formula, Expr) else {}
+    for column in named.values():
         if str(column) not in (*data.columns, data.response):
             raise InputError(
                 f"The formula {text!r} uses the column {column!r}, which is no input. Add it to x."

@@ -53,7 +53,7 @@ def fit(
     if isinstance(X, np.ndarray) and not holds_records(X):
         wanted = read_formula(formula, ())
     else:
-        X, named = as_table(X)
+        X, named = as_table(X, group, subject)
         wanted = read_formula(formula, X.columns)
         if not named:
             X = X.set_axis(range(X.shape[1]), axis="columns")
@@ -71,4 +71,5 @@ def _inputs(expr: Expr, table: Any, y: Any, x: Any) -> list[Any] | None:
     """Those named by `x`, and then the other columns that the formula names."""
     given = [] if x is None else [x] if isinstance(x, str | int) else list(x)
     response = find_column(table, y) if isinstance(y, str | int) else None
-    return [*given, *(each for each in columns_in(expr, table.columns).values() if each != response)] or None
+    others = [each for each in table.columns if each != response]
+    return [*given, *columns_in(expr, others).values()] or None

@@ -40,8 +40,8 @@ def predictions(saved: str, table: pd.DataFrame, bands: bool) -> tuple[dict[str,
 
 
 def _cautions(model: Model, table: pd.DataFrame) -> list[str]:
-    data, notes = summary_of(model).data, []
-    values = bind(table, data.columns, data.inputs, list(model.inputs), data.origins)[0]
+    data, notes = summary_of(model).data, list[str]()
+    values = bind(table, data.columns, data.inputs, list(model.inputs), data.origins, data.units, notes)[0]
     for symbol, column in model.inputs.items():
         tested = data.X[:, data.inputs.index(symbol)]
         low, high = tested.min(), tested.max()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 LARGEST = 1e100  # and its inverse: beyond these, sums of squares overflow or vanish
-_BY_ROW = ("X", "y", "rows", "censoring", "weights", "trials", "curves", "outputs", "blanks")
+_BY_ROW = ("X", "y", "rows", "lines", "censoring", "weights", "trials", "curves", "outputs", "blanks")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +74,8 @@ class Data:
     units: Mapping[str, str] = field(default_factory=dict)  # as stated or filed; headers give the rest
     dimensionless_constants: bool = False
     origins: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # a date column's zero, and its unit
+    lines: np.ndarray | None = None  # each row's line in its file, if that was read for this analysis
+    line_word: str = "line"  # or "row", in a workbook
 
     @property
     def labels(self) -> tuple[Any, ...]:
@@ -84,12 +86,13 @@ class Data:
         return dict(zip(self.inputs, self.X.T, strict=True))
 
     def called(self, row: int) -> str:
-        """A row in words. Its values are what finds it in a file, whose lines the index does not count."""
+        """A row in words: its values, and its line in a file or else its index."""
         if self.outputs is not None:
             name = self.responses[self.outputs[row]]
             return f"{name} = {self.y[row]:g} at {self.columns[0]} = {self.X[row, 0]:g}"
         named = [*zip(self.columns[:2], self.X[row], strict=False), (self.response, self.y[row])]
-        return f"{', '.join(f'{name} = {value:g}' for name, value in named)} (index {self.rows[row]})"
+        place = f"index {self.rows[row]}" if self.lines is None else f"{self.line_word} {self.lines[row]}"
+        return f"{', '.join(f'{name} = {value:g}' for name, value in named)} ({place})"
 
     def misses(self, means: np.ndarray) -> np.ndarray:
         """The readings less the means. A limit counts only by how far it is broken."""

@@ -219,7 +219,7 @@ class Equation:
         """The rate of change for each row of states and inputs. A table's columns are matched by name."""
         courses = self._summary.predictor.courses
         used = [name for name in courses.variables if name in self._expr.symbols()]
-        bindings, rows = bind(X, courses.columns, courses.variables, used)
+        bindings, rows = bind(X, courses.headers or courses.columns, courses.variables, used)
         return np.array(np.broadcast_to(evaluate(self._expr, bindings | self._summary.values), rows))
 
     def sympy(self) -> Any:

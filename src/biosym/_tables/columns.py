@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from datetime import date, time, timedelta
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -96,6 +97,11 @@ def is_numeric(table: pd.DataFrame, label: Hashable) -> bool:
         return bool(series.notna().any())
     sample = series.iloc[:: 1 + len(series) // 5000].dropna()
     return holds_values(_cells(sample if len(sample) > 100 else series.dropna()))
+
+
+def lines_of(table: pd.DataFrame) -> tuple[str, Any]:
+    """`line` or `row`, and each row's number in its file; or None for a table that the user passed."""
+    return table.attrs["lines"](table.index) if "lines" in table.attrs else ("line", None)
 
 
 def _refusal(table: pd.DataFrame, label: Hashable, position: int, text: str, problem: str) -> InputError:

@@ -144,10 +144,10 @@ class Sheet:
         plural = "s" if len(spans) > 1 or spans[0][0] != spans[0][1] else ""
         return f"{self.line_word}{plural} {some(listed, 8)}"
 
-    def placing(self, lines: Any) -> Callable[[int], str]:
-        """Names the line of a table's row. pandas copies a table's attributes often, but no function."""
+    def placing(self, lines: Any) -> Callable[[Any], tuple[str, Any]]:
+        """Gives the lines of a table's rows. pandas copies a table's attributes often, but no function."""
         word = self.line_word
-        return lambda index: f"{word} {lines[index]}"
+        return lambda index: (word, np.asarray(lines)[index])
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:

@@ -9,13 +9,21 @@ import pandas as pd
 
 from biosym._api.arguments.records import holds_records
 from biosym._errors import InputError
-from biosym._tables import find_column, numeric_column, read_table
+from biosym._tables import find_column, numeric_column
+from biosym._tables.columns import lines_of
+from biosym._tables.read import read_file
+from biosym._tables.sheet import Options
 
 
-def as_table(X: Any) -> tuple[pd.DataFrame, bool]:
-    """The inputs as a table, and whether the user gave its columns names."""
+def as_table(X: Any, *labels: Any) -> tuple[pd.DataFrame, bool]:
+    """The inputs as a table, and whether the user gave its columns names.
+
+    `labels` are arguments such as `group`. A file's columns that they name stay as typed.
+    """
     if isinstance(X, str | os.PathLike):
-        return read_table(X), True
+        lists = [each if isinstance(each, list | tuple) else [each] for each in labels]
+        typed = {name for each in lists for name in each if isinstance(name, str)}
+        return read_file(X, Options(labels=tuple(typed))), True
     if isinstance(X, pd.Series):
         X = X.to_frame("x0" if X.name is None else X.name)
     if holds_records(X):
@@ -95,4 +103,11 @@ def exact_column(table: pd.DataFrame, label: Hashable) -> np.ndarray:
 
 def refuse_any(table: pd.DataFrame, faulty: np.ndarray, problem: str) -> None:
     if faulty.any():
-        raise InputError(f"The row at index {table.index[np.argmax(faulty)]} {problem}.")
+        raise InputError(f"{row_name(table, int(np.argmax(faulty)))} {problem}.")
+
+
+def row_name(table: pd.DataFrame, position: int) -> str:
+    word, lines = lines_of(table)
+    return (
+        f"The row at index {table.index[position]}" if lines is None else f"{word.title()} {lines[position]}"
+    )

@@ -15,7 +15,7 @@ from biosym._errors import InputError
 from biosym._expressions import identifiers
 from biosym._model.observations import LARGEST, Data
 from biosym._support.wording import count
-from biosym._tables.columns import origin_of
+from biosym._tables.columns import lines_of, origin_of
 from biosym._tables.units import is_unit
 
 MAX_ROWS = 10_000_000
@@ -45,7 +45,7 @@ def read_data(
     others = (x, weights, group, subject, covariates, trials, sigma)
     if all(each is None for each in others) and (data := _clean_curve(X, y)):
         return data
-    table, named = as_table(X)
+    table, named = as_table(X, group, subject)
     notes = list(table.attrs.get("notes", ()))
     if not len(table):
         raise InputError("The data have no rows. Check the file, and any filter on it.")
@@ -118,6 +118,7 @@ def read_data(
         weight_values = beside["sigma"][order] ** -2.0
     elif weight_values is not None:
         weight_values = weight_values[order] / weight_values[order].mean()
+    line_word, lines = lines_of(table)
     return Data(
         X=np.column_stack([each[order] for each in columns]),
         y=target[order],
@@ -125,6 +126,8 @@ def read_data(
         inputs=inputs,
         response=response,
         rows=table.index.to_numpy()[order],
+        lines=None if lines is None else lines[order],
+        line_word=line_word,
         censoring=censoring[order],
         weights=weight_values,
         trials=None if totals is None else totals[order],

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from biosym._api.arguments.courses import read_courses
-from biosym._api.arguments.formulas import read_numbers, right_hand_side, with_euler
+from biosym._api.arguments.formulas import columns_named, read_numbers, right_hand_side, with_euler
 from biosym._api.arguments.runs import gather, has_names, state_columns
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, identifiers, parse
@@ -47,8 +47,8 @@ def read_equations(
     others = [
         label for label in table.columns if label not in columns.values() and has_names(X) or label in taken
     ]
-    known = {name: label for label in others for name in (str(label), *identifiers([str(label)]))}
     own = {*equations, *identifiers(equations)}
+    known = columns_named([name for name in written if name not in own], others)
     used = {
         name: label for name, label in ({"t": clock} | known).items() if name in written and name not in own
     }
@@ -82,14 +82,8 @@ def _observed(
             )
         states = list(equations)
     columns = state_columns(table, X, states, taken)
-    # A word may differ in case from its column, but a letter may not: S and s are often two things.
-    spellings = {name.casefold(): name for name in equations if len(name) > 1}
-    matched: dict[str, Hashable] = {}
-    for name, label in columns.items():
-        plain = name if name in equations else identifiers([name])[0]
-        other = spellings.get(plain.casefold(), plain)
-        matched[plain if plain in equations or other in columns else other] = label
-    columns = matched
+    named = {column: state for state, column in columns_named(list(equations), list(columns)).items()}
+    columns = {str(named.get(name) or identifiers([name])[0]): label for name, label in columns.items()}
     for name in columns if states is not None else ():
         if name not in equations:
             raise InputError(

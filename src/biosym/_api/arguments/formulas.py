@@ -16,6 +16,7 @@ from biosym._model.catalogue import variants as catalogue
 from biosym._model.form import Form
 from biosym._model.headings import log_base
 from biosym._model.observations import Data
+from biosym._tables.cells import fold
 from biosym._tables.units import split_unit
 
 MAX_PARAMETERS = 40
@@ -49,13 +50,33 @@ def right_hand_side(text: str) -> str:
 
 
 def columns_in(expr: Expr, columns: Sequence[Hashable]) -> dict[str, Hashable]:
-    """The column that each symbol names: as it stands, as an identifier, without its unit, or as `[S]`."""
+    """The column that each symbol names. A lone letter differs in case only if no input would be left."""
+    names = list(expr.symbols())
+    found = columns_named(names, columns)
+    return found if found or "x" in names else columns_named(names, columns, letters=True)
+
+
+def columns_named(
+    names: Sequence[str], columns: Sequence[Hashable], letters: bool = False
+) -> dict[str, Hashable]:
+    """By a column's name as it stands, as an identifier, without its unit, or as `[S]`; or else in any case.
+
+    `k` and `K` are often two things, so lone `letters` must agree in case unless asked otherwise.
+    """
     texts = [str(column) for column in columns]
     spellings: dict[str, Hashable] = {}
     bare = [split_unit(text)[0] for text in texts]
-    for names in ([f"[{text}]" for text in bare], bare, identifiers(texts), texts):
-        spellings |= dict(zip(names, columns, strict=True))
-    return {name: spellings[name] for name in expr.symbols() if name in spellings}
+    for each in ([f"[{text}]" for text in bare], identifiers(bare), bare, identifiers(texts), texts):
+        spellings |= dict(zip(each, columns, strict=True))
+    exact = {spellings[name] for name in names if name in spellings}
+    folded: dict[str, set[Hashable]] = {}
+    for text, column in spellings.items():
+        if column not in exact:
+            folded.setdefault(fold(text), set()).add(column)
+    for name in names:
+        if name not in spellings and (letters or len(name) > 1) and len(folded.get(fold(name), ())) == 1:
+            [spellings[name]] = folded.pop(fold(name))
+    return {name: spellings[name] for name in names if name in spellings}
 
 
 def hypothesis(

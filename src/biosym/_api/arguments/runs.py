@@ -50,7 +50,7 @@ def gather(
             raise InputError("X is already a list of runs. Leave run out, or pass one table.")
         table, runs = _stacked(X, t, loose), list[Hashable]([_RUN])
     else:
-        table = _with_columns(X, t, loose, "")
+        table = _with_columns(as_table(X, run)[0] if run is not None else X, t, loose, "")
         runs = [find_column(table, name) for name in _listed(run)]
     labels = [find_column(table, name) for name in (loose or _listed(inputs))]
     return table, TIME if time is None else find_column(table, time), runs, labels

@@ -17,6 +17,7 @@ from biosym._model.observations import Data
 from biosym._support.wording import count
 from biosym._tables import find_column, numeric_column
 from biosym._tables.cells import censored_text
+from biosym._tables.columns import lines_of
 from biosym._tables.units import is_unit
 
 MAX_CURVES = 1_000_000  # with the header, a worksheet still holds them
@@ -35,7 +36,7 @@ class Curves(Sequence[Curve]):
     """In order of first appearance. `labels` holds the `keys`, and each column that is constant within curves."""
 
     def __init__(self, source: Any, by: Any, y: Any, x: Any, weights: Any) -> None:
-        table = as_table(source)[0]
+        table = as_table(source, by)[0]
         self.notes = list(table.attrs.get("notes", ()))
         self._units = {
             str(name): unit for name, unit in table.attrs.get("units", {}).items() if is_unit(unit)
@@ -120,6 +121,8 @@ class Curves(Sequence[Curve]):
         order = order[usable[order]]
         self._X, self._y = np.column_stack([each[order] for each in inputs]), columns[0][order]
         self._censoring, self._rows = read[0][1][order], table.index.to_numpy()[order]
+        self._line_word, lines = lines_of(table)
+        self._lines = None if lines is None else lines[order]
         self._weights = columns[-1][order] if weighted else None
         self._cuts = np.searchsorted(owners[order], np.arange(len(self) + 1))
 
@@ -158,6 +161,8 @@ class Curves(Sequence[Curve]):
             None if weights is None else weights / weights.mean(),
             (f"Left out {count(missing, 'reading')} with missing values or weight 0.",) if missing else (),
             units=self._units,
+            lines=None if self._lines is None else self._lines[rows],
+            line_word=self._line_word,
         )
         channel = int(self.channels[index])
         return Curve(data, channel, self._scales[channel], self._faults.get(index, ""))

@@ -61,7 +61,14 @@ def data(found: Data) -> None:
 
 def rows(found: Data) -> None:
     count = 0 if found.withheld else found.y.size
-    for name, kinds in {"y": "f", "weights": "f", "trials": "fi", "censoring": "i", "rows": "bifO"}.items():
+    for name, kinds in {
+        "y": "f",
+        "weights": "f",
+        "trials": "fi",
+        "censoring": "i",
+        "rows": "bifO",
+        "lines": "i",
+    }.items():
         shaped(found, name, (count,), kinds)
     require((np.abs(found.y) <= LARGEST).all(), "data.y", "has gaps, or numbers that are too large")
     require(np.isin(found.censoring, (-1, 0, 1)).all(), "data.censoring")

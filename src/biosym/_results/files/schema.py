@@ -72,6 +72,8 @@ class Data(Record):
     units: Named[str] = ()
     dimensionless_constants: bool = False
     origins: Named[tuple[str, str]] = ()
+    lines: ndarray | None = None
+    line_word: str = "line"
 
 
 class Courses(Record):
