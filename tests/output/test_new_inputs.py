@@ -69,3 +69,14 @@ def test_messages_name_the_line_of_a_file(tmp_path):
     assert "y = 300 (index 9)" in str(biosym.fit("a*x", biosym.read_table(path), "y"))
     with pytest.raises(biosym.InputError, match="Line 24 is negative in weights"):
         biosym.fit("a*x", path, "y", weights="w")
+
+
+def test_a_new_rows_group_is_found_by_its_value_or_as_typed(tmp_path):
+    def fitted(*labels):
+        table = {"Line": np.repeat(np.array(labels, object), 6), "x": np.tile(X, 2), "y": np.append(Y, 2 * Y)}
+        return biosym.fit("a*x", table, "y", group="Line")
+
+    (path := tmp_path / "new.csv").write_text("line,x\n1.10,1\n")
+    assert fitted("1.1", "1.10").predict(path) == pytest.approx(6, rel=0.01)
+    assert fitted(0.5, 1.1).predict(path) == pytest.approx(6, rel=0.01)
+    assert fitted("0.50", "1.10").predict({"line": [1.1], "x": [1]}) == pytest.approx(6, rel=0.01)

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError
+from biosym._model.observations import Factor
 from biosym._results import Front, Model
 from biosym._results.export.sheets import csv_line, write_workbook
-from biosym._results.inputs import bind, group_numbers
+from biosym._results.inputs import bind, column_in
 from biosym._results.loading import load
+from biosym._results.membership import places_in
 from biosym._results.result import summary_of
 from biosym._support.writing import replacing, write_text
 
@@ -49,17 +51,18 @@ def _cautions(model: Model, table: pd.DataFrame) -> list[str]:
             notes.append(
                 f"{column!r} is outside the tested range, {low:g} to {high:g}, on {count:,} of the rows."
             )
-    if model.groups and data.group and data.group.name not in table:
-        notes.append(
-            f"There is no column {data.group.name!r}, so every row has the typical group's parameters."
-        )
-    elif (
-        model.groups and data.group and (new := group_numbers(table[data.group.name], data.labels).count(-1))
-    ):
-        notes.append(
-            f"{data.group.name!r} is a new group on {new:,} of the rows; they have the typical parameters."
-        )
+    if model.groups and data.group:
+        notes += _about_groups(table, data.group)
     return notes
+
+
+def _about_groups(table: pd.DataFrame, group: Factor) -> list[str]:
+    for name in group.columns or (group.name,):
+        if column_in(table, name) is None:
+            return [f"There is no column {name!r}, so every row has the typical group's parameters."]
+    if new := np.count_nonzero(places_in(group, table, len(table)) < 0):
+        return [f"{group.name!r} is a new group on {new:,} of the rows; they have the typical parameters."]
+    return []
 
 
 def _joined(table: pd.DataFrame, added: Mapping[str, np.ndarray]) -> dict[str, pd.Series]:

@@ -16,11 +16,12 @@ _LOGARITHM = re.compile(r"\W*(log|ln\b|ln_|(?-i:p[A-Z]))|.*\blog", re.IGNORECASE
 
 def with_names(X: Any) -> Any:
     """A file, a list of records or a structured array as a table. Anything else needs no pandas."""
-    if holds_records(X) or (isinstance(X, str | os.PathLike) and os.path.isfile(X)):
-        from biosym._api.arguments.arrays import as_table
+    if isinstance(X, str | os.PathLike) and os.path.isfile(X):
+        from biosym._tables.read import read_file
+        from biosym._tables.sheet import Options
 
-        return as_table(X)[0]
-    return X
+        return read_file(X, Options(labels=True))
+    return _as_table(X) if holds_records(X) else X
 
 
 def bind(
@@ -67,8 +68,8 @@ def bind(
 def _as_table(X: Any) -> Any:
     import pandas as pd
 
-    if isinstance(X, pd.DataFrame):
-        return X
+    if isinstance(X, pd.DataFrame) or holds_records(X):
+        return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
     try:
         columns = np.broadcast_arrays(*(np.ravel(X[key]) for key in X.keys()))
     except ValueError:
@@ -91,6 +92,17 @@ def _label(table: Any, symbol: str, column: str) -> Any:
             with suppress(InputError):
                 return find_column(table, split_unit(column)[0])
         raise
+
+
+def column_in(table: Any, column: str) -> Any:
+    """The table's column for a fitted one that it need not have, such as the groups'; or None."""
+    if column in table.keys():
+        return column
+    import pandas as pd
+
+    with suppress(InputError):
+        return _label(pd.DataFrame(columns=list(table.keys())), column, column)
+    return None
 
 
 def _input(
@@ -120,14 +132,26 @@ def _input(
 
 def group_numbers(wanted: Iterable[Any], labels: Sequence[Any]) -> list[int]:
     """The place of each label among a model's, whether given as it is or as text; -1 for an unknown one."""
-    places = {_spelling(label): place for place, label in enumerate(labels)}
-    places |= {key: place for place, label in enumerate(labels) for key in (str(label), label)}
-    return [
-        places[label] if label in places else places.get(str(label), places.get(_spelling(label), -1))
-        for label in wanted
+    places = {key: place for place, label in enumerate(labels) for key in (str(label), label)}
+    found = []
+    for label in wanted:
+        if label not in places and (key := str(label)) not in places:
+            places[key] = _by_value(label, labels)
+        found.append(places[label] if label in places else places[str(label)])
+    return found
+
+
+def _by_value(wanted: Any, labels: Sequence[Any]) -> int:
+    """The number 0.5 is the label `0.50`, but the texts `1.1` and `1.10` are two."""
+    same = [
+        place
+        for place, label in enumerate(labels)
+        if isinstance(label, str) != isinstance(wanted, str) and _number(label) == _number(wanted)
     ]
+    return same[0] if len(same) == 1 else -1
 
 
-def _spelling(label: Any) -> str:
-    """A column of whole numbers turns into floats where it has a gap, and into text where it has a word."""
-    return str(label).removesuffix(".0")
+def _number(label: Any) -> float:
+    with suppress(TypeError, ValueError):
+        return float(label)
+    return np.nan

@@ -8,17 +8,17 @@ from biosym._inference.bands import TYPICAL
 from biosym._inference.spread import group_of_curves, subject_rows
 from biosym._inference.summary import Summary
 from biosym._model.observations import Factor
-from biosym._results.inputs import bind, group_numbers
+from biosym._results.inputs import bind, column_in, group_numbers
 
 
 def covariate_values(summary: Summary, table: Any) -> dict[str, np.ndarray]:
     """Those that the table has. The others stay the subject's own, or the usual ones."""
     found = {}
     for name, covariate in summary.data.covariates.items():
-        if name not in summary.values or covariate.column not in table.keys():
+        if name not in summary.values or column_in(table, covariate.column) is None:
             continue
         if covariate.level is None:
-            found |= bind(table, [covariate.column], [name], [name])[0]
+            found |= bind(table, [covariate.column], [name], [name], units=summary.data.units)[0]
         else:
             found[name] = 1.0 + np.array(group_numbers(_cells(table, covariate.column), [covariate.level]))
     return found
@@ -31,10 +31,10 @@ def rows_of_table(summary: Summary, table: Any, count: int) -> np.ndarray | None
         return None
     rows, groups = np.full(count, own), np.full(count, summary.group or 0)
     if data.group and summary.curve is None:
-        groups = _places(data.group, table, count)
+        groups = places_in(data.group, table, count)
         rows = np.where(groups < 0, TYPICAL, summary.group_rows[groups])
     for level, level_rows in zip(data.subjects, subject_rows(data), strict=True):
-        places = _places(level, table, count)
+        places = places_in(level, table, count)
         # A subject's own row is for the groups that it was in, so it serves where no other group is asked for.
         unasked = (groups < 0) | (len(data.labels) < 2)
         rows = np.where((places >= 0) & unasked, level_rows[places], rows)
@@ -45,10 +45,10 @@ def rows_of_table(summary: Summary, table: Any, count: int) -> np.ndarray | None
     return None if (rows == own).all() else rows
 
 
-def _places(factor: Factor, table: Any, count: int) -> np.ndarray:
+def places_in(factor: Factor, table: Any, count: int) -> np.ndarray:
     """Each row's among the labels, or -1."""
     columns = factor.columns or (factor.name,)
-    if any(column not in table.keys() for column in columns):
+    if any(column_in(table, column) is None for column in columns):
         return np.full(count, -1)
     if len(columns) == 1:
         return np.broadcast_to(group_numbers(_cells(table, columns[0]), factor.labels), count)
@@ -62,4 +62,4 @@ def _places(factor: Factor, table: Any, count: int) -> np.ndarray:
 
 
 def _cells(table: Any, column: str) -> np.ndarray:
-    return np.array(table[column], dtype=object, ndmin=1)
+    return np.array(table[column_in(table, column)], dtype=object, ndmin=1)

@@ -170,7 +170,9 @@ class Model(Fitted[Form]):
     def _bind(self, X: Any) -> tuple[dict[str, Any], int, np.ndarray | None]:
         """The inputs' values and the number of rows; and each row's curve, if a column of the table says."""
         data, X = self._summary.data, with_names(X)
-        inputs, rows = bind(X, data.columns, data.inputs, list(self._summary.inputs), data.origins, data.units)
+        inputs, rows = bind(
+            X, data.columns, data.inputs, list(self._summary.inputs), data.origins, data.units
+        )
         if not hasattr(X, "keys"):
             return inputs, rows, None
         return inputs | covariate_values(self._summary, X), rows, rows_of_table(self._summary, X, rows)

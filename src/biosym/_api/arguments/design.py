@@ -11,6 +11,7 @@ from biosym._expressions import identifiers
 from biosym._model.observations import Covariate, Factor
 from biosym._support.wording import some
 from biosym._tables import find_column, is_numeric, numeric_column
+from biosym._tables.columns import lines_of
 
 _MOST_LEVELS = 12  # of a covariate that is no number
 
@@ -61,9 +62,15 @@ class Design(NamedTuple):
         covariates: dict[str, Covariate] = {}
         for column in self.covariates:
             if len(changing := rows[column.codes[rows] != column.codes[firsts][curves]]):
+                word, lines = lines_of(table)
+                place = (
+                    f"index {some(table.index[changing])}"
+                    if lines is None
+                    else f"{word} {some(lines[changing])}"
+                )
                 raise InputError(
-                    f"The covariate {column.name!r} changes within a subject, at index "
-                    f"{some(map(str, table.index[changing]), 5)}. Give each subject one value, or make it an input."
+                    f"The covariate {column.name!r} changes within a subject, at {place}. "
+                    "Give each subject one value, or make it an input."
                 )
             for text, covariate in _covariates(column, column.codes[firsts]):
                 covariates[identifiers([*taken, *covariates, text])[-1]] = covariate

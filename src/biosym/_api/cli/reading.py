@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-
 def _option(*names: str, help: str, metavar: str | None = None) -> typer.models.OptionInfo:
     return typer.Option(
         *names, help=help, metavar=metavar, rich_help_panel="Reading the file", show_default=False
