@@ -73,6 +73,12 @@ def _logarithm(base: int, compute: Callable[[Any], Any]) -> Operator:
     return Operator(f"log{base}", 1, compute, lambda a, f: (slope / a,), lambda s, a: s.log(a, base))
 
 
+def _normal_cdf(a: Any) -> Any:
+    from scipy.special import ndtr
+
+    return ndtr(a)
+
+
 def _winner(a: Any, b: Any, f: Any) -> tuple[Any, Any]:
     return np.where(f == a, 1.0, 0.0), np.where(f == a, 0.0, 1.0)
 
@@ -144,6 +150,13 @@ _OPERATORS = (
         lambda a, b, f: (0.0, np.where(a > 0.0, 1.0, 0.0)),
         lambda s, a, b: s.Piecewise((b, a > 0), (0, True)),
     ),
+    Operator(
+        "normcdf",
+        1,
+        _normal_cdf,
+        lambda a, f: (np.exp(-0.5 * a * a) * (1 / math.sqrt(2 * math.pi)),),
+        lambda s, a: s.erfc(-a / s.sqrt(2)) / 2,
+    ),
     composed("if_else", ("test", "a", "b"), "if_then(test, a) + if_then(not_(test), b)"),
 )
 
@@ -170,6 +183,7 @@ _ALIASES = {
     "arcsin": "asin",
     "arccos": "acos",
     "arctan": "atan",
+    "pnorm": "normcdf",
     "Abs": "abs",
     "Max": "max",
     "Min": "min",

@@ -53,7 +53,7 @@ def test_each_operator_agrees_with_numpy(operator):
     X = np.vstack([special, rng.normal(size=(3000, 2)) * 10 ** rng.uniform(-3, 2, (3000, 2))])
     expr = call(operator.name, *map(symbol, "aba"[: operator.arity]))
     expected = evaluate(expr, {"a": X[:, 0], "b": X[:, 1]})
-    tolerance = 1e-12 if operator.name == "**" else 3e-15
+    tolerance = 1e-12 if operator.name in ("**", "normcdf") else 3e-15
     np.testing.assert_allclose(compiled(expr, X), expected, rtol=tolerance, atol=1e-320)
 
 

@@ -15,7 +15,27 @@ X = np.linspace(0.25, 20, 80)
 Z = np.resize([0.5, 2.0, 5.0, 12.0, 1.0, 25.0, 7.0], 80)
 USUAL = {"ka": 1.5, "ke": 0.2, "alpha": 0.9, "beta": 0.08, "k": 0.4, "r": 0.5, "t_mid": 9.0, "top": 9.0}
 USUAL |= {"b": 0.3, "gamma": 0.15, "phase": 0.7, "period": 7.0, "centre": 9.0, "Kd2": 12.0, "Kd1": 0.6}
+COUNTS = {"y_max": 9.0, "y0": 3.0, "mu": 1.3}
 SPECIAL = {
+    **dict.fromkeys(["zwietering", "baranyi_no_lag", "baranyi_no_plateau", "buchanan"], COUNTS),
+    "association_dissociation": {"kobs": 0.5, "t_off": 8.1, "koff": 0.2},
+    "biphasic": {"EC50_1": 1.0, "EC50_2": 10.0},
+    "briere": {"Tmin": -2.0, "Tmax": 21.0},
+    "cardinal_ph": {"pH_min": 3.1, "pH_opt": 8.0, "pH_max": 15.1},
+    "cardinal_temperatures": {"Tmin": 1.1, "Topt": 14.0, "Tmax": 19.1},
+    "cedergreen": {"C": 8.0},
+    "geeraerd": {"y_res": 2.0, "y0": 8.0, "kmax": 1.3},
+    "gompertz_survival": {"a": 0.01},
+    "lactin": {"rho": 0.02, "Tmax": 21.0, "delta": 2.0},
+    "light_response": {"theta": 0.8, "Amax": 12.0},
+    "melting": {"Tm": 11.0, "width": 0.8, "unfolded": 30.0},
+    "q10": {"Q10": 2.2},
+    "ratkowsky": {"Tmin": -2.0, "Tmax": 21.0, "c": 0.3},
+    "thomas": {"b": 0.06, "Tref": 9.0, "width": 20.0},
+    "triexponential": {"alpha": 2.0, "beta": 0.4, "gamma": 0.05},
+    "two_phase_association": {"k_fast": 1.0, "k_slow": 0.1},
+    "von_bertalanffy_mass": {"t0": -0.8},
+    "wood": {"c": 0.1},
     "baranyi": {"y_max": 9.0, "y0": 3.0, "mu": 1.3},
     "hill_log": {"n": 0.3, "logEC50": 9.0},
     "hill_log_inhibition": {"n": 0.3, "logIC50": 9.0},
@@ -83,6 +103,28 @@ def test_derived_quantities_match_the_curve(key):
             measured[name] = 10**place if logged else place
     for name in measured.keys() & found.keys():
         assert found[name] == pytest.approx(measured[name], rel=5e-3), name
+
+
+@pytest.mark.parametrize(
+    ("alias", "key"),
+    [
+        ("4PL", "hill"),
+        ("LL.4", "hill"),
+        ("Haldane", "substrate_inhibition"),
+        ("Holling II", "holling_type_2"),
+    ],
+)
+def test_usual_names_are_taken(alias, key):
+    inputs, y, _ = example(laws.get(key))
+    assert biosym.fit(alias, inputs, y, **PLAIN).law == key
+
+
+def test_the_probit_law_gives_the_ld50_of_counts():
+    counts = {"dose": [0, 1, 2, 4, 8, 16, 32], "dead": [0, 1, 4, 9, 13, 18, 20], "total": [20] * 7}
+    model = biosym.fit("probit", counts, "dead", trials="total")
+    # R's glm, with the probit link on log10(dose)
+    assert model.derived["EC50"].value == pytest.approx(4.70312, rel=1e-3)
+    assert model.parameters["slope"].value == pytest.approx(2.447884, rel=1e-3)
 
 
 def hill_data(slope, noise=0.01):

@@ -75,7 +75,7 @@ def test_python(cases):
     for model, table in cases:
         code, names = model.export("python"), {}
         exec(code, names)
-        assert code.isascii() and "os" not in names and code.count("\nimport ") == 1
+        assert code.isascii() and "os" not in names and code.count("\nimport ") == 1 + ("math.erfc" in code)
         check(names["predict"](*arguments(model, table)), model, table)
 
 
@@ -181,6 +181,10 @@ def test_every_operator_has_its_value_in_sbml():
     for name, operator in TABLE.items():
         if name == "log2" and libsbml.getLibSBMLVersion() < 52200:
             continue  # its evaluator takes every base for 10
+        if name == "normcdf":
+            with pytest.raises(biosym.InputError, match="SBML has no function for normcdf"):
+                Dialect("sbml").write(call(name, 0.3), {})
+            continue
         for values in ((0.3, 0.7, 0.2), (0.6, -0.4, 0.5)):
             expr = call(name, *values[: operator.arity])
             found = libsbml.SBMLTransforms.evaluateASTNode(

@@ -153,4 +153,5 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.arcsin: _from_library("asin"),
     np.arccos: _from_library("acos"),
     np.arctan: _from_library("atan"),
+    "ndtr": lambda x: 0.5 * (x * -math.sqrt(0.5)).scalar_call("erfc"),  # by name, since SciPy is slow to load
 }

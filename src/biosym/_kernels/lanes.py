@@ -30,7 +30,7 @@ class Lanes(np.lib.mixins.NDArrayOperatorsMixin):
         self.value = value
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Lanes:
-        return self.functions[ufunc](*map(self.like, inputs))
+        return self.functions[ufunc if ufunc in self.functions else ufunc.__name__](*map(self.like, inputs))
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Lanes:
         return self.functions[function](*map(self.like, args))

@@ -48,6 +48,7 @@ class Law:
     on_log_doses: str = ""
     hinted_cost: float | None = None
     at_origin: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.formula}"
@@ -62,6 +63,7 @@ def _load() -> dict[str, Law]:
             "derived": {name: Quantity(*each) for name, each in row.get("derived", {}).items()},
             "cost": rows[row.get("family", key)]["cost"],
             "mirrors": row.get("mirrors", {}),
+            "aliases": tuple(row.get("aliases", ())),
             "also": tuple(row.get("also", ())),
             "at_origin": tuple(row.get("at_origin", ())),
         }
@@ -75,12 +77,12 @@ def _folded(name: str) -> str:
 
 
 CATALOGUE: Mapping[str, Law] = _load()
-_SPELLINGS = {_folded(law.name): law for law in CATALOGUE.values()} | dict(CATALOGUE)
+_SPELLINGS = {_folded(name): law for law in CATALOGUE.values() for name in (*law.aliases, law.name, law.key)}
 
 
 def find(name: str) -> Law | None:
-    """The law with this key or name, in any case and with any separator."""
-    return _SPELLINGS.get(_folded(name)) if re.fullmatch(r"[\w\s,()–-]+", name) else None
+    """The law with this key, name or alias, in any case and with any separator."""
+    return _SPELLINGS.get(_folded(name)) if re.fullmatch(r"[\w\s,.'()–-]+", name) else None
 
 
 def get(name: str) -> Law:

@@ -163,7 +163,7 @@ def applicable(data: Data, columns: Sequence[int], operators: Collection[str]) -
     words, x, base = hint_words(data, columns), data.X[:, columns[0]], log_base(data, columns[0])
     allowed = {*operators, *(_STANDS_IN[name] for name in operators if name in _STANDS_IN)}
     if allowed >= set(SETS["plain"]):
-        allowed.add("relu")  # a delay is part of some textbook laws
+        allowed |= {"relu", "normcdf"}  # these are part of some textbook laws
     for law in CATALOGUE.values():
         hinted = bool(law.hints and re.search(law.hints, words))
         if input_count(law) != len(columns) or ((law.family or law.only_if_hinted) and not hinted):
@@ -244,6 +244,8 @@ class Draws:
             return np.where(np.arange(_STARTS) % 2, by_rank, sizes[0] * (2 * sizes[-1] / sizes[0]) ** shares)
         if name == "at":
             return np.sort(x)[(shares * len(x)).astype(np.intp)]
+        if name == "best":
+            return x[self._y.argmax()]
         if name == "u":
             return uniform
         if name in ("low", "high"):

@@ -12,6 +12,7 @@ import numpy as np
 from biosym._expressions import Expr, call, evaluate, number, symbol
 from biosym._expressions.inlining import inline
 from biosym._expressions.parsing import parsed
+from biosym.operators import TABLE
 
 Interval = tuple[Any, Any]
 
@@ -54,6 +55,7 @@ _RISING: dict[str, Callable[[Any], Any]] = {
     "exp": np.exp,
     "log": np.log,
     "tanh": np.tanh,
+    "normcdf": TABLE["normcdf"].compute,
     "atan": np.arctan,
     "asin": np.arcsin,
     "relu": lambda a: np.maximum(a, 0.0),

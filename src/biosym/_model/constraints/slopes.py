@@ -4,6 +4,7 @@ Term by term, the slope of `x/(K + x)` is a difference of two nearly equal parts
 thousands of boxes to find its sign. As `K/(K + x)**2` it needs one.
 """
 
+import math
 from collections.abc import Iterable
 from fractions import Fraction
 from functools import reduce
@@ -96,6 +97,10 @@ def _slope(op: str, a: Sum) -> Sum:
         return _raised(_total([*_constant(1), *square]), -1.0 if op == "atan" else -0.5)
     if op == "tanh":
         return _atom(_BRACKET, _total([*_constant(1), *_times(_constant(-1), _atom(op, a, 2))]))
+    if op == "normcdf":
+        return _times(
+            _constant(1 / math.sqrt(math.tau)), _atom("exp", _times(_constant(-0.5), _raised(a, 2.0)))
+        )
     if op == "cos":
         return _times(_constant(-1), _atom("sin", a))
     if op == "log":

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 
+from biosym._errors import InputError
 from biosym._expressions import Expr, parse
 from biosym._expressions.inlining import inline
 from biosym._expressions.parsing import BINDING
@@ -28,6 +29,7 @@ _SPELLINGS: dict[str, tuple[str | None, ...]] = {
         f"a{f}": (f"np.arc{f}(?)", f"a{f}(?)", f"A{f.upper()}(?)", f"arc{f}(?)")
         for f in ("sin", "cos", "tan")
     },
+    "normcdf": ("(np.vectorize(math.erfc)(-{0} / np.sqrt(2)) / 2)", "pnorm(?)", "NORMSDIST(?)", None),
     "max": ("np.maximum(?)", "pmax(?)", "MAX(?)", "piecewise({0}, {0} > {1}, {1})"),
     "min": ("np.minimum(?)", "pmin(?)", "MIN(?)", "piecewise({0}, {0} < {1}, {1})"),
     **{
@@ -110,6 +112,10 @@ class Dialect:
                 whole = f",{space}".join(visit(arg)[0] for arg in node.args) if "?" in spelling else ""
                 parts = [within(arg, _ATOM) for arg in node.args] if "{" in spelling else []
                 return spelling.replace("?", "{whole}").format(*parts, whole=whole), _ATOM
+            if node.op not in BINDING:
+                raise InputError(
+                    f"{self._language.upper()} has no function for {node.op}. Export another kind."
+                )
             binding, (left, right) = BINDING[node.op], node.args
             if node.op == "**":
                 sign = "**" if self._language == "python" else "^"

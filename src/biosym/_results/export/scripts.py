@@ -9,6 +9,7 @@ from biosym._results.export.dialects import Dialect, safe_names
 
 _OURS = {
     "np",
+    "math",
     "float",
     "str",
     "object",
@@ -58,7 +59,8 @@ class _Script:
 def to_python(model: Summary) -> str:
     script = _Script(model, "python", keyword.iskeyword)
     inputs, parameters = ", ".join(script.inputs), ", ".join(script.parameters)
-    head = [*script.comment, "import numpy as np", ""]
+    imports = ["import math", ""] if "math." in script.formula else []
+    head = [*script.comment, *imports, "import numpy as np", ""]
     body = [f"{name} = np.asarray({name}, dtype=float)" for name in script.inputs]
     if script.groups:
         head += [f"# {parameters}", f"TYPICAL = [{', '.join(script.typical)}]", "GROUPS = {"]
