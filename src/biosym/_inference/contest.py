@@ -42,7 +42,7 @@ from biosym._model.settings import Options, Settings
 from biosym._model.turns import is_unfinished_wave, outruns_design
 
 _NATS_IN_REACH = 10.0
-_LEADING_LAWS = 8
+_LEADING_LAWS = 10
 # Nats, for all but the usual laws where the input is plainly a time or a dose. Doses follow fewer kinds of law.
 _OUT_OF_PLACE = {None: 0.0, "time": 3.0, "dose": 4.5}
 _LEADERS, _LEADERS_WHEN_COSTLY = 20, 4
@@ -250,7 +250,7 @@ class Contest:
         leaders = self._leaders(pool, count)
         # A law that is far behind may only be departed from a little.
         near = sorted(laws, key=leniently if local.data.curves is None else _by_prospect)
-        leaders += islice(filter(self._sound, near), 2 if hurry or large else _LEADING_LAWS // 2)
+        leaders += islice(filter(self._sound, near), _LEADERS_WHEN_COSTLY if hurry or large else None)
         if large:
             # A small term may show on all the rows, which the search saw, and not on the sample.
             leaders += [fit for fit in shapes[:3] if self._sound(fit)]
@@ -269,7 +269,8 @@ class Contest:
             rivals = [
                 replace(each, fit=with_covariates(each.fit)) if each in near else each for each in rivals
             ]
-        return Ranking(rivals, compared=list(map(finished, own)))
+        ruled_out = [each for each in rivals if each.fit.predictor.is_flat and _shows_an_effect(each.fit, rivals)]
+        return Ranking([each for each in rivals if each not in ruled_out], ruled_out, list(map(finished, own)))
 
     def _constant(self) -> Fit:
         """No effect at all. The small-sample term already favours it enough in the smallest tables."""
@@ -326,6 +327,12 @@ class Contest:
             form.expr, fit.named(), whole.data.bindings(), 1e-10 * np.abs(whole.data.y).max()
         )
         return replace(fit, table=np.array([list(values.values())]))
+
+
+def _shows_an_effect(constant: Fit, rivals: Sequence[Rival]) -> bool:
+    """A simple law may cost more than it gains over a constant, and yet show the constant to be wrong."""
+    laws = [each.fit for each in rivals if each.fit.naming and each.fit.count > constant.count]
+    return any(constant.chance_beside(law) < thresholds.SHOWN_EFFECT_BELOW for law in laws[:2])
 
 
 def _by_prospect(fit: Fit) -> float:

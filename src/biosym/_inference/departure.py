@@ -26,7 +26,7 @@ def allowance(fit: Fit) -> float:
     # No effect at all is a claim of its own, which a departure would make empty.
     if fit.is_exact or fit.predictor.is_flat or not fit.loss < math.inf or len(data.y) > _MOST_ROWS:
         return exact
-    waves = _waves(data, {name for expr in fit.predictor.exprs for name in expr.symbols()})
+    waves = _waves(data, {name for expr in fit.predictor.exprs for name in expr.symbols()}) * _sizes(fit)[:, None]
     if likelihood.objective.transform is not None:
         waves = likelihood.objective.transform @ waves
     products = _unexplained(fit, waves)
@@ -34,8 +34,7 @@ def allowance(fit: Fit) -> float:
         return exact
     strengths, directions = np.linalg.eigh(products[:-1, :-1])
     pulls, squares = (directions.T @ products[:-1, -1]) ** 2, products[-1, -1]
-    size, signal = likelihood.size, _signal(fit)
-    variances = signal * np.array(thresholds.DEPARTURES)[:, None] ** 2
+    size, variances = likelihood.size, np.array(thresholds.DEPARTURES)[:, None] ** 2
     noise = np.full(variances.shape, 1.0 if likelihood.noise.fixed_scale else squares / size)
     for _ in range(1 if likelihood.noise.fixed_scale else 6):
         ratios = variances / noise
@@ -46,12 +45,20 @@ def allowance(fit: Fit) -> float:
     return float(np.logaddexp.reduce([exact, *(gains + math.log(thresholds.DEPARTURE_CHANCE / len(gains)))]))
 
 
-def _signal(fit: Fit) -> float:
-    """The variance of the readings along the curves, on the scale where their errors are equal."""
-    objective, series = fit.likelihood.objective, fit.problem.data.series
-    weights = np.ones(len(series)) if objective.weights is None else objective.weights
-    levels = np.bincount(series, weights * objective.y) / np.bincount(series, weights)
-    return float(np.mean(weights * (objective.y - levels[series]) ** 2))
+def _sizes(fit: Fit) -> np.ndarray:
+    """The readings' standard deviation along the curves, in units of each row's noise.
+
+    Where the noise is uneven it is the less of two: a departure is small on a plot, and beside a small reading.
+    """
+    likelihood, data = fit.likelihood, fit.problem.data
+    weights = np.ones(len(data.y)) if likelihood.objective.weights is None else likelihood.objective.weights
+
+    def deviation(y: np.ndarray, weights: np.ndarray) -> float:
+        levels = np.bincount(data.series, weights * y) / np.bincount(data.series, weights)
+        return float(np.sqrt(np.mean(weights * (y - levels[data.series]) ** 2)))
+
+    units = np.sqrt(weights) / (fit.means[likelihood.kept] if likelihood.logged else 1.0)
+    return np.minimum(deviation(data.y, np.ones(len(data.y))) * units, deviation(likelihood.objective.y, weights))
 
 
 def _waves(data: Data, used: set[str]) -> np.ndarray:

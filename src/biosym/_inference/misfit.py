@@ -40,7 +40,7 @@ def _reason(fit: Fit) -> str:
             noise.strained
             or abs(_serial_z((fit.likelihood.objective.transform @ fit.residuals)[exact])) > thresholds.RUNS_Z
         )
-        wide = share > (thresholds.ODD_SWINGS if odd else thresholds.ANY_SWINGS)
+        wide = share * noise.correlation**2 > (thresholds.ODD_SWINGS if odd else thresholds.ANY_SWINGS)
         return "its residuals swing too widely to be noise" if wide else ""
     runs = _runs(fit, exact)
     if (found := lack_of_fit(fit)) and found.chance < thresholds.MISFIT_BELOW:

@@ -151,8 +151,13 @@ def solve_population(
             found.levels[level], variances[level], layout.random, noise, math.inf if known else size
         )
         variances = variances.copy()
-        variances[level] += pace * (np.minimum(wanted, _widest(layout, state, noise)) - variances[level])
+        # The model is not linear, so a variance falls by steps that its effects can follow.
+        bounded = np.clip(wanted, variances[level] / 10, _widest(layout, state, noise))
+        variances[level] += pace * (bounded - variances[level])
         variances[level, (wanted == 0) & (variances[level] * _sharpness(state) < 0.01)] = 0.0
+        state = _within(layout, state, variances)
+        if not np.isfinite(state.products).all():
+            return Fit(problem, table, math.inf)
     loss, squares = state.working.loss + penalty, state.working.squares + penalty
     loss = loss + found.log_volume if known else loss * math.exp(min(found.log_volume / size, 600))
     absorbed = sum(
@@ -174,10 +179,17 @@ def _start(layout: Layout, table: np.ndarray, earlier: Population | None) -> _St
         spare = max(problem.likelihood.size - earlier.absorbed, 1.0)
         noise = 1.0 if problem.likelihood.noise.fixed_scale else state.working.squares / spare
         variances = earlier.spreads**2 / max(noise, problem.likelihood.floor / spare) * layout.random
-        return _Start(state, np.minimum(variances, _widest(layout, state, noise)))
+        return _Start(_within(layout, state, variances), np.minimum(variances, _widest(layout, state, noise)))
     state = State(layout, layout.evened(layout.linked(table)), effects)
     # At first each effect counts for as much as one curve's readings do.
     return _Start(state, np.tile(layout.random / _sharpness(state), (len(effects), 1)) / len(effects))
+
+
+def _within(layout: Layout, state: State, variances: np.ndarray) -> State:
+    """An effect whose variance has gone goes with it."""
+    if not any(effects[:, each == 0].any() for effects, each in zip(state.effects, variances, strict=True)):
+        return state
+    return State(layout, state.typical, [old * (each > 0) for old, each in zip(state.effects, variances, strict=True)])
 
 
 def _sharpness(state: State) -> np.ndarray:
@@ -200,18 +212,13 @@ def _stepped(layout: Layout, state: State, found: Sweep, variances: np.ndarray, 
         )
         step = step + np.einsum("cpq,cq->cp", state.within, gradients)
     share = _LONGEST_LOG_STEP / max(float(np.abs(step[:, layout.logs]).max(initial=0.0)), _LONGEST_LOG_STEP)
-    # An effect whose variance has gone must go with it, whatever that does to the fit.
     before = state.by_subject(state.products, variances)
-    if any(old[:, each == 0].any() for old, each in zip(state.effects, variances, strict=True)):
-        before = (
-            before + np.maximum(found.squares - before.sum(), 0.0) * 2 / len(before) + noise / len(before)
-        )
     shares = np.full(len(before), share)
     for _ in range(_RETREATS):
         effects, own = [], shares
         for level, (old, move) in enumerate(zip(state.effects, moves, strict=True)):
             own = own[layout.parents[level - 1]] if level else own
-            effects.append((old + own[:, None] * move) * (variances[level] > 0))
+            effects.append(old + own[:, None] * move)
         trial = State(layout, state.typical + share * step, effects)
         linear = layout.problem.likelihood.is_least_squares
         products = trial.products if linear else trial.products_on(state.working)

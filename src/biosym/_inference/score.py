@@ -25,7 +25,7 @@ def score(problem: Problem, loss: float) -> float:
     if likelihood.noise.fixed_scale:
         nats += 0.5 * (loss - size - size * math.log(loss / size))
     nats += (count - kinds) * (_REPEAT_COST + (count + kinds + 1) / max(size - count - 1, 0.25))
-    nats += _REPEAT_COST * len(problem.roles.random)
+    nats += 0.5 * _REPEAT_COST * len(problem.roles.random)  # a spread is often 0, and then fits nothing
     return nats + likelihood.offset + _noise_nats(problem)
 
 

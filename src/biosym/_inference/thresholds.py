@@ -12,7 +12,7 @@ NAMED_REACH = 6.0  # readers ask about a textbook law, so one stays listed at lo
 
 # The departure of a living thing from its law, as shares of the response's standard deviation, and the chance
 # that there is one. Set on the development half of the real curves, with the simulated laws as a check.
-DEPARTURES = (0.01, 0.02, 0.04, 0.08)
+DEPARTURES = (0.01, 0.02, 0.04)
 DEPARTURE_CHANCE = 0.5
 UNNAMED_COST = 2.0  # for a shape where the named laws compete, since the search tries so many
 UNFINISHED_WAVE_COST = 6.0
@@ -20,6 +20,7 @@ UNFINISHED_WAVE_COST = 6.0
 # No effect. Pure noise should get this verdict in 90% of runs or more (`calibration.py cases`).
 FLAT_WEIGHT = 1 / 3  # of a constant among the rivals
 FLAT_CREDIT = 2.0  # nats for the constant, since some one of so many forms will fit pure noise a little
+SHOWN_EFFECT_BELOW = 0.003  # the p-value of a named law against a constant, which is then no rival
 EFFECT_BELOW = 0.025  # the p-value of one formula against a constant
 
 # Misfit. Each test is set to flag a true law in at most 0.2% of runs (`calibration.py verdicts`).
