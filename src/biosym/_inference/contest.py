@@ -17,6 +17,7 @@ from biosym._inference.covariates import with_covariates
 from biosym._inference.fit import Fit, by_score
 from biosym._inference.groups import share
 from biosym._inference.hypotheses import Hypothesis, fit_laws
+from biosym._inference.misfit import chance
 from biosym._inference.noise import choose_noise
 from biosym._inference.outliers import lone_supports
 from biosym._inference.ranking import Ranking, Rival, distinct, leniently, rank, staircase
@@ -269,8 +270,12 @@ class Contest:
             rivals = [
                 replace(each, fit=with_covariates(each.fit)) if each in near else each for each in rivals
             ]
-        ruled_out = [each for each in rivals if each.fit.predictor.is_flat and _shows_an_effect(each.fit, rivals)]
-        return Ranking([each for each in rivals if each not in ruled_out], ruled_out, list(map(finished, own)))
+        ruled_out = [
+            each for each in rivals if each.fit.predictor.is_flat and _shows_an_effect(each.fit, rivals)
+        ]
+        return Ranking(
+            [each for each in rivals if each not in ruled_out], ruled_out, list(map(finished, own))
+        )
 
     def _constant(self) -> Fit:
         """No effect at all. The small-sample term already favours it enough in the smallest tables."""
@@ -332,7 +337,7 @@ class Contest:
 def _shows_an_effect(constant: Fit, rivals: Sequence[Rival]) -> bool:
     """A simple law may cost more than it gains over a constant, and yet show the constant to be wrong."""
     laws = [each.fit for each in rivals if each.fit.naming and each.fit.count > constant.count]
-    return any(constant.chance_beside(law) < thresholds.SHOWN_EFFECT_BELOW for law in laws[:2])
+    return any(chance(constant, law) < thresholds.SHOWN_EFFECT_BELOW for law in laws[:2])
 
 
 def _by_prospect(fit: Fit) -> float:

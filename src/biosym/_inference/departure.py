@@ -26,7 +26,9 @@ def allowance(fit: Fit) -> float:
     # No effect at all is a claim of its own, which a departure would make empty.
     if fit.is_exact or fit.predictor.is_flat or not fit.loss < math.inf or len(data.y) > _MOST_ROWS:
         return exact
-    waves = _waves(data, {name for expr in fit.predictor.exprs for name in expr.symbols()}) * _sizes(fit)[:, None]
+    waves = (
+        _waves(data, {name for expr in fit.predictor.exprs for name in expr.symbols()}) * _sizes(fit)[:, None]
+    )
     if likelihood.objective.transform is not None:
         waves = likelihood.objective.transform @ waves
     products = _unexplained(fit, waves)
@@ -58,7 +60,9 @@ def _sizes(fit: Fit) -> np.ndarray:
         return float(np.sqrt(np.mean(weights * (y - levels[data.series]) ** 2)))
 
     units = np.sqrt(weights) / (fit.means[likelihood.kept] if likelihood.logged else 1.0)
-    return np.minimum(deviation(data.y, np.ones(len(data.y))) * units, deviation(likelihood.objective.y, weights))
+    return np.minimum(
+        deviation(data.y, np.ones(len(data.y))) * units, deviation(likelihood.objective.y, weights)
+    )
 
 
 def _waves(data: Data, used: set[str]) -> np.ndarray:

@@ -10,7 +10,6 @@ from typing import Generic
 import numpy as np
 
 from biosym._inference.score import score
-from biosym._inference.significance import chi_square_test, f_test
 from biosym._model.likelihood import Likelihood, Working
 from biosym._model.problem import Naming, P, Problem
 
@@ -87,14 +86,6 @@ class Fit(Generic[P]):
 
     def named(self, curve: int = 0) -> dict[str, float]:
         return self.predictor.named(self.table[curve].tolist())
-
-    def chance_beside(self, full: Fit) -> float:
-        """The p-value of this fit against one with more parameters that contains it."""
-        before, after = (max(fit.loss, self.likelihood.floor) for fit in (self, full))
-        extra = max(full.count - self.count, 1)
-        if self.likelihood.noise.fixed_scale:
-            return chi_square_test(before - after, extra)
-        return f_test(before, after, extra, full.dof)
 
 
 def root_mean_square(values: np.ndarray) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from biosym._errors import unknown_name
 from biosym._inference import thresholds
 from biosym._inference.fit import Fit
+from biosym._inference.misfit import chance
 from biosym._inference.solver import refit, solve
 from biosym._model.objective import Effort
 from biosym._model.predictor import CLOSE, TRIAL
@@ -23,9 +24,7 @@ def share(fit: Fit[P], wanted: tuple[str, ...] | None) -> Fit[P]:
         return sharing(fit, {name for name in undecided if name in wanted}, CLOSE)
 
     def alike(trial: Fit) -> bool:
-        return trial.loss < math.inf and (
-            trial.is_exact or trial.chance_beside(fit) > thresholds.VARIES_BELOW
-        )
+        return trial.loss < math.inf and (trial.is_exact or chance(trial, fit) > thresholds.VARIES_BELOW)
 
     # Potencies and rates are what treatments are compared by, so only the user may share them.
     undecided = [name for name in undecided if name not in fit.predictor.paces]

@@ -69,7 +69,7 @@ def _where(fit: Fit) -> str:
     _, low, high, miss, output = best
     name = data.responses[output] if data.responses else "It"
     span = f"{data.columns[column]} = {low:.4g}" + (f" to {high:.4g}" if high > low else "")
-    return f"{name} is {abs(miss):.2g} too {'high' if miss > 0 else 'low'} at {span}"
+    return f"{name} is {float(f'{abs(miss):.2g}'):g} too {'high' if miss > 0 else 'low'} at {span}"
 
 
 def clear_of_limits(fit: Fit) -> np.ndarray:
@@ -107,6 +107,23 @@ def lack_of_fit(fit: Fit) -> LackOfFit | None:
         within / repeats,
     )
     return LackOfFit(between, within, spare, max(between - within, 0.0) * distinct / len(residuals), chance)
+
+
+def chance(restricted: Fit, full: Fit) -> float:
+    """The p-value of a fit against one with more parameters that contains it."""
+    before, after = (max(fit.loss, full.likelihood.floor) for fit in (restricted, full))
+    extra = max(full.count - restricted.count, 1)
+    if full.likelihood.noise.fixed_scale:
+        return chi_square_test(before - after, extra)
+    plain = f_test(before, after, extra, full.dof)
+    # An error that the replicates share would pass for a term.
+    found = (
+        lack_of_fit(full) if after < before < math.inf and not full.population and not full.is_exact else None
+    )
+    if not found or found.chance > thresholds.DISPERSED_BELOW:
+        return plain
+    means = found.between * found.spare
+    return max(plain, f_test(means + before - after, means, extra, found.spare))
 
 
 def _runs(fit: Fit, exact: np.ndarray) -> float:

@@ -189,7 +189,9 @@ def _within(layout: Layout, state: State, variances: np.ndarray) -> State:
     """An effect whose variance has gone goes with it."""
     if not any(effects[:, each == 0].any() for effects, each in zip(state.effects, variances, strict=True)):
         return state
-    return State(layout, state.typical, [old * (each > 0) for old, each in zip(state.effects, variances, strict=True)])
+    return State(
+        layout, state.typical, [old * (each > 0) for old, each in zip(state.effects, variances, strict=True)]
+    )
 
 
 def _sharpness(state: State) -> np.ndarray:

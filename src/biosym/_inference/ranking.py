@@ -12,6 +12,7 @@ import numpy as np
 from biosym._inference import thresholds
 from biosym._inference.departure import allowance
 from biosym._inference.fit import Fit, by_score
+from biosym._inference.misfit import chance
 from biosym._model.catalogue.laws import CATALOGUE
 from biosym._model.headings import input_kind
 
@@ -100,7 +101,7 @@ def _shown(plain: Fit, raised: Fit) -> Fit:
     below_zero = data.y.min() < 0 and raised.named().get("baseline", 0.0) < 0
     blanked = law.blanked and below_zero and input_kind(data) == "time"
     level = thresholds.BLANK_BELOW if blanked else thresholds.BASELINE_BELOW
-    return raised if raised.count > plain.count and plain.chance_beside(raised) < level else plain
+    return raised if raised.count > plain.count and chance(plain, raised) < level else plain
 
 
 @dataclass(frozen=True)

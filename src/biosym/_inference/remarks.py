@@ -37,8 +37,8 @@ def remarks(uncertainty: Uncertainty) -> tuple[str, ...]:
     found = lack_of_fit(uncertainty.fit) if "shared" in likelihood.noise.doubted else None
     if found and found.chance < thresholds.DISPERSED_BELOW and not uncertainty.fit.population:
         notes.append(
-            f"The replicates share an error, about {math.sqrt(found.shared / found.within):.2g} times their own "
-            "scatter, so the intervals count each set of them once."
+            f"The replicates share an error, which is {found.shared / (found.shared + found.within):.0%} of a "
+            "reading's variance, so the intervals count each set of them once."
         )
     if outliers:
         notes.append(f"{OUTLIERS}: {some(map(data.called, outliers), _LISTED, '; ')}.")

@@ -45,7 +45,7 @@ BASELINE_BELOW = 0.02
 BLANK_BELOW = 0.2  # for a `blanked` law whose readings and baseline are below zero
 VARIES_BELOW = 0.01  # groups differ in a parameter
 COVARIATE_BELOW = 0.03  # over all pairs of a parameter and a covariate; a false one enters under 5% of runs
-UNMENTIONED_BELOW = 0.002  # over all the unused columns: one of them tells subjects apart
+UNMENTIONED_BELOW = 0.004  # in any of six ways: a column tells subjects apart; 2% of idle ones pass
 DISPERSED_BELOW = 0.05  # counts, or readings with known errors, scatter otherwise than they should
 
 # Intervals cover what the data have not ruled out. Each case should get 90 to 99% (`calibration.py cases`).

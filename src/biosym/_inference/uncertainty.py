@@ -1,6 +1,7 @@
 """Standard errors and intervals of a fit's parameters, and of functions of them."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 
@@ -20,7 +21,8 @@ from biosym._model.predictor import HELD, OWN, TRIAL, Predictor
 from biosym._model.problem import Problem
 
 _FEWEST_EFFECTIVE_DOF = 5.0
-_DRAWS = 12
+_DRAWS, _RESTARTS = 12, 3
+_FAR_OUT = 16.0  # variances
 _UNBOUNDED = (-math.inf, math.inf)
 
 
@@ -96,9 +98,11 @@ class Uncertainty:
         fit, predictor = self.fit, self.fit.predictor
         suspects = _redundant(fit.problem, *self._curvature)
         if suspects.any():
-            for table in np.clip(predictor.draws(fit.problem.data, fit.table, _DRAWS), *predictor.limits):
-                if np.isfinite(predictor.means(fit.problem.data, table)).all():
-                    suspects &= _redundant(fit.problem, *_curvature(fit, table))
+            tables = np.clip(predictor.draws(fit.problem.data, fit.table, _DRAWS), *predictor.limits)
+            tables = [each for each in tables if np.isfinite(predictor.means(fit.problem.data, each)).all()]
+            votes = [_redundant(fit.problem, *_curvature(fit, table)) for table in tables]
+            # At some values one of them hardly counts in the product, and so seems to be determined.
+            suspects &= np.mean([suspects, *votes], axis=0) > 0.75
         # A bound on one of them, other than its sign, bounds the rest too.
         ends = predictor.limits[:, suspects]
         if np.any(np.isfinite(ends) & (ends != 0)):
@@ -185,10 +189,18 @@ class Uncertainty:
         positive = bool(value > 0 and predictor.by_factors[place])
         if name in self.undetermined:
             return max(limits[0], 0.0) if positive else limits[0], limits[1]
-        if fit.loss <= fit.likelihood.floor and 0 < spread.t_dof < math.inf:
+        if (
+            fit.loss <= fit.likelihood.floor
+            and 0 < spread.t_dof < math.inf
+            and error <= 1e-3 * max(abs(value), 1e-9)
+        ):
             return around(value, error, spread.dof, False)
         pinned = replace(problem, roles=replace(problem.roles, pin=(curve, name)))
-        unit = 1.0 if fit.likelihood.noise.fixed_scale else fit.loss / max(spread.dof, 1)
+        unit = (
+            1.0
+            if fit.likelihood.noise.fixed_scale
+            else max(fit.loss, fit.likelihood.floor) / max(spread.dof, 1)
+        )
         unit = spread.variance if fit.likelihood.counted else unit
         cells = pinned.slots != problem.slots
 
@@ -227,18 +239,26 @@ class _Path:
         # A fit further out may have left the valley, so start from the nearest one on the way here.
         inner = [each for each in self._visited if not position or 0 <= each[0] / position <= 1]
         start_at, nearest = max(inner, key=lambda each: abs(each[0]))
-        best = None
-        for distance in (position - start_at, 0.0):
-            start = nearest * np.exp(np.minimum(self._powers * distance, 250.0)) + self._shifts * distance
-            start[self._cells] = held
-            found = solve(self._problem, start, TRIAL)
-            best = found if best is None or found.loss < best.loss else best
-            if best.loss < least + 16 * unit:
+        distance = position - start_at
+        best = self._from(
+            nearest * np.exp(np.minimum(self._powers * distance, 250.0)) + self._shifts * distance, held
+        )
+        # A leap in the loss may be a start that is stranded, as on a step with no slope to follow.
+        for start in self._other_starts(nearest):
+            if best.loss < least + _FAR_OUT * unit:
                 break
-        assert best
+            best = min(best, self._from(start, held), key=lambda each: each.loss)
         if best.loss < math.inf:
             self._visited.append((position, best.table))
         return (best.loss - least) / unit
+
+    def _from(self, start: np.ndarray, held: float) -> Fit:
+        return solve(self._problem, np.where(self._cells, held, start), TRIAL)
+
+    def _other_starts(self, nearest: np.ndarray) -> Iterator[np.ndarray]:
+        yield nearest
+        if len(nearest) == 1 and self._problem.predictor.linear:
+            yield from self._problem.predictor.draws(self._problem.data, nearest, _RESTARTS)
 
     def holds_at(self, end: float) -> bool:
         position = self._position(end)

@@ -9,7 +9,7 @@ import numpy as np
 from biosym._expressions import symbol
 from biosym._inference import thresholds
 from biosym._inference.fit import Fit
-from biosym._inference.misfit import misfit
+from biosym._inference.misfit import chance, misfit
 from biosym._inference.ranking import Ranking
 from biosym._inference.significance import f_test
 from biosym._inference.solver import solve
@@ -119,7 +119,7 @@ def _is_flat(fit: Fit) -> bool:
         return True
     if fit.population and not constant.population:
         fit = replace(fit, loss=fit.population.squares)
-    return constant.chance_beside(fit) > thresholds.EFFECT_BELOW and not misfit(constant)
+    return chance(constant, fit) > thresholds.EFFECT_BELOW and not misfit(constant)
 
 
 def flat_groups(fit: Fit) -> tuple[int, ...]:

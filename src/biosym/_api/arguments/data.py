@@ -21,6 +21,7 @@ from biosym._tables.units import is_unit
 MAX_ROWS = 10_000_000
 MAX_INPUTS = 500
 MAX_CELLS = 100_000_000
+_FEWEST_COPIED = 6  # readings; fewer may agree by chance
 
 _NEGATIVE = {
     "weights": "is negative in weights. Use 1/variance, or 0 to leave it out",
@@ -108,6 +109,8 @@ def read_data(
     if limits := int(np.count_nonzero(censoring[order])):
         notes.append(f"Censored: {count(limits, 'row')} with only a limit for {response!r}, fitted as such.")
     order = order[_canonical_order([each[order] for each in (*design.keys(), *columns, target, censoring)])]
+    if totals is None:
+        order = _once_each(order, [*design.keys(), *columns], target, notes)
     inputs, sorting = tuple(identifiers(map(str, labels))), {}
     if design.columns:
         curves = design.curves(order)
@@ -167,6 +170,20 @@ def _beside(table: pd.DataFrame, given: Mapping[str, Any], taken: list[Hashable]
         taken.append(label)
         refuse_any(table, found[role] <= 0 if role == "sigma" else found[role] < 0, _NEGATIVE[role])
     return found
+
+
+def _once_each(order: np.ndarray, keys: list[np.ndarray], y: np.ndarray, notes: list[str]) -> np.ndarray:
+    """Where every replicate is a copy of the one before, the copies are no new readings."""
+    copies = np.ones(len(order) - 1, bool)
+    for key in keys:
+        copies &= np.diff(key[order]) == 0
+        if not copies.any():
+            return order
+    distinct = len(order) - int(copies.sum())
+    if np.diff(y[order])[copies].any() or not _FEWEST_COPIED <= distinct <= len(order) / 2:
+        return order
+    notes.append(f"Every reading stands more than once, so the {len(order):,} rows count as {distinct:,}.")
+    return order[np.append(True, ~copies)]
 
 
 def _complete_rows(columns: Mapping[str, np.ndarray], notes: list[str]) -> np.ndarray:

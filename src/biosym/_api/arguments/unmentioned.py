@@ -8,9 +8,11 @@ import pandas as pd
 from biosym._api.arguments.design import Column, coded
 from biosym._inference.significance import f_test
 from biosym._inference.thresholds import UNMENTIONED_BELOW
+from biosym._model.blocks import cross_products
 
 _MOST_ROWS, _MOST_COLUMNS = 200_000, 40
-_DEGREE = 5
+_DEGREE = 12
+_TOGETHER = ([0], [1], [2], [3], [0, 1], [0, 1, 2, 3])  # of the ways in which subjects differ
 _APART = 0.8  # of an input's variance: labels that explain more only name its ranges
 
 
@@ -29,11 +31,13 @@ def explaining(
     if not repeating or len(inputs) > 4 or not np.ptp(y[rows]):
         return None
     ranks = np.column_stack([pd.Series(x[rows]).rank(method="dense", pct=True) - 0.5 for x in inputs])
-    degree = min(_DEGREE, len(rows) // (3 * len(inputs)))
-    terms = np.hstack([np.polynomial.legendre.legvander(2 * rank, degree) for rank in ranks.T])
+    terms = np.hstack([np.cos(np.pi * np.outer(rank + 0.5, _orders(rank, len(inputs)))) for rank in ranks.T])
     solution, _, used, _ = np.linalg.lstsq(terms, y[rows])
     smooth = terms @ solution
-    residuals = y[rows] - smooth
+    residuals, height = y[rows] - smooth, (smooth - smooth.min()) / (np.ptp(smooth) or 1.0)
+    # Subjects differ in level, in how far they respond, in where, and in how steeply.
+    middle = height * (1 - height)
+    ways = np.column_stack([np.ones(len(rows)), height, middle, middle * (height - 0.5), residuals])
     for values in repeating:
         column = Column(str(values.name), values.name, *coded(values.to_numpy()))
         if np.isnan(column.codes[rows]).any():
@@ -41,14 +45,20 @@ def explaining(
         labels = np.unique(column.codes[rows], return_inverse=True)[1]
         if any(_within(rank, labels).var() < (1 - _APART) * rank.var() for rank in ranks.T):
             continue
-        # Subjects differ in level, or in how far they respond.
-        left, rise, count = _within(residuals, labels), _within(smooth, labels), int(labels.max())
-        along = np.bincount(labels, left * rise) ** 2 / (np.bincount(labels, rise**2) + 1e-300)
-        for squares, extra in ((left @ left, count), (left @ left - along.sum(), 2 * count)):
-            dof, whole = len(rows) - int(used) - extra, residuals @ residuals
-            if squares > 0 and f_test(whole, squares, extra, dof) < UNMENTIONED_BELOW / len(repeating):
-                found.append((squares / dof, column))
+        order, count = np.argsort(labels, kind="stable"), int(labels.max())
+        products = cross_products(ways[order], np.searchsorted(labels[order], np.arange(count + 2)))
+        for chosen in _TOGETHER:
+            own, pulls = products[:, chosen][:, :, chosen], products[:, chosen, -1:]
+            gain = float(np.sum(pulls * (np.linalg.pinv(own, 1e-9, hermitian=True) @ pulls)))
+            extra, whole = count * len(chosen), residuals @ residuals
+            dof = len(rows) - int(used) - extra
+            if whole > gain and f_test(whole, whole - gain, extra, dof) < UNMENTIONED_BELOW / len(repeating):
+                found.append(((whole - gain) / dof, column))
     return min(found, key=lambda each: each[0])[1] if found else None
+
+
+def _orders(rank: np.ndarray, inputs: int) -> np.ndarray:
+    return np.arange(min(_DEGREE, len(rank) // (3 * inputs), len(np.unique(rank)) - 1) + 1)
 
 
 def _within(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
