@@ -59,11 +59,20 @@ def cases(made):
     at_zero = pd.DataFrame({"x0": [0, 0.5, 3.0], "x1": [1.0, 2.0, 0]})
     for text in ("x1/(1 + (2/x0)**1.5)", "exp(-1/x0)", "x0**x0", "1/(1 + exp(-900*(x0 - 1)))"):
         found.append((with_formula(base, parse(text)), at_zero))
+    cohort = made.cohort_table()
+    by_weight = biosym.fit("A*exp(-k*t)", cohort, "C", subject="animal", covariates="WT")
+    found.append((by_weight, pd.DataFrame({"t": [1.0, 2.0], "WT": [30.0, 150.0]})))
+    shares = biosym.fit(
+        "a*x", {"x": [1, 2, 3, 4, 5], "k": [2, 5, 5, 9, 10], "n": [20] * 5}, "k", x="x", trials="n"
+    )
+    found.append((shares, pd.DataFrame({"x": [-1.0, 2.0, 50.0]})))
     return found
 
 
 def arguments(model, table):
-    names = [*(model.inputs.values() or table.columns[:1]), *["enzyme"] * bool(model.groups)]
+    names = list(model.inputs.values() or table.columns[:1])
+    if "enzyme" in table and model.groups:
+        names.append("enzyme")
     return [table[name].tolist() for name in names]
 
 
@@ -112,6 +121,21 @@ def test_excel(cases):
             value = np.ravel(compute(*given))[0]
             values.append(np.nan if isinstance(value, formulas.XlError) else float(value))
         check(values, model, table)
+
+
+def test_labels_of_covariates_and_of_several_groupings_reach_the_exports(made):
+    formulas = pytest.importorskip("formulas")
+    model, row = made.with_covariates(), {"t": 1.0, "WT": 90.0, "sex": "M"}
+    exec(model.export("python"), names := {})
+    assert names["predict"](1.0, WT=90, sex_M=1) == pytest.approx(model.predict(row)[0])
+    crossed = biosym.fit("A*exp(-k*t)", made.cohort_table(), "C", group=["diet", "sex"])
+    exec(crossed.export("python"), names)
+    row["diet"] = "b"
+    assert names["predict"](1.0, "b, M") == pytest.approx(crossed.groups["b", "M"].predict(1.0))
+    for each, cells in (model, (1.0, 90.0, "M")), (crossed, (1.0, "b", "M")):
+        compute = formulas.Parser().ast(each.export("excel"))[1].compile()
+        given = [formulas.Ranges().push(k, [[cells["ABC".index(k[0])]]]) for k in compute.inputs]
+        assert float(np.ravel(compute(*given))[0]) == pytest.approx(each.predict(row)[0])
 
 
 def test_excel_cells_can_be_chosen(made):

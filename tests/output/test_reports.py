@@ -325,3 +325,21 @@ def test_pages_work_in_firefox(made, mapped, tmp_path):
         browser.find_element("css selector", ".well[title^='A5:']").click()
         browser.back()
         wait.until(lambda _: browser.find_elements("xpath", "//aside//h2[.='A4']"))
+
+
+def test_subjects_get_small_panels_and_their_spread(made, opened):
+    model = made.with_covariates()
+    page = opened(model)
+    titles = page.locator("svg.plot").nth(1).locator("text").all_text_contents()
+    assert set(map(str, range(12))) <= set(titles) and "12 subjects" in page.inner_text("header")
+    spreads = pd.read_csv(downloaded(page, "[data-name=Spread]", "Save CSV"), index_col="name")
+    assert spreads.loc["k", "high"] == pytest.approx(model.parameters["k"].between.interval[1])
+    assert "marginal likelihood" in page.inner_text(".methods") and "Held fixed" not in page.inner_text(
+        ".methods"
+    )
+
+
+def test_a_value_that_runs_away_is_shown_as_its_bound(made):
+    x = np.arange(1.0, 13)
+    card = biosym.fit("michaelis_menten", x, 2 * x + 0.02 * x**2 + made.noise(12, 0.5))._repr_html_()
+    assert re.search(r"<b>–</b></td>\s*<td[^>]*>above [0-9]", card)

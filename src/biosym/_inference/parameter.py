@@ -51,6 +51,13 @@ class Parameter:
         """Whether reading the interval costs nothing."""
         return not callable(self._interval)
 
+    @property
+    def open_ends(self) -> tuple[bool, bool]:
+        """Whether the data leave each end open. The value is then only where the solver stopped."""
+        low, high = self.interval
+        lost = low == 0 and (math.isinf(high) or 0 < self.value < high / _LOST)
+        return math.isinf(low) or lost, math.isinf(high)
+
     def __float__(self) -> float:
         return self.value
 
@@ -80,9 +87,8 @@ class Parameter:
         # Enough digits to tell the ends from the value.
         gap = min(abs(end - self.value) or math.inf for end in (low, high))
         digits = min(max(3, math.ceil(math.log10(max(abs(self.value) / gap, 1))) + 1), 12)
-        # Where the data leave an end open, the value is only where the solver stopped.
-        no_low = math.isinf(low) or (low == 0 and (math.isinf(high) or 0 < self.value < high / _LOST))
-        if math.isinf(high):
+        no_low, no_high = self.open_ends
+        if no_high:
             return "not determined by the data" if no_low else f"above {_text(low, 3)}, no upper bound"
         if no_low:
             return f"below {_text(high, 3)}, no lower bound"

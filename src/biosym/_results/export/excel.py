@@ -12,6 +12,7 @@ from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, call, evaluate, number
 from biosym._inference.summary import Summary
 from biosym._results.export.dialects import Dialect
+from biosym._results.export.law import constants_of, covariates_of, predicted
 
 _EXCEL = Dialect("excel")
 _CELL = re.compile(r"\$?[A-Za-z]{1,3}\$?[1-9][0-9]{0,6}")
@@ -22,10 +23,11 @@ _PROBES = 200
 
 
 def to_excel(model: Summary, cells: Mapping[str, str] | None = None) -> str:
-    """The inputs are in A2, B2 ... and any group's label is in the next cell, unless `cells` place them."""
-    columns = list(model.inputs.values())
+    """The inputs are in A2, B2 ... and any covariates and labels of groups follow, unless `cells` place them."""
+    covariates, by = covariates_of(model), tuple[str, ...]()
     if model.groups and model.data.group:
-        columns.append(model.data.group.name)
+        by = model.data.group.columns or (model.data.group.name,)
+    columns = dict.fromkeys([*model.inputs.values(), *(each.column for each in covariates.values()), *by])
     places = {column: f"{_letters(place)}2" for place, column in enumerate(columns)}
     if not isinstance(cells, Mapping | None):
         raise InputError(f"cells must give a cell for each name, as in {places}, not {cells!r}.")
@@ -42,9 +44,19 @@ def to_excel(model: Summary, cells: Mapping[str, str] | None = None) -> str:
         symbol: _elapsed(places[column], *origins[column]) if column in origins else places[column]
         for symbol, column in model.inputs.items()
     }
+    for symbol, each in covariates.items():
+        if each.level is None:
+            names[symbol] = places[each.column]
+            read.append(places[each.column])
+        else:
+            names[symbol] = f"IF({_is_label(places[each.column], each.level)},1,0)"
     formula = _formula(model, names)
     for label, group in list(model.groups.items())[:_MOST_GROUPS][::-1]:
-        formula = f"IF({_is_label(places[columns[-1]], label)},{_formula(group, names)},{formula})"
+        if len(by) > 1:
+            test = f"AND({','.join(map(_is_label, map(places.__getitem__, by), label))})"
+        else:
+            test = _is_label(places[by[0]], label)
+        formula = f"IF({test},{_formula(group, names)},{formula})"
     # An empty cell would count as 0.
     formula = f"=IF(COUNT({','.join(read)})={len(read)},{formula},NA())" if read else f"={formula}"
     if len(formula) > _LONGEST or len(model.groups) > _MOST_GROUPS:
@@ -68,7 +80,8 @@ def _formula(model: Summary, names: Mapping[str, str]) -> str:
     X = model.data.X[model.rows]
     X = np.vstack([X[:: 1 + len(X) // _PROBES], X.min(axis=0), X.max(axis=0)])
     probes = dict(zip(model.data.inputs, X.T, strict=True))
-    expr = _EXCEL.lowered(model.predictor.expr).substitute(model.values)
+    probes |= {name: np.resize(each.of, len(X)) for name, each in covariates_of(model).items()}
+    expr = _EXCEL.lowered(predicted(model)).substitute(constants_of(model))
     formula = _EXCEL.write(_capped(expr, probes), names)
     for symbol, cell in names.items():
         at_zero = expr.substitute({symbol: 0.0})

@@ -6,6 +6,8 @@ from typing import Any
 
 from biosym._inference.summary import Summary
 from biosym._results.export.dialects import Dialect, safe_names
+from biosym._results.export.law import constants_of, covariates_of, predicted
+from biosym._results.wording import label_text
 
 _OURS = {
     "np",
@@ -34,13 +36,17 @@ class _Script:
         inputs = model.inputs or {data.inputs[0]: data.columns[0]}
         names = safe_names([*inputs, *model.values], lambda name: name in _OURS or reserved(name))
         self.inputs = [names[each] for each in inputs]
-        self.parameters = [names[each] for each in model.values]
-        self.formula = self.dialect.write(model.predictor.expr, names)
-        self.typical = [self.dialect.number(value) for value in model.values.values()]
+        self.covariates = {
+            names[each]: self.dialect.number(model.values[each]) for each in covariates_of(model)
+        }
+        self.parameters = [names[each] for each in constants_of(model)]
+        self.formula = self.dialect.write(predicted(model), names)
+        self.typical = [self.dialect.number(value) for value in constants_of(model).values()]
         self.groups: dict[Any, str] = {}
         if self.parameters:
             for label, each in model.groups.items():
-                self.groups[label] = ", ".join(map(self.dialect.number, each.values.values()))
+                key = label_text(label) if isinstance(label, tuple) else label
+                self.groups[key] = ", ".join(map(self.dialect.number, constants_of(each).values()))
         self.by_value = all(map(_is_number, self.groups))
         if not self.by_value:
             for label, row in list(self.groups.items()):
@@ -48,12 +54,25 @@ class _Script:
         law = f" by the law {model.name!a}" if model.name else ""
         self.comment = [f"# {data.response!a}{law}, from biosym."]
         self.comment += [f"# {names[symbol]} is the column {column!a}." for symbol, column in inputs.items()]
+        for symbol, covariate in covariates_of(model).items():
+            column = f"the column {covariate.column!a}"
+            meaning = (
+                column if covariate.level is None else f"1 where {column} is {covariate.level!a}, else 0"
+            )
+            self.comment.append(f"# {names[symbol]} is {meaning}.")
+        if model.subjects:
+            self.comment.append("# The values are those of a typical subject.")
         for column, (origin, unit) in data.origins.items():
             self.comment.append(f"# Give {column!a} as the time in {unit!a} since {origin!a}.")
         if self.groups and data.group:
-            self.comment.append(
-                f"# group is the column {data.group.name!a}. Any other label gets the typical values."
-            )
+            source = f"the column {data.group.name!a}"
+            if len(data.group.columns) > 1:
+                source = f"the labels of {data.group.name!a}, joined in that way"
+            self.comment.append(f"# group is {source}. Any other label gets the typical values.")
+
+    def arguments(self, equals: str, no_group: str) -> str:
+        defaults = self.covariates | ({"group": no_group} if self.groups else {})
+        return ", ".join([*self.inputs, *(f"{name}{equals}{value}" for name, value in defaults.items())])
 
 
 def to_python(model: Summary) -> str:
@@ -61,7 +80,7 @@ def to_python(model: Summary) -> str:
     inputs, parameters = ", ".join(script.inputs), ", ".join(script.parameters)
     imports = ["import math", ""] if "math." in script.formula else []
     head = [*script.comment, *imports, "import numpy as np", ""]
-    body = [f"{name} = np.asarray({name}, dtype=float)" for name in script.inputs]
+    body = [f"{name} = np.asarray({name}, dtype=float)" for name in (*script.inputs, *script.covariates)]
     if script.groups:
         head += [f"# {parameters}", f"TYPICAL = [{', '.join(script.typical)}]", "GROUPS = {"]
         keys = (label if _is_number(label) else str(label) for label in script.groups)
@@ -82,7 +101,7 @@ def to_python(model: Summary) -> str:
         f"    value = {formula}",
         "return np.where(np.isfinite(value), value, np.nan)",
     ]
-    signature = f"def predict({inputs}, group=None):" if script.groups else f"def predict({inputs}):"
+    signature = f"def predict({script.arguments('=', 'None')}):"
     return "\n".join([*head, "", signature, *(f"    {line}" for line in body), ""])
 
 
@@ -90,7 +109,7 @@ def to_r(model: Summary) -> str:
     script = _Script(model, "r", _IN_R.__contains__)
     inputs = ", ".join(script.inputs)
     # Whole numbers would be multiplied as 32-bit integers, and a factor would give the codes of its levels.
-    body = [f"{name} <- as.numeric(as.vector({name}))" for name in script.inputs]
+    body = [f"{name} <- as.numeric(as.vector({name}))" for name in (*script.inputs, *script.covariates)]
     if script.groups:
         rows, key = [*script.groups.values(), ", ".join(script.typical)], "as.character(group)"
         if script.by_value:
@@ -109,8 +128,7 @@ def to_r(model: Summary) -> str:
     if not model.inputs:
         value += f" + numeric(length({inputs}))"
     body += [f"value <- {value}", "ifelse(is.finite(value), value, NaN)"]
-    arguments = f"{inputs}, group = NA" if script.groups else inputs
-    signature = f"predict_law <- function({arguments}) {{"
+    signature = f"predict_law <- function({script.arguments(' = ', 'NA')}) {{"
     return "\n".join([*script.comment, signature, *(f"  {line}" for line in body), "}", ""])
 
 

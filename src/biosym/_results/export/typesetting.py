@@ -13,6 +13,7 @@ from biosym._expressions.names import renamed
 from biosym._expressions.numbers import without_minus
 from biosym._expressions.parsing import BINDING
 from biosym._results.export.dialects import lowered
+from biosym._results.export.law import constants_of
 from biosym._support.wording import printable
 
 if TYPE_CHECKING:
@@ -258,7 +259,7 @@ class MathML(_Setter):
 
 
 def model_to_latex(model: Summary) -> str:
-    return _aligned([Latex().law(model)], model.values)
+    return _aligned([Latex().law(model)], constants_of(model))
 
 
 def system_to_latex(system: Summary) -> str:

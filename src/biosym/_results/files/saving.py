@@ -18,7 +18,7 @@ from biosym._results.files.schema import copied
 from biosym._results.files.values import label
 
 WITHHELD = "The measurements were left out when this was saved."
-_PROFILED_GROUPS = 30  # each interval refits them all
+_PROFILED_GROUPS = 12  # each interval refits them all
 
 
 def result_of(summary: Summary, findings: Findings | None, with_data: bool) -> schema.Result:

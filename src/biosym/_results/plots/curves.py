@@ -1,8 +1,9 @@
 """The scenes of a model: its data, curves and residuals."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,8 @@ from biosym._model.form import Form
 from biosym._model.headings import input_kind
 from biosym._model.observations import Data
 from biosym._results.plots import scene
-from biosym._results.plots.scene import BLUE, INK, RED, Axis, Band, Line, Panel, Points
+from biosym._results.plots.scene import BLUE, INK, PALE, RED, Axis, Band, Line, Panel, Points
+from biosym._results.wording import label_text
 from biosym._support.wording import clipped
 
 _MOST_LEVELS, _BINS, _MOST_BANDS, _MOST_CURVES, _MOST_LISTED = 10, 5, 6, 100, 12
@@ -44,6 +46,13 @@ def called(data: Data, column: str) -> str:
         return column if not unit or column.endswith((")", "]")) else f"{column} ({unit})"
     origin, unit = data.origins[column]
     return f"{column} ({unit} since {origin.removesuffix('T00:00:00').replace('T', ' ')})"
+
+
+def heights_of(summary: Summary[Form], inputs: Mapping[str, Any], row: int | None) -> np.ndarray:
+    """The law with the values in a row of its table, or else with its own. It breaks where an input is NaN."""
+    values = summary.values if row is None else summary.predictor.named(summary.table[row])
+    heights = summary.noise.family.possible(evaluate(summary.predictor.expr, {**values, **inputs}))
+    return np.asarray(heights + 0 * sum(inputs.values()))
 
 
 def wants_log(data: Data, x: np.ndarray) -> bool:
@@ -92,7 +101,7 @@ class _Layout:
     def _by_group(self) -> list[_Series]:
         groups = self.model.groups
         coloured = zip(groups.items(), scene.colours(len(groups)), strict=True)
-        return [_Series(str(label), colour, model.rows, model) for (label, model), colour in coloured]
+        return [_Series(label_text(label), colour, model.rows, model) for (label, model), colour in coloured]
 
     def _by_input(self, column: int) -> list[_Series]:
         """A curve for each level of the input, or for the middle of each fifth of its values."""
@@ -128,15 +137,14 @@ class _Layout:
         for each in self.series[:: math.ceil(count / _MOST_CURVES)]:
             grid = curve_grid(across, x[each.rows if model.groups else self.rows], steps)
             inputs = dict(zip(data.inputs, middle, strict=True)) | each.held | {data.inputs[along]: grid}
-            line = np.broadcast_to(evaluate(model.predictor.expr, inputs | each.model.values), grid.shape)
-            lines.append(
-                Line(grid, np.where(np.isnan(grid), np.nan, line), each.colour, 1.8 if count <= 12 else 0.8)
-            )
+            line = np.broadcast_to(heights_of(model, inputs, each.model.curve), grid.shape)
+            lines.append(Line(grid, line, each.colour, 1.8 if count <= _MOST_LISTED else 0.8))
             if count <= _MOST_BANDS:
                 limits = law_band(each.model, inputs, len(grid))
                 if count == 1:
                     bands.append(Band(grid, *limits.prediction, each.colour, 0.09))
                 bands.append(Band(grid, *limits.confidence, each.colour, 0.24 if count == 1 else 0.16))
+        own = self._subjects(across, along, steps // 3)
         bands = [band for band in bands if np.isfinite(band.high).any()]
         heights = np.concatenate([self.y[self.drawn & ~self.strays], *(line.y for line in lines)])
         y = self._within_reach(heights)
@@ -147,11 +155,28 @@ class _Layout:
                 (low / 1.5, high * 1.5) if self.log_y else (low - (high - low) / 8, high + (high - low) / 8)
             )
             heights = np.append(heights, np.clip([bands[0].low, bands[0].high], *room))
-        panel = Panel(across, Axis.around(called(data, data.response), heights, self.log_y), [*bands, *lines])
+        response = called(data, data.response) if data.trials is None else f"{data.response} (share)"
+        panel = Panel(across, Axis.around(response, heights, self.log_y), [*bands, *own, *lines])
         panel.marks += self._points(x, y)
         if count == 1:
             panel.legend += zip(("95% confidence", "95% prediction"), bands[::-1], strict=False)
-        return self._with_legend(panel, cut=bool((y != self.y)[self.drawn].any()))
+        self._with_legend(panel, cut=bool((y != self.y)[self.drawn].any()))
+        if own:
+            panel.legend += [
+                ("Typical", lines[0]._replace(colour=INK if count > 1 else BLUE)),
+                ("A subject", own[0]),
+            ]
+        return panel
+
+    def _subjects(self, across: Axis, along: int, steps: int) -> list[Line]:
+        """A faint line for each one, as far as they can be told apart."""
+        data, model, lines = self.data, self.model, []
+        if not data.subjects or len(model.inputs) != 1 or not 1 < len(model.curves) <= _MOST_CURVES:
+            return []
+        for curve in model.curves:
+            grid = curve_grid(across, data.X[data.slices[curve], along], steps)
+            lines.append(Line(grid, heights_of(model, {data.inputs[along]: grid}, curve), PALE, 0.7))
+        return lines
 
     def _within_reach(self, heights: np.ndarray) -> np.ndarray:
         """The readings, with an outlier that would flatten the curve moved in to the edge."""

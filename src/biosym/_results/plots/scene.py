@@ -13,6 +13,7 @@ import numpy as np
 from biosym._support.wording import clipped
 
 INK, FAINT, BLUE, RED, ORANGE = "#22303c", "#8a96a1", "#1668a8", "#c8452c", "#d55e00"
+PALE = "#b9c2ca"
 # The first seven are after Okabe and Ito, and stay distinct for colour-blind readers.
 _DISTINCT = [BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333"]
 _DISTINCT += ["#7b52ab", "#8c6d31", "#999933"]
@@ -197,7 +198,9 @@ def shortened(labels: Sequence[str], most: int) -> list[str]:
 
 
 def inside(axis: Axis, values: np.ndarray) -> np.ndarray:
-    """The values, with those beyond a linear axis moved in to its ends."""
+    """The values, with those beyond the axis moved in to its ends."""
+    if axis.log:
+        return values.clip(1.1 * axis.low, axis.high / 1.1)
     inset = 0.025 * (axis.high - axis.low)
     return values.clip(axis.low + inset, axis.high - inset)
 

@@ -129,11 +129,10 @@ class Trajectories:
         log = summary.noise.family.logged and scene.wide_range(heights, 1000)
         label = courses.columns[states[0]] if len(states) == 1 else "State"
         panel = Panel(self._clock(), Axis.around(label, heights, log))
-        if not log:
-            for place, each in enumerate(points):
-                if each.marker == "x":  # an outlier must not flatten the rest
-                    points[place] = each._replace(y=scene.inside(panel.y, each.y))
-                    self._is_cut |= bool((points[place].y != each.y).any())
+        for place, each in enumerate(points):
+            if each.marker == "x":  # an outlier must not flatten the rest
+                points[place] = each._replace(y=scene.inside(panel.y, each.y))
+                self._is_cut |= bool((points[place].y != each.y).any())
         panel.marks = [*(each for each in bands if np.isfinite(each.high).any()), *lines, *points]
         if len(states) > 1:
             panel.legend = scene.keys(

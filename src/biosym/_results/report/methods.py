@@ -43,6 +43,8 @@ def of_result(summary: Summary, findings: Findings | None) -> Iterator[str]:
         rows += f" of {count(len(system.courses.runs), 'run')}"
     if data.group:
         rows += f" in {count(len(data.labels), 'group')} (by {data.group.name})"
+    if data.subjects:
+        rows += f", from {listing(f'{len(each.labels):,} subjects by {each.name}' for each in data.subjects)}"
     if settings and system:
         yield f"Differential equations were sought with {program}, on {rows}."
         yield from _search(settings, "search", data)
@@ -55,7 +57,7 @@ def of_result(summary: Summary, findings: Findings | None) -> Iterator[str]:
         yield f"The given equations were fitted to {rows} with {program}."
     else:
         formula = to_text(summary.predictor.expr)
-        yield f"The formula {formula} was fitted to {rows} of {data.response} with {program}."
+        yield f"The formula {formula} was fitted to {data.response} with {program}, on {rows}."
     if system and system.driven:
         yield f"Measured inputs: {listing(system.driven)}."
     yield from _estimation(summary, findings)
@@ -100,7 +102,15 @@ def _estimation(summary: Summary, findings: Findings | None) -> Iterator[str]:
     by_squares = summary.fit and summary.fit.likelihood.noise is not noise
     chosen = " (chosen from the data)" if findings and findings.options.noise == "auto" else ""
     how = "weighted least squares" if by_squares else "maximum likelihood"
+    if summary.roles.random:
+        how = "approximate marginal likelihood (Lindstrom and Bates)"
     yield f"{what} were estimated by {how} under {_noise(noise.kind)}{chosen}."
+    if summary.roles.random:
+        varied = listing(summary.roles.random, 20)
+        yield f"Between subjects, {varied} varied by independent normal or log-normal effects."
+    if data.covariates:
+        tried = listing(dict.fromkeys(each.column for each in data.covariates.values()), 20)
+        yield f"Laws for the parameters were sought in {tried}."
     if data.weights is not None:
         yield "Readings had the stated errors." if data.known_errors else "Readings had the given weights."
     if noise.correlation:
@@ -111,12 +121,17 @@ def _estimation(summary: Summary, findings: Findings | None) -> Iterator[str]:
         yield f"Gross outliers, left out: {len(noise.outliers):,}."
     if censored := int((data.censoring != 0).sum()):
         yield f"Censored readings: {censored:,}."
-    held = predictor.held - summary.roles.rounded
+    held = predictor.held - summary.roles.rounded - set(data.covariates)
     if fixed := [f"{name} = {value:g}" for name, value in summary.values.items() if name in held]:
         yield f"Held fixed: {', '.join(fixed)}."
     if bounds := [f"{name} from {low:g} to {high:g}" for name, (low, high) in predictor.bounds.items()]:
         yield f"Bounded: {', '.join(bounds)}."
-    yield "Intervals are 95% profile-likelihood limits, and bands are first-order; both assume this form."
+    if data.subjects:
+        yield "Intervals and bands are first-order 95% limits, and assume this form."
+    else:
+        yield "Intervals are 95% profile-likelihood limits, and bands are first-order; both assume this form."
+        if summary.spread.doubts or (summary.naming and summary.naming.raised):
+            yield "Intervals also cover any baseline or other noise that the data leave open."
     if any(map(summary.is_typical, summary.values)):
         yield "Contrasts are first-order, with no allowance for their number."
         if len(summary.groups) > 2:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from biosym._expressions import to_text
 from biosym._inference.findings import Findings
+from biosym._inference.parameter import Parameter
 from biosym._inference.summary import Summary
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._results.plots.fronts import fitted_rmse, front_panel, shown_models
@@ -13,6 +14,7 @@ from biosym._results.report.formulas import Formula
 from biosym._results.report.rendering import listing, render
 from biosym._results.report.views import Table, View
 from biosym._results.suggesting import suggestions
+from biosym._results.wording import label_text
 from biosym._support.wording import count
 
 _POINTS_ON_A_PAGE, _POINTS_IN_A_PLOT = 14_000, 2000
@@ -20,6 +22,7 @@ _PROFILED_ROWS, _PROFILED_GROUPS = (
     5000,
     8,
 )  # with more, profiling every model takes longer than the search did
+_WORTH_AVERAGING = 0.25  # the weight of the rivals that have a quantity
 
 
 class _Row(NamedTuple):
@@ -46,6 +49,7 @@ def page_of(summary: Summary, findings: Findings | None) -> str:
         views=views,
         front=_front(judged, views) if judged and len(views) > 1 else None,
         forms=_forms(judged, views),
+        averaged=_averaged(judged) if judged else {},
         next_points=_next_points(judged) if judged else None,
         notes=_notes(summary, findings),
         methods=list(methods.of_result(summary, findings)),
@@ -82,6 +86,7 @@ def _views(summary: Summary, findings: Findings | None) -> list[View]:
         View(
             each,
             intervals=for_all or each is summary,
+            is_first=each is summary,
             points=min(_POINTS_ON_A_PAGE // len(shown), _POINTS_IN_A_PLOT),
             is_rival=bool(judged and each in judged.rivals),
             was_sought=bool(findings and findings.settings),
@@ -95,7 +100,7 @@ def _about(summary: Summary) -> Iterator[str]:
     if isinstance(system, Dynamic):
         yield f"{data.response} over {system.courses.time}"
         yield count(data.withheld or len(summary.rows), "reading")
-        if summary.group is None:
+        if not summary.whole:
             yield count(len(system.courses.runs), "run")
     else:
         yield f"{data.response} against {listing(data.columns)}"
@@ -103,7 +108,13 @@ def _about(summary: Summary) -> Iterator[str]:
     if summary.groups:
         yield count(len(summary.groups), "group")
     elif data.group and summary.group is not None:
-        yield f"{data.group.name} {data.labels[summary.group]}"
+        yield f"{data.group.name} {label_text(data.labels[summary.group])}"
+    if summary.subject:
+        depth = summary.subject[0]
+        level = data.subjects[min(depth, len(data.subjects) - 1)]
+        yield f"{level.name} {label_text(level.labels[level.of[summary.curves[0]]])}"
+    elif data.subjects:
+        yield count(len(set(data.subjects[0].of[summary.curves].tolist())), "subject")
 
 
 def _advice(summary: Summary, findings: Findings | None) -> Iterator[str]:
@@ -112,7 +123,7 @@ def _advice(summary: Summary, findings: Findings | None) -> Iterator[str]:
     if not summary.data.withheld:
         yield "See in the residuals where it misses: at the start, at a peak, or in some groups or runs alone."
     if not isinstance(system, Dynamic):
-        yield "Name a column that may matter too, as an input (x) or as a group."
+        yield "Name a column that may matter too: as an input (x), a group or a subject."
         if was_sought:
             yield 'Search further, with a higher effort or operators="biological".'
         else:
@@ -151,6 +162,18 @@ def _forms(findings: Findings | None, views: Sequence[View]) -> list[_Row]:
         numbers = each.weight or 0.0, each.predictor.complexity, fitted_rmse(each)
         rows.append(_Row(place, view.formula, ", ".join(filter(None, labels)), view.is_rival, *numbers))
     return sorted(rows, key=lambda row: (not row.is_rival, -row.weight))
+
+
+def _averaged(findings: Findings) -> dict[str, Parameter]:
+    """Where the form is in doubt: the derived quantities that several rivals have."""
+    if findings.verdict != "ambiguous" or findings.best.groups:
+        return {}
+    found = {}
+    for name in dict.fromkeys(name for each in findings.rivals for name in each.derived):
+        weights = [each.weight or 0.0 for each in findings.rivals if each.naming and name in each.quantities]
+        if len(weights) > 1 and sum(weights) > _WORTH_AVERAGING and (estimate := findings.estimate(name)):
+            found[name] = estimate
+    return found
 
 
 def _next_points(findings: Findings) -> Table | None:

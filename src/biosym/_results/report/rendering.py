@@ -39,20 +39,22 @@ def number(value: float, digits: int = 4) -> str:
 
 def estimate(each: Parameter) -> tuple[str, str]:
     """The value and its interval, with enough digits to tell them apart."""
-    low, high = each.interval
+    (low, high), (no_low, no_high) = each.interval, each.open_ends
+    if not math.isfinite(each.value) or math.isnan(low + high) or (no_low and no_high):
+        return "–", "not determined"
+    if no_low or no_high:
+        return "–", f"below {number(high, 3)}" if no_low else f"above {number(low, 3)}"
     if low == high:
         return number(each.value, 6), "exact or fixed"
     gap = min(abs(end - each.value) or math.inf for end in (low, high))
     ratio = abs(each.value) / gap
     digits = min(math.ceil(math.log10(ratio)) + 1, 12) if 100 < ratio < math.inf else 3
-    value = number(each.value, digits + 1)
-    if math.isinf(low) and math.isinf(high):
-        return value, "unbounded"
-    if math.isinf(high):
-        return value, f"above {number(low, digits)}"
-    if math.isinf(low):
-        return value, f"below {number(high, digits)}"
-    return value, f"{number(low, digits)} to {number(high, digits)}"
+    return number(each.value, digits + 1), f"{number(low, digits)} to {number(high, digits)}"
+
+
+def known(each: Parameter) -> float | None:
+    """Its value for a CSV, unless the data give only a bound."""
+    return None if any(each.open_ends) else each.value
 
 
 def share(weight: float) -> str:
@@ -100,6 +102,7 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         number=number,
         estimate=estimate,
+        known=known,
         share=share,
         listing=listing,
         status=status,

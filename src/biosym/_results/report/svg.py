@@ -115,7 +115,7 @@ def _legend(panel: Panel, width: int, top: int) -> tuple[str, int]:
     widths: list[float] = []
     for text, mark in entries:
         indent = 19 if mark else 0
-        room = indent + _LETTER * len(text) + 16
+        room = indent + 1.05 * _LETTER * len(text) + 16
         if not lines or widths[-1] + room > width:
             lines.append([])
             widths.append(0.0)
@@ -184,7 +184,7 @@ class _Frame:
 
     def axes(self, ticks: Ticks, numbered_below: bool, numbered_left: bool = True) -> str:
         across, width, height = self._panel.x, self._width, self._height
-        below = across.ticks(min(max(width // 52, 3), 8))
+        below = across.ticks(min(max(width // 52, 4), 8))
         xs = self._x([value for value, _ in below]).tolist()
         ys = self._y([value for value, _ in ticks]).tolist()
         lines = f"M0 0V{height}H{width}" + "".join(f"M{x:.1f} {height}v5" for x in xs)

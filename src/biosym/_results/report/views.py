@@ -2,27 +2,30 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from markupsafe import Markup
 
 from biosym._expressions import to_text
-from biosym._inference.estimates import Contrast
 from biosym._inference.parameter import Parameter
 from biosym._inference.summary import Summary
 from biosym._model.dynamics.dynamic import Dynamic
+from biosym._results.export.law import covariates_of
 from biosym._results.export.typesetting import response_symbol, short_symbols, without_unit
 from biosym._results.plots.curves import called, model_panels
 from biosym._results.plots.fronts import fitted_rmse
+from biosym._results.plots.members import MOST_TILES, innermost_subjects, member_tiles
 from biosym._results.plots.systems import Trajectories, lost_inputs
-from biosym._results.report import formulas, svg
+from biosym._results.report import formulas, groups, svg
 from biosym._results.report.rendering import listing, number
+from biosym._results.wording import label_text
 from biosym._support.wording import count
 
-_PROFILED_GROUPS = 100  # each interval refits them all
-_ALL_PAIRS = 8  # groups
+_GROUPS_TOGETHER = 8  # more get a small panel each, too
+_LISTED_SUBJECTS = 1000
 
 
 class Table(NamedTuple):
@@ -33,24 +36,13 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[Any]]
 
 
-class Member(NamedTuple):
-    label: str
-    estimates: dict[str, Parameter]
-    rmse: float
-
-
-class Members(NamedTuple):
-    by: str
-    rows: list[Member]
-    intervals: bool
-
-
 @dataclass
 class View:
     """`points` is how many readings its plots may draw. `intervals` says whether to compute those it lacks."""
 
     summary: Summary
     intervals: bool = True
+    is_first: bool = True
     points: int = 2000
     is_rival: bool = True
     was_sought: bool = False
@@ -58,7 +50,8 @@ class View:
     def __post_init__(self) -> None:
         summary = self.summary
         self._system = summary.predictor if isinstance(summary.predictor, Dynamic) else None
-        self._varying = [name for name in _estimates(summary) if summary.is_typical(name)]
+        self._varying = {name: each for name, each in _estimates(summary).items() if summary.is_typical(name)}
+        self._subjects = innermost_subjects(summary) if self.is_first else {}
 
     @property
     def title(self) -> str:
@@ -109,48 +102,35 @@ class View:
                 words[symbol] = f"is {column}"
             elif bare != column:
                 words[symbol] = f"in {column[len(bare) :].strip()[1:-1]}"
+        for symbol, each in covariates_of(summary).items():
+            if each.level is None:
+                words[symbol] = f"is each subject's {each.column}, here {summary.values[symbol]:g}"
+            else:
+                words[symbol] = f"is 1 where {each.column} is {each.level}, and else 0"
         return words
 
-    @property
-    def groups(self) -> Members | None:
-        if not self._varying or not (group := self.summary.data.group):
-            return None
-        rows = []
-        for label, each in self.summary.groups.items():
-            known = each.derived | each.parameters
-            rows.append(Member(str(label), {name: known[name] for name in self._varying}, fitted_rmse(each)))
-        at_hand = bool(self.summary.data.withheld)
-        return Members(group.name, rows, self.intervals and (at_hand or len(rows) <= _PROFILED_GROUPS))
+    @cached_property
+    def members(self) -> groups.Members | None:
+        return groups.members(self.summary, self._varying, self.intervals) if self._varying else None
 
     @property
-    def contrasts(self) -> list[tuple[str, str, str, Contrast]]:
-        """Of every pair, or of each group against the first where they are many."""
-        labels = list(map(str, self.summary.groups))
-        if not self.intervals or len(labels) > _PROFILED_GROUPS:
-            return []
-        pairs = list(combinations(range(len(labels)), 2))
-        if len(labels) > _ALL_PAIRS:
-            pairs = [(other, 0) for other in range(1, len(labels))]
-        return [
-            (name, labels[a], labels[b], self.summary.contrast(name, a, b))
-            for name in self._varying
-            for a, b in pairs
-        ]
+    def contrasts(self) -> list[groups.Compared]:
+        return groups.contrasts(self.summary, self._varying) if self.intervals else []
 
     @property
     def quantities(self) -> dict[str, dict[str, Parameter]]:
         """Tables, by their titles. Two groups have no typical value worth the name."""
         summary, estimates = self.summary, _estimates(self.summary)
         common = {name: each for name, each in estimates.items() if name not in self._varying}
-        if not self._varying:
-            derived = {name: each for name, each in common.items() if name not in summary.parameters}
-            return {"Parameter": {name: common[name] for name in summary.parameters}, "Derived": derived}
-        tables = {"Shared by all": common}
+        if self._varying:
+            tables = {"Shared by all": common}
+        else:
+            own = {name: common.pop(name) for name in summary.parameters}
+            tables = {"Typical subject" if summary.subjects else "Parameter": own, "Derived": common}
         if summary.data.group and len(summary.groups) > 2:
-            tables[f"Typical over {summary.data.group.name}"] = {
-                name: estimates[name] for name in self._varying
-            }
-        return tables
+            tables[f"Typical over {summary.data.group.name}"] = self._varying
+        spreads = {name: each.between for name, each in summary.parameters.items() if each.between}
+        return tables | {"Spread": spreads}
 
     @property
     def reactions(self) -> list[formulas.Reaction]:
@@ -160,6 +140,15 @@ class View:
 
     @property
     def tables(self) -> Iterator[Table]:
+        if self._subjects:
+            names = [name for name in self.summary.values if name in self.summary.roles.random]
+            rows = [
+                [label, *(each.values[name] for name in names)]
+                for label, each in islice(self._subjects.items(), _LISTED_SUBJECTS)
+            ]
+            yield Table(
+                "Subjects", [", ".join(each.name for each in self.summary.data.subjects), *names], rows
+            )
         if not self._system:
             return
         summary, courses = self.summary, self._system.courses
@@ -178,9 +167,13 @@ class View:
         summary = self.summary
         if summary.naming and summary.naming.others:
             yield f"Also known as: {', '.join(summary.naming.others)}."
-        if len(summary.groups) > _PROFILED_GROUPS and self._varying:
-            yield "So many groups get their intervals from model.groups, and contrasts from model.contrast."
+        if len(summary.groups) > groups.MOST_CONTRASTED and self._varying:
+            yield "The groups are too many to contrast here; model.contrast takes any two."
+        if len(self._subjects) > _LISTED_SUBJECTS:
+            yield f"The first {_LISTED_SUBJECTS:,} subjects are listed."
         text = f"RMSE {number(fitted_rmse(summary))}"
+        if summary.subjects:
+            text += " about each subject's own curve"
         if strays := len(set(summary.noise.outliers).intersection(summary.rows.tolist())):
             text += (
                 f" without the {count(strays, 'outlier')}, and {number(summary.rmse)} over all the readings"
@@ -196,7 +189,14 @@ class View:
         summary = self.summary
         caption = "The measurements were left out when this was saved." if summary.data.withheld else ""
         if not self._system:
-            yield svg.figure(model_panels(summary, self.points, steps=120), [250, 70]), caption
+            panels = model_panels(summary, self.points, steps=120)
+            yield svg.figure(panels, [250, 70]), caption
+            members = self._subjects
+            if self.is_first and not members and len(summary.groups) > _GROUPS_TOGETHER:
+                members = {label_text(label): each for label, each in summary.groups.items()}
+            if members and len(summary.inputs) == 1:
+                some = f"The first {MOST_TILES} of {len(members):,}." if len(members) > MOST_TILES else ""
+                yield svg.tiles(member_tiles(summary, members, panels[0])), some
         elif lost := lost_inputs(summary):
             yield "", f"There are no plots, since the values of {listing(lost)} were left out."
         else:

@@ -1,0 +1,84 @@
+"""The tables of a model's groups: each one's values, and their contrasts."""
+
+import math
+from collections.abc import Mapping
+from itertools import combinations
+from typing import NamedTuple
+
+from biosym._inference.estimates import Contrast, by_factors
+from biosym._inference.parameter import Parameter
+from biosym._inference.significance import around
+from biosym._inference.summary import Summary
+from biosym._inference.thresholds import RUN_OFF
+from biosym._results.plots.fronts import fitted_rmse
+from biosym._results.wording import label_text
+
+MOST_CONTRASTED = 100
+_MOST_PROFILED = 12  # each interval refits all the groups
+_ALL_PAIRS = 8
+
+Compared = tuple[str, str, str, Contrast]
+
+
+class Member(NamedTuple):
+    label: str
+    estimates: dict[str, Parameter]
+    rmse: float
+    is_flat: bool
+
+
+class Members(NamedTuple):
+    """`intervals` says of what kind they are, if they are shown."""
+
+    by: str
+    heads: Mapping[str, Parameter]
+    rows: list[Member]
+    intervals: str
+
+
+def members(summary: Summary, varying: Mapping[str, Parameter], with_intervals: bool) -> Members:
+    assert summary.data.group
+    is_rough = len(summary.groups) > _MOST_PROFILED and not summary.data.withheld
+    rough = {name: _first_order(summary, name) for name in varying} if is_rough else {}
+    rows = []
+    for place, (label, group) in enumerate(summary.groups.items()):
+        if place in summary.flat_groups:
+            estimates = dict.fromkeys(varying, Parameter(math.nan))
+        elif is_rough:
+            estimates = {name: each[place] for name, each in rough.items()}
+        else:
+            estimates = {name: (group.derived | group.parameters)[name] for name in varying}
+        rows.append(Member(label_text(label), estimates, fitted_rmse(group), place in summary.flat_groups))
+    kind = "first-order 95% intervals" if is_rough else "95% intervals"
+    return Members(summary.data.group.name, varying, rows, kind if with_intervals else "")
+
+
+def _first_order(summary: Summary, name: str) -> list[Parameter]:
+    """For each group, under whichever noise that the data allow makes it widest."""
+    formula, rows = summary.quantities[name].formula, summary.group_rows
+    cases = [(each.linearised(formula, summary.predictor.names), each.t_dof) for each in summary.spread.cases]
+    values = cases[0][0][0]
+    factors = by_factors(summary.predictor, bool(summary.naming), formula, values[rows])
+    found = []
+    for row in rows:
+        value = float(values[row])
+        ends = [
+            around(value, errors[row] / (value if factors else 1), dof, factors)
+            for (_, _, errors), dof in cases
+        ]
+        low, high = max(ends, key=lambda each: each[1])
+        has_run_off = factors and not high < RUN_OFF * low
+        found.append(Parameter(value) if has_run_off else Parameter(value, interval=(low, high)))
+    return found
+
+
+def contrasts(summary: Summary, varying: Mapping[str, Parameter]) -> list[Compared]:
+    """Of every pair, or of each group against the first where they are many."""
+    labels = list(map(label_text, summary.groups))
+    if not varying or len(labels) > MOST_CONTRASTED:
+        return []
+    places = [place for place in range(len(labels)) if place not in summary.flat_groups]
+    pairs = list(combinations(places, 2))
+    if len(places) > _ALL_PAIRS:
+        pairs = [(other, places[0]) for other in places[1:]]
+    return [(name, labels[a], labels[b], summary.contrast(name, a, b)) for name in varying for a, b in pairs]
