@@ -1,0 +1,46 @@
+"""The weak form, against what simulation says of the same change."""
+
+import numpy as np
+import pytest
+
+from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.shooting import Shooting, Target
+from biosym._model.dynamics.stretches import Stretches
+from biosym._search.systems.weak import Nodes, Reference
+
+T = np.linspace(0, 5, 60)
+
+
+def weak_form(readings, rate):
+    """About a decay at this rate, with the library 1, x and x**2."""
+    zeros, path = np.zeros((60, 1)), 4 * np.exp(-rate * T)[:, None]
+    courses = Courses(
+        T, readings[:, None], zeros, zeros[:, :0], np.array([0, 60]), ("1",), ("x",), (), ("x",)
+    )
+    target = Target(courses.readings, zeros + 1, zeros, np.zeros(1))
+    nodes = Nodes(Shooting(Stretches(courses, np.ones(1, bool)), target), path)
+    x = path[nodes.rows]
+    library = np.hstack([x**0, x, x**2])
+    reference = Reference(-rate * x, np.full((len(x), 1, 1), -rate), [np.empty((len(x), 0))])
+    return nodes.weak_forms(reference, path, library, coupled=True)[0], library
+
+
+def test_a_regression_on_it_takes_the_step_that_simulation_would():
+    form, library = weak_form(4 * np.exp(-0.52 * T), 0.5)
+    assert np.linalg.lstsq(form.transform @ library[:, 1:2], form.target)[0] == pytest.approx(
+        [-0.52], abs=1e-3
+    )
+
+
+def test_it_finds_a_term_that_the_reference_lacks():
+    form, library = weak_form(0.04 + 3.96 * np.exp(-0.5 * T), 0.5)
+    assert np.linalg.lstsq(form.transform @ library, form.target)[0] == pytest.approx(
+        [0.02, -0.5, 0], abs=1e-3
+    )
+
+
+def test_its_sum_of_squares_is_that_of_the_readings():
+    errors, curve = np.random.default_rng(0).normal(0, 0.05, 60), np.exp(-0.5 * T)
+    form, _ = weak_form(4 * curve + errors, 0.5)
+    expected = errors @ errors - (errors @ curve) ** 2 / (curve @ curve)  # the initial value is refitted
+    assert form.leftover + form.residuals @ form.residuals == pytest.approx(expected, rel=1e-3)
