@@ -7,6 +7,7 @@ print(benchmark.report(runs))
 from biosym.benchmark._diagnosis import diagnose
 from biosym.benchmark._methods import METHODS
 from biosym.benchmark._problem import Problem
+from biosym.benchmark._real_curves import real_curves, real_curves_report, real_curves_summary
 from biosym.benchmark._report import compare, describe, plot_recovery, report, summary
 from biosym.benchmark._runner import load, run
 from biosym.benchmark._scoring import judge
@@ -24,6 +25,9 @@ __all__ = [
     "laws",
     "load",
     "plot_recovery",
+    "real_curves",
+    "real_curves_report",
+    "real_curves_summary",
     "report",
     "run",
     "sampled",

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,7 @@ from biosym._errors import InputError
 from biosym._support.wording import printable
 
 _SOURCES = (
-    "builtin, sampled, a .json file of laws, the Feynman or Strogatz table, or a folder of tables. "
+    "builtin, sampled, a .json file of laws or real curves, the Feynman or Strogatz table, or a folder of tables. "
     "A .jsonl file of results is only reported."
 )
 _METHODS = (
@@ -49,6 +50,9 @@ def benchmark(
     diagnose: Annotated[
         bool, typer.Option("--diagnose", help="Say at which stage our search lost each missed law.")
     ] = False,
+    tables: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Where the files in a list of real curves are.")
+    ] = None,
     scheduler: options.Scheduler = None,
     as_json: options.Json = False,
 ) -> None:
@@ -57,6 +61,7 @@ def benchmark(
 
     from biosym import benchmark as yardstick
     from biosym._support.executors import connected
+    from biosym.benchmark._real_curves import lists_real_curves
 
     if not all("=" in each for each in python or []):
         raise InputError("Write --python as METHOD=PATH, such as pysr=/envs/pysr/bin/python.")
@@ -64,6 +69,22 @@ def benchmark(
         keeping.check_extension(out, (".jsonl", ".json"))
     if plot:
         keeping.refuse_to_replace(plot, overwrite)
+    if sources and any(map(lists_real_curves, sources)):
+        others = (sources[1:], time_limit, points, noise, out, python, plot, diagnose, scheduler)
+        if methods != "biosym" or any(others):
+            raise InputError(
+                "Real curves are run on their own, with default settings. They take only --tables, --seeds, "
+                "--first-seed, --first, --only, --by-problem, --verbose and --json."
+            )
+        found = yardstick.real_curves(
+            sources[0],
+            tables=tables,
+            seeds=range(first_seed, first_seed + seeds),
+            first=first,
+            only=options.split_names(only),
+        )
+        _show_real_curves(found, by_problem, verbose, as_json)
+        return
     runs = []
     with (
         connected(scheduler) as executor,
@@ -108,6 +129,24 @@ def benchmark(
         printing.show(yardstick.report(runs, by_problem=by_problem))
     if plot:
         yardstick.plot_recovery(runs, plot)
+
+
+def _show_real_curves(
+    found: Iterable[dict[str, Any]], by_problem: bool, verbose: bool, as_json: bool
+) -> None:
+    from biosym.benchmark._real_curves import describe_real_curve, real_curves_report, real_curves_summary
+
+    runs = []
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: _note(str(message))
+        for run in found:
+            runs.append(run)
+            if verbose:
+                _note(describe_real_curve(run))
+    if as_json:
+        printing.show_json({"summary": real_curves_summary(runs).to_dict("records"), "runs": runs})
+    else:
+        printing.show(real_curves_report(runs, by_problem=by_problem))
 
 
 def _note(text: str) -> None:
