@@ -76,7 +76,7 @@ def test_a_baseline_is_fitted_only_where_the_data_show_one():
 
 
 @pytest.mark.parametrize(
-    ("column", "logarithm"), [("dose", np.log10), ("ln dose", np.log), ("log2_dose", np.log2)]
+    ("column", "logarithm"), [("log dose", np.log10), ("ln dose", np.log), ("log2_dose", np.log2)]
 )
 def test_doses_may_be_logarithms(column, logarithm):
     plain = fit("hill", S * 1e-9, V).derived["EC50"]

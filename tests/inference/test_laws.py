@@ -6,9 +6,7 @@ import pytest
 
 import biosym
 from biosym import laws
-from biosym._api.arguments.data import read_data
 from biosym._expressions import evaluate, parse
-from biosym._model.headings import input_kind
 
 PLAIN = {"noise": "constant", "robust": False}
 X = np.linspace(0.25, 20, 80)
@@ -208,22 +206,6 @@ def test_survival_after_radiation_is_not_called_a_peak():
     assert (
         biosym.discover({"dose (Gy)": dose, "SF": surviving}, "SF", workers=1).best.law == "linear_quadratic"
     )
-
-
-@pytest.mark.parametrize(
-    ("name", "kind"),
-    [
-        ("x0", "time"),
-        ("T", "time"),
-        ("temps", "time"),
-        ("dosage", "dose"),
-        ("T (K)", None),
-        ("Temp", None),
-        ("pH", None),
-    ],
-)
-def test_even_steps_mean_time_only_where_the_name_says_nothing_else(name, kind):
-    assert input_kind(read_data({name: np.arange(30.0), "y": X[:30]}, "y", x=name)) == kind
 
 
 def test_the_laws_compete_even_where_the_search_has_found_only_a_constant():

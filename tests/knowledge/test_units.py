@@ -64,7 +64,7 @@ def test_brackets_without_a_unit_are_a_name(base, header):
         ("a*t**b", {"a": "mg/L/h^b", "b": ""}),
         ("a*log(t/b)", {"a": "mg/L", "b": "h"}),
         ("a + b*log(t)", {"a": "mg/L", "b": "mg/L"}),
-        ("a*exp(-b/(t + 273.15))", {"a": "mg/L", "b": "h"}),
+        ("a*exp(-b/(t + 250))", {"a": "mg/L", "b": "h"}),
         ("a*b*t", {"a": None, "b": None}),
         ("a*sqrt(t) + b*(t > c)", {"a": "mg/L/h^0.5", "b": "mg/L", "c": "h"}),
     ],

@@ -10,6 +10,7 @@ from biosym._api.arguments.arrays import as_table
 from biosym._api.arguments.data import read_data
 from biosym._api.arguments.formulas import columns_in, hypothesis, read_formula
 from biosym._api.arguments.knowledge import read_knowledge, with_units
+from biosym._api.arguments.meaning import with_meaning
 from biosym._api.arguments.settings import fit_options, search_settings, worker_count
 from biosym._api.resuming import carried_on, earlier_findings, no_worse, take_checkpoints
 from biosym._api.running import Run
@@ -68,6 +69,9 @@ def discover(
     positive: bool = False,
     domain: Mapping[str, Sequence[float | None]] | None = None,
     units: Mapping[str, str] | None = None,
+    x_scale: str | Mapping[str, str] | None = None,
+    y_scale: str | None = None,
+    input_kind: str | None = None,
     dimensionless_constants: bool = False,
     template: str | None = None,
     resume: Any = None,
@@ -105,6 +109,9 @@ def discover(
     positive: whether the law is never negative.
     domain: an input's (low, high), to widen the range in which the constraints hold and there is no pole.
     units: a column's unit, such as "umol/min". By default a header such as `S (mM)` gives it.
+    x_scale, y_scale: "linear", "log10", "-log10", "ln" or "log2": what the columns hold, for the named laws to
+        convert from. By default a header such as `log dose` says. For one input of several, give a mapping.
+    input_kind: "time", "dose", "temperature" or "other", to favour such laws. By default the header says.
     dimensionless_constants: whether every constant is a pure number, so that the inputs' units must balance.
     template: the known part of the law, with unknown functions to search for: "Vmax*S/(Km + S)*f(I)".
     resume: an earlier front on the same inputs, or the path of a saved one, to search on from.
@@ -121,6 +128,7 @@ def discover(
     headers = table.columns if named else ()  # type: ignore[union-attr]
     data = read_data(table if named else X, y, x, weights, group, subject, covariates, trials, sigma)
     data = with_units(data, units, headers, dimensionless_constants)
+    data = with_meaning(data, x_scale, y_scale, input_kind)
     settings = replace(settings, knowledge=read_knowledge(data, constraints, positive, domain, template))
     check_noise(data, options)
     compared = [_stated(formula, data, headers) for formula in stated]
@@ -196,4 +204,4 @@ def _stated(text: str, data: Data, columns: Sequence[Any]) -> Hypothesis:
             raise InputError(
                 f"The formula {text!r} uses the column {column!r}, which is no input. Add it to x."
             )
-    return hypothesis(formula, data)
+    return hypothesis(formula, data, any_order=True)

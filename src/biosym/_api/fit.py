@@ -9,6 +9,7 @@ from biosym._api.arguments.arrays import as_table
 from biosym._api.arguments.data import read_data
 from biosym._api.arguments.formulas import columns_in, hypothesis, read_formula
 from biosym._api.arguments.knowledge import with_units
+from biosym._api.arguments.meaning import with_meaning
 from biosym._api.arguments.records import holds_records
 from biosym._api.arguments.settings import fit_options
 from biosym._expressions import Expr
@@ -39,12 +40,16 @@ def fit(
     trials: Any = None,
     sigma: Any = None,
     units: Mapping[str, str] | None = None,
+    x_scale: str | Mapping[str, str] | None = None,
+    y_scale: str | None = None,
+    input_kind: str | None = None,
 ) -> Model:
     """Fit a formula, such as "Vmax*S/(Km + S)", or a law from `biosym.laws`, such as "hill".
 
-    X, y, x, weights, noise, robust, group, shared, subject, random, covariates, trials, sigma, units: as for
-        `discover`. In a formula, names that match columns are
-        inputs and the rest are parameters. An array's columns are x0, x1, ..., or x if there is one.
+    X, y, x, weights, noise, robust, group, shared, subject, random, covariates, trials, sigma, units, x_scale,
+        y_scale, input_kind: as for `discover`. In a formula, names that match columns are inputs and the rest are
+        parameters. An array's columns are x0, x1, ..., or x if there is one. A law takes two inputs in the
+        order of x, or else in the order that fits.
     start: values to start from. None are needed.
     fixed: parameters to hold, with their values.
     bounds: (low, high) for a parameter, with None for an open end.
@@ -64,7 +69,9 @@ def fit(
         units,
         getattr(X, "columns", ()),
     )
-    return Model(summarise(best_fit(hypothesis(wanted, data, start, fixed, bounds), data, options)))
+    data = with_meaning(data, x_scale, y_scale, input_kind)
+    stated = hypothesis(wanted, data, start, fixed, bounds, any_order=x is None)
+    return Model(summarise(best_fit(stated, data, options)))
 
 
 def _inputs(expr: Expr, table: Any, y: Any, x: Any) -> list[Any] | None:

@@ -29,9 +29,8 @@ from biosym._inference.subjects import evened_out, populated
 from biosym._inference.subsample import carry_over, extend, sample_of
 from biosym._inference.verdicts import fit_constant
 from biosym._model.candidate import Breach, Candidate
-from biosym._model.catalogue.variants import Variant, applicable
+from biosym._model.catalogue.variants import Variant, applicable, out_of_place
 from biosym._model.form import Form
-from biosym._model.headings import input_kind, suits
 from biosym._model.likelihood import Likelihood
 from biosym._model.noise import Noise
 from biosym._model.objective import Objective
@@ -44,8 +43,6 @@ from biosym._model.turns import is_unfinished_wave, outruns_design
 
 _NATS_IN_REACH = 10.0
 _LEADING_LAWS = 10
-# Nats, for all but the usual laws where the input is plainly a time or a dose. Doses follow fewer kinds of law.
-_OUT_OF_PLACE = {None: 0.0, "time": 3.0, "dose": 4.5}
 _LEADERS, _LEADERS_WHEN_COSTLY = 20, 4
 
 Search = Callable[[Objective], Sequence[Candidate]]
@@ -67,7 +64,6 @@ class Contest:
         if data.subjects:
             self.plain = Likelihood(self._sample.data.pooled()[0], Noise())
         self.local, self._turn = self.plain, 0
-        self._kind = input_kind(self.plain.data) if settings.known_laws else None
         self._leader: Fit | None = None
         self._set_aside: set[tuple[int, ...]] = set()
         self.breach: Breach | None = None  # for the search to prune with
@@ -111,14 +107,13 @@ class Contest:
 
     def _shapes(self, candidates: Sequence[Candidate], searched: Objective | None) -> list[Fit]:
         """The candidates as fits to the sample. `searched` is the objective that they were fitted to."""
-        local, fits = self.local, []
+        local, meaning, fits = self.local, self._data.meaning, []
         for each in candidates:
             form = self._form(each.expr)
             table = np.array([[each.values[name] for name in form.names]])
-            extra = self._strangeness(form, table, False) + (
-                _OUT_OF_PLACE[self._kind] if each.expr.args else 0.0
-            )
-            problem = Problem(local, form, each.structure + extra)
+            leaning = out_of_place(meaning) if self._known_laws and each.expr.args else 0.0
+            structure = each.structure + self._strangeness(form, table, False) + leaning
+            problem = Problem(local, form, structure, guessed=0.0 if meaning.kind_is_stated else leaning)
             if local.data.curves is not None:
                 fits.append(solve(problem, fit_apart(form, local.steering, table)))
             elif searched is local.objective and local.is_least_squares:
@@ -135,7 +130,7 @@ class Contest:
         key = columns, self.local.noise.outline, self._turn
         if key not in self._catalogue:
             variants = applicable(self.plain.data, columns, self._operators) if 0 < len(columns) <= 2 else ()
-            found = fit_laws(map(self._priced, variants), self.local)
+            found = fit_laws(variants, self.local)
             laws = [(each, self._with_strangeness(law)) for each, law, allowed in found if allowed]
             self._catalogue[key] = self.local.steering, laws
         return self._catalogue[key]
@@ -148,18 +143,15 @@ class Contest:
             else law
         )
 
-    def _priced(self, variant: Variant) -> Variant:
-        if suits(variant.naming.key, self._kind):
-            return variant
-        return replace(variant, cost=variant.cost + _OUT_OF_PLACE[self._kind])
-
     def _leading_laws(self, shapes: Sequence[Fit]) -> list[Fit]:
         if not self._known_laws:
             return []
         contests = (self._laws(each)[1] for each in [None, *sorted(shapes, key=by_score)[:3]])
         laws = {law: None for each in contests for _, law in each if law.count < max(self.local.size - 1, 2)}
-        eligible = filter(self._eligible, sorted(laws, key=_by_prospect))
-        return [refit(law, likelihood=self.local) for law in islice(eligible, _LEADING_LAWS)]
+        leading: dict[Fit, None] = {}
+        for order in (_by_prospect, _whatever_the_headers):
+            leading |= dict.fromkeys(islice(filter(self._eligible, sorted(laws, key=order)), _LEADING_LAWS))
+        return [refit(law, likelihood=self.local) for law in leading]
 
     def _eligible(self, law: Fit) -> bool:
         return True
@@ -313,8 +305,8 @@ class Contest:
                 return Rival.of(fit)
             form, roles = replace(form, held=frozenset(rounded)), Roles(rounded=frozenset(rounded))
             table = np.where(form.held_in(self._data), [rounded.get(name, 0.0) for name in form.names], table)
-        structure = dict(laws)[variant].problem.structure if self._known_laws else fit.problem.structure
-        named = solve(Problem(self.local, form, structure, variant.naming, roles), table)
+        prior = (dict(laws)[variant] if self._known_laws else fit).problem
+        named = solve(Problem(self.local, form, prior.structure, variant.naming, roles, prior.guessed), table)
         as_good = named.loss <= fit.loss * 1.001 or named.is_exact
         return Rival.of(named, fit) if as_good and self._sound(named) else Rival.of(fit)
 
@@ -342,6 +334,10 @@ def _shows_an_effect(constant: Fit, rivals: Sequence[Rival]) -> bool:
 
 def _by_prospect(fit: Fit) -> float:
     return fit.score if fit.problem.data.curves is None else prospect(fit.problem, fit.loss)
+
+
+def _whatever_the_headers(fit: Fit) -> float:
+    return _by_prospect(fit) - fit.problem.guessed
 
 
 def _needed(rival: Rival, own: Sequence[Fit]) -> list[Fit]:

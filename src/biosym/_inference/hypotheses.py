@@ -74,9 +74,8 @@ def fit_laws(
         own = {name: value for name, value in (given or {}).items() if name in variant.form.names}
         fits = [variant.fit(part, each, own) for part, each in zip(parts, draws, strict=True)]
         rows, losses, allowed = zip(*fits, strict=True)
-        fit = Fit(
-            Problem(likelihood, variant.form, variant.cost, variant.naming), np.array(rows), sum(losses)
-        )
+        problem = Problem(likelihood, variant.form, variant.cost, variant.naming, guessed=variant.guessed)
+        fit = Fit(problem, np.array(rows), sum(losses))
         found.append((variant, fit, fit.loss < math.inf and 2 * sum(allowed) > len(allowed)))
     return found
 

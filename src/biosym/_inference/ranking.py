@@ -14,7 +14,7 @@ from biosym._inference.departure import allowance
 from biosym._inference.fit import Fit, by_score
 from biosym._inference.misfit import chance
 from biosym._model.catalogue.laws import CATALOGUE
-from biosym._model.headings import input_kind
+from biosym._model.problem import Problem
 
 _CLOSE_NATS = 8.0
 # Past the best, a model stays on the front only while the data leave room for it.
@@ -50,8 +50,9 @@ class Rival:
         )
 
     @property
-    def structure(self) -> float:
-        return min(self.writings, key=by_score).problem.structure
+    def prior(self) -> Problem:
+        """That of the writing which counts most."""
+        return min(self.writings, key=by_score).problem
 
 
 @lru_cache(maxsize=256)
@@ -99,7 +100,7 @@ def _shown(plain: Fit, raised: Fit) -> Fit:
     assert raised.naming
     law, data = CATALOGUE[raised.naming.key], raised.problem.data
     below_zero = data.y.min() < 0 and raised.named().get("baseline", 0.0) < 0
-    blanked = law.blanked and below_zero and input_kind(data) == "time"
+    blanked = law.blanked and below_zero and data.meaning.kind == "time"
     level = thresholds.BLANK_BELOW if blanked else thresholds.BASELINE_BELOW
     return raised if raised.count > plain.count and chance(plain, raised) < level else plain
 
@@ -126,9 +127,11 @@ class Ranking:
         return math.exp(min(least - score, 0.0)) / sum(math.exp(least - each.score) for each in self.rivals)
 
     def contenders(self) -> list[Rival]:
-        """The forms that the data cannot rule out beside the best."""
-        structures = [max(each.structure, 0.0) for each in self.rivals]
-        standing = still_standing([each.score for each in self.rivals], structures)
+        """The forms that the data cannot rule out beside the best. A guess from the headers rules out none."""
+        scores = [each.score for each in self.rivals]
+        structures = [max(each.prior.structure - each.prior.guessed, 0.0) for each in self.rivals]
+        unguessed = [each.score - each.prior.guessed for each in self.rivals]
+        standing = still_standing(scores, structures) | still_standing(unguessed, structures)
         return [each for each, stands in zip(self.rivals, standing, strict=True) if stands]
 
     def front(self) -> list[Fit]:

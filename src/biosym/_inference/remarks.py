@@ -23,7 +23,9 @@ _LISTED = 12
 def remarks(uncertainty: Uncertainty) -> tuple[str, ...]:
     likelihood = uncertainty.fit.likelihood
     data, outliers = likelihood.all_rows, likelihood.noise.outliers
-    notes = list(data.notes)
+    notes, naming = list(data.notes), uncertainty.fit.naming
+    if naming and naming.note:
+        notes.append(naming.note)
     if names := uncertainty.undetermined:
         known = "fixed" if data.outputs is None else "fixed or initial"
         notes.append(

@@ -9,7 +9,7 @@ from typing import Any, Generic
 
 import numpy as np
 
-from biosym._expressions import Expr, evaluate, symbol
+from biosym._expressions import Expr, evaluate, number, symbol
 from biosym._expressions.numbers import rounded_values, tidy
 from biosym._inference import estimates
 from biosym._inference.fit import Fit, root_mean_square
@@ -24,6 +24,7 @@ from biosym._model.form import Form
 from biosym._model.noise import Noise
 from biosym._model.observations import Data
 from biosym._model.problem import Derived, Naming, P, Roles
+from biosym._model.scales import rescaled
 from biosym._model.units.quantities import unit
 
 
@@ -372,11 +373,12 @@ class Summary(Generic[P]):
         """Of the range that was tested."""
         if not quantity.kind:
             return False
-        x = self.data.X[self.rows, self.data.inputs.index(next(iter(self.inputs), self.data.inputs[0]))]
+        column = self.data.inputs.index(next(iter(self.inputs), self.data.inputs[0]))
+        x = self.data.X[self.rows, column]
         if quantity.kind == "dose":
-            base = next(node.args[0].value for node in quantity.formula.walk() if node.op == "**")
-            return not (value > 0 and x.min() <= math.log(value, base) <= x.max())
-        return not (x.min() <= value <= x.max() if quantity.kind == "place" else 0 <= value <= np.ptp(x))
+            scale = self.data.meaning.x_scale(self.data.columns[column]) or "log10"
+            value = float(evaluate(rescaled(number(value), "linear", scale), {}))
+        return not (0 <= value <= np.ptp(x) if quantity.kind == "span" else x.min() <= value <= x.max())
 
 
 def summarise(fit: Fit[P], score: float | None = None) -> Summary[P]:

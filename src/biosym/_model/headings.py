@@ -1,80 +1,52 @@
-"""What the columns' names, and the spacing of an input, suggest about the experiment."""
+"""What a column's header says that it holds. Nothing here looks at the values."""
 
-import math
 import re
-from collections.abc import Sequence
+import unicodedata
 
-import numpy as np
-
-from biosym._model.catalogue.laws import CATALOGUE
-from biosym._model.observations import Data
-
-_INPUT_NAMES = {
+_KIND_WORDS = {
+    "temperature": r"\b(temp(?!s|o)|kelvin|celsius|fahrenheit)",
     "time": r"^\s*t\s*$|time|\b(hour|day|week|min|minute|age)s?\b",
-    "dose": r"dos(e|age)|conc|substrate|^\W*s\W*$",
-    None: r"volt|potential|length|distance|depth|height|size|area|mass|weight|light|irradiance|\bph\b",
+    "dose": r"dos(e|age)|conc|substrate|agonist|ligand|inhibitor\b|^\W*s\W*$",
 }
-_TEMPERATURE = re.compile(r"(?i:(?<![a-z])temp(?!s|o)|kelvin|celsius)|°[CF]|^T[ _]*[(\[]?(deg)?[KC][)\]]?$")
-_FIELD_INPUTS = {"enzymology": "dose", "pharmacology": "dose", "pharmacokinetics": "time", "growth": "time"}
+_KIND_UNITS = {
+    "time": r"m?s|secs?|mins?|h|hrs?|d|(second|minute|hour|day|week|month|year)s?",
+    "dose": r"(-?\w+\s)?([fpnuμm]?M|pp[mb]|[pnuμmk]?(g|mol)/([uμmd]?[lL]|kg|ha))",
+}
+_DEGREES = r"(?:°|\bdeg(?:rees?)?)\s*([ckf])\b|\b(celsius|kelvin|fahrenheit)|^(?:t|.*\btemp\w*)\W+([ckf])\W*$"
+# LN229 and LNCaP are cell lines, and a logger is no logarithm.
+_LOGARITHM = re.compile(
+    r"(?P<minus>(?:^\s*[-−–]\s*|(?<!\w)[-−–]|\b(?:neg|negative|minus)\W*))?\b"
+    r"(?:(?P<ln>ln\b(?!\W?\d)|natural\W*log|log\W?e\b)|(?P<log2>log\W?2(?!\d))"
+    r"|(?P<log10>log\W?10(?!\d)|lg\b|log(?!\d|ge[rd]|ging|i[cnst])))"
+)
 
 
-def log_base(data: Data, column: int) -> float | None:
-    """The base of the logarithms that a column's name says it holds."""
-    found = re.search(
-        r"(?<![a-z])(ln(?![a-z])|log_?2(?!\d)|log(?!ger|ged|istic))", data.columns[column].lower()
-    )
-    return found and {"n": math.e, "2": 2.0}.get(found[0][-1], 10.0)
+def _words(header: str) -> str:
+    """In lower case, with `lnCFU`, `log_e` and `log₂` as `ln cfu`, `log e` and `log2`."""
+    text = unicodedata.normalize("NFKC", header.replace("º", "°")).replace("_", " ")
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
 
 
-def _is_temperature(data: Data, column: int) -> bool:
-    """A bare T is more often a time, unless it has the values of kelvin."""
-    name = data.columns[column]
-    return bool(_TEMPERATURE.search(name) or (name == "T" and _could_be_kelvin(data.X[:, column])))
+def scale_in(header: str) -> str:
+    """The logarithm that it names, if any. A bare `log` is to base 10."""
+    found = _LOGARITHM.search(_words(header))
+    if not found:
+        return ""
+    return f"-{found.lastgroup}" if found["minus"] else str(found.lastgroup)
 
 
-def _could_be_kelvin(x: np.ndarray) -> bool:
-    return bool(200 < x.min() < x.max() < 500)
+def degrees_in(header: str) -> str:
+    """The unit of temperature that it names, if any."""
+    found = re.search(_DEGREES, _words(header))
+    return {"k": "K", "c": "°C", "f": "°F"}[found[found.lastindex or 0][0]] if found else ""
 
 
-def input_kind(data: Data) -> str | None:
-    """Which of "time" and "dose" the only input is, if its name or its spacing says so.
-
-    Doses come as a serial dilution, and a logger reads at many equal steps of whole units or twelfths.
-    """
-    if len(data.columns) > 1 or _is_temperature(data, 0):
-        return None
-    name = re.sub(r"[(\[].+[)\]]$", "", data.columns[0]).lower().replace("_", " ")
-    for kind, pattern in _INPUT_NAMES.items():
-        if re.search(pattern, name):
+def kind_in(name: str, unit: str) -> str:
+    """Which of "temperature", "time" and "dose" a column's name says that it is, or failing that its unit."""
+    if degrees_in(f"{name} ({unit})"):
+        return "temperature"
+    for kind, pattern in _KIND_WORDS.items():
+        if re.search(pattern, _words(name)):
             return kind
-    ticks = 12 * np.diff(np.unique(data.X))
-    if (
-        len(ticks) >= 24
-        and np.ptp(ticks) < 0.01
-        and ticks[0] > 0.5
-        and abs(ticks[0] - round(ticks[0])) < 0.005
-    ):
-        return "time"
-    steps = np.diff(np.log(np.unique(data.X[data.X > 0])))
-    serial = len(steps) > 3 and steps.min() > 0.4 and steps.max() < 1.4 * steps.min() and steps.sum() > 4
-    return "dose" if serial else None
-
-
-def suits(key: str, kind: str | None) -> bool:
-    """Whether a law is a usual one for this kind of input."""
-    return kind is None or _FIELD_INPUTS.get(CATALOGUE[key].field, kind) == kind
-
-
-def hint_words(data: Data, columns: Sequence[int]) -> str:
-    """The text that a law's `hints` are looked for in."""
-    words = " ".join([*(data.columns[column] for column in columns), data.response]).lower().replace("_", " ")
-    x = data.X[:, columns[0]]
-    if (
-        log_base(data, columns[0])
-        or (x.min() < 0 and re.search("dose|conc", words))
-        or -15 < x.min() < x.max() < -2
-    ):
-        words += " logarithmic_input"
-    if _could_be_kelvin(x) and _is_temperature(data, columns[0]):
-        words += " absolute_temperature"
-    return words
+    unit = unicodedata.normalize("NFKC", unit)
+    return next((kind for kind, pattern in _KIND_UNITS.items() if re.fullmatch(pattern, unit)), "")

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from biosym._model.scales import Meaning
+
 LARGEST = 1e100  # and its inverse: beyond these, sums of squares overflow or vanish
 _BY_ROW = ("X", "y", "rows", "lines", "censoring", "weights", "trials", "curves", "outputs", "blanks")
 
@@ -76,6 +78,7 @@ class Data:
     origins: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # a date column's zero, and its unit
     lines: np.ndarray | None = None  # each row's line in its file, if that was read for this analysis
     line_word: str = "line"  # or "row", in a workbook
+    meaning: Meaning = Meaning()
 
     @property
     def labels(self) -> tuple[Any, ...]:

@@ -45,9 +45,8 @@ class Naming:
     others: tuple[str, ...] = ()
     meanings: Mapping[str, str] = field(default_factory=dict)
     derived: Mapping[str, Derived] = field(default_factory=dict)
-    raised: Expr | None = (
-        None  # the formula with a baseline, if it has none and the law does not rule one out
-    )
+    raised: Expr | None = None  # the formula with a baseline, if it has none and the law allows one
+    note: str = ""  # what the law took the columns to be
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +58,7 @@ class Problem(Generic[P]):
     structure: float = 0.0
     naming: Naming | None = None
     roles: Roles = Roles()
+    guessed: float = 0.0  # the part of `structure` that rests on the headers alone
 
     @property
     def data(self) -> Data:

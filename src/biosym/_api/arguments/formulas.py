@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from numbers import Real
 from typing import Any
@@ -13,13 +14,15 @@ from biosym._expressions.names import renamed
 from biosym._inference.hypotheses import Hypothesis
 from biosym._model.catalogue import laws
 from biosym._model.catalogue import variants as catalogue
+from biosym._model.catalogue.conversions import conversion, question
 from biosym._model.form import Form
-from biosym._model.headings import log_base
 from biosym._model.observations import Data
+from biosym._model.scales import is_log
 from biosym._tables.cells import fold
 from biosym._tables.units import split_unit
 
 MAX_PARAMETERS = 40
+_SWAP_COST = 3.0  # nats, so that two inputs keep the table's order unless the data object
 # A left-hand side such as `v =`, `f(x) =` or R's `v ~`, and the module before a function.
 _IGNORED = re.compile(
     r"^\s*(\w+(\([\w\s,]*\))?|`[^`]+`|\[[^\]]+\])\s*[=~](?!=)|\b(np|numpy|math)\.(?=\w+\(|pi\b)"
@@ -85,7 +88,9 @@ def hypothesis(
     start: Mapping[str, float] | None = None,
     fixed: Mapping[str, float] | None = None,
     bounds: Mapping[str, Sequence[float | None]] | None = None,
+    any_order: bool = False,
 ) -> Hypothesis:
+    """With `any_order`, the data choose which of two inputs has which role in a law."""
     given = read_numbers("start", start) | (held := read_numbers("fixed", fixed))
     limits = {name: read_limits(name, pair) for name, pair in read_mapping("bounds", bounds).items()}
     for name, (low, high) in limits.items():
@@ -94,7 +99,8 @@ def hypothesis(
     named = [*given, *limits]
     if isinstance(formula, laws.Law):
         variants = [
-            catalogue.restricted(each, frozenset(held), limits) for each in _variants(formula, data, named)
+            catalogue.restricted(each, frozenset(held), limits)
+            for each in _variants(formula, data, named, any_order)
         ]
         _check_size(variants[0].form, data)
         rows = len(data.y) / (len(data.labels) or 1)
@@ -164,7 +170,7 @@ def _form(
     )
 
 
-def _variants(law: laws.Law, data: Data, named: Sequence[str]) -> list[catalogue.Variant]:
+def _variants(law: laws.Law, data: Data, named: Sequence[str], any_order: bool) -> list[catalogue.Variant]:
     """The law's forms that have all the named parameters: rising or falling, with a baseline or without."""
     count = catalogue.input_count(law)
     if count != len(data.inputs):
@@ -172,20 +178,18 @@ def _variants(law: laws.Law, data: Data, named: Sequence[str]) -> list[catalogue
             f"{law.name} takes {count} input{'s' * (count > 1)}, as in {law.formula}, but the data have "
             f"{len(data.inputs)}: {', '.join(data.columns[:40])}. Name the right ones with x."
         )
-    base = log_base(data, 0) if law.on_log_doses or "base" in law.formula else None
-    if law.on_log_doses and (base or data.X.min() < 0):
+    if asked := question(law, data):
+        raise InputError(asked)
+    if law.on_log_doses and is_log(data.meaning.x_scale(data.columns[0])):
         law = laws.get(law.on_log_doses)
     variants = [
         variant
         for each in (law, *map(laws.get, law.also))
-        for variant in catalogue.variants(
-            each,
-            data.inputs,
-            tuple(range(count)),
-            base or 10.0,
-            catalogue.origin_for(each, data.X[:, 0], named),
-        )
+        for variant in catalogue.variants(each, data.inputs, conversion(each, data, range(count), named))
     ]
+    if any_order and count == 2:
+        swapped = catalogue.variants(law, data.inputs, conversion(law, data, (1, 0), named))
+        variants += [replace(each, cost=each.cost + _SWAP_COST) for each in swapped]
     if {"top", "bottom"}.isdisjoint(named):
         variants = list(filter(None, (catalogue.for_shares(each, data) for each in variants)))
     check_names(named, list(dict.fromkeys(name for each in variants for name in each.form.names)))

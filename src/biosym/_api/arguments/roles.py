@@ -12,7 +12,7 @@ from biosym._tables import find_column, is_numeric, numeric_column
 
 _IDENTIFIER = re.compile(
     r"(?<![a-z])(id|row|rownames|index|idx|no|nr|obs|rep|replicate|subject|sample|patient|animal|run|well|plate"
-    r"|batch|trial|group|unnamed)(?![a-z])"
+    r"|batch|trial|group|unnamed)([\W\d_]|num(ber)?)*$"
 )
 _QUANTITY = re.compile(r"^(t|x\d*)$|time|day|hour|week|month|year|min|age|dose|conc|temp|cycle|generation")
 _SCATTER = re.compile(r"\b(SE|se|(?i:sd|sem|stdev|stddev|stderr|std\W*(dev\w*|err\w*|$)))\b")
@@ -42,7 +42,7 @@ def other_columns(
         for label in labels:
             alone = len(labels) == 1
             scatter = not alone and _SCATTER.search(str(label).replace("_", " "))
-            if scatter or is_identifier(table, label, alone):
+            if scatter or is_identifier(table, label, by_name=alone or table[label].duplicated().any()):
                 rest = ", ".join(repr(each) for each in labels if each != label) or repr(label)
                 raise InputError(
                     f"Column {label!r} looks like {'an error bar' if scatter else 'an identifier'}, not a "
@@ -52,8 +52,8 @@ def other_columns(
     return labels
 
 
-def is_identifier(table: pd.DataFrame, label: Hashable, alone: bool) -> bool:
-    """Whole numbers under a name such as `subject`, or that count 1, 2, 3 under a name that says nothing."""
+def is_identifier(table: pd.DataFrame, label: Hashable, by_name: bool) -> bool:
+    """Whole numbers under a name such as `subject`. Unless `by_name`, also 1, 2, 3 under one that says nothing."""
     values = np.unique(numeric_column(table, label)[0])
     values = values[~np.isnan(values)]
     if len(values) < 2 or np.any(values % 1):
@@ -64,7 +64,7 @@ def is_identifier(table: pd.DataFrame, label: Hashable, alone: bool) -> bool:
     counts = values[-1] - values[0] == len(values) - 1 and (
         values[0] == 1 or (values[0] == 0 and len(values) == len(table))
     )
-    return bool(counts) and not alone and not _QUANTITY.search(name)
+    return bool(counts) and not by_name and not _QUANTITY.search(name)
 
 
 def check_unused(table: pd.DataFrame, used: Sequence[Hashable], usable: np.ndarray, notes: list[str]) -> None:

@@ -140,7 +140,7 @@ def check_default_states(table: pd.DataFrame, states: Sequence[Hashable]) -> Non
     columns = np.array([numeric_column(table, label)[0] for label in states])
     for label, values in zip(states, columns, strict=True):
         repeats = np.count_nonzero(np.diff(np.sort(values))) < len(values) / 2
-        if repeats and is_identifier(table, label, alone=False):
+        if repeats and is_identifier(table, label, by_name=False):
             raise InputError(
                 f"Column {label!r} looks like a label, not a measurement. If it tells the runs apart, name it "
                 "with run (--run on the command line); otherwise name the states."

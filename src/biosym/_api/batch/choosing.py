@@ -20,9 +20,10 @@ from biosym._inference.score import once_in_a_batch, where_none_is_exact
 from biosym._inference.thresholds import CLEAR_NATS, PLAIN_MISFIT
 from biosym._inference.verdicts import judge
 from biosym._model.catalogue.laws import CATALOGUE
-from biosym._model.headings import input_kind, suits
+from biosym._model.catalogue.variants import out_of_place
 from biosym._model.noise import FAMILIES
 from biosym._model.observations import Data
+from biosym._model.scales import Meaning
 
 Mapper = Callable[[Callable[..., Any], list[tuple[Any, ...]]], Iterator[Any]]
 
@@ -79,7 +80,7 @@ def _best_plan(plans: Sequence[Plan], sample: Sequence[Data], request: Request, 
     trials = [row for row in trials if any(each.nats < math.inf and not each.flat for each in row)]
     if not trials:
         return Plan(request.law or "")
-    best = _suiting_most(plans, trials, input_kind(sample[0]))
+    best = _suiting_most(plans, trials, sample[0].meaning)
     own = [row[best] for row in trials if row[best].nats < math.inf]
     # Those that it suits show what the law can do, even where many curves need another.
     suited = [each for each in own if each.share < PLAIN_MISFIT or not each.correlated]
@@ -169,7 +170,7 @@ def try_plans(data: Data, plans: Sequence[Plan], request: Request) -> list[Trial
     return trials
 
 
-def _suiting_most(plans: Sequence[Plan], trials: Sequence[Sequence[Trial]], kind: str | None) -> int:
+def _suiting_most(plans: Sequence[Plan], trials: Sequence[Sequence[Trial]], meaning: Meaning) -> int:
     """The likeliest of the laws that explain most curves down to their noise.
 
     Real curves often follow no short formula that closely. A textbook law for such an input is then worth more
@@ -181,7 +182,9 @@ def _suiting_most(plans: Sequence[Plan], trials: Sequence[Sequence[Trial]], kind
     # A short curve can be fitted almost exactly by luck, so part of the others' scatter is added to its own.
     scatter = _SHARED_SCATTER * np.median(rmses.min(axis=1)) ** 2 / np.maximum(rows, 1)
     scores += 0.5 * rows * np.log1p(scatter / np.maximum(rmses, 1e-140) ** 2)
-    usual = np.array([plan.law in CATALOGUE and suits(plan.law, kind) for plan in plans])
+    usual = np.array(
+        [plan.law in CATALOGUE and not out_of_place(meaning, CATALOGUE[plan.law]) for plan in plans]
+    )
     cost = once.max(axis=0) + np.where(usual, 0.0, 2 * CLEAR_NATS)
     regrets = np.minimum(scores - scores.min(axis=1, keepdims=True), _MOST_REGRET)
     explains = ((regrets < CLEAR_NATS + counts) & (correlated == 0)).mean(axis=0) >= _MOST

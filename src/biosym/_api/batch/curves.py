@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from biosym._api.arguments.arrays import as_table
+from biosym._api.arguments.meaning import read_meaning
 from biosym._api.arguments.roles import plate_column
 from biosym._api.batch.outline import steadied
 from biosym._errors import InputError
@@ -83,6 +84,12 @@ class Curves(Sequence[Curve]):
         self._columns, self._response = tuple(map(str, inputs)), str(measured[0])
         self._inputs = tuple(identifiers(self._columns))
         self._read(table, measured, owners, weights is not None)
+
+    def settle_meaning(self, *stated: Any) -> None:
+        """From the headers, and `x_scale`, `y_scale` and `input_kind`."""
+        self._meaning, notes = read_meaning(self._columns, self._response, self._units, *stated)
+        self._stated = "" if all(each is None for each in stated) else repr(self._meaning)
+        self.notes += notes
 
     def _labelled(self, table: pd.DataFrame, asked: int) -> pd.DataFrame:
         keys = table[self.keys[:asked]]
@@ -163,6 +170,7 @@ class Curves(Sequence[Curve]):
             units=self._units,
             lines=None if self._lines is None else self._lines[rows],
             line_word=self._line_word,
+            meaning=self._meaning,
         )
         channel = int(self.channels[index])
         return Curve(data, channel, self._scales[channel], self._faults.get(index, ""))
@@ -170,7 +178,7 @@ class Curves(Sequence[Curve]):
     def fingerprint(self) -> str:
         """Equal only for the same readings under the same names."""
         names = list(self.labels.columns), self._columns, self._response, sorted(self._faults)
-        digest = hashlib.sha256(repr(names).encode(errors="replace"))
+        digest = hashlib.sha256((repr(names) + self._stated).encode(errors="replace"))
         labels = pd.util.hash_pandas_object(self.labels.astype(str)).to_numpy()
         for each in (labels, self._cuts, self._left_out, self._X, self._y, self._censoring, self._weights):
             digest.update(b"" if each is None else np.ascontiguousarray(each).data)

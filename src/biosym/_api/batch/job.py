@@ -61,6 +61,9 @@ class Job:
         robust: bool,
         seed: int,
         effort: float,
+        x_scale: str | Mapping[str, str] | None = None,
+        y_scale: str | None = None,
+        input_kind: str | None = None,
     ) -> None:
         if law is None and (start or fixed or bounds):
             raise InputError("start, fixed and bounds name the parameters of a law. Give law as well.")
@@ -70,6 +73,7 @@ class Job:
             law, fit_options(noise, robust), start, fixed, bounds, search.seed, search.effort
         )
         self.curves = Curves(table, by, y, x, weights)
+        self.curves.settle_meaning(x_scale, y_scale, input_kind)
         self.notes = self.curves.notes
         if law is not None:
             self._wanted(Plan(law))  # a fault in the formula is no one curve's, so it stops the batch

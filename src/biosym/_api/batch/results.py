@@ -42,6 +42,9 @@ def discover_each(
     fixed: Mapping[str, float] | None = None,
     bounds: Mapping[str, Sequence[float | None]] | None = None,
     weights: str | None = None,
+    x_scale: str | Mapping[str, str] | None = None,
+    y_scale: str | None = None,
+    input_kind: str | None = None,
     noise: str = "auto",
     robust: bool = True,
     seed: int = 0,
@@ -58,7 +61,8 @@ def discover_each(
     law: a key from `biosym.laws`, or a formula. By default the one that suits most curves is found, and the
         curves that need another are flagged and searched on their own.
     executor: any `concurrent.futures` executor, or a Dask client.
-    start, fixed, bounds: as for `fit`. weights, noise, robust, seed, effort, progress: as for `discover`.
+    start, fixed, bounds: as for `fit`. weights, x_scale, y_scale, input_kind, noise, robust, seed, effort,
+        progress: as for `discover`.
     workers: local processes; by default one a core.
     out: a .csv or .xlsx file. Rows are saved as they come, and the same call continues a run that was stopped.
     overwrite: start afresh, whatever `out` holds.
@@ -74,6 +78,9 @@ def discover_each(
         fixed=fixed,
         bounds=bounds,
         weights=weights,
+        x_scale=x_scale,
+        y_scale=y_scale,
+        input_kind=input_kind,
         noise=noise,
         robust=robust,
         seed=seed,

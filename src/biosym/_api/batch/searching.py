@@ -15,9 +15,9 @@ from biosym._inference.fit import Fit, by_score
 from biosym._inference.hypotheses import best_fit, fit_laws
 from biosym._inference.score import where_none_is_exact
 from biosym._inference.thresholds import CLEAR_NATS
-from biosym._model.catalogue.variants import applicable
+from biosym._model.catalogue.laws import CATALOGUE
+from biosym._model.catalogue.variants import applicable, out_of_place
 from biosym._model.form import Form
-from biosym._model.headings import input_kind, suits
 from biosym._model.likelihood import Likelihood
 from biosym._model.noise import Noise
 from biosym._model.observations import Data
@@ -57,8 +57,9 @@ def simpler_law(data: Data, common: Fit, request: Request) -> Fit[Form] | None:
 
 def textbook_laws(data: Data) -> list[str]:
     """The keys of those that are usual for such an input, with the closest and most familiar first."""
-    kind, variants = input_kind(data), applicable(data, range(len(data.inputs)), SETS["plain"])
-    fits = fit_laws((each for each in variants if suits(each.naming.key, kind)), Likelihood(data, Noise()))
+    variants = applicable(data, range(len(data.inputs)), SETS["plain"])
+    usual = (each for each in variants if not out_of_place(data.meaning, CATALOGUE[each.naming.key]))
+    fits = fit_laws(usual, Likelihood(data, Noise()))
     return list(
         dict.fromkeys(map(key_of, sorted((fit for _, fit, allowed in fits if allowed), key=by_closeness)))
     )
@@ -66,7 +67,7 @@ def textbook_laws(data: Data) -> list[str]:
 
 def _phases(data: Data, request: Request) -> list[Fit[Form]]:
     found: list[Fit[Form]] = []
-    if len(data.y) < _POINTS_FOR_PHASES or input_kind(data) == "dose":
+    if len(data.y) < _POINTS_FOR_PHASES or data.meaning.kind == "dose":
         return found
     for law in PHASES:
         with suppress(InputError):

@@ -50,6 +50,13 @@ Sigma = Annotated[str | None, typer.Option(metavar="COLUMN", help="Each reading'
 Shared = Annotated[
     str | None, typer.Option(metavar="NAMES", help="Parameters common to the groups, between commas.")
 ]
+_SCALES = "linear, log10, -log10, ln or log2. By default the header says."
+XScale = Annotated[Repeated, repeated("--x-scale", "[COLUMN=]SCALE", f"What the inputs hold: {_SCALES}")]
+YScale = Annotated[str | None, typer.Option(metavar="SCALE", help=f"What the response holds: {_SCALES}")]
+InputKind = Annotated[
+    str | None,
+    typer.Option(metavar="KIND", help="time, dose, temperature or other. By default the header says."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 Start = Annotated[Repeated, repeated("--start", "NAME=VALUE", "A starting value.")]
 Fixed = Annotated[Repeated, repeated("--fixed", "NAME=VALUE", "A value to hold.")]
@@ -89,6 +96,14 @@ def about_design(
         "random": None if random is None else split_names(random),
         "covariates": covariates or None,
     }
+
+
+def about_columns(x_scale: Repeated, y_scale: str | None, input_kind: str | None) -> dict[str, Any]:
+    if x_scale and len(x_scale) == 1 and "=" not in x_scale[0]:
+        scales: Any = x_scale[0]
+    else:
+        scales = assignments(x_scale, str.strip, "--x-scale dose=log10") or None
+    return {"x_scale": scales, "y_scale": y_scale, "input_kind": input_kind}
 
 
 def about_parameters(start: Start, fixed: Fixed, bounds: Bounds) -> dict[str, Any]:

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from biosym._errors import unknown_name
 
+_FIELD_INPUTS = {"enzymology": "dose", "pharmacology": "dose", "pharmacokinetics": "time", "growth": "time"}
+
 
 class Role(NamedTuple):
     """What a parameter is. `sign` is "+" or free, and `start` is a formula in draws from the data."""
@@ -49,6 +51,12 @@ class Law:
     hinted_cost: float | None = None
     at_origin: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()
+    input: str = ""
+    x_scale: str = ""
+    y_scale: str = ""
+    x_unit: str = ""
+    in_x_unit: tuple[str, ...] = ()
+    roles: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.formula}"
@@ -58,15 +66,16 @@ def _load() -> dict[str, Law]:
     rows = tomllib.loads(files(__package__).joinpath("laws.toml").read_text(encoding="utf-8"))
 
     def law(key: str, row: dict[str, Any]) -> Law:
+        kind = row.get("input", _FIELD_INPUTS.get(row["field"], ""))
         typed = {
             "parameters": {name: Role(*each) for name, each in row["parameters"].items()},
             "derived": {name: Quantity(*each) for name, each in row.get("derived", {}).items()},
-            "cost": rows[row.get("family", key)]["cost"],
+            "cost": row["cost"] if "cost" in row else rows[row["family"]]["cost"],
             "mirrors": row.get("mirrors", {}),
-            "aliases": tuple(row.get("aliases", ())),
-            "also": tuple(row.get("also", ())),
-            "at_origin": tuple(row.get("at_origin", ())),
+            "input": kind,
+            "x_scale": row.get("x_scale", "linear" if kind == "dose" else ""),
         }
+        typed |= {name: tuple(each) for name, each in row.items() if isinstance(each, list)}
         return Law(key, **(row | typed))
 
     return {key: law(key, row) for key, row in rows.items()}

@@ -12,18 +12,20 @@ import numpy as np
 from biosym._expressions import Expr, evaluate, number, symbol
 from biosym._expressions.numbers import tidy
 from biosym._expressions.parsing import parsed
-from biosym._model.catalogue.laws import CATALOGUE, Law
+from biosym._model.catalogue.conversions import Conversion, conversion, question
+from biosym._model.catalogue.laws import CATALOGUE, Law, Role
 from biosym._model.form import Form
-from biosym._model.headings import hint_words, log_base
 from biosym._model.objective import Objective
 from biosym._model.observations import Data
-from biosym._model.origins import measured_from, origin
 from biosym._model.predictor import ROUGH
 from biosym._model.problem import Derived, Naming
+from biosym._model.scales import Meaning, in_degrees, is_log, rescaled, without_round_trips
 from biosym.operators import SETS
 
 _BASELINE_COST = 0.7
-_HINT_CREDIT = 0.01  # enough to choose among the names of one family
+_NAME_CREDIT = 0.01  # enough to choose among the names of one curve
+# Nats, for all but the usual laws where the input is a time or a dose. Doses follow fewer kinds of law.
+_OUT_OF_PLACE = {"time": 3.0, "dose": 4.5}
 _STARTS = 10
 _MOST_PARAMETERS = 8
 _MOST_CYCLES = 64
@@ -34,15 +36,20 @@ _STANDS_IN = {"-": "neg", "*": "neg", "+": "-", "log": "log10"}
 
 @dataclass(frozen=True, eq=False)
 class Variant:
-    """A law in a table's symbols, with or without a baseline. `columns` are those that it uses as x and z."""
+    """A law in a table's symbols, with or without a baseline. The part `guessed` of its cost rests on headers."""
 
     form: Form
-    columns: tuple[int, ...]
+    conversion: Conversion
     cost: float
     naming: Naming
     starts: tuple[Expr, ...]
     requires: Expr
-    origin: float
+    guessed: float = 0.0
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        """Those that it uses as x and z."""
+        return self.conversion.columns
 
     @cached_property
     def needs(self) -> frozenset[str]:
@@ -94,51 +101,65 @@ def _sizes(law: Law) -> list[int]:
 
 
 @lru_cache(maxsize=2048)
-def variants(
-    law: Law, inputs: tuple[str, ...], columns: tuple[int, ...], base: float, start: float
-) -> tuple[Variant, ...]:
-    """`base` is that of the logarithms, where the input is one. `x` is measured from `start`."""
-
+def variants(law: Law, inputs: tuple[str, ...], to: Conversion) -> tuple[Variant, ...]:
     def worded(meaning: str) -> str:
-        return _ZERO.sub(f"{inputs[columns[0]]} = {start:.12g}", meaning) if start else meaning
+        return _ZERO.sub(f"{inputs[to.columns[0]]} = {to.origin:.12g}", meaning) if to.origin else meaning
+
+    def in_the_tables_unit(place: Expr) -> Expr:
+        return without_round_trips(in_degrees(place, law.x_unit, to.degrees)) if law.x_unit else place
 
     found = []
     for place, formula in enumerate(_formulas(law)):
         own = [name for name in formula.symbols() if name not in ("x", "z", "base")]
         names = {name: name + "_" * (name in inputs) for name in own}
-        swaps: dict[str, Expr | float] = {"base": base, "bottom": 0.0}
+        swaps: dict[str, Expr | float] = {"base": to.base, "bottom": 0.0}
         swaps |= {name: symbol(new) for name, new in names.items()}
-        swaps |= {name: symbol(inputs[column]) for name, column in zip("xz", columns, strict=False)}
-        swaps["x"] = measured_from(symbol(inputs[columns[0]]), start)
-        roles = {names[name]: law.parameters.get(name, ("", "constant baseline", "1")) for name in own}
-        positive = frozenset(name for name, role in roles.items() if role[0] == "+")
+        swaps |= {name: in_degrees(symbol(names[name]), to.degrees, law.x_unit) for name in law.in_x_unit}
+        swaps |= dict(zip("xz", to.arguments, strict=False))
+        roles = {names[name]: _role(law, name, to) for name in own}
+        starts = {name: parsed(role.start) for name, role in roles.items()}
+        starts |= {names[name]: in_the_tables_unit(starts[names[name]]) for name in law.in_x_unit}
+        levels = {name: rescaled(symbol(name), to.y_scale, law.y_scale) for name in ("low", "high")}
+        derived = {}
+        for name, (text, definition, kind) in law.derived.items():
+            quantity = without_round_trips(parsed(text).substitute(swaps))
+            if kind == "place":
+                quantity = in_the_tables_unit(quantity)
+            if kind == "place" and law.x_scale == "linear" and is_log(to.x_scale):
+                kind = "dose"
+            derived[name] = Derived(quantity, worded(definition), kind)
         family = [each for each in CATALOGUE.values() if (each.family or each.key) == (law.family or law.key)]
         naming = Naming(
             law.key,
             law.name,
-            tuple(each.name for each in family if each is not law and len(own) in _sizes(each)),
-            {name: worded(role[1]) for name, role in roles.items()},
-            {
-                name: Derived(parsed(q.formula).substitute(swaps), worded(q.definition), q.kind)
-                for name, q in law.derived.items()
-            },
+            tuple(
+                each.name
+                for each in family
+                if each is not law and len(own) in _sizes(each) and to.y_scale == law.y_scale
+            ),
+            {name: worded(role.meaning) for name, role in roles.items()},
+            derived,
+            note=to.note,
         )
         mirrors = tuple(
             (
                 parsed(condition).substitute(swaps),
-                {names[n]: parsed(text).substitute(swaps) for n, text in to.items()},
+                {names[n]: parsed(text).substitute(swaps) for n, text in changes.items()},
             )
-            for condition, to in law.mirrors.items()
+            for condition, changes in law.mirrors.items()
         )
+        expr = rescaled(without_round_trips(formula.substitute(swaps)), law.y_scale, to.y_scale)
+        positive = frozenset(name for name, role in roles.items() if role.sign == "+")
         found.append(
             Variant(
-                Form(formula.substitute(swaps), inputs, positive, mirrors=mirrors),
-                columns,
-                law.cost + _BASELINE_COST * place - _HINT_CREDIT * bool(law.family),
+                Form(tidy(expr), inputs, positive, mirrors=mirrors),
+                to,
+                law.cost
+                + _BASELINE_COST * place
+                + _NAME_CREDIT * ((to.y_scale != law.y_scale) - bool(law.family)),
                 naming,
-                tuple(parsed(role[2]) for role in roles.values()),
+                tuple(start.substitute(levels) for start in starts.values()),
                 parsed(law.requires).substitute(swaps),
-                start,
             )
         )
     if len(found) > 1 and (isinstance(law.baseline, str) or not _is_zero_at_zero(law)):
@@ -153,27 +174,58 @@ def _is_zero_at_zero(law: Law) -> bool:
     return bool(abs(evaluate(formula, values | {"x": 0.0})) < 1e-12)
 
 
-def origin_for(law: Law, x: np.ndarray, named: Collection[str] = ()) -> float:
-    """Where the law measures its input from. A value that the user has `named` keeps its meaning at 0."""
-    return origin(x) if law.at_origin and set(law.at_origin).isdisjoint(named) else 0.0
+def _role(law: Law, name: str, to: Conversion) -> Role:
+    """Inside a logarithm no parameter enters linearly, so each needs a start, and a baseline is positive."""
+    role = law.parameters.get(name, Role("", "constant baseline"))
+    if is_log(law.y_scale) or not is_log(to.y_scale) or role.start != "1":
+        return role
+    if name not in law.parameters:
+        return Role("+", role.meaning, "u*low")
+    return role._replace(start="low*(high/low)**u")
 
 
 def applicable(data: Data, columns: Sequence[int], operators: Collection[str]) -> Iterator[Variant]:
-    """Every law that the operators can write in these columns. Some come in only where the names hint."""
-    words, x, base = hint_words(data, columns), data.X[:, columns[0]], log_base(data, columns[0])
+    """Every law that the operators can write in these columns, at the price that their headers give it."""
+    headers = [data.columns[column] for column in columns]
+    words = " ".join([*headers, data.response]).lower().replace("_", " ")
     allowed = {*operators, *(_STANDS_IN[name] for name in operators if name in _STANDS_IN)}
     if allowed >= set(SETS["plain"]):
-        allowed |= {"relu", "normcdf"}  # these are part of some textbook laws
+        allowed |= {"relu", "normcdf", "log2"}  # these are part of some textbook laws
+    meaning = data.meaning
+    if meaning.kind == "temperature":
+        words = f"temperature {words}"
+    logged = any(is_log(meaning.x_scale(header)) for header in headers)
     for law in CATALOGUE.values():
-        hinted = bool(law.hints and re.search(law.hints, words))
-        if input_count(law) != len(columns) or ((law.family or law.only_if_hinted) and not hinted):
+        if input_count(law) != len(columns) or (law.x_scale and is_log(law.x_scale) != logged):
             continue
+        if is_log(law.y_scale) and not is_log(meaning.y_scale):
+            continue
+        hinted = is_log(law.x_scale) or bool(law.hints and re.search(law.hints, words))
+        if law.input == "temperature":
+            if meaning.kind != "temperature":
+                hinted = False
+            elif question(law, data):
+                continue
+        if (law.family or law.only_if_hinted) and not hinted:
+            continue
+        leaning = out_of_place(meaning, law)
+        guessed = 0.0 if meaning.kind_is_stated else leaning
+        if hinted and law.hinted_cost is not None:
+            leaning += law.hinted_cost - law.cost
+            guessed += law.hinted_cost - law.cost
         for order in dict.fromkeys([tuple(columns), tuple(columns[::-1])]):
-            for variant in variants(law, data.inputs, order, base or 10.0, origin_for(law, x)):
-                if hinted and law.hinted_cost is not None:
-                    variant = replace(variant, cost=variant.cost - law.cost + law.hinted_cost)
+            for variant in variants(law, data.inputs, conversion(law, data, order)):
+                if leaning:
+                    variant = replace(variant, cost=variant.cost + leaning, guessed=guessed)
                 if variant.operators <= allowed and (suited := for_shares(variant, data)):
                     yield suited
+
+
+def out_of_place(meaning: Meaning, law: Law | None = None) -> float:
+    """The extra cost, for this kind of input, of a law or of a shape that is none."""
+    if law and law.input in ("", meaning.kind):
+        return 0.0
+    return _OUT_OF_PLACE.get(meaning.kind, 0.0)
 
 
 def for_shares(variant: Variant, data: Data) -> Variant | None:
@@ -219,11 +271,12 @@ class Draws:
 
     def __init__(self, objective: Objective) -> None:
         self._X, self._y = objective.X, objective.y
-        self._drawn: dict[tuple[str, int, float], np.ndarray] = {}
+        self._drawn: dict[tuple[str, Expr], np.ndarray] = {}
 
     def starts(self, variant: Variant) -> np.ndarray:
+        x, z = variant.conversion.arguments[0], variant.conversion.arguments[-1]
         drawn = {
-            name: self._draw(name, variant.columns[-(name == "z")], variant.origin) for name in variant.needs
+            name: self._draw(name, z if name == "z" else x, variant.form.inputs) for name in variant.needs
         }
         starts = np.ones((_STARTS, len(variant.starts)))
         for place, start in enumerate(variant.starts):
@@ -231,9 +284,10 @@ class Draws:
             starts[:, place] = start.value if start.is_number else evaluate(start, own)
         return starts
 
-    def _draw(self, name: str, column: int, start: float) -> np.ndarray:
-        if (key := (name, column, start)) not in self._drawn:
-            self._drawn[key] = self._fresh(name, self._X[:, column] - start) + np.zeros(_shares().shape[1:])
+    def _draw(self, name: str, argument: Expr, inputs: tuple[str, ...]) -> np.ndarray:
+        if (key := (name, argument)) not in self._drawn:
+            x = evaluate(argument, dict(zip(inputs, self._X.T, strict=True)))
+            self._drawn[key] = self._fresh(name, x) + np.zeros(_shares().shape[1:])
         return self._drawn[key]
 
     def _fresh(self, name: str, x: np.ndarray) -> np.ndarray | float:

@@ -8,10 +8,11 @@ import numpy as np
 from biosym._expressions import Expr, evaluate
 from biosym._expressions.homogeneity import ALIKE, COMPARISONS, DEGREES
 from biosym._expressions.inlining import inline
+from biosym._model.scales import ICE_POINT
 from biosym._model.units.reading import Powers, written
 
 _TRUTHS = (*COMPARISONS, "and_", "or_", "nor", "not_", "arg")
-_LARGEST_PURE = 10  # a larger number in a formula, such as 273.15, is a quantity whose unit is not stated
+_LARGEST_PURE = 10  # a larger number in a formula, such as 760, is a quantity whose unit is not stated
 _NUDGE = 0.0137
 _ZERO = 1e-9
 
@@ -46,6 +47,7 @@ class Balance:
         self._values, self._pure = values, pure
         self._symbols: dict[str, Linear] = {name: {} if pure else {_Unknown(): 1.0} for name in values}
         self._symbols |= {name: self._given(name, unit) for name, unit in known.items()}
+        self._degrees: Linear = {_Unknown(): 1.0}  # the unit of a temperature that is not absolute
         self._solved: dict[_Unknown, Linear] = {}
         self._equations: list[tuple[int, Linear]] = []
         self._equations.append((1, _plus(self._visit(inline(expr)), self._given("", result), -1)))
@@ -63,6 +65,11 @@ class Balance:
         first, *rest = map(self._visit, node.args)
         if node.op in ("*", "/"):
             return _plus(first, rest[0], 1 if node.op == "*" else -1)
+        if node.op == "+" and node.args[1].value == ICE_POINT:
+            self._equations.append((0, _plus(first, self._degrees, -1)))
+            return {"K": 1.0}
+        if node.op == "-" and node.args[1].value == ICE_POINT:
+            return self._degrees
         if node.op in ALIKE:
             if not any(arg.is_number and arg.value == 0 for arg in node.args):
                 self._equations.append((0, _plus(first, rest[0], -1)))

@@ -6,9 +6,9 @@ from operator import add
 
 from biosym._expressions import Expr, symbol
 from biosym._model.dynamics.dynamic import Dynamic
-from biosym._model.headings import log_base
 from biosym._model.observations import Data
 from biosym._model.predictor import Predictor
+from biosym._model.scales import is_log
 from biosym._model.units.groups import is_consistent
 from biosym._model.units.parameters import unit_text
 from biosym._model.units.reading import Powers, unit_of, written
@@ -32,9 +32,9 @@ def unit(
     if is_dose:
         return written(stated[data.inputs[used[0]]] or {}) or None
     known: dict[str, Powers | None] = stated | {
-        data.inputs[place]: {} for place in used if log_base(data, place)
+        data.inputs[place]: {} for place in used if is_log(data.meaning.x_scale(data.columns[place]))
     }
-    return unit_text(quantity, expr, values, known, response)
+    return unit_text(quantity, expr, values, known, {} if is_log(data.meaning.y_scale) else response)
 
 
 def _in_a_system(quantity: Expr, system: Dynamic, values: Mapping[str, float]) -> str | None:

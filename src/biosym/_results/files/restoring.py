@@ -20,6 +20,7 @@ from biosym._model.noise import Noise
 from biosym._model.observations import Covariate, Data, Factor
 from biosym._model.predictor import Predictor
 from biosym._model.problem import Derived, Naming, Problem, Roles
+from biosym._model.scales import Meaning
 from biosym._model.settings import Knowledge, Options, Settings
 from biosym._results.files import checks, schema
 from biosym._results.files.checks import require
@@ -60,7 +61,7 @@ class _Study:
             factors = {"group": _factor(saved.group), "subjects": tuple(map(_factor, saved.subjects))}
             covariates = {name: copied(Covariate, each) for name, each in saved.covariates}
             named = {"units": dict(saved.units), "origins": dict(saved.origins), "covariates": covariates}
-            self._data = copied(Data, saved, **factors, **named)
+            self._data = copied(Data, saved, **factors, **named, meaning=copied(Meaning, saved.meaning))
             checks.data(self._data)
         elif result.courses:
             self._courses = copied(Courses, result.courses, group=_factor(result.courses.group))

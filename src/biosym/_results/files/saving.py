@@ -57,8 +57,15 @@ def _data(data: Data) -> schema.Data:
         name: copied(schema.Covariate, each, level=label(each.level))
         for name, each in data.covariates.items()
     }
-    subjects = tuple(map(_factor, data.subjects))
-    return copied(schema.Data, data, group=_factor(data.group), subjects=subjects, covariates=covariates)
+    subjects, meaning = tuple(map(_factor, data.subjects)), copied(schema.Meaning, data.meaning)
+    return copied(
+        schema.Data,
+        data,
+        meaning=meaning,
+        group=_factor(data.group),
+        subjects=subjects,
+        covariates=covariates,
+    )
 
 
 def _noise(noise: Noise, with_data: bool) -> schema.Noise:

@@ -5,7 +5,7 @@ may ever change. One that is named like a field of the core's record is copied t
 """
 
 import dataclasses
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from numpy import ndarray
@@ -48,6 +48,17 @@ class Covariate(Record):
     level: Label = None
 
 
+Scale = Literal["", "linear", "log10", "-log10", "ln", "-ln", "log2", "-log2"]
+
+
+class Meaning(Record):
+    x_scales: Named[Scale] = ()
+    y_scale: Scale = ""
+    kind: str = ""
+    kind_is_stated: bool = False
+    degrees: Literal["", "K", "°C", "°F"] = ""
+
+
 class Data(Record):
     """The rows of a formula. If they are `withheld`, `X` has the inputs' ranges on each curve."""
 
@@ -74,6 +85,7 @@ class Data(Record):
     origins: Named[tuple[str, str]] = ()
     lines: ndarray | None = None
     line_word: str = "line"
+    meaning: Meaning = msgspec.field(default_factory=Meaning)
 
 
 class Courses(Record):
@@ -156,6 +168,7 @@ class Naming(Record):
     meanings: Named[str] = ()
     derived: Named[tuple[Tree, str, str]] = ()
     raised: Tree | None = None
+    note: str = ""
 
 
 class Population(Record):

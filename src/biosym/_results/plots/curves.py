@@ -11,7 +11,6 @@ from biosym._expressions import evaluate
 from biosym._inference.bands import law_band
 from biosym._inference.summary import Summary
 from biosym._model.form import Form
-from biosym._model.headings import input_kind
 from biosym._model.observations import Data
 from biosym._results.plots import scene
 from biosym._results.plots.scene import BLUE, INK, PALE, RED, Axis, Band, Line, Panel, Points
@@ -60,7 +59,7 @@ def wants_log(data: Data, x: np.ndarray) -> bool:
     x = np.unique(x[:: 1 + len(x) // 20_000])
     if x[0] < 0 or len(x := x[x > 0]) < (2 if data.withheld else 4) or x[-1] < 25 * x[0]:
         return False
-    if input_kind(replace(data, X=data.X[:: 1 + len(data.X) // 2000])) == "time":
+    if data.meaning.kind == "time":
         return False
     if data.withheld:
         return bool(x[-1] > 300 * x[0])

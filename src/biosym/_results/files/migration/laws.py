@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from biosym._inference.estimates import by_factors, typical
 from biosym._inference.findings import Findings
 from biosym._inference.ranking import Ranking, Rival
 from biosym._inference.summary import Summary
+from biosym._model.headings import kind_in, scale_in
 from biosym._results.files import schema
 from biosym._results.files.checks import require, shaped
 from biosym._results.files.migration import format1 as old
@@ -106,6 +108,8 @@ def _result(likelihood: old.Likelihood, models: Sequence[schema.Model]) -> schem
     rows, scatter, count = likelihood.data, likelihood.noise, len(likelihood.data.labels)
     group = schema.Factor(rows.group, rows.labels, np.arange(count)) if count else None
     data = copied(schema.Data, rows, curves=rows.groups, curve_count=count or 1, group=group)
+    scales: Any = tuple((column, scale_in(column)) for column in data.columns)
+    data.meaning = schema.Meaning(scales, kind=kind_in(data.columns[0], "") if len(scales) == 1 else "")
     if data.withheld:
         data.y, data.rows, data.censoring = np.empty(0), np.empty(0, int), np.empty(0, np.int8)
     noise = copied(schema.Noise, scatter, floors=(scatter.floor,), correlations=(scatter.correlation,))
