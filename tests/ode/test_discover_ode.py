@@ -195,7 +195,7 @@ ONES, TIMES = np.arange(9.0), np.arange(9.0)
         (([ONES, np.ones((9, 2))], [TIMES, TIMES]), {}, "Run 2 has the columns"),
         ((ONES, 0 * TIMES), {}, "two different times"),
         ((np.c_[ONES, ONES * np.nan], TIMES), {}, "'x1' has no readings"),
-        ((np.ones((9, 96)), TIMES), {}, "The limits are"),
+        ((np.ones((9, 96)), TIMES), {}, "the limit is 12"),
         (({"t": TIMES, "x": ONES},), {"time": "tt"}, "Did you mean 't'"),
         (({"t": TIMES % 3, "x": ONES, "rep": TIMES // 3},), {"time": "t"}, "'rep' looks like a label"),
         (({"t": TIMES, "OD": ONES, "OD_sd": ONES / 7},), {"time": "t"}, "'OD_sd' looks like the spread"),

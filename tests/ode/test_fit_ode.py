@@ -120,7 +120,7 @@ def test_datasets_are_seeded_and_have_the_stated_noise(name):
 def test_parameters_that_make_up_for_each_other_have_no_bounds(equations, free):
     t, X = datasets.logistic_ode(n=30)
     system = fit_ode(equations, X, t)
-    assert {name for name, each in system.parameters.items() if each.interval == (-np.inf, np.inf)} == {*free}
+    assert {name for name, each in system.parameters.items() if each.interval == (0, np.inf)} == {*free}
     assert system.parameters["c"].interval == pytest.approx((0.078, 0.081), rel=0.03)
     assert any("cannot determine a, b" in note for note in system.notes) == bool(free)
 

@@ -8,15 +8,8 @@ from scipy.optimize import least_squares
 
 from biosym._expressions import evaluate, parse
 from biosym._model.dynamics.courses import Courses
-from biosym._model.dynamics.shooting import (
-    SCREEN,
-    SIMULATE,
-    Descent,
-    Shooting,
-    Target,
-    compile_equations,
-    free_limits,
-)
+from biosym._model.dynamics.programs import compile_equations, free_limits
+from biosym._model.dynamics.shooting import SCREEN, SIMULATE, Descent, Shooting, Target
 from biosym._model.dynamics.stretches import Stretches
 from biosym._model.formulas import Formula
 from biosym._model.objective import Objective
@@ -48,7 +41,7 @@ def problem(texts, values, times, readings, drivers=None, pieces=None, carry=0.0
     target = Target(np.nan_to_num(y), courses.seen * 10.0, np.zeros(y.shape), np.full(len(states), carry))
     start = np.array(list(values.values()))
     equations = compile_equations(
-        list(map(parse, texts)), courses.variables, list(values), free_limits(start)
+        enumerate(map(parse, texts)), [*courses.variables, *values], free_limits(start)
     )
     return (
         Shooting(Stretches(courses, np.zeros(len(states), bool), pieces, patience=1), target),

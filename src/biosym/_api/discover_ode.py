@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from biosym._api.arguments.courses import for_courses, read_courses
+from biosym._api.arguments.courses import for_courses, read_courses, with_interpolation
+from biosym._api.arguments.design import read_design
 from biosym._api.arguments.runs import check_default_states, gather, has_names, state_columns
 from biosym._api.arguments.settings import fit_options, search_settings, worker_count
 from biosym._errors import InputError
@@ -19,6 +20,7 @@ from biosym._search.systems.finishing import Finisher
 from biosym._search.systems.search import Search, default_work
 from biosym._support.progress import reporting
 
+MAX_VARIABLES = 12
 _LEAST_TIMES = 48  # in a run, between which the weak form integrates
 
 
@@ -30,10 +32,13 @@ def discover_ode(
     run: str | Sequence[str] | None = None,
     states: str | Sequence[str] | Mapping[str, str] | None = None,
     inputs: str | Sequence[str] | Mapping[str, Any] | None = None,
+    interpolation: str | Mapping[str, str] | None = None,
     operators: str | Iterable[str] = "plain",
     known_laws: bool = True,
     noise: str = "auto",
     robust: bool = True,
+    subject: str | Sequence[str] | None = None,
+    random: str | Iterable[str] | None = None,
     seed: int = 0,
     effort: float = 1.0,
     time_limit: float | None = None,
@@ -49,19 +54,29 @@ def discover_ode(
     run: the column or columns that tell a table's runs apart. Each run has initial values of its own.
     states: the states' columns, by default the other numeric ones; or names for an array's columns.
     inputs: measured drivers, such as a dose: column names, or a mapping from names to values.
+    interpolation: "held" or "linear", for all inputs or by name. By default, one that seldom changes is held.
     known_laws: whether named systems, such as Lotka-Volterra, are tried first and favoured.
     noise: "auto", "constant", "proportional", "combined" or "poisson".
     robust: whether to allow for gross outliers, and for errors that are correlated in time.
     operators, seed, effort, time_limit, workers, progress: as for `biosym.discover`.
     """
     settings = search_settings(operators, seed, effort, time_limit, known_laws)
-    options, threads = fit_options(noise, robust), worker_count(workers)
+    options, threads = fit_options(noise, robust, subject=subject, random=random), worker_count(workers)
     table, clock, runs, drivers = gather(X, t, time, run, inputs)
-    columns = state_columns(table, X, states, [clock, *runs, *drivers])
+    design = read_design(table, None, subject, None)
+    columns = state_columns(
+        table, X, states, [clock, *runs, *drivers, *(each.label for each in design.columns)]
+    )
     guessed = states is None and has_names(X)
     if guessed:
         check_default_states(table, list(columns.values()))
-    courses = read_courses(table, clock, runs, columns, {str(label): label for label in drivers})
+    if len(columns) + len(drivers) > MAX_VARIABLES:
+        raise InputError(
+            f"The data have {len(columns) + len(drivers)} states and inputs; the limit is {MAX_VARIABLES}. "
+            "Name fewer columns with states. Wells or flasks go one below another, with a column for run."
+        )
+    courses = read_courses(table, clock, runs, columns, {str(label): label for label in drivers}, design)[0]
+    courses = with_interpolation(courses, interpolation)
     for name, seen in zip(columns, courses.seen.T, strict=True):
         if not seen.any():
             raise InputError(

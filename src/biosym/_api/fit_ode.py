@@ -1,82 +1,248 @@
 """Fitting given differential equations, with no need for starting values."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import os
+import time as clock
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from biosym._api.arguments.courses import for_courses
-from biosym._api.arguments.equations import held_values, read_equations
+from biosym._api.arguments.courses import for_courses, with_interpolation, with_precision
+from biosym._api.arguments.design import read_design
+from biosym._api.arguments.equations import Layout, read_system
 from biosym._api.arguments.formulas import check_names, read_limits, read_mapping, read_numbers
+from biosym._api.arguments.initial import held_values
+from biosym._api.arguments.petab import Petab, read_petab
+from biosym._api.arguments.runs import gather
+from biosym._api.arguments.sbml import read_sbml
 from biosym._api.arguments.settings import fit_options, search_settings
+from biosym._api.arguments.statements import read_statement
 from biosym._errors import InputError
+from biosym._inference.covariates import with_covariates
 from biosym._inference.findings import conclude
+from biosym._inference.groups import check_shared, share
 from biosym._inference.ranking import Ranking, Rival
+from biosym._inference.system_errors import Errors, best_under_errors
 from biosym._inference.system_fit import best_system, objection
-from biosym._inference.system_starts import Stated
-from biosym._kernels.projection import MAX_PARAMETERS
+from biosym._inference.system_valleys import Report
+from biosym._kernels.shooting import MOST_FITTED
+from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.shooting import load_integrator
+from biosym._model.dynamics.stretches import Stretches
+from biosym._model.dynamics.switches import with_switches
+from biosym._model.settings import Options, Settings
 from biosym._results.system import System
 from biosym._search.systems.naming import naming_of
+from biosym._support.checks import listed
+from biosym._support.progress import reporting
 
 
 def fit_ode(
-    equations: Mapping[str, str],
-    X: Any,
+    equations: Mapping[str, str] | str | os.PathLike,
+    X: Any = None,
     t: Any = None,
     *,
     time: str | None = None,
     run: str | Sequence[str] | None = None,
     states: str | Sequence[str] | Mapping[str, str] | None = None,
     inputs: str | Sequence[str] | Mapping[str, Any] | None = None,
-    initial: Mapping[str, float | Sequence[float] | Mapping[str, float]] | None = None,
+    interpolation: str | Mapping[str, str] | None = None,
+    observe: Mapping[Any, str] | None = None,
+    doses: Mapping[str, str] | None = None,
+    define: Mapping[str, str] | None = None,
+    initial: Mapping[str, float | str | Sequence[float] | Mapping[str, float]] | None = None,
+    t0: float | None = None,
     start: Mapping[str, float] | None = None,
     fixed: Mapping[str, float] | None = None,
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    estimate: str | Iterable[str] | None = None,
     noise: str = "auto",
     robust: bool = True,
-    group: str | None = None,
+    sigma: Any = None,
+    trials: Any = None,
+    group: str | Sequence[str] | None = None,
     shared: str | Iterable[str] | None = None,
+    subject: str | Sequence[str] | None = None,
+    random: str | Iterable[str] | None = None,
+    covariates: str | Iterable[str] | None = None,
     seed: int = 0,
     effort: float = 1.0,
+    time_limit: float | None = None,
+    progress: bool | Callable[[float], None] | None = None,
 ) -> System:
     """Fit given equations, such as `{"S": "-b*S*I", "I": "b*S*I - g*I"}`, to time courses.
 
     equations: each state's rate of change. A name that is no state, column or `t` is a parameter.
-    X, t, time, run, inputs, noise, robust, seed: as for `discover_ode`.
+        Or the path of an SBML file; or, with no data, that of a PEtab problem's YAML file.
+    X, t, time, run, inputs, interpolation, robust, seed, progress: as for `discover_ode`.
     states: which states were measured. By default, those named like a table's columns, or an array's
         columns in the equations' order. Else a mapping such as `{"I": "in_bed"}`, or the states that an
         array's columns hold. The other states are unobserved.
-    initial: initial values that are known, by state: one for all runs, a list, or a mapping by run.
+    observe: a formula for each measured column or DVID, such as `{"DV": "A/V"}` or `{"cases": "increase(R)"}`.
+    doses: for each dosed state, a column of amounts or a multiple of one, such as `{"C": "AMT/V"}`.
+    define: names for formulas that the others use.
+    initial: by state, a formula, or known values: one for all runs, a list, or a mapping by run.
+    t0: the time at which every run starts. By default that of its first row, or 0 with an SBML file.
     start, fixed, bounds: by parameter: a value to try first, one to hold, or a (low, high).
-    group, shared: a column that sorts the runs into treatments, and the parameters that those have in common.
+    estimate: with a file, the parameters to fit. The others keep the file's values.
+    noise: as for `discover_ode`, or "pooled" for plain least squares over all the readings.
+    sigma, trials: as for `biosym.fit`; either may be a mapping by measured column.
+    group, shared, subject, random, covariates: as for `biosym.fit`.
     effort: multiplies the number of starts.
+    time_limit: seconds after which no further start is tried.
     """
-    settings, options = (
-        search_settings("plain", seed, effort, None, False),
-        fit_options(noise, robust, group, shared),
+    settings, pooled = search_settings("plain", seed, effort, time_limit, False), noise == "pooled"
+    options = fit_options(
+        "constant" if pooled else noise, robust and not pooled, group, shared, subject, random
     )
-    starts = read_numbers("start", start)
+    held, initial = read_numbers("fixed", fixed), read_mapping("initial", initial)
+    values = read_numbers("start", start) | held
     ends = {name: read_limits(name, pair) for name, pair in read_mapping("bounds", bounds).items()}
-    ends |= {name: (value, value) for name, value in read_numbers("fixed", fixed).items()}
-    exprs, courses = read_equations(equations, X, t, time, run, states, inputs, group, {*starts, *ends})
-    names = list(dict.fromkeys(n for expr in exprs for n in expr.symbols() if n not in courses.variables))
-    if len(names) > MAX_PARAMETERS:
-        raise InputError(f"The equations have {len(names)} parameters; the limit is {MAX_PARAMETERS}.")
-    held, notes = held_values(read_mapping("initial", initial), exprs, courses)
-    check_names([*starts, *ends], names)
-    limits = np.array([ends.get(name, (-math.inf, math.inf)) for name in names]).reshape(-1, 2).T
-    courses, options = replace(courses, notes=(*courses.notes, *notes)), for_courses(options, courses)
-    load_integrator()
-    with np.errstate(all="ignore"):
-        fit = best_system(Stated(exprs, names, starts, limits), courses, held, options, settings)
+    filed = isinstance(equations, str | os.PathLike)
+    if filed and str(equations).lower().endswith((".yaml", ".yml")):
+        others = X, t, time, run, states, inputs, interpolation, observe, doses, define, initial or None, t0
+        if noise != "auto" or any(
+            each is not None for each in (*others, sigma, trials, group, subject, covariates)
+        ):
+            raise InputError(
+                "A PEtab problem states its own data, observables and noise. Beside it give only start, fixed, "
+                "bounds, estimate, seed, effort, time_limit and progress."
+            )
+        return _fit_petab(read_petab(str(equations)), values, held, ends, estimate, settings, progress)
+    if estimate is not None and not filed:
+        raise InputError(
+            "estimate chooses among the parameters of a file. With equations, hold the others with fixed."
+        )
+    model, nominal = read_sbml(str(equations)) if filed else (None, {})
+    if X is None:
+        raise InputError("Give the readings as X: an array, a table or the path of a file.")
+    table, times, runs, drivers = gather(X, t, time, run, inputs)
+    columns = list(map(str, table.columns))
+    statement = read_statement(
+        equations, observe, doses, initial, define, columns, {*values, *ends, *nominal}, model
+    )
+    t0 = 0.0 if filed and t0 is None else t0
+    began = None if t0 is None else read_numbers("t0", {"t0": t0})["t0"]
+    layout = Layout(X, times, runs, drivers, read_design(table, group, subject, covariates), states, began)
+    system, rows = read_system(statement, table, layout)
+    courses = replace(with_interpolation(system.courses, interpolation), pooled=pooled)
+    courses = with_precision(courses, sigma, trials, table, rows)
+    if filed:
+        values, held = _from_file(system.parameters, nominal, values, held, estimate)
+    known, notes = held_values(dict.fromkeys(statement.starts, "") | dict(initial), system)
+    if initial and t0 is None and not doses and (begins := courses.times[courses.edges[:-1]]).any():
+        notes.append(
+            f"The given initial values hold at each run's first time, such as {begins[begins != 0][0]:g}. "
+            "If they are for time 0, give t0=0."
+        )
+    courses = replace(courses, notes=(*courses.notes, *notes))
+    system = _with_parameters(
+        replace(system, stretches=Stretches(courses, system.stretches.positive, held=known)),
+        values,
+        held,
+        ends,
+    )
+    check_names(options.random or (), [name for name in system.parameters if name not in held])
+    options = for_courses(options, courses)
+    with _watched(settings.time_limit, progress) as report:
+        fit, remarks = best_system(system, values, options, settings, report)
         fit = replace(fit, problem=replace(fit.problem, naming=naming_of(fit.predictor, fit.table)))
-    stretches, remarks = fit.predictor.stretches, []
-    if not stretches.whole:
+        check_shared(fit, options.shared)
+        fit = with_covariates(share(fit, options.shared))
+    if not (stretches := fit.predictor.stretches).whole:
         remarks.append(
             f"No fit followed whole runs, so they were fitted in {len(stretches.firsts)} stretches."
         )
     findings = conclude(Ranking([Rival.of(fit)], objection=objection(fit)), None, options, remarks)
     return System(findings.best, findings)
+
+
+def _fit_petab(
+    problem: Petab,
+    values: dict[str, float],
+    held: dict[str, float],
+    ends: dict[str, tuple[float, float]],
+    estimate: Any,
+    settings: Settings,
+    progress: bool | Callable[[float], None] | None,
+) -> System:
+    system, names = problem.system, list(dict.fromkeys([*problem.values, *problem.bounds]))
+    check_names([*values, *ends], names)
+    values, held = _from_file(
+        names, problem.values, values, held, problem.bounds if estimate is None else estimate
+    )
+    ends = {
+        name: ends.get(name, problem.bounds.get(name, (-math.inf, math.inf)))
+        for name in names
+        if name not in held
+    }
+    stated: list[dict[str, Any]] = [values, held, ends]
+    own = ({name: each[name] for name in system.parameters if name in each} for each in stated)
+    system = _with_parameters(system, *own)
+    with _watched(settings.time_limit, progress) as report:
+        errors = Errors(system, problem.deviations, held, ends, problem.logged)
+        fit, nats, noise, remarks = best_under_errors(
+            system, errors, values, settings, report, problem.logged
+        )
+    if noise:
+        remarks.append(
+            f"Parameters of the noise: {', '.join(f'{name} {x:.6g}' for name, x in noise.items())}."
+        )
+    remarks.append(f"Minus the log likelihood: {nats + problem.jacobian:.4f}.")
+    findings = conclude(Ranking([Rival.of(fit)]), None, Options(fit.likelihood.noise.kind, False), remarks)
+    return System(findings.best, findings)
+
+
+def _from_file(
+    names: Sequence[str],
+    nominal: Mapping[str, float],
+    values: dict[str, float],
+    held: dict[str, float],
+    estimate: Any,
+) -> tuple[dict[str, float], dict[str, float]]:
+    """A file's values are one of the starts, and those not to `estimate` are held."""
+    values = {name: nominal[name] for name in names if name in nominal} | values
+    if estimate is None:
+        return values, held
+    check_names(wanted := listed("estimate", estimate), names)
+    return values, {name: values[name] for name in names if name in nominal and name not in wanted} | held
+
+
+def _with_parameters(
+    system: Dynamic,
+    values: Mapping[str, float],
+    held: Mapping[str, float],
+    ends: Mapping[str, tuple[float, float]],
+) -> Dynamic:
+    """With what is held and bounded, and with stops where its formulas switch."""
+    check_names([*values, *ends], system.parameters)
+    if (count := len(system.parameters) - len(held)) > MOST_FITTED:
+        raise InputError(f"The system has {count} parameters to fit; the limit is {MOST_FITTED}.")
+    stretches = system.stretches
+    courses = with_switches(stretches.courses, system.exprs, held)
+    return replace(
+        system,
+        stretches=Stretches(courses, stretches.positive, held=stretches.held),
+        bounds={name: pair for name, pair in ends.items() if name not in held},
+        held=frozenset(held),
+    )
+
+
+@contextmanager
+def _watched(seconds: float | None, progress: bool | Callable[[float], None] | None) -> Iterator[Report]:
+    load_integrator()
+    with reporting(progress, "starts (Ctrl-C keeps the best so far)") as shown, np.errstate(all="ignore"):
+        began, most = clock.perf_counter(), 0.0
+
+        def report(share: float, starts: int) -> bool:
+            nonlocal most
+            spent = (clock.perf_counter() - began) / seconds if seconds else 0.0
+            most = min(max(most, share, spent), 1.0)
+            if shown:
+                shown(most, starts)
+            return spent < 1
+
+        yield report

@@ -1,66 +1,173 @@
 """The best fit of given differential equations, and what can be wrong with a system's fit alone."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from biosym._errors import InputError
 from biosym._inference import thresholds
-from biosym._inference.fit import Fit
-from biosym._inference.groups import check_shared, share
+from biosym._inference.fit import Fit, by_score
 from biosym._inference.hypotheses import STATED_COST
-from biosym._inference.noise import choose_noise
+from biosym._inference.noise import check_noise, choose_noise
 from biosym._inference.solver import solve
-from biosym._inference.system_starts import Stated, best_of_many, first_target, plain_about
-from biosym._model.dynamics.courses import Courses
+from biosym._inference.subjects import varying
+from biosym._inference.system_starts import first_target, plain_about
+from biosym._inference.system_valleys import Report, Valley, Valleys, Weigher
 from biosym._model.dynamics.dynamic import Dynamic
-from biosym._model.dynamics.shooting import Shooting
-from biosym._model.dynamics.smoothing import smooth
-from biosym._model.dynamics.stretches import Held, Stretches
-from biosym._model.problem import Problem
+from biosym._model.dynamics.shooting import Shooting, Target
+from biosym._model.dynamics.smoothing import smooth, unsmoothed
+from biosym._model.dynamics.stretches import Stretches
+from biosym._model.predictor import CLOSE, TRIAL
+from biosym._model.problem import Problem, Roles
 from biosym._model.settings import Options, Settings
+from biosym._support.wording import count
 
 _RUNAWAY = 20  # times the largest reading
+_ALIKE = 0.1  # of the noise, summed over all the readings: paths that differ by less are the same
+_RIVALLING = 10.0  # nats, within which other weights may favour another valley
+_HOPELESS = (
+    "From every start that was tried, the equations blow up or are undefined. "
+    "Check their signs, and give plausible values with start and initial."
+)
 
 
 def best_system(
-    stated: Stated, courses: Courses, held: Held, options: Options, settings: Settings
-) -> Fit[Dynamic]:
-    """Under the noise model that it calls for."""
-    free = smooth(courses, options.robust)
-    whole = Stretches(courses, free.positive & courses.seen.any(axis=0), None, held)
-    shooting = Shooting(whole, first_target(whole, free, options))
-    unknowns = whole.nuisances + int(np.sum(stated.bounds[0] < stated.bounds[1]))
-    if unknowns > shooting.size:
+    system: Dynamic, start: Mapping[str, float], options: Options, settings: Settings, report: Report
+) -> tuple[Fit[Dynamic], list[str]]:
+    """Under the noise model that it calls for; and remarks. `start` also has the values that are held."""
+    check_noise(system.stretches.data, options)
+    fits, remarks = [], []
+    for found, table, said in deepest_valleys(system, start, options, settings, report):
+        plain = plain_about(found.stretches, found.paths(table))
+        roles = Roles(random=varying(found, options.random) if found.courses.subjects else ())
+        fits.append(
+            solve(Problem(plain, found, STATED_COST, roles=roles), table, TRIAL if roles.random else CLOSE)
+        )
+        remarks.append(said)
+    chosen = [choose_noise(fit.likelihood, [fit], options) for fit in fits]
+    place = min(range(len(fits)), key=lambda i: (by_score(chosen[i] or fits[i]) + (i > 0), not chosen[i]))
+    fit = chosen[place]
+    if not fit and fits[0].loss < math.inf:
+        raise InputError(
+            f"{options.noise.capitalize()} noise cannot give a reading where the system is at 0 or below, "
+            "as it is before a dose. Use noise='combined', or leave those readings out."
+        )
+    if not fit or runs_away(fit):
+        raise InputError(_HOPELESS)
+    return fit, remarks[place]
+
+
+def deepest_valleys(
+    system: Dynamic,
+    start: Mapping[str, float],
+    options: Options,
+    settings: Settings,
+    report: Report,
+    weigher: Weigher | None = None,
+    target: Target | None = None,
+) -> list[tuple[Dynamic, np.ndarray, list[str]]]:
+    """The best fit, and any that other weights might favour: each as a system, its table, and remarks on it."""
+    courses, states = system.courses, len(system.courses.states)
+    smoothable = not courses.routes and courses.weights is None
+    free = smooth(courses, options.robust) if smoothable else unsmoothed(courses)
+    whole = Stretches(
+        courses, (free.positive & courses.seen.any(axis=0))[:states], None, system.stretches.held
+    )
+    if target is None and smoothable and not courses.pooled:
+        target = first_target(whole, free, options)
+    shooting = Shooting(whole, target or Target.steering(courses, plain_about(whole, 0.9 * free.paths)))
+    unknowns = whole.nuisances + len(system.parameters) - len(system.held)
+    if unknowns > shooting.size and not weigher:
         raise InputError(
             f"There are {shooting.size} readings for {unknowns} unknown parameters and initial values. "
             "Add readings, or give some of the values with fixed or initial."
         )
-    random, fit = np.random.default_rng(settings.seed), None
-    stretches, found = best_of_many(stated, shooting, free, options, random, settings.effort)
-    if found.loss < math.inf:
-        ends = dict(zip(stated.names, map(tuple, stated.bounds.T.tolist()), strict=True))
-        system = Dynamic(
-            tuple(stated.exprs),
-            dict(zip(stated.names, found.values.tolist(), strict=True)),
-            stretches,
-            bounds={
-                name: (low, high)
-                for name, (low, high) in ends.items()
-                if low < high and np.isfinite([low, high]).any()
-            },
-            held=frozenset(name for name, (low, high) in ends.items() if low == high),
+    valleys = Valleys(replace(system, stretches=whole), shooting, free, start, weigher)
+    shooting, leaders = valleys.deepest(np.random.default_rng(settings.seed), settings.effort, report)
+    if not leaders:
+        raise InputError(_HOPELESS)
+    released = valleys.refined(shooting, leaders[0], system.limits[0, : len(system.parameters)] > 0)
+    if released.nats < leaders[0].nats - 0.01:
+        leaders.insert(0, released)
+    best, twins = _among_twins(system, shooting, leaders, start)
+    remarks = (
+        [f"The search was cut short after {count(valleys.starts, 'start')}."] if valleys.cut_short else []
+    )
+    others = [each for each in leaders if 0.5 < each.nats - best.nats < _RIVALLING and not valleys.cut_short]
+    found = []
+    for each in (best, *others[:1]):
+        values, felt = each.solution.values, _felt(shooting, each)
+        positive = [
+            name
+            for name, holds in zip(system.parameters, (values > 0) & ~valleys.signed, strict=True)
+            if holds
+        ]
+        # The slope in a value that has all but vanished needs a step of the size that it might have had.
+        sizes = np.where(felt, values, np.maximum(np.abs(values), valleys.usual))
+        fitted = replace(
+            system,
+            sizes=dict(zip(system.parameters, sizes.tolist(), strict=True)),
+            stretches=shooting.stretches,
+            positive=frozenset(positive),
         )
-        plain = plain_about(stretches, found.paths)
-        fit = solve(Problem(plain, system, STATED_COST), system.table(found.values, found.paths))
-        fit = choose_noise(plain, [fit], options)
-    if not fit or runs_away(fit):
-        raise InputError(
-            "From every start that was tried, the equations blow up, are undefined or are too stiff to simulate. "
-            "Check their signs, and give plausible values with start and initial."
+        said = remarks + [_twin_remark(system, best, twin) for twin in twins if each is best]
+        found.append(
+            (
+                fitted,
+                np.hstack([np.tile(values, (len(each.solution.initial), 1)), each.solution.initial]),
+                said,
+            )
         )
-    check_shared(fit, options.shared)
-    return share(fit, options.shared)
+    return found
+
+
+def _felt(shooting: Shooting, valley: Valley) -> np.ndarray:
+    """Which parameters the readings would miss, were they 0."""
+    solution = valley.solution
+    return np.asarray(np.diag(solution.curvature) * solution.values**2 > 0.01 * shooting.variance(solution))
+
+
+def _among_twins(
+    system: Dynamic, shooting: Shooting, leaders: list[Valley], start: Mapping[str, float]
+) -> tuple[Valley, list[Valley]]:
+    """The valley to report, and those that give the same readings from values that lie apart.
+
+    It is the nearest to the user's start, or else that in which the dosed and then the first states empty soonest.
+    """
+    best, courses, twins = leaders[0], system.courses, leaders[:1]
+    first, moving = best.solution, [name not in system.held for name in system.parameters]
+    errors = np.sqrt(np.abs(np.diag(shooting.covariance(first))))
+    if not (errors < np.abs(first.values))[moving].all():  # one long valley has no twins
+        return best, []
+    for each in leaders[1:]:
+        gaps = (each.solution.paths - first.paths) / (first.paths if shooting.target.logged else 1.0)
+        gap = shooting.loss_of(gaps) / shooting.variance(first)
+        apart = all(
+            np.any((np.abs(each.solution.values - t.solution.values) > errors)[moving]) for t in twins
+        )
+        if gap < _ALIKE and apart and each.nats < best.nats + 1:
+            twins.append(each)
+    given = np.array([start.get(name, np.nan) for name in system.parameters])
+    order = list(dict.fromkeys([*courses.routes, *range(len(courses.states))]))
+
+    def preference(valley: Valley) -> tuple[float, ...]:
+        distance = np.nansum(np.log(np.abs(valley.solution.values / given) + 1e-300)[moving] ** 2)
+        amounts = np.abs(valley.solution.paths[:, order])
+        lingering = amounts.mean(axis=0) / np.maximum(amounts.max(axis=0), 1e-300)
+        return round(distance, 1), *np.round(np.log(lingering + 1e-9), 1)
+
+    chosen = min(twins, key=preference)
+    return chosen, [each for each in twins if each is not chosen]
+
+
+def _twin_remark(system: Dynamic, best: Valley, twin: Valley) -> str:
+    pairs = zip(system.parameters, twin.solution.values, best.solution.values, strict=True)
+    changed = ", ".join(
+        f"{name} {value:.2g}" for name, value, own in pairs if abs(value - own) > 0.01 * abs(own)
+    )
+    return f"An equivalent solution fits just as well, near {changed}. To have it instead, give those with start."
 
 
 def runs_away(fit: Fit[Dynamic]) -> bool:
@@ -74,9 +181,9 @@ def runs_away(fit: Fit[Dynamic]) -> bool:
 
 def objection(fit: Fit[Dynamic]) -> str:
     """To equations that follow only stretches, and those not closely."""
-    exact, outputs = fit.likelihood.exact, fit.problem.data.outputs[fit.problem.data.noisy]
     if fit.predictor.stretches.whole:
         return ""
+    exact, outputs = fit.likelihood.exact, np.asarray(fit.problem.data.outputs)[fit.problem.data.noisy]
     spread = sum(exact.subset(np.flatnonzero(outputs == each)).spread for each in np.unique(outputs))
     if fit.loss < thresholds.FOLLOWED * spread:
         return ""

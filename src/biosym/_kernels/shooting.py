@@ -12,20 +12,30 @@ import numpy as np
 
 from biosym._kernels.compiling import inner, kernel
 from biosym._kernels.evaluation import aligned
-from biosym._kernels.integration import BLOCK, POSITIVE, Segments, integrate
+from biosym._kernels.implicit import MOST_ORDER
+from biosym._kernels.integration import integrate
 from biosym._kernels.loops import add_multiple, copy, write
 from biosym._kernels.machine import NODE, load
-from biosym._kernels.projection import STATE
+from biosym._kernels.segments import BLOCK, DONE, MOST_LANES, POSITIVE, STIFF, Segments
 from biosym._kernels.solver import propose
-from biosym._kernels.tokens import LANES
+from biosym._kernels.tokens import FIXED_TERM, LANES
 
-_BLOCK_LANES = 128
+MOST_FITTED = 100
+_STIFF_TRIALS = 3  # one or two may be wild steps, which a fit is better without
+_STATE = np.dtype(
+    [("parameters", "i8")]
+    + [
+        (name, "f8", (MOST_FITTED,))
+        for name in ("trial", "values", "low", "high", "scale", "step", "gradient", "geometric")
+    ]
+    + [(name, "f8", (MOST_FITTED, MOST_FITTED)) for name in ("curvature", "factor")]
+)
 
 
 @inner
 def _eliminate(state: Any, block: Any, grams: Any, reduced: Any, damping: float) -> float:
     """Leaves the parameters' gradient and curvature in `state`. Returns the fall from initial values alone."""
-    count, fall = block.parameters, 0.0
+    count, fall = block.fitted, 0.0
     for p in range(count):
         state.gradient[p] = 0.0
         for q in range(count):
@@ -51,26 +61,58 @@ def _eliminate(state: Any, block: Any, grams: Any, reduced: Any, damping: float)
 
 
 @inner
-def _follow(state: Any, data: Any, reduced: Any, initial: Any, moved: Any) -> None:
+def _follow(state: Any, block: Any, data: Any, reduced: Any, initial: Any, moved: Any) -> None:
     """Sets `moved` to the initial values that go with the step which the parameters took."""
-    count = state.parameters
     for segment in range(len(reduced)):
         gram = reduced[segment]
-        for j in range(initial.shape[1]):
-            row = 1 + count + j
+        for row in range(1 + block.fitted, block.width):
             step = gram[row, 0]
-            for p in range(count):
+            for p in range(block.fitted):
                 step -= gram[row, 1 + p] * (state.trial[p] - state.values[p])
-            for k in range(j):
-                step -= gram[row, 1 + count + k] * (moved[segment, k] - initial[segment, k])
+            for earlier in range(1 + block.fitted, row):
+                k = data.moving[earlier - 1] - block.parameters
+                step -= gram[row, earlier] * (moved[segment, k] - initial[segment, k])
+            j = data.moving[row - 1] - block.parameters
             value = initial[segment, j] + step * gram[row, row]
             positive = data.kinds[segment, j] == POSITIVE
             moved[segment, j] = max(value, 0.1 * initial[segment, j]) if positive else value
 
 
+@inner
+def _scale(state: Any, caution: float) -> None:
+    """Marquardt's scales. With `caution`, a factor that the readings barely feel does not leap for a trifle."""
+    keenest = 0.0
+    for p in range(state.parameters):
+        state.scale[p] = max(0.25 * state.scale[p], state.curvature[p, p])
+        if state.geometric[p]:
+            keenest = max(keenest, state.curvature[p, p] * state.values[p] ** 2)
+    for p in range(state.parameters):
+        if state.geometric[p] and caution:
+            state.scale[p] = max(state.curvature[p, p], caution * keenest / state.values[p] ** 2)
+
+
+@inner
+def _arrange(block: Any, columns: int, together: int, address: int) -> int:
+    """Gives the block its runs of lanes from `address` on. Returns the address after them."""
+    vector, short = 8 * block.lanes, 8 * block.padded
+    block.inputs = address
+    block.current = block.inputs + columns * vector
+    block.stages = block.current + block.states * vector
+    block.spare = block.stages + 7 * block.states * vector
+    block.lengths = block.spare + (MOST_ORDER if together == 1 else 0) * block.states * vector
+    block.probe = block.lengths + vector
+    block.results = block.probe + columns * short
+    block.row = block.results + (block.outputs + block.marks) * short
+    block.unit, block.notes = block.row + short, block.row + 3 * short
+    return aligned(
+        block.notes + together * ((block.outputs + 1) * short + 8 * (block.outputs + block.states))
+    )
+
+
 @kernel
 def shoot(
     program: np.ndarray,
+    sections: np.ndarray,
     data: Segments,
     values: np.ndarray,
     limits: np.ndarray,
@@ -80,84 +122,98 @@ def shoot(
     steps: int,
     tolerance: float,
     goal: float,
-) -> tuple[float, int]:
-    """Improves `values` and `initial` in place. Returns the sum of squares (infinite on failure) and the work.
+    caution: float,
+    matrices: np.ndarray | None,
+) -> tuple[float, int, bool]:
+    """Improves `values` and `initial` in place. Returns the loss, the work, and whether stiffness ended it.
 
-    The rows of `limits` are each parameter's low, its high, its typical size, and 1 if it moves by factors.
-    `paths` gets the simulated states, and `curvature` that of the parameters with the initial values free.
-    A descent that clearly cannot get below `goal` is cut short.
+    The sum is infinite on failure. `sections` has the program's six edges, and its numbers of boluses and of
+    stored terms. The rows of `limits` are each parameter's low, its high, its typical size, and 1 if it moves by
+    factors. `paths` gets the outputs, and `curvature` that of the parameters with the initial values free.
+    A descent that clearly cannot get below `goal` is cut short. Stiff equations need `matrices`.
     """
-    (segments, states), count = initial.shape, len(values)
-    holder, blocks, nodes = np.empty(1, STATE), np.empty(1, BLOCK), np.empty(len(program), NODE)
+    segments, states = initial.shape
+    holder, blocks, nodes = np.empty(1, _STATE), np.empty(1, BLOCK), np.empty(len(program), NODE)
     state, block = holder[0], blocks[0]
-    width = 1 + count + states
-    together = min(segments, max(1, _BLOCK_LANES // width))
+    width, count = 1 + len(data.moving), 0
+    for j in data.moving:
+        count += j < len(values) and len(curvature) > 0
+    together = min(segments, max(1, MOST_LANES // width)) if matrices is None else 1
     lanes, padded = -(-together * width // LANES) * LANES, -(-width // LANES) * LANES
-    block.states, block.drivers, block.parameters = states, data.knots.shape[1] - 1, count
+    block.states, block.outputs, block.parameters, block.fitted = states, paths.shape[1], len(values), count
+    block.marks, block.boluses = data.closing.shape[1], sections[6]
+    block.drivers = data.knots.shape[1] - 1 - block.boluses
     block.width, block.padded, block.lanes, block.work = width, padded, lanes, 0
-    columns, tape = states + block.drivers + count, (len(program) + 2) * (lanes + LANES)
-    scratch = (columns + 8 * states + 1) * lanes + (3 + together * (states + 2)) * padded
-    memory = np.empty(scratch + tape + 8)
-    block.inputs = aligned(memory.ctypes.data)
+    for edge in range(6):
+        block.sections[edge] = sections[edge]
+    columns = states + block.drivers + len(values) + block.marks + block.boluses + sections[7]
+    scratch = _arrange(block, columns, together, np.int64(0)) // 8
+    memory = np.empty(scratch + (len(program) + 3) * (lanes + LANES) + 8)
+    tape = _arrange(block, columns, together, aligned(memory.ctypes.data))
     copy((scratch, block.inputs, 1.0))
-    block.current = block.inputs + 8 * columns * lanes
-    block.stages = block.current + 8 * states * lanes
-    block.lengths = block.stages + 8 * 7 * states * lanes
-    block.row = block.lengths + 8 * lanes
-    block.unit, block.notes = block.row + 8 * padded, block.row + 8 * 3 * padded
     copy((padded, block.unit, 0.0))
     write((block.unit, 0, 1.0))
-    load(program, nodes, block.inputs + 8 * scratch, 8 * lanes, np.bool_(False))
+    load(program, nodes, tape, 8 * lanes, np.bool_(False))
+    for i in range(len(program)):
+        if program[i].op == FIXED_TERM:
+            nodes[i].slot = program[i].arg
 
     products = np.empty((3, segments, width, padded))
     grams, tried, reduced = products[0], products[1], products[2]
-    moved, tried_paths, trial = np.empty(initial.shape), np.empty(paths.shape), np.empty(count)
+    moved, tried_paths, trial = np.empty(initial.shape), np.empty(paths.shape), np.empty(len(values))
     _assign(moved, initial)
+    for j in range(len(values)):
+        trial[j] = values[j]
     state.parameters = count
     for p in range(count):
-        state.trial[p], state.low[p], state.high[p] = values[p], limits[0, p], limits[1, p]
-        state.geometric[p], state.scale[p] = limits[3, p], 0.0
-    loss, predicted, damping, growth = np.inf, 0.0, 1e-5, 8.0
+        j = data.moving[p]
+        state.trial[p], state.low[p], state.high[p] = values[j], limits[0, j], limits[1, j]
+        state.geometric[p], state.scale[p] = limits[3, j], 0.0
+    loss, predicted, damping, growth, stiff = np.inf, 0.0, 1e-2 if caution else 1e-5, 8.0, 0
     for step in range(steps + 1):
         for p in range(count):
-            trial[p] = state.trial[p]
+            trial[data.moving[p]] = state.trial[p]
         copy((tried.size, np.int64(tried.ctypes.data), 0.0))
-        total = 0.0
+        total, into = 0.0, tried_paths if step else paths
         for first in range(0, segments, together):
-            block.first, block.last = first, min(first + together, segments)
-            if not integrate(block, data, program, nodes, trial, limits[2], moved, tried_paths, tried):
-                total = np.inf
-            for segment in range(first, block.last):
-                total += tried[segment, 0, 0]
-            if not total < loss:
+            block.first, block.count = first, min(together, segments - first)
+            fate = integrate(block, data, nodes, trial, limits[2], moved, into, tried, matrices, steps == 0)
+            for segment in range(first, first + block.count):
+                total += tried[segment, 0, 0] if fate == DONE else np.inf
+            if fate == STIFF:
+                stiff += 1 if step else _STIFF_TRIALS
+            if fate == STIFF or (steps and not total < loss):
                 break
         if total < loss:
             fall, loss, grams, tried = loss - total, total, tried, grams
-            _assign(initial, moved)
-            _assign(paths, tried_paths)
+            if step:
+                _assign(initial, moved)
+                _assign(paths, tried_paths)
             for p in range(count):
-                values[p] = state.values[p] = trial[p]
+                values[data.moving[p]] = state.values[p] = state.trial[p]
             if step > 1 and (fall < tolerance * loss or loss - 4 * max(fall, predicted) > goal):
                 break
             damping *= 0.1 if fall > 0.7 * predicted else 0.5 if fall > 0.25 * predicted else 2.0
             growth = 8.0
-        elif step:
+        elif step and stiff < _STIFF_TRIALS:
             damping, growth = max(damping, 1e-9) * growth, 2 * growth
         else:
-            return np.inf, block.work
-        predicted = _eliminate(state, block, grams, reduced, damping)
-        for p in range(count):
-            state.scale[p] = max(0.25 * state.scale[p], state.curvature[p, p])
-        predicted += propose(state, damping)
-        if not predicted > tolerance * loss:
             break
-        _follow(state, data, reduced, initial, moved)
-    _eliminate(state, block, grams, reduced, np.float64(0.0))
-    for p in range(count):
-        for q in range(count):
-            curvature[p, q] = state.curvature[p, q]
-    memory[0] = products[0, 0, 0, 0] + holder[0].loss  # used by address only, and must outlive that use
-    return loss, blocks[0].work
+        if not steps:
+            break
+        predicted = _eliminate(state, block, grams, reduced, damping)
+        _scale(state, caution)
+        predicted += propose(state, damping)
+        if not predicted > tolerance * loss * (min(1.0, 1e-4 / damping) if caution and growth == 8 else 1.0):
+            break
+        _follow(state, block, data, reduced, initial, moved)
+    if count and loss < np.inf:
+        _eliminate(state, block, grams, reduced, np.float64(0.0))
+        for p in range(count):
+            for q in range(count):
+                curvature[data.moving[p], data.moving[q]] = state.curvature[p, q]
+    memory[0] = products[0, 0, 0, 0] + holder[0].parameters  # used by address only, and must outlive that use
+    return loss, blocks[0].work, stiff >= _STIFF_TRIALS
 
 
 @inner

@@ -68,6 +68,7 @@ class Data:
     covariates: Mapping[str, Covariate] = field(default_factory=dict)  # by their symbols
     outputs: np.ndarray | None = None  # with several responses, each row's place in `responses`
     responses: tuple[str, ...] = ()
+    one_noise: bool = False  # whether the outputs have one level of noise
     blanks: np.ndarray | None = None  # rows that read 0 for want of anything to measure, and so show no noise
     trials: np.ndarray | None = None  # y is then the share of them that responded
     known_errors: bool = False  # the weights are 1/variance, and not just in proportion to it

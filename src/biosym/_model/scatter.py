@@ -23,7 +23,7 @@ def noise_about(data: Data, means: np.ndarray, kind: str, outliers: tuple[int, .
     if kind == "negative_binomial":
         clumping = _clumping(data.take(np.flatnonzero(usable)), means[usable])
     scales: tuple[float, ...] = ()
-    if data.outputs is not None and not family.counts:
+    if data.outputs is not None and not family.counts and not data.one_noise:
         variances = family.variance(means, data.by_output(floors), clumping)
         misses = np.log(data.y / means) if family.logged else (data.y - means) / np.sqrt(variances)
         if data.weights is not None:

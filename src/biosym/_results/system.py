@@ -97,14 +97,24 @@ class System(Fitted[Dynamic], Mapping[str, "Equation"]):
     def verdict(self) -> Verdict:
         return self._findings.verdict
 
-    def simulate(self, x0: Any, t: Any, inputs: Mapping[str, Any] | None = None) -> np.ndarray:
+    def simulate(
+        self,
+        x0: Any,
+        t: Any,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        doses: Mapping[str, Any] | None = None,
+        observed: bool = False,
+    ) -> np.ndarray:
         """The states at the times `t`, a row for each, starting from `x0` at the earliest. NaN after a blow-up.
 
-        x0: a value for each state, in order or by name.
+        x0: a value for each state, in order or by name. By name, or with None, known ones may be left out.
         inputs: for each input that the equations use, a number, a value for each time, or a function of time.
+        doses: for each dosed state, a list of (time, amount), or of (time, amount, duration) for infusions.
+        observed: whether to add a column for each of the `observables`.
         """
-        exprs = [expr.substitute(self._summary.values) for expr in self._summary.predictor.exprs]
-        return simulate(exprs, self._courses, x0, t, inputs)
+        paths = simulate(self._summary.predictor, self._summary.values, x0, t, inputs or {}, doses or {})
+        return paths if observed else paths[:, : len(self)]
 
     def band(self, t: Any, run: Any = None) -> Band:
         """One run's states at the times `t`, with 95% limits for them and for a new reading: a column for each.
@@ -180,9 +190,13 @@ class System(Fitted[Dynamic], Mapping[str, "Equation"]):
 
     def _described(self, readings: np.ndarray) -> tuple[list[str], list[float], list[str]]:
         courses = self._courses
-        rows, states = np.divmod(readings, len(self))
+        rows, states = np.divmod(readings, len(courses.outputs))
         runs = [courses.runs[run] for run in courses.run_of[rows]]
-        return runs, courses.times[rows].tolist(), [courses.states[state] for state in states]
+        return (
+            runs,
+            courses.times[rows].tolist(),
+            [(courses.states + courses.observables)[each] for each in states],
+        )
 
 
 class Equation:

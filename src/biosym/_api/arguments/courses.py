@@ -2,23 +2,26 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from biosym._api.arguments.arrays import exact_column
+from biosym._api.arguments.arrays import exact_column, refuse_any
+from biosym._api.arguments.design import Column, Design
+from biosym._api.arguments.formulas import read_mapping
 from biosym._api.arguments.runs import TIME
-from biosym._errors import InputError
+from biosym._errors import InputError, unknown_name
 from biosym._expressions import identifiers
 from biosym._model.dynamics.courses import Courses, run_label
+from biosym._model.dynamics.simulation import finite_numbers
 from biosym._model.noise import possible_kind
-from biosym._model.observations import LARGEST, Factor
+from biosym._model.observations import LARGEST
 from biosym._model.settings import Options
-from biosym._tables import numeric_column
+from biosym._tables import find_column, numeric_column
 
 MAX_ROWS = 200_000
 MAX_RUNS = 2000
-MAX_VARIABLES = 12
 
 _UNLIKE_REPLICATES = 0.3  # of a state's variance
 
@@ -29,38 +32,50 @@ def read_courses(
     runs: Sequence[Hashable],
     states: Mapping[str, Hashable | None],
     inputs: Mapping[str, Hashable],
-    group: Hashable = None,
-) -> Courses:
-    """`states` and `inputs` map names to columns. A state without one is unobserved."""
-    notes = list(table.attrs.get("notes", ()))
+    design: Design,
+    observables: Mapping[str, Hashable] | None = None,
+    anchored: bool = False,
+    taken: Sequence[str] = (),
+) -> tuple[Courses, np.ndarray]:
+    """The courses, and the table's row behind each of theirs.
+
+    `states`, `inputs` and `observables` map names to columns. A state without one is unobserved. If the runs are
+    `anchored` by doses or a known start, one reading in a run is enough. No covariate gets a `taken` symbol.
+    """
+    notes, outputs = list(table.attrs.get("notes", ())), [*states.items(), *(observables or {}).items()]
     if not len(table):
         raise InputError("The data have no rows. Check the file, and any filter on it.")
-    if len(table) > MAX_ROWS or len(states) + len(inputs) > MAX_VARIABLES:
-        raise InputError(
-            f"The data have {len(table):,} rows and {len(states) + len(inputs)} states and inputs. The limits are "
-            f"{MAX_ROWS:,} and {MAX_VARIABLES}: thin the rows, or name fewer columns with states. "
-            "Wells or flasks go one below another, with a column for run."
-        )
+    if len(table) > MAX_ROWS:
+        raise InputError(f"The data have {len(table):,} rows; the limit is {MAX_ROWS:,}. Thin them.")
     blank = np.full(len(table), np.nan), np.zeros(len(table), np.int8)
-    columns = [blank if label is None else numeric_column(table, label) for label in states.values()]
+    columns = [blank if label is None else numeric_column(table, label) for _, label in outputs]
     readings, censoring = (np.column_stack(each) for each in zip(*columns, strict=True))
     times, *drivers = (exact_column(table, label) for label in (time, *inputs.values()))
-    for name, values in zip([*states, *inputs], [*readings.T, *drivers], strict=True):
+    for name, values in zip([*(name for name, _ in outputs), *inputs], [*readings.T, *drivers], strict=True):
         size = np.fmax.reduce(np.abs(values))
         if size > LARGEST**0.25 or 0 < size < LARGEST**-0.25:
             raise InputError(f"Column {name!r} reaches {size:.3g}, which cannot be fitted. Change its unit.")
 
-    if group is not None and (not runs or (table.groupby(list(runs))[group].nunique() > 1).any()):
-        runs = [group, *runs]
-    labels, which = _run_labels(table, runs)
-    if group is not None:
-        which = np.where(table[group].isna(), -1, which)
+    keys = table[list(runs)].reset_index(drop=True)
+    for each in (*design.subjects[::-1], *design.groups[::-1]):
+        # A run lies within one group and one subject. Its label says which only if it would otherwise be unclear.
+        labelled = pd.Series(
+            np.array([*each.labels, None], dtype=object)[np.nan_to_num(each.codes, nan=-1).astype(int)]
+        )
+        if not keys.shape[1] or (labelled.groupby([keys[key] for key in keys]).nunique() > 1).any():
+            keys.insert(0, f"<{each.name}>", labelled)
+    runs = list(keys.columns)
+    labels, which = _run_labels(keys, runs)
+    for key in design.keys():
+        which = np.where(np.isnan(key), -1, which)
     placed = ~np.isnan(times) & (which >= 0)
     if not placed.all():
         notes.append(
             f"Left out {np.sum(~placed):,} of the rows, which have no time{' or no run' if runs else ''}."
         )
-    labels, which = _usable_runs(labels, np.where(placed, which, -1), times, readings, notes)
+    labels, which = _usable_runs(
+        labels, np.where(placed, which, -1), times, readings, notes, 1 if anchored else 2
+    )
     rows = np.flatnonzero(which >= 0)
     rows = rows[np.lexsort((*readings[rows].T, times[rows], which[rows]))]
     courses = Courses(
@@ -74,22 +89,104 @@ def read_courses(
         inputs=tuple(identifiers([*states, *inputs])[len(states) :]),
         columns=tuple(map(str, [*states, *inputs])),
         time="t" if time == TIME else str(time),
+        observables=tuple(observables or ()),
         headers=tuple(map(str, [*states.values(), *inputs.values()])),
     )
-    if group is not None:
-        places, names = pd.factorize(table[group].to_numpy(dtype=object)[rows[courses.edges[:-1]]], sort=True)
-        courses = replace(courses, group=Factor(str(group), tuple(names.tolist()), places))
+    if design.columns:
+        design = design._replace(covariates=[_filled(each, which, labels) for each in design.covariates])
+        courses = replace(courses, **design.fields(table, rows, courses.run_of, [*courses.variables, *taken]))
     _check_inputs(courses)
-    used = [time, group, *runs, *states.values(), *inputs.values()]
+    used = [time, *runs, *(label for _, label in outputs), *inputs.values()]
     unused = [label for label in table.columns if label not in used]
     if unused and not runs:
         _check_replicates(courses, unused)
-    return replace(courses, notes=(*notes, *_remarks(courses, unused)))
+    return replace(courses, notes=(*notes, *_remarks(courses, unused, anchored))), rows
+
+
+def _by_reading(role: str, given: Any, table: pd.DataFrame, courses: Courses, rows: np.ndarray) -> np.ndarray:
+    """A positive number for each reading: from one column or number, or from one for each observed column."""
+    headers = (*courses.headers[: len(courses.states)], *courses.observables)
+    values = np.ones(courses.readings.shape)
+    for output in np.flatnonzero(courses.seen.any(axis=0)):
+        own, names = given, (headers[output], courses.outputs[output])
+        if isinstance(given, Mapping):
+            own = next((each for key, each in given.items() if run_label(key) in names), None)
+        if own is None:
+            raise InputError(
+                f"{role} has nothing for {headers[output]!r}. Give it for every observed column."
+            )
+        cells = (
+            exact_column(table, find_column(table, own))
+            if isinstance(own, str)
+            else finite_numbers(own, role)
+        )
+        if cells.shape not in ((), (len(table),)):
+            raise InputError(
+                f"X has {len(table)} rows, but {role} has shape {cells.shape}. Give one value per row."
+            )
+        cells, seen = np.broadcast_to(cells, len(table)), courses.seen[:, output]
+        refuse_any(
+            table,
+            np.isin(np.arange(len(table)), rows[seen]) & ~(cells > 0),
+            f"needs a value above 0 for {role}",
+        )
+        values[seen, output] = cells[rows[seen]]
+    return values
+
+
+def with_interpolation(courses: Courses, interpolation: Any) -> Courses:
+    """With each input held or joined by lines, as the user says or else as its readings suggest."""
+    columns = courses.columns[len(courses.states) :]
+    said = (
+        dict.fromkeys(columns, interpolation)
+        if isinstance(interpolation, str)
+        else read_mapping("interpolation", interpolation)
+    )
+    for name, way in said.items():
+        if name not in columns:
+            raise unknown_name("input", name, columns)
+        if way not in ("held", "linear"):
+            raise unknown_name("interpolation", way, ("held", "linear"))
+    settings, notes = [], []
+    for name, column, held, values in zip(
+        courses.inputs, columns, courses.settings, courses.driven.T, strict=True
+    ):
+        settings.append(name != courses.clock and said.get(column, "held" if held else "linear") == "held")
+        if name != courses.clock and any(np.ptp(values[rows]) for rows in courses.slices):
+            notes.append(
+                f"{column!r} is {'held until its next reading' if settings[-1] else 'joined by straight lines'}."
+            )
+    return replace(courses, kept_settings=tuple(settings), notes=(*courses.notes, *notes))
+
+
+def with_precision(
+    courses: Courses, sigma: Any, trials: Any, table: pd.DataFrame, rows: np.ndarray
+) -> Courses:
+    """With each reading's known error, or as a share of its trials."""
+    if sigma is not None and trials is not None:
+        raise InputError("The trials already give each reading's error. Leave sigma out.")
+    if sigma is not None:
+        return replace(courses, weights=_by_reading("sigma", sigma, table, courses, rows) ** -2, pooled=True)
+    if trials is None:
+        return courses
+    totals = _by_reading("trials", trials, table, courses, rows)
+    faulty = rows[((courses.readings < 0) | (courses.readings > totals)).any(axis=1)]
+    problem = "has a count that is negative or above its trials. Give the number that responded"
+    refuse_any(table, np.isin(np.arange(len(table)), faulty), problem)
+    return replace(courses, readings=courses.readings / totals, trials=totals)
 
 
 def for_courses(options: Options, courses: Courses) -> Options:
     """A state may start from nothing, so noise that is called proportional gets a floor where it needs one."""
     return replace(options, noise=possible_kind(options.noise, courses.readings[courses.seen]))
+
+
+def _filled(covariate: Column, which: np.ndarray, labels: Sequence[str]) -> Column:
+    """A run needs its value on only one row."""
+    known = pd.Series(covariate.codes).groupby(which).transform("first").to_numpy()
+    for run in which[np.isnan(known) & (which >= 0)][:1]:
+        raise InputError(f"The covariate {covariate.name!r} has no value for {labels[run]}. Give it one.")
+    return covariate._replace(codes=np.where(np.isnan(covariate.codes), known, covariate.codes))
 
 
 def _run_labels(table: pd.DataFrame, runs: Sequence[Hashable]) -> tuple[list[str], np.ndarray]:
@@ -106,19 +203,26 @@ def _run_labels(table: pd.DataFrame, runs: Sequence[Hashable]) -> tuple[list[str
 
 
 def _usable_runs(
-    labels: list[str], which: np.ndarray, times: np.ndarray, readings: np.ndarray, notes: list[str]
+    labels: list[str],
+    which: np.ndarray,
+    times: np.ndarray,
+    readings: np.ndarray,
+    notes: list[str],
+    least: int,
 ) -> tuple[list[str], np.ndarray]:
-    """Without the runs that show no change, since they were read at fewer than two times."""
+    """Without the runs that were read at fewer than `least` times."""
     read = (which >= 0) & ~np.isnan(readings).all(axis=1)
     counts = pd.Series(times[read]).groupby(which[read]).nunique().reindex(range(len(labels)), fill_value=0)
-    usable = counts.to_numpy() > 1
+    usable = counts.to_numpy() >= least
     if not usable.any():
         raise InputError(
             "No run has readings at two different times. Check the time column, and the run column."
         )
     if not usable.all():
         short = ", ".join(label for label, kept in zip(labels, usable, strict=True) if not kept)
-        notes.append(f"Left out the runs with readings at fewer than two times: {short}.")
+        notes.append(
+            f"Left out the runs with {'readings at fewer than two times' if least > 1 else 'no readings'}: {short}."
+        )
     places = np.append(np.where(usable, np.cumsum(usable) - 1, -1), -1)
     return [label for label, kept in zip(labels, usable, strict=True) if kept], places[which]
 
@@ -150,25 +254,18 @@ def _check_replicates(courses: Courses, unused: Sequence[Hashable]) -> None:
         )
 
 
-def _remarks(courses: Courses, unused: Sequence[Hashable]) -> list[str]:
+def _remarks(courses: Courses, unused: Sequence[Hashable], anchored: bool) -> list[str]:
     notes = []
-    for name, values in zip(courses.columns, courses.readings.T, strict=False):
+    for name, values in zip(courses.outputs, courses.readings.T, strict=True):
         known = values[~np.isnan(values)]
-        if 0 < len(known) < len(values):
+        if 0 < len(known) < len(values) and not anchored:
             notes.append(f"{name!r} is missing in {len(values) - len(known):,} of {len(values):,} rows.")
         if len(known) and np.ptp(known) == 0:
             notes.append(f"{name!r} is the same in every row.")
-    for name, held, values in zip(
-        courses.columns[len(courses.states) :], courses.settings, courses.driven.T, strict=True
-    ):
-        if any(np.ptp(values[rows]) for rows in courses.slices) and name != courses.time:
-            notes.append(
-                f"{name!r} is {'held until its next reading' if held else 'joined by straight lines'}."
-            )
     if limits := np.count_nonzero(courses.censoring):
         notes.append(f"{limits:,} of the readings are limits; they are fitted as such.")
-    repeats = sum(len(courses.times[rows]) - len(np.unique(courses.times[rows])) for rows in courses.slices)
-    if repeats:
+    alike = pd.DataFrame(courses.seen).groupby([courses.run_of, courses.times]).sum()
+    if (alike > 1).any(axis=None):
         hint = f" If {unused[0]!r} or another column tells runs apart, name it with run." if unused else ""
         notes.append(f"Readings at the same time are taken as replicates of one trajectory.{hint}")
     return notes

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from biosym._model.observations import Factor
+from biosym._model.dynamics.knots import distinct, drive, knots, pieces, settled
+from biosym._model.observations import Covariate, Factor
 
 # An input that changes between fewer than this share of its readings is a setting, not a trend.
 _SETTING_SHARE = 0.25
 _LEAST_TO_JUDGE = 12  # readings in a run
+_TO_SETTLE = 1e4  # times the longest run
 _JUMP = 5.0  # times the largest of the next few steps
 
 
@@ -21,7 +24,8 @@ _JUMP = 5.0  # times the largest of the next few steps
 class Courses:
     """Rows sorted by run and then by time. Run r is rows `edges[r]` to `edges[r + 1]`.
 
-    `readings` has a column per state and `drivers` one per input, with NaN for a missing value.
+    `readings` has a column per output, which are the states and then the `observables`, and `drivers` one per
+    input. A missing value is NaN.
     `states` and `inputs` are the formulas' symbols for `columns`, which lists both in that order.
     `censoring` is -1 where a reading is only an upper limit, and +1 where it is a lower one.
     """
@@ -38,7 +42,17 @@ class Courses:
     time: str = "t"
     notes: tuple[str, ...] = ()
     headers: tuple[str, ...] = ()  # the table's own names for `columns`, which may state units
-    group: Factor | None = None  # of each run
+    group: Factor | None = None  # of each run, as are the next two
+    subjects: tuple[Factor, ...] = ()
+    covariates: Mapping[str, Covariate] = field(default_factory=dict)
+    observables: tuple[str, ...] = ()
+    routes: tuple[int, ...] = ()  # the state that each kind of dose goes into
+    doses: np.ndarray | None = None  # rows of a run, a time, a route, an amount and a duration, sorted by run
+    early: np.ndarray | None = None  # the rows that were read just before a dose at their time
+    settling: np.ndarray | None = None  # per run: 1 if it first comes to rest, and the inputs under which
+    weights: np.ndarray | None = None  # 1/variance, as stated for each reading
+    trials: np.ndarray | None = None  # likewise; a reading is then the share that responded
+    pooled: bool = False  # whether the outputs have one level of noise
     # In place of what the rows would give, where some of them are left out:
     kept_scales: tuple[float, ...] = ()
     kept_settings: tuple[bool, ...] = ()
@@ -51,6 +65,16 @@ class Courses:
     def variables(self) -> tuple[str, ...]:
         return self.states + self.inputs
 
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        return self.columns[: len(self.states)] + self.observables
+
+    @property
+    def clock(self) -> str | None:
+        """The input that is the time itself."""
+        inputs = zip(self.inputs, self.columns[len(self.states) :], strict=True)
+        return next((name for name, column in inputs if column in (self.time, "t")), None)
+
     @cached_property
     def run_of(self) -> np.ndarray:
         """Each row's run."""
@@ -59,6 +83,20 @@ class Courses:
     @cached_property
     def seen(self) -> np.ndarray:
         return ~np.isnan(self.readings)
+
+    @cached_property
+    def observed(self) -> np.ndarray:
+        """Whether each output has any reading."""
+        return np.asarray(self.seen.any(axis=0))
+
+    @cached_property
+    def closing(self) -> np.ndarray:
+        """Per row and output: whether the run starts there, or the row is the last at a time when it was read."""
+        changes = (np.diff(self.times) > 0) | (np.diff(self.run_of) > 0)
+        lasts, closing = np.flatnonzero(np.append(changes, True)), np.zeros(self.readings.shape, bool)
+        closing[lasts] = np.logical_or.reduceat(self.seen, np.append(0, lasts[:-1] + 1))
+        closing[self.edges[:-1]] = True
+        return closing
 
     @cached_property
     def absent(self) -> np.ndarray:
@@ -77,7 +115,7 @@ class Courses:
         Elsewhere that could be a quick transient, but a lone state with no input never turns back.
         """
         found = np.zeros(self.readings.shape, bool)
-        for rows in self.slices if len(self.variables) == 1 else ():
+        for rows in self.slices if len(self.variables) == len(self.outputs) == 1 and not self.routes else ():
             places = rows.start + np.flatnonzero(self.seen[rows, 0])
             y = self.readings[places, 0]
             if len(y) >= _LEAST_TO_JUDGE:
@@ -120,27 +158,50 @@ class Courses:
     @cached_property
     def settings(self) -> list[bool]:
         """For each input: whether it holds its value until the next reading, and is not joined by lines."""
-        if self.kept_scales:
+        if self.kept_settings:
             return list(self.kept_settings)
         held = []
         for column in self.drivers.T:
-            steps = np.concatenate([np.diff(_readings(self.times[r], column[r])[1]) for r in self.slices])
+            steps = np.concatenate([np.diff(distinct(self.times[r], column[r])[1]) for r in self.slices])
             held.append(bool(np.count_nonzero(steps) <= _SETTING_SHARE * len(steps)))
         return held
 
+    def doses_of(self, run: int) -> np.ndarray:
+        if self.doses is None:
+            return np.empty((0, 5))
+        return self.doses[slice(*np.searchsorted(self.doses[:, 0], [run, run + 1]))]
+
     @cached_property
     def knots(self) -> list[np.ndarray]:
-        return [knots(self.times[rows], self.drivers[rows], self.settings) for rows in self.slices]
+        tables = []
+        for run, rows in enumerate(self.slices):
+            doses = self.doses_of(run)[:, 1:]
+            table = knots(self.times[rows], self.drivers[rows], self.settings, doses, len(self.routes))
+            if self.settling is not None and self.settling[run, 0]:
+                table = settled(table, self.settling[run, 1:], _TO_SETTLE * (self.span or 1.0))
+            tables.append(table)
+        return tables
+
+    @cached_property
+    def schedule(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """All the runs' knots in one table; each run's first among them; and each row's last."""
+        firsts = np.cumsum([0, *map(len, self.knots)])
+        early = np.zeros(len(self.times), bool) if self.early is None else self.early
+        lasts = [
+            first + pieces(table, self.times[rows], early[rows])
+            for first, table, rows in zip(firsts, self.knots, self.slices, strict=False)
+        ]
+        return np.concatenate(self.knots), firsts, np.concatenate(lasts)
 
     @cached_property
     def driven(self) -> np.ndarray:
         """The inputs' values on every row."""
         parts = [drive(each, self.times[rows]) for each, rows in zip(self.knots, self.slices, strict=True)]
-        return np.concatenate(parts)
+        return np.concatenate(parts)[:, : len(self.inputs)]
 
     def points(self, paths: np.ndarray) -> np.ndarray:
         """The states on `paths` beside the inputs: a column for each of the `variables`."""
-        return np.hstack([paths, self.driven])
+        return np.hstack([paths[:, : len(self.states)], self.driven])
 
     def misses(self, paths: np.ndarray) -> np.ndarray:
         """The readings less the `paths`; 0 at a gap, and where a path keeps within a reading's limit."""
@@ -155,6 +216,9 @@ class Courses:
             readings=np.where(self.seen, self.counted, np.nan),
             censoring=np.zeros_like(self.censoring),
             drivers=np.where(clocks, self.times[:, None], 0.0),
+            doses=None if self.doses is None else self.doses[self.doses[:, 2] < 0],
+            weights=None,
+            trials=None,
             kept_scales=tuple(self.scales.tolist()),
             kept_settings=tuple(self.settings),
         )
@@ -164,16 +228,22 @@ class Courses:
         rows = self.slices[run]
         return replace(
             self,
-            times=self.times[rows],
-            readings=self.readings[rows],
-            censoring=self.censoring[rows],
-            drivers=self.drivers[rows],
+            **self._by_row(lambda table, _: table[rows]),
+            doses=None if self.doses is None else self.doses_of(run) * [0, 1, 1, 1, 1],
+            settling=None if self.settling is None else self.settling[run : run + 1],
             edges=np.array([0, rows.stop - rows.start]),
             runs=self.runs[run : run + 1],
             group=None,
+            subjects=(),
+            covariates={},
             kept_scales=tuple(self.scales.tolist()),
             kept_settings=tuple(self.settings),
         )
+
+    def take(self, rows: np.ndarray) -> Courses:
+        """Some of the rows, with the runs in order and none of them lost."""
+        edges = np.searchsorted(self.run_of[rows], np.arange(len(self.runs) + 1))
+        return replace(self, **self._by_row(lambda table, _: table[rows]), edges=edges)
 
     def refined(self, least: int) -> tuple[Courses, np.ndarray]:
         """With empty rows added until each run has about `least` times; and where the old rows now stand."""
@@ -187,22 +257,26 @@ class Courses:
 
     def with_times(self, added: list[np.ndarray]) -> tuple[Courses, np.ndarray]:
         """With empty rows at these times of each run; and where the old rows, and then the new ones, stand."""
-        times = np.concatenate([self.times, *added])
         runs = np.append(self.run_of, np.repeat(np.arange(len(added)), [len(each) for each in added]))
-        order = np.lexsort((times, runs))
-
-        def padded(table: np.ndarray, blank: float) -> np.ndarray:
-            return np.pad(table, ((0, len(times) - len(table)), (0, 0)), constant_values=blank)[order]
-
-        finer = replace(
-            self,
-            times=times[order],
-            readings=padded(self.readings, np.nan),
-            censoring=padded(self.censoring, 0),
-            drivers=padded(self.drivers, np.nan),
-            edges=np.searchsorted(runs[order], np.arange(len(self.runs) + 1)),
+        count = len(runs) - len(self.times)
+        tables = self._by_row(
+            lambda table, blank: np.append(table, np.full((count, *table.shape[1:]), blank, table.dtype), 0)
         )
-        return finer, np.argsort(order)
+        tables["times"] = times = np.concatenate([self.times, *added])
+        if self.clock:
+            tables["drivers"][:, self.inputs.index(self.clock)] = times
+        order = np.lexsort((times, runs))
+        edges = np.searchsorted(runs[order], np.arange(len(self.runs) + 1))
+        return replace(self, **{name: each[order] for name, each in tables.items()}, edges=edges), np.argsort(
+            order
+        )
+
+    def _by_row(self, change: Callable[[np.ndarray, Any], np.ndarray]) -> dict[str, Any]:
+        """Each table that has a row for each time, changed. `change` also gets what an empty row holds."""
+        blanks = {"times": 0.0, "readings": np.nan, "censoring": 0, "drivers": np.nan, "early": False}
+        blanks |= {"weights": 1.0, "trials": 1.0}
+        tables = {name: getattr(self, name) for name in blanks}
+        return {name: change(table, blanks[name]) for name, table in tables.items() if table is not None}
 
 
 def run_label(key: Hashable) -> str:
@@ -210,35 +284,3 @@ def run_label(key: Hashable) -> str:
     if isinstance(key, tuple):
         return ", ".join(map(run_label, key))
     return f"{key:.15g}" if isinstance(key, float) else str(key)
-
-
-def _readings(times: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct times that have a value, and the mean at each."""
-    known = ~np.isnan(values)
-    distinct, first, which = np.unique(times[known], return_index=True, return_inverse=True)
-    base = values[known][first]
-    return distinct, base + np.bincount(which, values[known] - base[which]) / np.bincount(which)
-
-
-def knots(times: np.ndarray, drivers: np.ndarray, settings: list[bool]) -> np.ndarray:
-    """Rows of a time and the inputs' values, to be joined by lines. A jump is two rows at one time."""
-    series = [_readings(times, column) for column in drivers.T]
-    corners, jumps = [times[[0, -1]]], [np.empty(0)]
-    for (known, values), held in zip(series, settings, strict=True):
-        (jumps if held else corners).append(known[1:][np.diff(values) != 0] if held else known)
-    before = np.unique(np.concatenate(jumps))
-    after = np.unique(np.concatenate([*corners, before]))
-    table = [np.concatenate([before, after])]
-    for (known, values), held in zip(series, settings, strict=True):
-        latest = np.concatenate([np.searchsorted(known, before), np.searchsorted(known, after, "right")]) - 1
-        table.append(values[np.maximum(latest, 0)] if held else np.interp(table[0], known, values))
-    return np.column_stack(table)[np.argsort(table[0], kind="stable")]
-
-
-def drive(table: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """The inputs' values at some times, from their knots."""
-    low = np.clip(np.searchsorted(table[:, 0], times, "right") - 1, 0, max(len(table) - 2, 0))
-    high = np.minimum(low + 1, len(table) - 1)
-    gap = table[high, 0] - table[low, 0]
-    share = np.where(gap > 0, (times - table[low, 0]) / np.where(gap > 0, gap, 1.0), 1.0)
-    return table[low, 1:] + share[:, None] * (table[high, 1:] - table[low, 1:])

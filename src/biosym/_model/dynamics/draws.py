@@ -1,6 +1,6 @@
 """Starting values for given equations: drawn to suit the data's scales, then fitted to known slopes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import reduce
 from operator import add
 
@@ -20,8 +20,13 @@ def draw(
     levels: Mapping[str, np.ndarray],
     span: float,
     random: np.random.Generator,
+    turnovers: float = 40.0,
+    sized: Sequence[tuple[Expr, np.ndarray]] = (),
 ) -> np.ndarray:
-    """Positive parameters, a row for each entry of the variables' typical `levels`. The states come first."""
+    """Positive parameters, a row for each entry of the variables' typical `levels`. The states come first.
+
+    A term turns its state over at most so many times in a `span`. `sized` are other formulas, with their sizes.
+    """
     sizes = np.column_stack(list(levels.values()))
     count = len(sizes)
     drawn = {}
@@ -33,15 +38,37 @@ def draw(
         drawn[name] *= random.lognormal(0, 1, count)
     for name in _exponents(exprs, names):
         drawn[name] = random.uniform(0.5, 4, count)
-    # A coefficient is set so that its term turns its state over a few times in a run.
-    for state, expr in reversed(list(enumerate(exprs))):
-        linear = linear_parameters(expr, [name for name in expr.symbols() if name in drawn])
+
+    def coefficients(
+        expr: Expr, size: np.ndarray, among: Collection[str]
+    ) -> Iterator[tuple[str, np.ndarray]]:
+        linear = linear_parameters(expr, [name for name in expr.symbols() if name in among])
         for name, part in (split_linear(expr, linear) or {}).items():
             if name:
-                size = np.abs(evaluate(part, {**levels, **drawn}))
                 with np.errstate(all="ignore"):
-                    value = sizes[:, state] / span * 10 ** random.uniform(-0.3, 1.6, count) / size
-                drawn[name] = np.where(np.isfinite(value), value, drawn[name])
+                    value = size / np.abs(evaluate(part, {**levels, **drawn}))
+                yield name, np.where(np.isfinite(value), value, drawn[name])
+
+    settled: set[str] = set()
+    for expr, size in sized:
+        for name, value in coefficients(expr, size, set(names) - settled):
+            drawn[name] = value
+            settled.add(name)
+        for name in [
+            n for n in expr.symbols() if n in names and n not in settled
+        ]:  # a divisor, such as a volume
+            with np.errstate(all="ignore"):
+                before, after = (evaluate(expr, {**levels, **drawn, name: k * drawn[name]}) for k in (1, 2))
+            if np.allclose(before, 2 * after, atol=0) and np.all(before > 0):
+                drawn[name] = drawn[name] * before / size
+                settled.add(name)
+    # A coefficient in several equations suits the state that its terms turn over the fastest.
+    options: dict[str, list[np.ndarray]] = {}
+    for state, expr in enumerate(exprs):
+        for name, value in coefficients(expr, sizes[:, state] / span, set(names) - settled):
+            options.setdefault(name, []).append(value)
+    for name, values in options.items():
+        drawn[name] = np.min(values, axis=0) * 10 ** random.uniform(-0.3, np.log10(turnovers), count)
     return np.array([drawn[name] for name in names]).reshape(len(names), count).T
 
 

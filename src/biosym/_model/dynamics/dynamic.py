@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
-from biosym._expressions import Expr, to_text
+from biosym._expressions import Expr, evaluate, symbol, to_text
 from biosym._model.dynamics.courses import Courses
 from biosym._model.dynamics.draws import draw
-from biosym._model.dynamics.shooting import SIMULATE, Descent, Equations, Shooting, Target, compile_equations
+from biosym._model.dynamics.programs import Equations, compile_equations, kept_defined
+from biosym._model.dynamics.shooting import SIMULATE, Descent, Shooting, Target
 from biosym._model.dynamics.stretches import Stretches
+from biosym._model.dynamics.switches import eased
 from biosym._model.likelihood import Likelihood
 from biosym._model.objective import Effort, Objective
 from biosym._model.observations import Data
@@ -25,6 +27,8 @@ class Dynamic(Predictor):
     """A right-hand side for each state. A row of values holds the parameters, and then the initial values.
 
     `sizes` has each parameter's rough size, from which its slopes are taken when it passes through 0.
+    The `starts` are added to the initial values of those states. A dose is multiplied by its route's `gain`.
+    Each of the `marks` is a symbol for what a formula was at the last reading of the output in that place.
     """
 
     exprs: tuple[Expr, ...]
@@ -33,6 +37,10 @@ class Dynamic(Predictor):
     positive: frozenset[str] = frozenset()
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     held: frozenset[str] = frozenset()
+    starts: tuple[tuple[int, Expr], ...] = ()
+    gains: tuple[Expr, ...] = ()
+    observables: tuple[Expr, ...] = ()
+    marks: tuple[tuple[str, int, Expr], ...] = ()
 
     @property
     def courses(self) -> Courses:
@@ -51,15 +59,28 @@ class Dynamic(Predictor):
         return np.append([name in self.positive for name in self.sizes], self.stretches.positive).astype(bool)
 
     @property
+    def formulas(self) -> list[Expr]:
+        """The rates, and all the others."""
+        placed = [each[-1] for each in (*self.starts, *self.marks)]
+        return [*self.exprs, *self.gains, *self.observables, *placed]
+
+    @cached_property
+    def used(self) -> list[str]:
+        """The variables and parameters in its formulas."""
+        marks = [name for name, _, _ in self.marks]
+        return list(dict.fromkeys(n for expr in self.formulas for n in expr.symbols() if n not in marks))
+
+    @property
     def is_flat(self) -> bool:
         return all(expr.is_number and expr.value == 0 for expr in self.exprs)
 
     @property
     def driven(self) -> list[str]:
-        """The columns of the measured inputs that the equations use."""
-        courses, used = self.courses, {name for expr in self.exprs for name in expr.symbols()}
+        """The columns of the measured inputs that the equations use, and any doses."""
+        courses = self.courses
         inputs = zip(courses.inputs, courses.columns[len(courses.states) :], strict=True)
-        return [column for name, column in inputs if name in used and column != courses.time]
+        columns = [column for name, column in inputs if name in self.used and name != courses.clock]
+        return [*columns, "doses"] if courses.routes else columns
 
     def __str__(self) -> str:
         rates = zip(self.courses.states, self.exprs, strict=True)
@@ -77,48 +98,95 @@ class Dynamic(Predictor):
 
     def initial(self, table: np.ndarray) -> np.ndarray:
         """A row for each run."""
-        return np.asarray(table[self.stretches.openers, len(self.sizes) :])
+        rows, courses = table[self.stretches.openers], self.courses
+        initial = np.array(rows[:, len(self.sizes) :])
+        if self.starts:
+            inputs = np.array([each[0, 1 : 1 + len(courses.inputs)] for each in courses.knots])
+            known = self.named(rows.T) | dict(
+                zip(courses.variables, [*initial.T.copy(), *inputs.T], strict=True)
+            )
+            for state, expr in self.starts:
+                initial[:, state] += evaluate(expr, known)
+        return initial
 
     @cached_property
-    def _equations(self) -> Equations:
-        count = len(self.sizes)
+    def equations(self) -> Equations:
+        courses, count = self.courses, len(self.sizes)
         sizes = [abs(size) or 1.0 for size in self.sizes.values()]
         limits = np.vstack([self.limits[:, :count], sizes, self.by_factors[:count]])
-        return compile_equations(self.exprs, self.courses.variables, self.parameters, limits)
+        flows, boluses = ([f"<{kind} {i}>" for i in range(len(self.gains))] for kind in ("flow", "bolus"))
+        rates = list(
+            enumerate(kept_defined(eased(expr, courses, self.free), courses.states) for expr in self.exprs)
+        )
+        jumps, infused = [], () if courses.doses is None else courses.doses[courses.doses[:, 4] > 0, 2]
+        for route, (state, gain) in enumerate(zip(courses.routes, self.gains, strict=True)):
+            jumps.append((state, gain * symbol(boluses[route])))
+            if route in infused:
+                rates.append((state, gain * symbol(flows[route])))
+        read = [kept_defined(expr, courses.states) for expr in self.observables] + [
+            e for _, _, e in self.marks
+        ]
+        settings = [name for name, held in zip(courses.inputs, courses.settings, strict=True) if held]
+        columns = [*courses.variables, *flows, *self.sizes, *(name for name, _, _ in self.marks), *boluses]
+        steady, others = {*self.sizes, *flows, *settings}, (self.starts, jumps, enumerate(read))
+        compiled = compile_equations(rates, columns, limits, steady, others, len(boluses))
+        return compiled._replace(marks=tuple(output for _, output, _ in self.marks))
 
-    def _traced(self, stretches: Stretches, table: np.ndarray, sloped: bool) -> tuple[np.ndarray, np.ndarray]:
-        """The states on every row of the courses, and perhaps their slopes. NaN if any stretch blows up."""
-        count, shape = len(self.sizes), stretches.courses.readings.shape
-        slopes = np.zeros((*shape, len(self.names)) if sloped else (0, 0, 0))
+    def traced(
+        self,
+        stretches: Stretches,
+        table: np.ndarray,
+        cells: np.ndarray | None = None,
+        descent: Descent = SIMULATE,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The outputs on every row, and the slopes in some `cells`. A stretch is NaN from where it fails."""
+        count, wanted = len(self.sizes), np.empty(0, int) if cells is None else cells
+        places, slopes = (
+            np.full(stretches.courses.readings.shape, -1),
+            np.zeros((len(wanted), len(self.names))),
+        )
+        places.flat[wanted] = np.arange(len(wanted))
+        loose = [name not in self.held for name in self.sizes]
+        moving = np.flatnonzero(np.append(loose, stretches.free.any(axis=0)) * len(wanted))
         values = np.array(table[:, :count], order="C")
         found = _unaimed(stretches).shoot(
-            self._equations, values[0], table[:, count:], SIMULATE, values=values, slopes=slopes
+            self.equations,
+            values[0],
+            table[:, count:],
+            descent,
+            values=values,
+            moving=moving,
+            cells=places,
+            slopes=slopes,
         )
-        return found.paths if found.loss < math.inf else np.full(shape, np.nan), np.nan_to_num(slopes)
+        return found.paths, slopes if np.isfinite(slopes).all() else np.nan_to_num(
+            slopes, posinf=0.0, neginf=0.0
+        )
 
     def paths(self, table: np.ndarray) -> np.ndarray:
-        return self._traced(self.stretches, table, False)[0]
+        return self.traced(self.stretches, table)[0]
 
     def means(self, data: Data, table: np.ndarray) -> np.ndarray:
         return np.asarray(self.paths(table).ravel()[data.rows])
 
     def linearise(self, data: Data, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        paths, slopes = self._traced(self.stretches, table, True)
-        return paths.ravel()[data.rows], slopes.reshape(-1, len(self.names))[data.rows]
+        paths, slopes = self.traced(self.stretches, table, data.rows)
+        return paths.ravel()[data.rows], slopes
 
     def shown(self, data: Data, table: np.ndarray) -> np.ndarray:
         """Of whole runs, even where they were fitted in stretches."""
         whole = self.stretches if self.stretches.whole else self.stretches.cut()
-        return np.asarray(self._traced(whole, table[self.stretches.openers], False)[0].ravel()[data.rows])
+        return np.asarray(self.traced(whole, table[self.stretches.openers])[0].ravel()[data.rows])
 
     def along(self, row: np.ndarray, run: int, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The states of one run at any times from its first on, and their slopes in its `row` of values."""
+        """The outputs of one run at any times from its first on, and their slopes in its `row` of values."""
         courses, stretches = self.courses, self.stretches
         finer, places = courses.of_run(run).with_times([times])
         held = {(0, state): value for (each, state), value in stretches.held.items() if each == run}
-        paths, slopes = self._traced(Stretches(finer, stretches.positive, held=held), row[None], True)
-        added = places[len(places) - len(times) :]
-        return paths[added], slopes[added]
+        added, width = places[len(places) - len(times) :], len(courses.outputs)
+        cells = (added[:, None] * width + np.arange(width)).ravel()
+        paths, slopes = self.traced(Stretches(finer, stretches.positive, held=held), row[None], cells)
+        return paths[added], slopes.reshape(len(times), width, len(self.names))
 
     def descend(
         self,
@@ -135,20 +203,23 @@ class Dynamic(Predictor):
         # The kernel chains each reading to the one before, and a limit is no link in that chain.
         if apart or not alike or (likelihood.noise.correlation and len(likelihood.censored)):
             return super().descend(likelihood, objective, table, slots, effort)
-        values, (program, limits) = table[0, :count], self._equations
-        limits = limits.copy()
+        values, limits = table[0, :count], self.equations.limits.copy()
         limits[:2] = np.where(slots[0, :count] == HELD, values, limits[:2])
         limits[3] *= values != 0
         nats = max(effort.tolerance * likelihood.size / 2, 1e-6)
         descent = Descent(effort.steps, nats, min(max(math.sqrt(effort.tolerance) / 10, 1e-6), 2e-3))
         found = _aimed(self.stretches, likelihood, objective).shoot(
-            Equations(program, limits), values, table[:, count:], descent, held=slots[:, count:] == HELD
+            self.equations._replace(limits=limits),
+            values,
+            table[:, count:],
+            descent,
+            held=slots[:, count:] == HELD,
         )
         return Step(np.hstack([np.tile(found.values, (len(table), 1)), found.initial]), found.loss, True)
 
     def draws(self, data: Data, table: np.ndarray, count: int) -> np.ndarray:
         courses = self.courses
-        sizes = np.sqrt(np.mean(courses.points(self.paths(table)) ** 2, axis=0))
+        sizes = np.nan_to_num(np.sqrt(np.mean(courses.points(self.paths(table)) ** 2, axis=0)))
         levels = {
             name: np.full(count, size or 1.0) for name, size in zip(courses.variables, sizes, strict=True)
         }
@@ -158,7 +229,24 @@ class Dynamic(Predictor):
         return np.where(self.held_in(data), table, tables)
 
     def rewritten(self, changes: Mapping[str, Expr], positive: frozenset[str]) -> Dynamic:
-        return replace(self, exprs=tuple(expr.substitute(changes) for expr in self.exprs), positive=positive)
+        changed = self.changed(lambda expr: expr.substitute(changes))
+        sizes = {
+            name: self.sizes.get(name, 1.0)
+            for name in (*self.sizes, *changed.used)
+            if name not in self.courses.variables
+        }
+        return replace(changed, sizes=sizes, positive=positive)
+
+    def changed(self, change: Callable[[Expr], Expr]) -> Dynamic:
+        """With each of its formulas changed."""
+        return replace(
+            self,
+            exprs=tuple(map(change, self.exprs)),
+            starts=tuple((state, change(expr)) for state, expr in self.starts),
+            gains=tuple(map(change, self.gains)),
+            observables=tuple(map(change, self.observables)),
+            marks=tuple((name, output, change(expr)) for name, output, expr in self.marks),
+        )
 
 
 # A profile fits one objective dozens of times, and laying it out for the kernel takes longer than a fit.

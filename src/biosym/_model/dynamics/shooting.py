@@ -10,24 +10,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biosym._expressions import Expr, symbol
-from biosym._kernels.tokens import FIXED_TERM, TOKEN, token
+from biosym._expressions import symbol
 from biosym._model.blocks import inverse
 from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.programs import Equations, compile_equations
 from biosym._model.dynamics.stretches import RESOLUTION, Stretches
-from biosym._model.formulas import Formula
 from biosym._model.likelihood import Likelihood
 from biosym._model.objective import Objective, load_kernels
 
 _BLOWN_UP = 1e6  # times a state's scale
+# Explicit steps still to go: so many call for the stiff solver, and so few are not worth it once it is there.
+_STIFF_FROM, _IMPLICIT_FROM = 1000.0, 30.0
 
 
 class Descent(NamedTuple):
-    """How hard to fit: steps, the gain in nats to stop at, and the integrator's error as a share of the noise."""
+    """How hard to fit: steps, the gain in nats to stop at, and the integrator's error as a share of the noise.
+
+    `caution` holds back the parameters that the readings barely feel, as a start far from the fit needs.
+    """
 
     steps: int
     nats: float
     error: float
+    caution: float = 0.0
 
 
 SCREEN = Descent(steps=20, nats=0.03, error=2e-3)
@@ -35,12 +40,12 @@ SIMULATE = Descent(steps=0, nats=0.0, error=1e-6)
 
 
 class Target(NamedTuple):
-    """What trajectories are compared with. The first three have a row for each time and a column for each state."""
+    """What trajectories are compared with. The first three have a row per time and a column per output."""
 
     readings: np.ndarray
     weights: np.ndarray  # 1/sd, and 0 for an outlier or a gap
     censoring: np.ndarray
-    carry: np.ndarray  # each state's correlation from one reading to the next
+    carry: np.ndarray  # each output's correlation from one reading to the next
     logged: bool = False
 
     @classmethod
@@ -49,7 +54,7 @@ class Target(NamedTuple):
         readings, weights = np.zeros((2, *courses.readings.shape))
         readings.flat[likelihood.data.rows] = objective.y
         weights.flat[likelihood.data.rows] = 1.0 if objective.weights is None else np.sqrt(objective.weights)
-        carry = np.zeros(len(courses.states)) + likelihood.noise.correlations
+        carry = np.zeros(len(courses.outputs)) + likelihood.noise.correlations
         return cls(readings, weights, np.zeros(readings.shape), carry, likelihood.logged)
 
     @classmethod
@@ -61,14 +66,7 @@ class Target(NamedTuple):
     @classmethod
     def nothing(cls, courses: Courses) -> Target:
         zeros = np.zeros(courses.readings.shape)
-        return cls(zeros, zeros, zeros, np.zeros(len(courses.states)))
-
-
-class Equations(NamedTuple):
-    """A program for the integrator. The rows of `limits` are low, high, typical size, and whether geometric."""
-
-    program: np.ndarray
-    limits: np.ndarray
+        return cls(zeros, zeros, zeros, np.zeros(len(courses.outputs)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,33 +79,14 @@ class Solution:
     curvature: np.ndarray
     loss: float
     work: int
-
-
-def term_code(expr: Expr, columns: Sequence[str], equation: int) -> bytes:
-    """The tokens that add an expression to an equation. `columns` names states, inputs and parameters."""
-    body = Formula(expr, columns).programs(np.empty((1, 0))).tokens[:-1]
-    return body.tobytes() + token(FIXED_TERM, 1.0, arg=equation)
-
-
-def compile_equations(
-    exprs: Sequence[Expr], variables: Sequence[str], names: Sequence[str], limits: np.ndarray
-) -> Equations:
-    code = bytearray().join(term_code(expr, [*variables, *names], i) for i, expr in enumerate(exprs))
-    return Equations(np.frombuffer(code, TOKEN), np.ascontiguousarray(limits, dtype=float))
-
-
-def free_limits(values: np.ndarray, geometric: bool = False) -> np.ndarray:
-    limits = np.empty((4, len(values)))
-    limits[0], limits[1], limits[3] = -np.inf, np.inf, geometric
-    limits[2] = np.where(values == 0, 1.0, np.abs(values))
-    return limits
+    stiff: bool = False
 
 
 class Shooting:
     """Some stretches, aimed at a target."""
 
     def __init__(self, stretches: Stretches, target: Target) -> None:
-        from biosym._kernels.integration import FREE, HELD, POSITIVE, Segments
+        from biosym._kernels.segments import FREE, HELD, POSITIVE, Segments
 
         self.stretches, self.target = stretches, target
         courses = self.courses = stretches.courses
@@ -116,8 +95,9 @@ class Shooting:
         weights = np.where(counted, target.weights, 0.0)
         if target.logged:
             weights = weights / np.where(counted, readings, 1.0)
-        self.floors, ceilings = _ranges(stretches, weights)
-        sharpness = (weights * np.hypot(readings, 10 * self.floors))[counted]
+        floors, ceilings = _ranges(stretches, weights)
+        sharpness = (weights * np.hypot(readings, 10 * floors))[counted]
+        self.floors = floors[: len(courses.states)]
         self.size = int(counted.sum())
         self.floor = float(np.sum((RESOLUTION * sharpness) ** 2)) + 1e-300
         self._precision = 1 / max(float(np.quantile(sharpness, 0.9)) if self.size else 100.0, 20.0)
@@ -125,28 +105,37 @@ class Shooting:
         cycles = float(np.max(courses.cycles / stretches.pieces))
         self._precision /= max(1.0, cycles / 2) ** 1.5 * max(1.0, self.size / 600) ** 0.5
         self._objective = Objective(np.empty((self.size, 0)), readings[counted], weights[counted] ** 2)
-        knots, corners = np.cumsum([0, *map(len, courses.knots)]), max(map(len, courses.knots))
-        longest = int((stops - firsts).max())
-        turns = min(corners / min(stretches.pieces), longest / 2)
+        table, openings, pieces = courses.schedule
+        longest, since = int((stops - firsts).max()), courses.times - table[pieces, 0]
+        opens = firsts == courses.edges[runs]
+        begins = np.where(opens, openings[runs], pieces[firsts])
+        passed = int((pieces[stops - 1] - begins).max())
+        self._loose = np.flatnonzero(stretches.free.any(axis=0))
         self._segments = Segments(
-            extents=np.column_stack([firsts, stops, knots[runs], knots[runs + 1]]),
-            spans=np.column_stack([courses.times[firsts], courses.times[stops - 1] - courses.times[firsts]]),
+            extents=np.column_stack([firsts, stops, begins]),
+            delays=np.where(opens, 0.0, since[firsts]),
             kinds=np.where(stretches.free, np.where(stretches.positive, POSITIVE, FREE), HELD),
-            times=np.array(courses.times),
+            knots=table,
+            pieces=pieces,
+            times=since,
+            closing=np.zeros((len(since), 0), bool),
             readings=np.ascontiguousarray(target.readings),
             weights=np.ascontiguousarray(target.weights),
             censoring=np.ascontiguousarray(target.censoring),
             logged=target.logged,
+            carry=target.carry,
             values=np.empty((0, 0)),
-            slopes=np.empty((0, 0, 0)),
-            knots=np.concatenate(courses.knots),
+            moving=self._loose,
+            cells=np.empty((0, 0), int),
+            slopes=np.empty((0, 0)),
             floors=self.floors,
             ceilings=ceilings,
-            carry=target.carry,
             tolerance=0.0,
-            # No step may pass over a change in an input.
-            longest_step=2 / longest if corners > 2 else 1.0,
-            most_steps=stretches.patience * int(150 + 4 * longest + 30 * turns),
+            # A formula in the time may hold a pulse that no knot marks.
+            longest_step=float(np.clip(2 / longest, 0.005, 0.1)) if courses.clock else 1.0,
+            shortest_step=0.0,
+            most_steps=stretches.patience * (150 + 4 * longest + 15 * passed),
+            stiff_from=0.0,
         )
 
     def aimed(self, target: Target) -> Shooting:
@@ -163,7 +152,13 @@ class Shooting:
         return float(np.sum(squares * (readings - means) ** 2))
 
     def loss_of(self, residuals: np.ndarray) -> float:
-        return float(np.sum((self.target.weights * residuals) ** 2))
+        return float(np.sum((self.target.weights * residuals)[self.target.weights > 0] ** 2))
+
+    def loss_on(self, paths: np.ndarray) -> float:
+        misses = self.courses.misses(paths)
+        return self.loss_of(
+            np.nan_to_num(self.target.readings - np.log(paths)) if self.target.logged else misses
+        )
 
     def variance(self, solution: Solution) -> float:
         """The noise's variance in units of the weights."""
@@ -204,28 +199,46 @@ class Shooting:
         held: np.ndarray | None = None,
         **arrays: np.ndarray,
     ) -> Solution:
-        """`held` marks further initial values to keep. `arrays` are the integrator's `values` and `slopes`."""
-        from biosym._kernels.integration import HELD
+        """`held` marks further initial values to keep. `arrays` take the place of the integrator's own."""
+        from biosym._kernels.segments import HELD
         from biosym._kernels.shooting import shoot
 
-        program, limits = equations
+        program, limits, sections, marks = equations
+        if sections is None:
+            sections = np.array([0, 0, *[len(program)] * 4, 0, 0])
         values, initial = np.clip(start, limits[0], limits[1]), np.array(initial, order="C")
-        paths, curvature = np.empty(self.courses.readings.shape), np.zeros((len(values), len(values)))
+        paths, count = np.full(self.courses.readings.shape, np.nan), 0 if "values" in arrays else len(values)
+        curvature, patient = np.zeros((count, count)), self.stretches.patience > 1
         tolerance = max(descent.error * self._precision, 1e-10)
         # A fifth-order method takes ten times the steps for five more digits.
         steps = int(self._segments.most_steps * max(1.0, (1e-4 / tolerance) ** 0.2))
-        segments = self._segments._replace(tolerance=tolerance, most_steps=steps, **arrays)
+        if "moving" not in arrays:
+            arrays["moving"] = np.append(np.flatnonzero(limits[0] < limits[1]), len(values) + self._loose)
+        if marks:
+            arrays["closing"] = self.courses.closing.take(marks, axis=1)
         if held is not None:
-            segments = segments._replace(kinds=np.where(held, HELD, segments.kinds))
-        gain = 2 * descent.nats / max(self.size, 1)
-        loss, work = shoot(
-            program, segments, values, limits, initial, paths, curvature, descent.steps, gain, goal
+            arrays["kinds"] = np.where(held, HELD, self._segments.kinds)
+        segments = self._segments._replace(
+            tolerance=tolerance,
+            most_steps=steps,
+            shortest_step=1e-24 if patient else 1e-4 * tolerance,
+            stiff_from=_STIFF_FROM if patient else float(steps),
+            **arrays,
         )
-        return Solution(values, initial, paths, curvature, loss, work)
+        gain = 2 * descent.nats / max(self.size, 1)
+        job = values, limits, initial, paths, curvature, descent.steps, gain, goal, descent.caution
+        loss, work, stiff = shoot(program, sections, segments, *job, None)
+        if stiff and patient:
+            matrices = np.empty((2, initial.shape[1], initial.shape[1]))
+            loss, more, _ = shoot(
+                program, sections, segments._replace(stiff_from=_IMPLICIT_FROM), *job, matrices
+            )
+            work += more
+        return Solution(values, initial, paths, curvature, loss, work, stiff)
 
 
 def _ranges(stretches: Stretches, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each state: the level below which its digits cease to matter, and that at which it has blown up."""
+    """The level below which each output's digits cease to matter, and that at which each state has blown up."""
     courses, heaviest = stretches.courses, weights.max(axis=0)
     # With nothing to compare with, the lowest reading shows how far down a state is followed.
     heaviest = heaviest if heaviest.any() else 20 / (courses.scales * courses.depths)
@@ -233,7 +246,9 @@ def _ranges(stretches: Stretches, weights: np.ndarray) -> tuple[np.ndarray, np.n
     # An unobserved state may be in any unit: cells beside moles, or the reverse.
     smallest = min([floors.min(), *(1e-3 * abs(value) for value in stretches.held.values() if value)])
     observed = courses.seen.any(axis=0)
-    return np.where(observed, floors, smallest), np.where(observed, _BLOWN_UP * courses.scales, np.inf)
+    return np.where(observed, floors, smallest), np.where(observed, _BLOWN_UP * courses.scales, np.inf)[
+        : len(courses.states)
+    ]
 
 
 @cache
@@ -243,4 +258,4 @@ def load_integrator() -> None:
     times, ones = np.arange(2.0), np.ones((2, 1))
     courses = Courses(times, ones, 0 * ones, ones[:, :0], np.array([0, 2]), ("1",), ("x",), (), ("x",))
     shooting = Shooting(Stretches(courses, np.ones(1, bool)), Target.nothing(courses))
-    shooting.fit(compile_equations([symbol("x")], ["x"], [], np.empty((4, 0))), np.empty(0), ones, SIMULATE)
+    shooting.fit(compile_equations([(0, symbol("x"))], ["x"], np.empty((4, 0))), np.empty(0), ones, SIMULATE)

@@ -1,88 +1,66 @@
-"""Simulating a fitted system through SciPy, which also copes with stiffness."""
+"""Simulating a fitted system anew, with the integrator that fitted it."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from biosym._errors import InputError, unknown_name
-from biosym._expressions import Expr, evaluate
-from biosym._model.dynamics.courses import Courses, drive, knots
+from biosym._expressions import number
+from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.dynamics.shooting import SIMULATE
+from biosym._model.dynamics.stretches import Stretches
+from biosym._model.dynamics.switches import with_switches
 
-_TOLERANCE = 1e-9
-_MOST_STEPS = 100_000
-_BLOWN_UP = 1e150
+_PATIENCE = 100
+_FIRST_SAMPLES, _MOST_SAMPLES = 4096, 400_000  # of an input that is a function
+_STRAIGHT = 1e-6  # of its largest value
 
 
 def simulate(
-    exprs: Sequence[Expr], courses: Courses, x0: Any, t: Any, inputs: Mapping[str, Any] | None
+    system: Dynamic,
+    values: Mapping[str, float],
+    x0: Any,
+    t: Any,
+    inputs: Mapping[str, Any],
+    doses: Mapping[str, Any],
 ) -> np.ndarray:
-    """The states at each time, from `x0` at the earliest. `exprs` have their numbers written in."""
-    times = finite_numbers(t, "t").ravel()
-    start = _start(x0, courses)
+    """The outputs at each time, from `x0` at the earliest."""
+    courses, times = system.courses, finite_numbers(t, "t").ravel()
+    start = _start(x0, system)
     if not len(times):
-        return np.empty((0, len(start)))
-    distinct, first, places = np.unique(times, return_index=True, return_inverse=True)
-    used = {name for expr in exprs for name in expr.symbols()}
-    drivers = {
-        name: _driver(name, column, inputs or {}, times, first, courses.settings[i], courses.time)
-        for i, (name, column) in enumerate(zip(courses.inputs, courses.columns[len(start) :], strict=True))
-        if name in used
-    }
-    for name in inputs or {}:
-        if name not in (*courses.inputs, *courses.columns[len(start) :]):
-            raise unknown_name("input", name, courses.inputs)
-
-    def slopes(time: float, states: np.ndarray) -> np.ndarray:
-        driven = {name: driver(time) for name, driver in drivers.items()}
-        # A state that has decayed may step just below zero, where a power or a logarithm of it is undefined.
-        for each in (
-            states,
-            np.where(np.abs(states) < 1e-9 * courses.scales, np.abs(states) + 1e-300, states),
-        ):
-            bindings = dict(zip(courses.states, each, strict=True)) | driven
-            result = np.array([evaluate(expr, bindings) for expr in exprs])
-            if np.isfinite(result).all():
-                break
-        return result
-
-    varying = any(callable(each) or np.ndim(each) for each in (inputs or {}).values())
-    longest = float(np.median(np.diff(distinct))) if varying and len(distinct) > 1 else math.inf
-    # Counted from 0, a first step can be as small as a tiny state needs without being lost to rounding.
-    began = distinct[0]
-    paths = _solve(
-        lambda time, states: slopes(began + time, states), start, distinct - began, longest, courses.scales
+        return np.empty((0, len(courses.outputs)))
+    series = _inputs(system, inputs, times)
+    routes, given = _doses(courses, doses, times.min())
+    every = np.unique(np.concatenate([times, *(moments for moments, _, _ in series)]))
+    drivers = np.full((len(every), len(series)), np.nan)
+    for column, (moments, levels, _) in zip(drivers.T, series, strict=True):
+        column[np.searchsorted(every, moments)] = levels
+    nothing = np.full((len(every), len(courses.outputs)), np.nan)
+    run = Courses(
+        *(every, nothing, np.zeros(nothing.shape), drivers, np.array([0, len(every)]), ("1",)),
+        *(courses.states, courses.inputs, courses.columns, courses.time),
+        observables=courses.observables,
+        routes=routes,
+        doses=given,
+        kept_scales=tuple(courses.scales.tolist()),
+        kept_settings=tuple(held for _, _, held in series),
     )
-    return paths[places]
-
-
-def _solve(
-    slopes: Callable[[float, np.ndarray], np.ndarray],
-    start: np.ndarray,
-    times: np.ndarray,
-    longest: float,
-    scales: np.ndarray,
-) -> np.ndarray:
-    """NaN from where the solution blows up or leaves the equations' domain."""
-    from scipy.integrate import LSODA
-
-    paths, done = np.full((len(times), len(start)), np.nan), 1
-    paths[0] = start
-    least = 1e-13 * np.where(start != 0, np.minimum(np.abs(start), scales), scales)
-    solver = LSODA(slopes, times[0], start, times[-1], max_step=longest, rtol=_TOLERANCE, atol=least)
-    for _ in range(_MOST_STEPS + 2 * len(times)):
-        if (
-            done == len(times)
-            or solver.step()
-            or not np.all(np.abs(solver.y) < _BLOWN_UP)
-            or not solver.step_size
-        ):
-            break
-        reached = int(np.searchsorted(times, solver.t, "right"))
-        if reached > done:
-            paths[done:reached], done = solver.dense_output()(times[done:reached]).T, reached
-    return paths
+    run = with_switches(run, system.exprs, values)
+    vars(run)["closing"] = np.isin(every, times)[:, None] & np.ones(nothing.shape, bool)
+    held = {(0, state): start.get(state, 0.0) for state in range(len(courses.states))}
+    anew = replace(
+        system,
+        stretches=Stretches(run, system.stretches.positive, held=held, patience=_PATIENCE),
+        starts=tuple((state, expr) for state, expr in system.starts if state not in start),
+        held=frozenset(values),
+        gains=system.gains + (number(1),) * (len(routes) - len(system.gains)),
+    )
+    table = np.array([[*values.values(), *held.values()]])
+    paths = anew.traced(anew.stretches, table, descent=SIMULATE._replace(error=1e-7))[0]
+    return paths[np.searchsorted(every, times)]
 
 
 def finite_numbers(values: Any, name: str) -> np.ndarray:
@@ -95,41 +73,103 @@ def finite_numbers(values: Any, name: str) -> np.ndarray:
     return array
 
 
-def _start(x0: Any, courses: Courses) -> np.ndarray:
-    if hasattr(x0, "keys") and any(isinstance(key, str) for key in x0.keys()):
-        keys = [c if c in x0.keys() else s for s, c in zip(courses.states, courses.columns, strict=False)]
-        x0 = [x0[key] for key in keys if key in x0.keys()]
-    start = finite_numbers(x0, "x0").ravel()
-    if len(start) != len(courses.states):
-        raise InputError(f"x0 needs one initial value for each of: {', '.join(courses.states)}.")
+def _place(courses: Courses, name: str) -> int:
+    for place, names in enumerate(zip(courses.states, courses.columns, strict=False)):
+        if name in names:
+            return place
+    raise unknown_name("state", name, courses.states)
+
+
+def _start(x0: Any, system: Dynamic) -> dict[int, float]:
+    """By name, a state may be left out if it has a formula, or the same known value in every run."""
+    courses, states = system.courses, range(len(system.courses.states))
+    if x0 is None or (hasattr(x0, "keys") and all(isinstance(key, str) for key in x0.keys())):
+        known, formulas = system.stretches.known[system.stretches.openers], dict(system.starts)
+        start = {s: known[0, s] for s in states if np.ptp(known[:, s]) == 0 and s not in formulas}
+        names = (
+            []
+            if x0 is None
+            else [key for key in x0.keys() if key in (*courses.states, *courses.outputs[: len(states)])]
+        )
+        start |= {_place(courses, name): float(finite_numbers(x0[name], "x0")) for name in names}
+        lacking = [courses.states[s] for s in states if s not in start and s not in formulas]
+    else:
+        start = dict(enumerate(finite_numbers(x0, "x0").ravel().tolist()))
+        lacking = [] if len(start) == len(states) else list(courses.states)
+    if lacking:
+        raise InputError(f"x0 needs one initial value for each of: {', '.join(lacking)}.")
     return start
 
 
-def _driver(
-    name: str,
-    column: str,
-    inputs: Mapping[str, Any],
-    times: np.ndarray,
-    first: np.ndarray,
-    held: bool,
-    clock: str,
-) -> Callable[[float], float]:
-    if column == clock or column == name == "t" and name not in inputs:
-        return lambda time: time
-    given = inputs.get(column, inputs.get(name))
-    if given is None:
-        raise InputError(
-            f"The equations use the input {column!r}. "
-            f"Pass inputs={{{column!r}: ...}}: a number, a value for each time, or a function of time."
+def _doses(courses: Courses, doses: Mapping[str, Any], began: float) -> tuple[tuple[int, ...], np.ndarray]:
+    """The routes, with a plain one added for a state that was fitted without doses; and the table of doses."""
+    routes, rows = list(courses.routes), []
+    if not isinstance(doses, Mapping):
+        raise InputError("doses maps each dosed state to its doses, as in {'A': [(0, 100), (24, 100)]}.")
+    for name, listed in doses.items():
+        if (state := _place(courses, name)) not in routes:
+            routes.append(state)
+        for dose in listed if hasattr(listed, "__iter__") else [listed]:
+            numbers = finite_numbers(dose, f"A dose of {name!r}")
+            if numbers.shape not in ((2,), (3,)) or numbers[0] < began or numbers[2:].sum() < 0:
+                raise InputError(
+                    f"A dose of {name!r} is {dose!r}. Give (time, amount), or for an infusion "
+                    f"(time, amount, duration), from the first time on, which is {began:g}."
+                )
+            rows.append([0, numbers[0], routes.index(state), numbers[1], numbers[2:].sum()])
+    return tuple(routes), np.array(rows, dtype=float).reshape(-1, 5)
+
+
+def _inputs(
+    system: Dynamic, inputs: Mapping[str, Any], times: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray, bool]]:
+    """For each input: times, its values at those, and whether it holds them."""
+    courses, series = system.courses, []
+    columns, ends = courses.columns[len(courses.states) :], np.array([times.min(), times.max()])
+    for name in inputs:
+        if name not in (*courses.inputs, *columns):
+            raise unknown_name("input", name, courses.inputs)
+    for name, column, held in zip(courses.inputs, columns, courses.settings, strict=True):
+        given = inputs.get(column, inputs.get(name, None if name in system.used else 0.0))
+        if name == courses.clock and (given is None or column == courses.time):
+            series.append((ends, ends, False))
+        elif given is None:
+            raise InputError(
+                f"The equations use the input {column!r}. "
+                f"Pass inputs={{{column!r}: ...}}: a number, a value for each time, or a function of time."
+            )
+        elif callable(given):
+            series.append((*_sampled(given, times, f"The input {column!r}"), False))
+        elif not (values := finite_numbers(given, f"The input {column!r}")).ndim:
+            series.append((ends, np.full(2, values), True))
+        elif values.shape == times.shape:
+            series.append((times, values, held))
+        else:
+            raise InputError(
+                f"The input {column!r} has shape {values.shape}. Give one value for each of {len(times)} times."
+            )
+    return series
+
+
+def _sampled(
+    function: Callable[[float], float], times: np.ndarray, name: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """Times between which the function is as good as straight, and its values. They close in on any jump."""
+
+    def at(moments: np.ndarray) -> np.ndarray:
+        return finite_numbers([function(each) for each in moments.tolist()], name).reshape(len(moments))
+
+    moments = np.union1d(times, np.linspace(times.min(), times.max(), _FIRST_SAMPLES + 1))
+    values, doubtful = at(moments), np.arange(len(moments) - 1)
+    while len(doubtful) and len(moments) < _MOST_SAMPLES:
+        middles = (moments[doubtful] + moments[doubtful + 1]) / 2
+        found = at(middles)
+        bent = (
+            np.abs(found - (values[doubtful] + values[doubtful + 1]) / 2) > _STRAIGHT * np.abs(values).max()
         )
-    if callable(given):
-        return given
-    values = finite_numbers(given, f"The input {column!r}")
-    if not values.ndim:
-        return lambda time: float(values)
-    if values.shape != times.shape:
-        raise InputError(
-            f"The input {column!r} has shape {values.shape}. Give one value for each of {len(times)} times."
-        )
-    table = knots(times[first], values[first, None], [held])
-    return lambda time: drive(table, np.array([time]))[0, 0]
+        bent &= moments[doubtful + 1] - moments[doubtful] > 1e-13 * np.abs(times).max()
+        places = doubtful[bent] + 1
+        moments, values = np.insert(moments, places, middles[bent]), np.insert(values, places, found[bent])
+        places = places + np.arange(len(places))
+        doubtful = np.column_stack([places - 1, places]).ravel()
+    return moments, values

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.knots import distinct
 
 _MOST_WAVES = 120
 _MOST_ROWS = 1000  # of a run, to fit on
@@ -49,7 +50,7 @@ def smooth(courses: Courses, robust: bool) -> Smooth:
             spare = max(1 - used / np.count_nonzero(~np.isnan(y)), 0.1)
             residuals[rows, state] = np.nan_to_num(y - paths[rows, state]) / np.sqrt(spare)
             freedom[run] = max(freedom[run], used)
-    positive = np.ones(len(courses.states), bool)
+    positive = np.ones(len(courses.outputs), bool)
     for state, rows in enumerate(courses.counted.T):
         y, path = courses.readings[rows, state], paths[:, state]
         lowest = np.argsort(path[rows])[: max(10, 2 * np.sum(y < 0))]
@@ -64,9 +65,22 @@ def smooth(courses: Courses, robust: bool) -> Smooth:
     return Smooth(paths, slopes, residuals, positive, still, freedom)
 
 
+def unsmoothed(courses: Courses) -> Smooth:
+    """For runs that jump, or whose noise is known: the readings joined by lines, with a tenth as their noise."""
+    paths = np.tile(courses.scales, (len(courses.times), 1))
+    for rows in courses.slices:
+        for output in np.flatnonzero(courses.seen[rows].any(axis=0)):
+            known = distinct(courses.times[rows], courses.readings[rows, output])
+            paths[rows, output] = np.interp(courses.times[rows], *known)
+    positive, slopes = ~(paths < -0.1 * courses.scales).any(axis=0), np.zeros(paths.shape)
+    return Smooth(
+        paths, slopes, 0.1 * paths, positive, np.zeros(len(positive), bool), np.ones(len(courses.runs))
+    )
+
+
 class _Fitter:
     def __init__(self, times: np.ndarray) -> None:
-        self._span = times[-1] - times[0]
+        self._span = times[-1] - times[0] or 1.0
         self._shares = (times - times[0]) / self._span
         self._orders = np.arange(1, min(_MOST_WAVES, 8 + 3 * len(np.unique(times)) // 4))
         self._bases: dict[tuple[float, float, bytes], tuple[np.ndarray, ...]] = {}

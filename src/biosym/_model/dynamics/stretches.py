@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -38,7 +39,7 @@ class Stretches:
         self.stops = np.append(self.firsts[1:], len(courses.times))
         self.runs = courses.run_of[self.firsts]
         self.openers = np.searchsorted(self.runs, np.arange(len(courses.runs)))  # each run's first stretch
-        self.known = np.where(courses.absent[self.firsts], 0.0, np.nan)
+        self.known = np.where(courses.absent[self.firsts, : len(courses.states)], 0.0, np.nan)
         for (run, state), value in self.held.items():
             self.known[self.openers[run], state] = value
         self.free = np.isnan(self.known)
@@ -57,18 +58,18 @@ class Stretches:
 
     def initial(self, paths: np.ndarray, floors: np.ndarray) -> np.ndarray:
         """The values that `paths` passes through, where they are not known."""
-        initial = paths[self.firsts]
+        initial = paths[self.firsts, : len(floors)]
         return np.where(self.free, np.where(self.positive & (initial <= 0), floors, initial), self.known)
 
     @cached_property
     def data(self) -> Data:
-        """Each stretch is a curve, and each state an output. A row's label is its place among all the readings."""
+        """Each stretch is a curve, and each output a response. A row's label is its place among the readings."""
         courses = self.courses
         rows, states = np.nonzero(courses.seen)
         curves = np.searchsorted(self.firsts, rows, "right") - 1
         order = np.lexsort((rows, states, curves))
         rows, states, curves = rows[order], states[order], curves[order]
-        blanks, names = courses.absent[rows, states], courses.columns[: len(courses.states)]
+        blanks, names = courses.absent[rows, states], courses.outputs
         return Data(
             X=courses.times[rows, None],
             y=courses.readings[rows, states],
@@ -77,10 +78,18 @@ class Stretches:
             response=", ".join(name for name, seen in zip(names, courses.seen.T, strict=True) if seen.any()),
             rows=rows * len(names) + states,
             censoring=courses.censoring[rows, states].astype(np.int8),
+            weights=None if courses.weights is None else courses.weights[rows, states],
+            known_errors=courses.weights is not None,
+            trials=None if courses.trials is None else courses.trials[rows, states],
+            one_noise=courses.pooled,
             notes=courses.notes,
             curves=curves if len(self.firsts) > 1 else None,
             curve_count=len(self.firsts),
             group=courses.group and courses.group.take(self.runs),
+            subjects=tuple(each.take(self.runs) for each in courses.subjects),
+            covariates={
+                name: replace(each, of=each.of[self.runs]) for name, each in courses.covariates.items()
+            },
             outputs=states,
             responses=names,
             blanks=blanks if blanks.any() and not blanks.all() else None,

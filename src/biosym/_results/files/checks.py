@@ -12,6 +12,7 @@ from biosym._inference.spread import Spread
 from biosym._inference.summary import Summary
 from biosym._model.dynamics.courses import Courses
 from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.dynamics.knots import NO_ROUTE
 from biosym._model.noise import FAMILIES, Noise
 from biosym._model.observations import LARGEST, Data, Factor
 from biosym._model.problem import Problem
@@ -53,10 +54,14 @@ def data(found: Data) -> None:
         require(
             in_order and found.curves[0] == 0 and found.curves[-1] == found.curve_count - 1, "data.curves"
         )
+    _design(found, found.curve_count)
+
+
+def _design(found: Data | Courses, count: int) -> None:
     for each in (found.group, *found.subjects):
-        _factor(each, found.curve_count)
+        _factor(each, count)
     for covariate in found.covariates.values():
-        shaped(covariate, "of", (found.curve_count,))
+        shaped(covariate, "of", (count,))
 
 
 def rows(found: Data) -> None:
@@ -72,6 +77,10 @@ def rows(found: Data) -> None:
         shaped(found, name, (count,), kinds)
     require((np.abs(found.y) <= LARGEST).all(), "data.y", "has gaps, or numbers that are too large")
     require(np.isin(found.censoring, (-1, 0, 1)).all(), "data.censoring")
+    _precisions(found)
+
+
+def _precisions(found: Data | Courses) -> None:
     for name in ("weights", "trials"):
         each = getattr(found, name)
         require(each is None or ((each > 0) & (each < np.inf)).all(), f"data.{name}", "must be above 0")
@@ -92,8 +101,10 @@ def courses(found: Courses) -> None:
     require(len(found.columns) == len(found.variables) and len(set(found.runs)) == runs, "courses")
     require(len(found.headers) in (0, len(found.columns)), "courses.headers")
     shaped(found, "times", (count,))
-    shaped(found, "readings", (count, states))
-    shaped(found, "censoring", (count, states), "if")
+    for name, kinds in {"readings": "f", "censoring": "if", "weights": "f", "trials": "fi"}.items():
+        shaped(found, name, (count, len(found.outputs)), kinds)
+    shaped(found, "early", (count,), "b")
+    shaped(found, "settling", (runs, 1 + len(found.inputs)))
     shaped(found, "drivers", (count, len(found.inputs)))
     shaped(found, "edges", (runs + 1,), "i")
     for name in ("readings", "drivers"):
@@ -104,9 +115,19 @@ def courses(found: Courses) -> None:
     require(in_order and (np.abs(found.times) <= LARGEST).all(), "courses.times")
     require(not np.isnan(np.fmax.reduceat(found.drivers, edges[:-1])).any(), "courses.drivers")
     if found.kept_scales:
-        require((len(found.kept_scales), len(found.kept_settings)) == (states, len(found.inputs)), "scales")
+        require(len(found.kept_scales) == len(found.outputs), "scales")
         require(all(0 < each < LARGEST for each in found.kept_scales), "scales")
-    _factor(found.group, runs)
+    require(len(found.kept_settings) in (0, len(found.inputs)), "courses.kept_settings")
+    require(found.settling is None or (np.abs(found.settling) <= LARGEST).all(), "courses.settling")
+    require(all(0 <= each < states for each in found.routes), "courses.routes")
+    if (doses := found.doses) is not None:
+        shaped(found, "doses", (*doses.shape[:1], 5))
+        run, _, route, _, duration = doses.T
+        require(np.isin(run, range(runs)).all() and (np.diff(run) >= 0).all(), "courses.doses")
+        require(np.isin(route, range(NO_ROUTE, len(found.routes))).all(), "courses.doses")
+        require(np.isfinite(doses).all() and (duration >= 0).all(), "courses.doses")
+    _precisions(found)
+    _design(found, runs)
 
 
 def stretches(found: schema.Stretches, within: Courses) -> None:
@@ -132,17 +153,22 @@ def noise(found: Noise, within: Data) -> None:
     require(within.withheld or len(found.outliers) < count, "noise.outliers")
 
 
+def _dynamic(found: Dynamic) -> None:
+    within, marks = found.courses, {name for name, _, _ in found.marks}
+    require(set(found.used) - {*within.variables} == set(found.parameters), "exprs")
+    require(len(found.exprs) == len(within.states), "exprs")
+    require(len(found.gains) == len(within.routes), "gains")
+    require(len(found.observables) == len(within.observables), "observables")
+    require(all(0 <= state < len(within.states) for state, _ in found.starts), "starts")
+    require(all(0 <= output < len(within.outputs) for _, output, _ in found.marks), "marks")
+    require(marks.isdisjoint([*within.variables, *found.parameters]), "marks")
+    require(np.isfinite(list(found.sizes.values())).all(), "sizes", "must be finite numbers")
+
+
 def summary(found: Summary) -> None:
     predictor, roles, names = found.predictor, found.roles, set(found.predictor.parameters)
     if isinstance(predictor, Dynamic):
-        used, variables = (
-            {name for each in predictor.exprs for name in each.symbols()},
-            predictor.courses.variables,
-        )
-        require(
-            len(predictor.exprs) == len(predictor.courses.states) and used - {*variables} == names, "exprs"
-        )
-        require(np.isfinite(list(predictor.sizes.values())).all(), "sizes", "must be finite numbers")
+        _dynamic(predictor)
         others = []
     else:
         require(predictor.inputs == found.data.inputs, "form.inputs")

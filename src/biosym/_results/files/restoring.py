@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from biosym._inference.findings import Findings
 from biosym._inference.fit import Fit, Population
@@ -51,6 +52,12 @@ def _factor(factor: schema.Factor | None) -> Factor | None:
     return copied(Factor, factor) if factor else None
 
 
+def _design(saved: schema.Data | schema.Courses) -> dict[str, Any]:
+    covariates = {name: copied(Covariate, each) for name, each in saved.covariates}
+    subjects = tuple(map(_factor, saved.subjects))
+    return {"group": _factor(saved.group), "subjects": subjects, "covariates": covariates}
+
+
 class _Study:
     """What the models of a file have in common."""
 
@@ -58,13 +65,17 @@ class _Study:
         self._result, self._noises = result, [copied(Noise, each) for each in result.noises]
         self._likelihoods: dict[tuple[Data, Noise], Likelihood] = {}
         if saved := result.data:
-            factors = {"group": _factor(saved.group), "subjects": tuple(map(_factor, saved.subjects))}
-            covariates = {name: copied(Covariate, each) for name, each in saved.covariates}
-            named = {"units": dict(saved.units), "origins": dict(saved.origins), "covariates": covariates}
-            self._data = copied(Data, saved, **factors, **named, meaning=copied(Meaning, saved.meaning))
+            self._data = copied(
+                Data,
+                saved,
+                **_design(saved),
+                units=dict(saved.units),
+                origins=dict(saved.origins),
+                meaning=copied(Meaning, saved.meaning),
+            )
             checks.data(self._data)
         elif result.courses:
-            self._courses = copied(Courses, result.courses, group=_factor(result.courses.group))
+            self._courses = copied(Courses, result.courses, **_design(result.courses))
             checks.courses(self._courses)
 
     def summary(self, model: schema.Model, version: str) -> Summary:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from biosym._inference.parameter import Parameter
 from biosym._inference.remarks import OUTLIERS
 from biosym._inference.spread import Doubt, Spread
 from biosym._inference.summary import Summary
+from biosym._model.dynamics.courses import Courses
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.noise import Noise
 from biosym._model.observations import Data, Factor
@@ -37,9 +39,10 @@ def result_of(summary: Summary, findings: Findings | None, with_data: bool) -> s
     )
     if isinstance(first.predictor, Dynamic):
         courses = first.predictor.courses if with_data else first.predictor.courses.outline()
-        result.courses = copied(schema.Courses, courses, group=_factor(courses.group), withheld=not with_data)
+        result.courses = copied(schema.Courses, courses, **_design(courses), withheld=not with_data)
     else:
-        result.data = _data(first.data if with_data else first.data.outline())
+        data = first.data if with_data else first.data.outline()
+        result.data = copied(schema.Data, data, **_design(data), meaning=copied(schema.Meaning, data.meaning))
     if with_data and first.fit and (used := first.fit.likelihood).noise is not first.noise:
         assert used.all_rows.weights is not None
         result.squares = schema.Squares(
@@ -52,20 +55,13 @@ def _factor(factor: Factor | None) -> schema.Factor | None:
     return copied(schema.Factor, factor, labels=label(factor.labels)) if factor else None
 
 
-def _data(data: Data) -> schema.Data:
+def _design(data: Data | Courses) -> dict[str, Any]:
     covariates = {
         name: copied(schema.Covariate, each, level=label(each.level))
         for name, each in data.covariates.items()
     }
-    subjects, meaning = tuple(map(_factor, data.subjects)), copied(schema.Meaning, data.meaning)
-    return copied(
-        schema.Data,
-        data,
-        meaning=meaning,
-        group=_factor(data.group),
-        subjects=subjects,
-        covariates=covariates,
-    )
+    subjects = tuple(map(_factor, data.subjects))
+    return {"group": _factor(data.group), "subjects": subjects, "covariates": covariates}
 
 
 def _noise(noise: Noise, with_data: bool) -> schema.Noise:

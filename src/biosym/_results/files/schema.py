@@ -107,6 +107,16 @@ class Courses(Record):
     kept_scales: tuple[Real, ...] = ()
     kept_settings: tuple[bool, ...] = ()
     withheld: bool = False
+    subjects: tuple[Factor, ...] = ()
+    covariates: Named[Covariate] = ()
+    observables: Names = ()
+    routes: tuple[int, ...] = ()
+    doses: ndarray | None = None
+    early: ndarray | None = None
+    settling: ndarray | None = None
+    weights: ndarray | None = None
+    trials: ndarray | None = None
+    pooled: bool = False
 
 
 class Noise(Record):
@@ -153,6 +163,10 @@ class Dynamic(Record):
     positive: frozenset[str] = frozenset()
     bounds: Named[Ends] = ()
     held: frozenset[str] = frozenset()
+    starts: tuple[tuple[int, Tree], ...] = ()
+    gains: tuple[Tree, ...] = ()
+    observables: tuple[Tree, ...] = ()
+    marks: tuple[tuple[str, int, Tree], ...] = ()
 
 
 class Roles(Record):

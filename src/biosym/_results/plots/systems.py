@@ -8,8 +8,8 @@ from biosym._errors import InputError
 from biosym._expressions import evaluate
 from biosym._inference.bands import run_band
 from biosym._inference.summary import Summary
-from biosym._model.dynamics.courses import drive
 from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.dynamics.knots import drive
 from biosym._results.plots import scene
 from biosym._results.plots.curves import evened_residuals
 from biosym._results.plots.scene import FAINT, INK, Axis, Band, Line, Mark, Panel, Points

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from biosym._kernels.projection import MAX_PARAMETERS
-from biosym._model.dynamics.shooting import Equations, Shooting, Solution
+from biosym._model.dynamics.programs import Equations
+from biosym._model.dynamics.shooting import Shooting, Solution
 from biosym._search.budget import Budget
 from biosym._search.systems.naming import Names
 from biosym._search.systems.sketch import Form, Sketch

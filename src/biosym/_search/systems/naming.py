@@ -10,7 +10,7 @@ import numpy as np
 
 from biosym._expressions import Expr, evaluate
 from biosym._expressions.names import renamed
-from biosym._model.catalogue.systems import Named, arrangements
+from biosym._model.catalogue.systems import CATALOGUE, Named, arrangements
 from biosym._model.dynamics.draws import match_slopes
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.problem import Naming
@@ -27,6 +27,8 @@ Signature = frozenset[tuple[int, object, bool]]  # each term's equation, family 
 
 def naming_of(system: Dynamic, table: np.ndarray) -> Naming | None:
     """The name of given equations, if the catalogue has a system with the same terms."""
+    if len(system.exprs) > max(len(each.equations) for each in CATALOGUE):
+        return None
     points = system.courses.points(np.abs(system.paths(table)))
     rates = Rates(points, [True] * points.shape[1], TABLE)
     # Parameters are renamed too, since a user may well call one v0.
@@ -34,6 +36,7 @@ def naming_of(system: Dynamic, table: np.ndarray) -> Naming | None:
     names |= {name: f"#{name}" for name in system.parameters}
     exprs = [renamed(expr, names) for expr in system.exprs]
     values = {names[name]: value for name, value in zip(system.parameters, table[0].tolist(), strict=False)}
+    values = {name: x for name, x in values.items() if any(name in expr.symbols() for expr in exprs)}
     sketch = Sketch.read(dict(enumerate(exprs)), values, rates)
     castings = Names(rates, len(exprs), favoured=False).of(sketch) if sketch else []
     if not castings:

@@ -12,7 +12,7 @@ import numpy as np
 from biosym._expressions import Expr, evaluate, number, symbol
 from biosym._expressions.numbers import tidy, with_minus
 from biosym._kernels.tokens import CONSTANT, FIXED_TERM, TOKEN, token
-from biosym._model.dynamics.shooting import Equations, term_code
+from biosym._model.dynamics.programs import Equations, term_code
 from biosym._search.systems.expanding import expand, times
 from biosym._search.systems.rates import Rate, Rates
 

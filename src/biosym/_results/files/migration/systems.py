@@ -23,7 +23,7 @@ def system(saved: old.System, version: str) -> tuple[Summary, Findings]:
     kept = {"kept_scales": saved.scales, "kept_settings": saved.stepped, "withheld": study.withheld}
     held = tuple(((run, state), value) for run, state, value in study.held)
     cut = schema.Stretches(study.positive, (1,) * len(study.pieces) if study.withheld else study.pieces, held)
-    courses = copied(Courses, study.courses)
+    courses = copied(Courses, study.courses, covariates={})
     checks.courses(courses)
     checks.stretches(cut, courses)
     shaped(study.noise, "weights", courses.readings.shape)

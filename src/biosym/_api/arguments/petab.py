@@ -1,0 +1,317 @@
+"""A PEtab problem, of format 1, as a system on its courses. What it cannot say is refused by name."""
+
+import math
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from biosym._api.arguments.equations import MAX_STATES
+from biosym._api.arguments.sbml import TIME, Reactions, reactions_of
+from biosym._errors import InputError
+from biosym._expressions import Expr, call, identifiers, number, parse, symbol
+from biosym._expressions.names import renamed
+from biosym._inference.system_errors import Deviation
+from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.dynamics.stretches import Stretches
+
+_SCALES: dict[str, Any] = {"lin": np.asarray, "log": np.log, "log10": np.log10}
+_BEFORE, _CONDITION = "preequilibrationConditionId", "simulationConditionId"
+
+
+@dataclass(frozen=True)
+class Petab:
+    """`values` are the nominal ones, and `bounds` those of the parameters to estimate.
+
+    If `logged`, the `deviations` are those of the readings' natural logarithms. `jacobian` is what taking
+    logarithms adds to minus the log likelihood.
+    """
+
+    system: Dynamic
+    deviations: list[Deviation]
+    values: dict[str, float]
+    bounds: dict[str, tuple[float, float]]
+    logged: bool
+    jacobian: float
+
+
+def read_petab(path: str | os.PathLike) -> Petab:
+    problem = _loaded(path)
+    parameters, model = problem.parameter_df, reactions_of(problem.model.sbml_document)
+    if len(model.rates) > MAX_STATES:
+        raise InputError(f"The model has {len(model.rates)} states; the limit is {MAX_STATES}.")
+    rows = _measurements(problem)
+    runs = rows[[_BEFORE, _CONDITION]].drop_duplicates().reset_index(drop=True)
+    rows["run"] = rows.groupby([_BEFORE, _CONDITION], sort=False).ngroup()
+    conditions = _Conditions(problem.condition_df, runs, model)
+    statement, begun = model.stated(conditions.changes, set(parameters.index))
+    logged = "lin" not in set(rows["scale"])
+    known = {"time": symbol(TIME)} | dict(statement.defined)
+    observables, names = _observables(rows, logged, known)
+    rows = rows.sort_values(["run", "time"], kind="stable")
+    keys = pd.MultiIndex.from_arrays(
+        [rows["run"], rows["time"], rows.groupby(["run", "time", "output"]).cumcount()]
+    )
+    places = keys.union(pd.MultiIndex.from_product([range(len(runs)), [0.0], [0]])).unique().sort_values()
+    states, rows["row"] = list(model.rates), places.get_indexer(keys)
+    rows["output"] += len(states)
+    readings = np.full((len(places), len(states) + len(names)), np.nan)
+    readings[rows["row"], rows["output"]] = [
+        y if logged else _SCALES[s](y) for y, s in zip(rows["measurement"], rows["scale"], strict=True)
+    ]
+    run_of, times = places.get_level_values(0).to_numpy(), places.get_level_values(1).to_numpy(float)
+    resets = [(run, route) for route, name in enumerate(conditions.reset) for run in conditions.reset[name]]
+    gains = [begun[name] - symbol(name) for name in conditions.reset]
+    deviations = _deviations(rows, logged, known)
+    formulas = [
+        *statement.rates.values(),
+        *statement.starts.values(),
+        *observables,
+        *(each.formula for each in deviations),
+    ]
+    used = {name for expr in formulas for name in expr.symbols()}
+    inputs = {name: each for name, each in conditions.inputs.items() if name in used}
+    settling = np.array([[each[0] for each in inputs.values()]]).reshape(len(inputs), len(runs)).T
+    drivers = np.array([[each[1] for each in inputs.values()]]).reshape(len(inputs), len(runs)).T[run_of]
+    columns = [*states, *inputs]
+    if TIME in used:
+        columns.append(TIME)
+        drivers, settling = (
+            np.column_stack([drivers, times]),
+            np.column_stack([settling, np.zeros(len(runs))]),
+        )
+    rests = (runs[_BEFORE] != "").to_numpy()
+    symbols = dict(zip(columns, identifiers(columns), strict=True))
+    courses = Courses(
+        times=times,
+        readings=readings,
+        censoring=np.zeros(readings.shape, np.int8),
+        drivers=drivers,
+        edges=np.searchsorted(run_of, np.arange(len(runs) + 1)),
+        runs=tuple(f"{after} after {before}" if before else after for before, after in runs.to_numpy()),
+        states=tuple(symbols[name] for name in states),
+        inputs=tuple(symbols[name] for name in columns[len(states) :]),
+        columns=tuple(columns),
+        time="time",
+        observables=tuple(names),
+        routes=tuple(map(states.index, conditions.reset)),
+        doses=np.array([[run, 0, route, 1, 0] for run, route in sorted(resets)], float) if resets else None,
+        settling=np.column_stack([rests, settling]) if rests.any() else None,
+        weights=np.ones(readings.shape),
+        pooled=True,
+        kept_settings=tuple(name != TIME for name in columns[len(states) :]),
+    )
+    held = {(run, state): 0.0 for run in range(len(runs)) for state in range(len(states))}
+    system = Dynamic(
+        tuple(statement.rates.values()),
+        {},
+        Stretches(courses, np.zeros(len(states), bool), held=held),
+        starts=tuple((states.index(name), expr) for name, expr in statement.starts.items()),
+        gains=tuple(gains),
+        observables=tuple(observables),
+    ).changed(lambda expr: renamed(expr, symbols))
+    deviations = [each._replace(formula=renamed(each.formula, symbols)) for each in deviations]
+    for name in used - {*columns, *parameters.index, *(n for each in deviations for n in each.numbers)}:
+        raise InputError(
+            f"The PEtab problem uses {name!r}, which is in neither the model nor the parameter table."
+        )
+    if any(math.isnan(expr.value) for _, expr in system.starts):
+        raise InputError("A species of the PEtab problem has no initial value. Give it one in the model.")
+    system = replace(system, sizes={name: 1.0 for name in parameters.index if name in system.used})
+    nominal = parameters.get("nominalValue", pd.Series(dtype=float)).dropna()
+    estimated = parameters[parameters["estimate"] == 1]
+    bounds = {
+        name: (float(row["lowerBound"]), float(row["upperBound"])) for name, row in estimated.iterrows()
+    }
+    in_logs = rows[rows["scale"] != "lin"]
+    bases = np.where((in_logs["scale"] == "log10") & (not logged), math.log(10), 1.0)
+    jacobian = float(np.log(in_logs["measurement"] * bases).sum())
+    return Petab(system, deviations, nominal.astype(float).to_dict(), bounds, logged, jacobian)
+
+
+def _loaded(path: str | os.PathLike) -> Any:
+    try:
+        import petab.v1
+    except ImportError:
+        raise InputError(
+            "Reading a PEtab problem needs its library: pip install 'biosym-laws[petab]'"
+        ) from None
+    if not os.path.isfile(path):
+        raise InputError(f"There is no file {str(path)!r}.")
+    try:
+        config = petab.v1.load_yaml(path)
+        if not str(config["format_version"]).startswith("1"):
+            raise _refusal(f"format {config['format_version']}, not 1")
+        listed = [config["parameter_file"], *(each for part in config["problems"] for each in part.values())]
+        if "://" in str(listed):
+            raise _refusal("files that are not on this computer")
+        problem = petab.v1.Problem.from_yaml(path)
+        parts = {
+            "measurement": ("observableId", _CONDITION, "measurement", "time"),
+            "parameter": ("lowerBound", "upperBound", "estimate"),
+        }
+        for part, columns in (parts | {"observable": ("observableFormula", "noiseFormula")}).items():
+            getattr(problem, f"{part}_df")[list(columns)]
+    except InputError:
+        raise
+    except Exception as error:  # the library raises whatever pandas, YAML or its own checks do
+        raise InputError(
+            f"Cannot read {str(path)!r} as a PEtab problem: {type(error).__name__}: {error}"
+        ) from None
+    return problem
+
+
+def _refusal(what: str) -> InputError:
+    return InputError(f"The PEtab problem has {what}, which biosym cannot honour.")
+
+
+def _texts(table: pd.DataFrame, column: str, default: str = "") -> pd.Series:
+    if column not in table:
+        return pd.Series(default, table.index, dtype=object)
+    return table[column].astype(object).where(table[column].notna(), default).map(str).str.strip()
+
+
+def _measurements(problem: Any) -> pd.DataFrame:
+    """A row for each, with its formulas. A normal prior is one more, of the parameter itself."""
+    table, kinds = problem.measurement_df.reset_index(drop=True), problem.observable_df
+    rows = pd.DataFrame(
+        {
+            name: _texts(table, name)
+            for name in ("observableId", _BEFORE, _CONDITION, "observableParameters", "noiseParameters")
+        }
+    )
+    for name in set(rows["observableId"]) - set(kinds.index):
+        raise InputError(f"The measurements name the observable {name!r}, which the PEtab problem lacks.")
+    for name in set(_texts(kinds, "noiseDistribution", "normal")[rows["observableId"]]) - {"normal"}:
+        raise _refusal(f"the noise distribution {name!r}")
+    for new, old in (
+        ("formula", "observableFormula"),
+        ("noise", "noiseFormula"),
+        ("scale", "observableTransformation"),
+    ):
+        rows[new] = _texts(kinds, old, "lin")[rows["observableId"]].to_numpy()
+    for name in ("time", "measurement"):
+        rows[name] = pd.to_numeric(table[name], errors="coerce").astype(float)
+    if np.isinf(rows["time"]).any():
+        raise _refusal("measurements at steady state (time inf)")
+    possible = np.isfinite(rows["measurement"]) & ((rows["scale"] == "lin") | (rows["measurement"] > 0))
+    for place in rows.index[~(possible & (rows["time"] >= 0) & rows["scale"].isin(_SCALES))][:1]:
+        raise InputError(
+            f"Measurement {place + 1} needs a time from 0 on, and a value that its transformation allows."
+        )
+    parameters, priors = problem.parameter_df, []
+    for name, kind in _texts(parameters, "objectivePriorType")[parameters["estimate"] == 1].items():
+        scale = {"normal": "lin", "parameterScaleNormal": parameters["parameterScale"][name]}.get(kind)
+        if scale:
+            mean, deviation = parameters["objectivePriorParameters"][name].split(";")
+            formula = name if scale == "lin" else f"{scale}({name})"
+            own = {"observableId": f"prior of {name}", "formula": formula, "noise": deviation, "scale": "lin"}
+            priors.append(
+                dict(rows.iloc[0])
+                | own
+                | {"measurement": float(mean), "observableParameters": "", "noiseParameters": ""}
+            )
+        if kind not in ("", "uniform", "parameterScaleUniform", "normal", "parameterScaleNormal"):
+            raise _refusal(f"a prior of the type {kind!r} ({name})")
+    return pd.concat([rows, pd.DataFrame(priors)], ignore_index=True) if priors else rows
+
+
+def _term(text: str) -> Expr:
+    try:
+        return number(float(text))
+    except ValueError:
+        return symbol(text.strip())
+
+
+def _overrides(kind: str, observable: str, texts: str) -> dict[str, Expr]:
+    return {
+        f"{kind}Parameter{i}_{observable}": _term(text) for i, text in enumerate(texts.split(";"), 1) if text
+    }
+
+
+def _observables(rows: pd.DataFrame, logged: bool, known: Mapping[str, Expr]) -> tuple[list[Expr], list[str]]:
+    """One for each set of overrides. The `rows` get their places among them."""
+    groups = rows.groupby(["observableId", "observableParameters"], sort=False)
+    rows["output"], exprs, names = groups.ngroup(), [], []
+    firsts = groups.head(1)
+    for row in firsts.itertuples():
+        expr = parse(row.formula).substitute(
+            _overrides("observable", row.observableId, row.observableParameters)
+        )
+        name = row.observableId
+        if (firsts["observableId"] == name).sum() > 1:
+            name += f" with {row.observableParameters}"
+        plain = logged or row.scale == "lin"
+        exprs.append(expr.substitute(known) if plain else call(row.scale, expr.substitute(known)))
+        names.append(name if plain else f"{row.scale}({name})")
+    return exprs, names
+
+
+def _deviations(rows: pd.DataFrame, logged: bool, known: Mapping[str, Expr]) -> list[Deviation]:
+    """Rows that differ only in the numbers that they put into a noise formula go together."""
+    overrides = [
+        _overrides("noise", *each) for each in zip(rows["observableId"], rows["noiseParameters"], strict=True)
+    ]
+    rows = rows.assign(
+        overrides=overrides, names=[";".join(e.name for e in each.values()) for each in overrides]
+    )
+    found = []
+    for _, part in rows.groupby(["output", "names"]):
+        first = part.iloc[0]
+        named = {key: each for key, each in first["overrides"].items() if each.is_symbol}
+        numbers = {
+            key: np.array([each[key].value for each in part["overrides"]])
+            for key in first["overrides"]
+            if key not in named
+        }
+        formula = parse(first["noise"]).substitute({first["observableId"]: parse(first["formula"])})
+        formula = formula.substitute(
+            named | _overrides("observable", first["observableId"], first["observableParameters"])
+        )
+        formula = formula * math.log(10) if logged and first["scale"] == "log10" else formula
+        found.append(
+            Deviation(part["row"].to_numpy(), int(first["output"]), formula.substitute(known), numbers)
+        )
+    return found
+
+
+class _Conditions:
+    """The condition table as formulas in `inputs`, each of which has a value before and after each run's start."""
+
+    def __init__(self, table: pd.DataFrame, runs: pd.DataFrame, model: Reactions) -> None:
+        self.inputs: dict[str, np.ndarray] = {}
+        self.changes: dict[str, Expr] = {}
+        self.reset: dict[str, Collection[int]] = {}  # the runs in which a state is set anew after resting
+        rests = (runs[_BEFORE] != "").to_numpy()
+        labels = np.array([runs[_BEFORE].where(rests, runs[_CONDITION]), runs[_CONDITION]])
+        for label in set(labels.flat) - set(table.index):
+            raise InputError(f"The measurements name the condition {label!r}, which the PEtab problem lacks.")
+        for name in table.columns.drop("conditionName", errors="ignore"):
+            if name in model.rules:
+                raise _refusal(f"a condition for {name!r}, to which a rule also gives a value")
+            cells = _texts(table, name)[labels.ravel()].to_numpy().reshape(labels.shape)
+            if name in model.rates and (anew := np.flatnonzero(rests & (cells[1] != "")).tolist()):
+                self.reset[name] = anew
+            self.changes[name] = self._formula(name, cells, model.initial.get(name, number(math.nan)))
+
+    def _formula(self, name: str, cells: np.ndarray, default: Expr) -> Expr:
+        exprs = {text: _term(text) if text else default for text in dict.fromkeys(cells.flat)}
+        if len(set(exprs.values())) == 1:
+            return next(iter(exprs.values()))
+        numbers = np.array([[exprs[text].value for text in row] for row in cells])
+        terms = [self._input(f"{name}_set", numbers)] if numbers.any() else []
+        for text, expr in exprs.items():
+            if not expr.is_number:
+                terms.append(self._input(f"{name}_is_{text or 'default'}", 1.0 * (cells == text)) * expr)
+        return reduce(add, terms)
+
+    def _input(self, name: str, values: np.ndarray) -> Expr:
+        name = next((known for known, each in self.inputs.items() if np.array_equal(each, values)), name)
+        self.inputs[name] = values
+        return symbol(name)

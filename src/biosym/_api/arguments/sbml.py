@@ -1,0 +1,231 @@
+"""An SBML model as differential equations. What those cannot say is refused by name."""
+
+import math
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add, mul
+from typing import Any
+
+from biosym._api.arguments.statements import Statement, written_out
+from biosym._errors import InputError
+from biosym._expressions import Expr, call, number, symbol
+from biosym._expressions.parsing import MAX_DEPTH
+from biosym.operators import lookup
+
+TIME = "t"
+_RELATIONS = {"lt": "<", "leq": "<=", "gt": ">", "geq": ">="}
+_CONSTANTS = {"pi": math.pi, "exponentiale": math.e, "true": 1.0, "false": 0.0}
+
+
+@dataclass(frozen=True)
+class Reactions:
+    """`initial` has every quantity that no rule assigns; it is a number for one of the model's `parameters`."""
+
+    rates: Mapping[str, Expr]
+    rules: Mapping[str, Expr]
+    initial: Mapping[str, Expr]
+    parameters: Collection[str]
+
+    def stated(self, changes: Mapping[str, Expr], kept: Collection[str]) -> tuple[Statement, dict[str, Expr]]:
+        """With some initial values changed, in the states and the `kept` names; and every other name in those."""
+        initial = {name: expr for name, expr in {**self.initial, **changes}.items() if name not in kept}
+        begun = written_out({**self.rules, **initial, TIME: number(0)}, "the model")
+        constants = {name: begun[name] for name in initial if name not in self.rates}
+        defined = {
+            name: each.substitute(constants) for name, each in written_out(self.rules, "the model").items()
+        }
+        defined |= constants
+        rates = {name: _plain(expr.substitute(defined)) for name, expr in self.rates.items()}
+        return Statement(rates, starts={name: _plain(begun[name]) for name in rates}, defined=defined), begun
+
+
+def _plain(expr: Expr) -> Expr:
+    """Without the factors of 1 that compartments leave."""
+    args = tuple(map(_plain, expr.args))
+    if expr.op in ("*", "/") and args[1] == number(1):
+        return args[0]
+    if expr.op == "*" and args[0] == number(1):
+        return args[1]
+    return Expr(expr.op, args) if args else expr
+
+
+def libsbml() -> Any:
+    try:
+        import libsbml as library
+    except ImportError:
+        raise InputError("Reading SBML needs libSBML: pip install 'biosym-laws[sbml]'") from None
+    return library
+
+
+def read_sbml(path: str | os.PathLike) -> tuple[Statement, dict[str, float]]:
+    """The model, and the values that it gives its parameters."""
+    if not os.path.isfile(path):
+        raise InputError(
+            f"There is no file {str(path)!r}. Give an SBML file, a PEtab problem's YAML file, or the equations as "
+            'a mapping from each state to its formula, such as {"x": "-k*x"}.'
+        )
+    model = reactions_of(libsbml().readSBMLFromFile(str(path)))
+    values = {name: model.initial[name].value for name in model.parameters}
+    statement = model.stated({}, model.parameters)[0]
+    # A species with no initial value has it fitted.
+    starts = {name: expr for name, expr in statement.starts.items() if not math.isnan(expr.value)}
+    return replace(statement, starts=starts), {name: x for name, x in values.items() if math.isfinite(x)}
+
+
+def reactions_of(document: Any) -> Reactions:
+    library = libsbml()
+    for error in map(document.getError, range(document.getNumErrors())):
+        if error.getSeverity() >= library.LIBSBML_SEV_ERROR:
+            raise InputError(
+                f"libSBML cannot read the model, at line {error.getLine()}: {error.getMessage().strip()}"
+            )
+    if document.getModel() is None:
+        raise InputError("The SBML file holds no model.")
+    _refuse_the_rest(document)
+    for option in ("expandFunctionDefinitions", "promoteLocalParameters"):
+        wanted = library.ConversionProperties()
+        wanted.addOption(option, True)
+        if document.convert(wanted) != library.LIBSBML_OPERATION_SUCCESS:
+            raise InputError(
+                f"libSBML finds the model inconsistent, and cannot {option}. Check it with a validator."
+            )
+    model = document.getModel()
+    rules = {r.getVariable(): _tree(r.getMath()) for r in model.getListOfRules() if r.isAssignment()}
+    rates = {r.getVariable(): _tree(r.getMath()) for r in model.getListOfRules() if r.isRate()}
+    initial = {
+        each.getId(): number(each.getValue() if each.isSetValue() else math.nan)
+        for each in model.getListOfParameters()
+    }
+    parameters = list(initial)
+    initial |= {
+        each.getId(): number(each.getSize() if each.isSetSize() else 1.0)
+        for each in model.getListOfCompartments()
+    }
+    flows = _flows(model, rules)
+    for species in model.getListOfSpecies():
+        name, size, is_amount = (
+            species.getId(),
+            symbol(species.getCompartment()),
+            species.getHasOnlySubstanceUnits(),
+        )
+        if size.name in rates or (
+            size.name in rules and not _is_constant(rules[size.name], model, rules, rates)
+        ):
+            raise _refusal(f"a compartment that changes in size ({size.name})")
+        if species.isSetInitialAmount():
+            initial[name] = (
+                number(species.getInitialAmount()) if is_amount else species.getInitialAmount() / size
+            )
+        else:
+            level = number(
+                species.getInitialConcentration() if species.isSetInitialConcentration() else math.nan
+            )
+            initial[name] = level * size if is_amount else level
+        if name in flows and not species.getBoundaryCondition() and not species.getConstant():
+            rates[name] = flows[name] if is_amount else flows[name] / size
+    assigned = {each.getSymbol(): _tree(each.getMath()) for each in model.getListOfInitialAssignments()}
+    initial = {name: expr for name, expr in (initial | assigned).items() if name not in rules}
+    if not rates:
+        raise InputError("Nothing changes in this SBML model: it has no reaction and no rate rule.")
+    if TIME in initial or TIME in rules:
+        raise _refusal(f"a quantity named {TIME!r}, which is the time here")
+    order = [name for name in initial if name in rates and name not in parameters] + list(rates)
+    loose = [name for name in parameters if name in initial and name not in assigned and name not in rates]
+    return Reactions({name: rates[name] for name in order}, rules, initial, loose)
+
+
+def _is_constant(expr: Expr, model: Any, rules: Collection[str], rates: Collection[str]) -> bool:
+    return all(
+        model.getParameter(name) is not None and name not in (*rules, *rates) for name in expr.symbols()
+    )
+
+
+def _flows(model: Any, rules: dict[str, Expr]) -> dict[str, Expr]:
+    """Each species' gain in amount. The reactions' rates are added to the `rules`."""
+    flows: dict[str, Expr] = {}
+    for reaction in model.getListOfReactions():
+        name, law = reaction.getId(), reaction.getKineticLaw()
+        if law is None or not law.isSetMath():
+            raise _refusal(f"a reaction with no kinetic law ({name})")
+        if reaction.isSetFast() and reaction.getFast():
+            raise _refusal(f"a reaction that is marked as fast ({name})")
+        rules[name] = _tree(law.getMath())
+        for sign, parts in (("-", reaction.getListOfReactants()), ("+", reaction.getListOfProducts())):
+            for part in parts:
+                ruled = part.isSetId() and (
+                    model.getRule(part.getId()) or model.getInitialAssignment(part.getId())
+                )
+                if ruled or part.isSetStoichiometryMath():
+                    raise _refusal(f"a stoichiometry that is a formula (in {name})")
+                count = part.getStoichiometry()
+                term, species = (
+                    symbol(name) if count == 1 or math.isnan(count) else count * symbol(name),
+                    part.getSpecies(),
+                )
+                if species in flows:
+                    flows[species] = call(sign, flows[species], term)
+                else:
+                    flows[species] = term if sign == "+" else -term
+    return flows
+
+
+def _refusal(what: str) -> InputError:
+    return InputError(f"The SBML model has {what}, which biosym cannot honour.")
+
+
+def _refuse_the_rest(document: Any) -> None:
+    model = document.getModel()
+    for plugin in map(document.getPlugin, range(document.getNumPlugins())):
+        name = plugin.getPackageName()
+        if document.getLevel() > 2 and name != "l3v2extendedmath" and document.getPackageRequired(name):
+            raise _refusal(f"parts in the package {name!r}")
+    for event in model.getListOfEvents():
+        raise _refusal(f"an event ({event.getId() or 'with no id'}); doses can be given with doses")
+    if any(rule.isAlgebraic() for rule in model.getListOfRules()):
+        raise _refusal("an algebraic rule")
+    if any(each.isSetConversionFactor() for each in (model, *model.getListOfSpecies())):
+        raise _refusal("a conversion factor")
+
+
+def _tree(node: Any, depth: int = 0) -> Expr:
+    library = libsbml()
+    if node is None or depth > MAX_DEPTH:
+        raise _refusal("a formula that is empty, or nested too deeply")
+    if node.getType() == library.AST_NAME_TIME:
+        return symbol(TIME)
+    if node.getType() == library.AST_NAME:
+        return symbol(node.getName())
+    if node.isNumber() or node.getType() == library.AST_NAME_AVOGADRO:
+        return number(node.getValue())
+    args = [_tree(node.getChild(i), depth + 1) for i in range(node.getNumChildren())]
+    name = (
+        "delay" if node.getType() == library.AST_FUNCTION_DELAY else node.getName() or node.getOperatorName()
+    )
+    if name in _CONSTANTS:
+        return number(_CONSTANTS[name])
+    if name in ("plus", "times"):
+        return reduce(add if name == "plus" else mul, args) if args else number(name == "times")
+    if name in ("and", "or", "max", "min"):
+        return reduce(lambda a, b: call({"and": "and_", "or": "or_"}.get(name, name), a, b), args)
+    if name == "piecewise":
+        result = args.pop() if len(args) % 2 else number(math.nan)
+        for value, test in reversed(list(zip(args[::2], args[1::2], strict=True))):
+            result = call("if_else", test, value, result)
+        return result
+    if len(args) == 2:
+        a, b = args
+        equal = call("and_", call("<=", a, b), call(">=", a, b))
+        forms = {"minus": a - b, "divide": a / b, "power": a**b, "eq": equal, "neq": 1 - equal}
+        forms |= {
+            "root": b ** (number(1 / a.value) if a.value else 1 / a),
+            "log": call("log", b) / call("log", a),
+        }
+        forms |= {word: call(sign, a, b) for word, sign in _RELATIONS.items()}
+        if name in forms:
+            return forms[name]
+    operator = lookup({"minus": "neg", "log": "log10", "root": "sqrt"}.get(name, name))
+    if operator is None or operator.arity != len(args) or node.getType() == library.AST_FUNCTION:
+        raise _refusal(f"the function {name!r}")
+    return call(operator.name, *args)

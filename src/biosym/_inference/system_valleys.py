@@ -1,0 +1,235 @@
+"""The valleys of a system's likelihood: descents from many starts, until the deepest has been reached often."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from biosym._inference.system_starts import drawn_starts
+from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.dynamics.ladder import follows, ladder
+from biosym._model.dynamics.programs import free_limits
+from biosym._model.dynamics.shooting import Descent, Shooting, Solution
+from biosym._model.dynamics.smoothing import Smooth
+
+# From values and paths to any other weights that they call for, and minus the log likelihood.
+Weigher = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray | None, float]]
+Report = Callable[[float, int], bool]  # takes the share done and the number of starts; says whether to go on
+
+FOR_A_NEGATIVE_VALUE = 3.0  # nats; with unobserved states, a mirror image often fits as well
+_ROUND, _LEADERS = 12, 6
+_SAME_DEPTH = 0.3  # nats
+_HOPELESS = 3.0  # times the leader's loss
+_MOST_WORK, _MOST_STARTS = 4e10, 100  # the second is for each unknown
+_SCREEN = Descent(steps=40, nats=0.03, error=5e-3, caution=1e-3)
+_REFINE = Descent(steps=150, nats=1e-3, error=2e-4, caution=1e-6)
+
+
+@dataclass(frozen=True, eq=False)
+class Valley:
+    """`nats` include the price of negative values. `geometric` says which parameters kept their signs."""
+
+    solution: Solution
+    nats: float
+    geometric: np.ndarray
+
+
+class Valleys:
+    """`whole` is aimed with the first weights. `weigher` takes the place of a noise level for each output."""
+
+    def __init__(
+        self,
+        system: Dynamic,
+        whole: Shooting,
+        free: Smooth,
+        start: Mapping[str, float],
+        weigher: Weigher | None,
+    ) -> None:
+        self._system, self._whole, self._free, self._start = system, whole, free, start
+        courses, count = system.courses, len(system.parameters)
+        self._limits, self._weigher = system.limits[:, :count].copy(), weigher
+        self._fixed = {name: start[name] for name in system.held}
+        for place, name in enumerate(system.parameters):
+            if name in system.held:
+                self._limits[:, place] = start[name]
+        given = np.array([start.get(name, 1.0) for name in system.parameters])
+        low, high = self._limits
+        # The user's own bounds or start may say that a sign is open.
+        self.signed = (np.isfinite(low) & (low < 0)) | (high <= 0) | (given < 0) | (low == high)
+        self._hidden = ~np.logical_or.reduceat(courses.seen, courses.edges[:-1])[:, : len(courses.states)]
+        self._plain = not (self._hidden.any() or courses.routes or system.starts or system.observables)
+        self._rungs = ladder(courses, free.freedom) if self._plain else [whole.stretches.pieces]
+        self._unknowns = int(np.sum(low < high)) + int(
+            (whole.stretches.free & self._hidden).any(axis=0).sum()
+        )
+        self.usual = np.ones(count)  # the size of each parameter's starts
+        self._work, self.starts, self.cut_short = 0, 0, False
+
+    def deepest(
+        self, random: np.random.Generator, effort: float, report: Report
+    ) -> tuple[Shooting, list[Valley]]:
+        """The longest stretches that the equations can follow, and the best valleys on them."""
+        shooting, found = self._whole.cut(self._rungs[0]), list[Valley]()
+        try:
+            self._explore(shooting, found, random, effort, report)
+        except KeyboardInterrupt:
+            self.cut_short = True
+        best = self._leaders(found)
+        for pieces in self._rungs[1:] if best else ():
+            longer = self._whole.cut(pieces)
+            found = self._leaders([self.refined(longer, each) for each in best])
+            # Equations that miss even short segments are still fitted to whole runs; only chaos is spared that.
+            first = best[0].solution
+            chaotic = (
+                shooting.variance(first) * shooting.size < 0.02 * shooting.spread
+                and not longer.courses.subjects
+            )
+            if not found or (chaotic and not follows(shooting, first, longer, found[0].solution, True)):
+                break
+            shooting, best = longer, found
+        return shooting, best
+
+    def _explore(
+        self,
+        shooting: Shooting,
+        found: list[Valley],
+        random: np.random.Generator,
+        effort: float,
+        report: Report,
+    ) -> None:
+        """Starts are screened without the stiff solver, until the best of them shows that it is needed."""
+        hasty, stiff, depths = shooting.cut(self._rungs[0], 1), False, list[float]()
+        needed, most = (
+            effort * (3 if self._plain else 3 + self._unknowns),
+            effort * _MOST_STARTS * max(self._unknowns, 1),
+        )
+        while True:
+            screened = []
+            for place, (values, paths, geometric) in enumerate(self._round(found, random)):
+                goal = _HOPELESS * found[0].solution.loss if found else math.inf
+                valley = self._descend(shooting if stiff else hasty, values, paths, geometric, _SCREEN, goal)
+                screened.append((valley, place < _ROUND))
+                self.starts += 1
+                hits = sum(depth < found[0].nats + _SAME_DEPTH for depth in depths) if found else 0
+                share = max(hits / needed, self.starts / most, self._work / (effort * _MOST_WORK))
+                self.cut_short = not report(min(share, 1.0), self.starts)
+                if self.cut_short or self._work > effort * _MOST_WORK:
+                    break
+            screened.sort(key=lambda each: each[0].nats)
+            for rank, (valley, fresh) in enumerate(screened):
+                near = found and valley.nats < found[0].nats + _SAME_DEPTH
+                if (
+                    valley.nats < math.inf
+                    and rank < (1 if self.cut_short else 3)
+                    and not self._is_known(valley, found)
+                ):
+                    valley = self.refined(shooting if stiff else hasty, valley)
+                elif not near:
+                    continue
+                if valley.nats == math.inf:
+                    continue
+                found.append(valley)
+                found.sort(key=lambda each: each.nats)
+                depths += [valley.nats] if fresh else []
+            stalled = sum(valley.solution.stiff for valley, _ in screened)
+            if not stiff and (not found or found[0].solution.stiff or 2 * stalled > len(screened)):
+                stiff, depths = True, []
+                found[:] = sorted(
+                    (self.refined(shooting, each) for each in self._leaders(found)),
+                    key=lambda each: each.nats,
+                )
+            hits = sum(depth < found[0].nats + _SAME_DEPTH for depth in depths)
+            if self.cut_short or hits >= needed or self.starts >= most or self._work > effort * _MOST_WORK:
+                return
+
+    def _is_known(self, valley: Valley, found: list[Valley]) -> bool:
+        return any(abs(valley.nats - each.nats) < 0.03 and not each.solution.stiff for each in found[:1])
+
+    def _round(self, found: list[Valley], random: np.random.Generator) -> list[tuple[np.ndarray, ...]]:
+        """Fresh starts, and then some that take part of their values from a leader."""
+        system, free, states = self._system, self._free, self._hidden.shape[1]
+        hops = _ROUND if found and not self._plain and self._unknowns > 3 else 0
+        table, sizes = drawn_starts(system, self._fixed, free if self._plain else None, _ROUND + hops, random)
+        self.usual = np.median(np.abs(table), axis=0)
+        sizes = sizes * np.where(random.random(sizes.shape) < 0.3, 0.02, 1.0)
+        starts, leaders = list[tuple[np.ndarray, ...]](), self._leaders(found)
+        for place, (values, guess) in enumerate(zip(table, sizes, strict=True)):
+            paths = np.where(self._hidden[system.courses.run_of], guess, free.paths[:, :states])
+            if place >= _ROUND:
+                leader = leaders[min(random.geometric(0.5), len(leaders)) - 1].solution
+                shaken = leader.values * 10 ** random.normal(0, random.uniform(0, 0.5), len(values))
+                values, paths = np.where(random.random(len(values)) < 0.25, values, shaken), leader.paths
+            elif place % 2 == 0 and not found:
+                values = np.array(
+                    [self._start.get(*each) for each in zip(system.parameters, values, strict=True)]
+                )
+            # Most starts move by factors, and so stay positive, as rate constants should.
+            geometric = ~self.signed if place % 4 < 3 else self._limits[0] > 0
+            values = np.where(geometric, np.abs(values), values)
+            starts.append((values, paths, geometric & (values != 0)))
+        return starts
+
+    def refined(self, shooting: Shooting, valley: Valley, geometric: np.ndarray | None = None) -> Valley:
+        geometric = valley.geometric if geometric is None else geometric
+        return self._descend(shooting, valley.solution.values, valley.solution.paths, geometric, _REFINE)
+
+    def _descend(
+        self,
+        shooting: Shooting,
+        values: np.ndarray,
+        paths: np.ndarray,
+        geometric: np.ndarray,
+        descent: Descent,
+        goal: float = math.inf,
+    ) -> Valley:
+        """By turns, the values and the weights that they call for."""
+        limits = free_limits(np.clip(values, *self._limits))
+        limits[:2], limits[3] = self._limits, geometric
+        equations = self._system.equations._replace(limits=limits)
+        solution = shooting.fit(equations, values, paths, descent, goal)
+        self._work += solution.work
+        weights, nats = self._weigh(shooting, solution)
+        for _ in range(2 if descent is _SCREEN else 12):
+            if weights is None:
+                break
+            again = shooting.shoot(equations, solution.values, solution.initial, descent, weights=weights)
+            self._work += again.work
+            weights, fewer = self._weigh(shooting, again)
+            gain = nats - fewer
+            if gain > 0:
+                solution, nats = again, fewer
+            if not gain > 10 * descent.nats:
+                break
+        negative = np.sum((solution.values < 0) & ~self.signed)
+        negative += np.any(solution.initial[shooting.stretches.openers][self._hidden] < 0)
+        loss = shooting.loss_on(solution.paths) if nats < math.inf else math.inf
+        return Valley(replace(solution, loss=loss), nats + FOR_A_NEGATIVE_VALUE * negative, geometric)
+
+    def _weigh(self, shooting: Shooting, solution: Solution) -> tuple[np.ndarray | None, float]:
+        """Other weights, unless the outputs have but one level of noise; and minus the log likelihood."""
+        if not solution.loss < math.inf:
+            return None, math.inf
+        if self._weigher:
+            return self._weigher(solution.values, solution.paths)
+        courses, weights = shooting.courses, shooting.target.weights
+        counts = np.count_nonzero(courses.counted & (weights > 0), axis=0)
+        if courses.pooled or np.count_nonzero(counts) < 2:
+            return None, 0.5 * shooting.size * math.log(solution.loss + shooting.floor)
+        squares = np.sum((weights * courses.misses(solution.paths)) ** 2, axis=0)
+        # An output with few readings could be fitted exactly, and would then outweigh the rest.
+        variances = (squares + (0.1 * squares.sum() + shooting.floor) / shooting.size) / np.maximum(counts, 1)
+        return weights / np.sqrt(variances), 0.5 * float(counts @ np.log(variances))
+
+    def _leaders(self, valleys: list[Valley]) -> list[Valley]:
+        """The best, each in another place."""
+        chosen: list[Valley] = []
+        for each in sorted(valleys, key=lambda each: each.nats):
+            values = each.solution.values
+            if each.nats < math.inf and not any(
+                np.allclose(values, c.solution.values, 0.05, 0) for c in chosen
+            ):
+                chosen.append(each)
+            if len(chosen) == _LEADERS:
+                break
+        return chosen
