@@ -203,7 +203,11 @@ def test_any_one_wrong_value_is_refused_or_harmless(made, tmp_path, kind, versio
 def test_every_field_of_the_core_is_saved_or_follows_from_what_is():
     from biosym._results.files import restoring
 
-    follows = {"Data": {"outputs", "responses", "blanks"}, "Roles": {"pin"}, "Findings": {"ranking"}}
+    follows = {
+        "Data": {"outputs", "responses", "blanks", "one_noise"},
+        "Roles": {"pin"},
+        "Findings": {"ranking"},
+    }
     names = "Candidate Courses Data Dynamic Factor Findings Form Knowledge Naming Noise Options Roles"
     names += " Settings Spread Between Doubt Covariate Population"
     for name in names.split():
