@@ -35,10 +35,19 @@ class Workers:
             self._pool.shutdown(cancel_futures=True)
 
     def fit(
-        self, objective: Objective, programs: Programs, effort: Effort, seeds: np.ndarray, goal: float
+        self,
+        objective: Objective,
+        programs: Programs,
+        effort: Effort,
+        seeds: np.ndarray,
+        goal: float,
+        urgent: bool = False,
     ) -> Callable[[], Fits]:
-        """Starts fitting, and returns the function that waits for the result."""
-        if self._remote:
+        """Starts fitting, and returns the function that waits for the result.
+
+        What is `urgent` goes ahead of the queue, and never leaves this machine.
+        """
+        if self._remote and not urgent:
             return fit_on(self._remote, self.budget, objective, programs, effort, seeds, goal)
         count = len(seeds)
         losses, sizes, goals = np.full(count, np.inf), np.ones(count, np.int64), np.full(count, goal)
@@ -53,12 +62,12 @@ class Workers:
 
         step = max(1, _ROWS_PER_TASK // len(objective.y))
         parts = [slice(first, first + step) for first in range(0, count, step)]
-        if self._pool is None:
+        if self._pool is None or (urgent and len(parts) < 2):
             fits = Fits(losses, sizes, sum(map(task, parts)))
             return lambda: fits
         futures = [Future[int]() for _ in parts]
         for future, part in zip(futures, parts, strict=True):
-            self._queue.append((future, partial(task, part)))
+            (self._queue.appendleft if urgent else self._queue.append)((future, partial(task, part)))
             self._pool.submit(self._do_next)
 
         def result() -> Fits:

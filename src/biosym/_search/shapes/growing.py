@@ -18,7 +18,7 @@ from biosym._search.shapes.library import (
 from biosym._search.shapes.shape import HOLE, INPUT, ONE, SUM, Factor, Shape, Term, columns, raised, rebuild
 from biosym._search.shapes.sites import Site, sites
 
-STAGES = SHRINK, NEAR, WIDE, FAR, RATIO = range(5)  # kinds of move, from the likeliest to pay to the least
+STAGES = SHRINK, NEAR, WIDE, FAR, CLIMB = range(5)  # kinds of move, from the likeliest to pay to the least
 
 # The shelves that each stage draws on, for a sum at each depth.
 _SHELVES = {

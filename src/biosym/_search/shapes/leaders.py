@@ -6,10 +6,11 @@ import heapq
 import math
 from bisect import insort
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
 from operator import attrgetter
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,19 +19,24 @@ from biosym._search.shapes.growing import STAGES, filled
 from biosym._search.shapes.library import Filler
 from biosym._search.shapes.shape import Shape, Term, normalise
 
+if TYPE_CHECKING:
+    from biosym._search.shapes.screening import Results
+
 LEVEL_WIDTH = 2.5  # nats
 
-_NATS_PER_PARAMETER = 4.0  # roughly
+NATS_PER_PARAMETER = 4.0  # roughly
 _LEVELS_PAST_THE_BEST = 3
 _KEPT_PER_LEVEL = 200
 _FEW_ROWS = 20
 _NATS_IN_REACH = 12.0
 _USUAL_LEVELS = 12  # few laws lie above, so higher levels get fewer turns
+_TURNS_PER_LAG = 10.0  # for each nat a row
+_LEVEL_TILT = 0.1
 _BY_SCORE = attrgetter("score")
 
 
 def level_of(costs: np.ndarray, parameters: np.ndarray) -> np.ndarray:
-    return ((costs + _NATS_PER_PARAMETER * parameters) / LEVEL_WIDTH).astype(int)
+    return ((costs + NATS_PER_PARAMETER * parameters) / LEVEL_WIDTH).astype(int)
 
 
 @dataclass(slots=True, eq=False)
@@ -68,6 +74,7 @@ class Leaders:
         self._popped: set[tuple[int, int]] = set()
         self._turns: list[Counter[int]] = [Counter() for _ in STAGES]
         self._curves: Counter[tuple[int, int]] = Counter()
+        self._rows = rows
         self._tickets = count()
         self._picks = [count() for _ in STAGES]
         self._caution = LEVEL_WIDTH * max(rows / _FEW_ROWS - 1, 0)
@@ -84,6 +91,11 @@ class Leaders:
         if queue:
             self.queue(entry)
 
+    def add_best(self, results: Results, per_level: int) -> None:
+        for i in results.best_of_each_level(per_level):
+            if self.admits(results.scores[i], results.levels[i]):
+                self.add(results.entry(i))
+
     def queue(self, entry: Entry, handicap: float = 0.0) -> None:
         """Makes it a parent in its turn, whether or not it is a leader."""
         # The same curve written another way has other neighbours, but is less likely to bring news.
@@ -94,33 +106,42 @@ class Leaders:
         for queues in self._queues.values():
             heapq.heappush(queues[entry.level], item)
 
-    def pop(self, stage: int, greedy: bool) -> Entry | None:
-        """The next parent: the best of all levels if `greedy`, else of the level whose turn it is."""
-        queues, turns = self._queues[stage], self._turns[stage]
-        ready = [level for level, queue in queues.items() if queue]
-        if not ready:
-            return None
-        if greedy:
-            # With little noise any ornament pays, so every other pick weighs complexity as if rows were few.
-            surcharge = self._caution * (next(self._picks[stage]) % 2)
-            level = min(ready, key=lambda level: queues[level][0][0] + surcharge * level)
-        else:
-            near = [level for level in ready if level <= self.best.level + _LEVELS_PAST_THE_BEST] or [
-                min(ready)
-            ]
-            level = min(near, key=lambda level: (turns[level], level))
-            # A level that opens late joins the round, and does not catch up on the turns it missed.
-            now = min((turns[each] for each in near if turns[each]), default=0)
-            turns[level] = max(turns[level], now) + 1 + max(level - _USUAL_LEVELS, 0) // 3
-        return heapq.heappop(queues[level])[2]
+    def parents(self, stage: int) -> Iterator[Entry]:
+        """The leaders that wait for this stage, in turns: the best of all, and then of some level."""
+        queues, pick = self._queues[stage], next(self._picks[stage])
+        while ready := [level for level, queue in queues.items() if queue]:
+            if pick % 2:
+                level = self._next_level(stage, ready)
+            else:
+                # With little noise any ornament pays, so every other time weigh it as if rows were few.
+                surcharge = self._caution if pick % 4 else 0.0
+                level = min(ready, key=lambda level: queues[level][0][0] + surcharge * level)
+            yield heapq.heappop(queues[level])[2]
 
-    def pop_new_curve(self, stage: int, greedy: bool) -> Entry | None:
-        """As `pop`, for moves that do not depend on how a curve is written."""
-        while (entry := self.pop(stage, greedy)) and entry.curve in self._popped:
-            pass
-        if entry:
-            self._popped.add(entry.curve)
-        return entry
+    def _next_level(self, stage: int, ready: list[int]) -> int:
+        """Levels take turns. One waits longer as its next shape falls behind the simpler ones."""
+        queues, turns = self._queues[stage], self._turns[stage]
+        near = {level for level in ready if level <= self.best.level + _LEVELS_PAST_THE_BEST} or {min(ready)}
+        front, waits = math.inf, {}
+        for level in range(max(near) + 1):
+            if entries := self._levels.get(level):
+                front = min(front, entries[0].score)
+            if level in near:
+                lag = max(queues[level][0][0] - front, 0.0) / self._rows
+                waits[level] = turns[level] + _TURNS_PER_LAG * lag + _LEVEL_TILT * level
+        level = min(waits, key=waits.__getitem__)
+        # A level that opens late joins the round, and does not catch up on the turns it missed.
+        now = min((turns[each] for each in near if turns[each]), default=0)
+        turns[level] = max(turns[level], now) + 1 + max(level - _USUAL_LEVELS, 0) // 3
+        return level
+
+    def new_curve(self, stage: int) -> Entry | None:
+        """The next parent, for moves that do not depend on how a curve is written."""
+        for entry in self.parents(stage):
+            if entry.curve not in self._popped:
+                self._popped.add(entry.curve)
+                return entry
+        return None
 
     def finalists(self, overall: int, per_level: int) -> list[Entry]:
         """The best few of all and of each level, best first, and only one way of writing each curve."""

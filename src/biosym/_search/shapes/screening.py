@@ -20,6 +20,9 @@ from biosym._search.workers import Workers
 MOST_COST = 85.0  # nats
 
 _WORK_PER_TOKEN = 4000  # Python's time on a template, in node evaluations
+_WORK_PER_BATCH = 600_000
+_PASSES = 20  # over the rows, in a typical fit
+_LAG = 1.0
 _MOST_REMEMBERED = 2_000_000  # shapes; about 200 MB
 _IN_FLIGHT, _RETRIED = -1.0, 0.0
 
@@ -41,7 +44,7 @@ class Batch:
                 codes += [before + filler.code + after for filler in family.fillers]
         self.programs = Programs.join(codes)
         self.keys, self.costs = summary(self.programs)
-        self.work = _WORK_PER_TOKEN * size // TOKEN.itemsize
+        self.work = _WORK_PER_BATCH + _WORK_PER_TOKEN * size // TOKEN.itemsize
 
     def source(self, child: int) -> tuple[Shape, Filler | None]:
         place = bisect_right(self._firsts, child) - 1
@@ -76,8 +79,9 @@ class Screen:
     def __init__(self, objective: Objective, random: np.random.Generator) -> None:
         self.objective, self._random = objective, random
         self._seen: dict[int, float] = {}  # a shape's loss, by its fingerprint
-        self._pending: deque[tuple[Callable[[], Results], Callable[[Results], None]]] = deque()
+        self._pending: deque[tuple[float, Callable[[], Results], Callable[[Results], None]]] = deque()
         self.work = self.shapes = 0
+        self.planned = 0  # the work done, but with an estimate for each batch left to the workers
 
     def unseen(self, batch: Batch, most_cost: float, parent_loss: float = math.inf) -> np.ndarray:
         """The children worth a fit. One that once fitted worse than this parent gets a second start."""
@@ -93,13 +97,40 @@ class Screen:
         self.shapes += len(seen) - known_before
         return np.array(chosen, dtype=np.int64)
 
-    def start(
-        self, batch: Batch, children: np.ndarray, effort: Effort, workers: Workers, goal: float = math.inf
+    def book(self, work: int) -> None:
+        self.work += work
+        self.planned += work
+
+    def fit(self, batch: Batch, children: np.ndarray, effort: Effort, workers: Workers) -> Results:
+        """For a small batch, on which the next one depends."""
+        before = self.work
+        results = self._start(batch, children, effort, workers, math.inf, urgent=True)()
+        self.planned += self.work - before
+        return results
+
+    def submit(
+        self,
+        batch: Batch,
+        children: np.ndarray,
+        effort: Effort,
+        workers: Workers,
+        then: Callable[[Results], None],
+        goal: float = math.inf,
+    ) -> None:
+        """Leaves a batch to the workers. Its results fall due once as much other work has been planned."""
+        tokens = int(np.sum(batch.programs.stops[children] - batch.programs.starts[children]))
+        expected = _PASSES * tokens * (len(self.objective.y) + 100 * len(self.objective.parts))
+        self.planned += expected + batch.work
+        results = self._start(batch, children, effort, workers, goal, urgent=False)
+        self._pending.append((self.planned + _LAG * expected, results, then))
+
+    def _start(
+        self, batch: Batch, children: np.ndarray, effort: Effort, workers: Workers, goal: float, urgent: bool
     ) -> Callable[[], Results]:
         """Starts fitting, and returns the function that waits for the results."""
         objective, keys, costs = self.objective, batch.keys[children], batch.costs[children]
         seeds = self._random.integers(2**63, size=len(children), dtype=np.uint64)
-        result = workers.fit(objective, batch.programs.select(children), effort, seeds, goal)
+        result = workers.fit(objective, batch.programs.select(children), effort, seeds, goal, urgent)
 
         def finish() -> Results:
             losses, sizes, work = result()
@@ -116,18 +147,17 @@ class Screen:
 
         return finish
 
-    def later(self, results: Callable[[], Results], then: Callable[[Results], None]) -> None:
-        self._pending.append((results, then))
-
     @property
     def under_way(self) -> int:
         return len(self._pending)
 
-    def collect(self, count: int) -> None:
-        """Waits for the oldest batches that were put off, and hands on their results."""
-        for _ in range(count):
-            results, then = self._pending.popleft()
+    def collect(self, everything: bool) -> bool:
+        """Waits for the batches that are due, and hands on their results. Returns whether there were any."""
+        waiting = len(self._pending)
+        while self._pending and (everything or self._pending[0][0] <= self.planned):
+            _, results, then = self._pending.popleft()
             then(results())
+        return len(self._pending) < waiting
 
     def abandon(self) -> None:
         self._pending.clear()
