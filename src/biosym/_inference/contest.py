@@ -88,6 +88,8 @@ class Contest:
 
     def _is_supported(self, fit: Fit) -> bool:
         data, form = self.plain.data, fit.predictor
+        if fit.is_exact and fit.dof > 10 * fit.count:
+            return True  # readings without noise bear out even a pole
         curves = [
             (form.expr, form.named(row), data.inputs, data.X[rows])
             for row, rows in zip(fit.table, data.slices, strict=True)

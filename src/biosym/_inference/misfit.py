@@ -10,6 +10,7 @@ from biosym._inference.fit import Fit
 from biosym._inference.significance import chi_square_test, f_test
 
 _CLEAR = 2.0  # standard deviations
+_PATCH_ROWS = 512
 
 
 class LackOfFit(NamedTuple):
@@ -48,7 +49,9 @@ def _reason(fit: Fit) -> str:
         excess = share * math.sqrt(found.shared / (found.shared + found.within))
         if excess > thresholds.MOST_SHARED or runs > thresholds.SHARED_RUNS_Z:
             return "it misses the points by more than the replicates scatter"
-    return "its residuals follow a pattern" if runs > thresholds.RUNS_Z else ""
+    if max(runs, _patches(fit, exact)) > thresholds.RUNS_Z:
+        return "its residuals follow a pattern"
+    return ""
 
 
 def _where(fit: Fit) -> str:
@@ -133,6 +136,25 @@ def _runs(fit: Fit, exact: np.ndarray) -> float:
     means = np.bincount(settings, fit.residuals[exact]) / np.sqrt(np.bincount(settings))
     series = data.series[exact][firsts]
     return max(_serial_z(means[np.lexsort((x, series))]) for x in data.X[exact][firsts].T[:10])
+
+
+def _patches(fit: Fit, exact: np.ndarray) -> float:
+    """The same for nearest neighbours in all the law's inputs, where a misfit may show along none alone."""
+    data, rows = fit.problem.data, np.flatnonzero(exact)
+    if data.X.shape[1] < 2 or data.series[-1] or data.settings[-1] + 1 < len(data.y):
+        return 0.0
+    rows, used = rows[:: 1 + len(rows) // (_PATCH_ROWS + 1)], fit.predictor.expr.symbols()
+    gaps = np.diag(np.full(len(rows), np.inf))
+    columns = [x for name, x in zip(data.inputs, data.X[rows].T, strict=True) if name in used]
+    if len(columns) < 2:
+        return 0.0
+    for x in columns:
+        ranks = np.searchsorted(np.sort(x), x)
+        gaps += np.subtract.outer(ranks, ranks) ** 2
+    pairs = np.unique(np.sort([np.arange(len(rows)), gaps.argmin(axis=1)], axis=0), axis=1)
+    # Ranks, since a few rows may hold nearly all of the squares.
+    misses = np.argsort(np.argsort(fit.residuals[rows])) - (len(rows) - 1) / 2
+    return float(misses[pairs[0]] @ misses[pairs[1]] / (np.var(misses) * math.sqrt(pairs.shape[1])))
 
 
 def _share(fit: Fit, exact: np.ndarray) -> float:

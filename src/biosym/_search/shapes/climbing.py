@@ -5,6 +5,7 @@ from collections.abc import Generator, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import chain, cycle
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,18 +21,34 @@ from biosym._search.shapes.growing import CLIMB
 from biosym._search.shapes.leaders import Entry, Leaders
 from biosym._search.shapes.library import Library
 from biosym._search.shapes.polynomials import flattened
+from biosym._search.shapes.relaxing import power_laws
 from biosym._search.shapes.screening import MOST_COST, Batch, Results, Screen
-from biosym._search.shapes.shape import Shape, Term, columns, normalise
+from biosym._search.shapes.shape import SUM, Factor, Shape, Term, columns, normalise
+from biosym._search.shapes.shrinking import with_round_values
 from biosym._search.shapes.tangents import Tangent
 from biosym._search.workers import Workers
 
 _EFFORT = Effort(starts=1, probes=4, steps=16, tolerance=1e-3)
-_FIRST_LENGTH, _LENGTHENING = 70, 1.25  # parents in a climb
+_FIRST_LENGTH, _LENGTHENING = 70, 2.0  # parents in a climb, and the factor for each round of the views
 _SHORT_LENGTH = 25
 _FUNCTIONS_UP_TO = 1700  # rows
 _KEPT_PER_LEVEL = 3
-# A row's weight falls with its response beyond this many standard deviations of them all.
-_TEMPERS = (0.3, 0.1, math.inf, 0.03, 1.0)
+
+
+class _View(NamedTuple):
+    """How a climb sees the response: to a power, and with relative weights above a quantile of its size.
+
+    Small responses show the factors that large ones hide. A reciprocal, as in Lineweaver and Burk's plot,
+    makes a divisor's terms linear, and a square does so for those under a root.
+    """
+
+    tempered_from: float
+    power: int = 1
+
+
+_PLAIN = _View(1.0)
+_FOR_RATIOS = (_View(0.6), _View(0.35), _PLAIN, _View(0.6, -1), _View(0.2))
+_FOR_FUNCTIONS = (_View(0.6), _View(0.3, -1), _View(0.3, 2), _View(0.1), _View(0.3, -2), _PLAIN)
 
 
 class Climber:
@@ -71,7 +88,7 @@ class Climber:
         reach = max(MOST_COST, program.tokens["cost"].sum())
         return screen.fit(batch, screen.unseen(batch, reach, parent.loss), _EFFORT, self.workers)
 
-    def climbs(self, leaders: Leaders, ratios_only: bool) -> Iterator[tuple[Shape, int]]:
+    def climbs(self, leaders: Leaders, ratios_only: bool) -> Iterator[tuple[list[Shape], int]]:
         """Climbs again and again, from a constant or from the leader. Yields each parent, and its work.
 
         Each climb has a hall of its own, since powers and exponentials fit better than half a ratio does.
@@ -79,21 +96,28 @@ class Climber:
         """
         climb = partial(self._climb, ratios_only=ratios_only)
         tried: set[tuple[int, int]] = set()
-        for number, temper in enumerate(cycle(_TEMPERS)):
-            length = int((_FIRST_LENGTH if ratios_only else _SHORT_LENGTH) * _LENGTHENING**number)
-            if not (yield from climb((Term(),), temper, length)):
+        views = _FOR_RATIOS if ratios_only else _FOR_FUNCTIONS
+        for number, view in enumerate(cycle(views if self._objective.transform is None else [_PLAIN])):
+            length = int(
+                (_FIRST_LENGTH if ratios_only else _SHORT_LENGTH) * _LENGTHENING ** (number / len(views))
+            )
+            if not (yield from climb((Term(),), view, length)) and view.power == 1:
                 return
             if ratios_only and leaders.best.curve not in tried:
                 tried.add(leaders.best.curve)
-                yield from climb(flattened(leaders.best.shape), math.inf, _SHORT_LENGTH)
+                yield from climb(flattened(leaders.best.shape), _PLAIN, _SHORT_LENGTH)
 
     def _climb(
-        self, start: Shape, temper: float, length: int, ratios_only: bool
-    ) -> Generator[tuple[Shape, int], None, bool]:
+        self, start: Shape, view: _View, length: int, ratios_only: bool
+    ) -> Generator[tuple[list[Shape], int], None, bool]:
         """Returns whether any shape was left to expand."""
-        objective = _tempered(self._objective, temper)
+        objective = _viewed(self._objective, view)
         screen, hall = Screen(objective, self._random), Leaders(objective.size, [CLIMB])
-        batch = Batch(self._encoder, [start])
+        starts = [start]
+        if not columns(start):
+            inputs = self._clues.all_inputs(set(), Programs.join([self._encoder.program((Term((), 0.0),))]))
+            starts += map(normalise, power_laws(objective.parts[0], self._library, inputs))
+        batch = Batch(self._encoder, starts)
         results = screen.fit(batch, screen.unseen(batch, math.inf), _EFFORT, Workers(1, Budget(math.inf)))
         for _ in range(length):
             hall.add_best(results, _KEPT_PER_LEVEL)
@@ -101,14 +125,28 @@ class Climber:
                 return False
             work = screen.work
             results = self.children(parent, screen, ratios_only)
-            yield parent.shape, screen.work - work
+            yield list(_roots(parent.shape, view.power)), screen.work - work
         return True
 
 
-def _tempered(objective: Objective, temper: float) -> Objective:
-    """Weights between equal and relative. Small responses show the factors that large ones hide."""
-    if objective.transform is not None or temper == math.inf:
+def _viewed(objective: Objective, view: _View) -> Objective:
+    if view == _PLAIN:
         return objective
-    y = objective.whiten(objective.y)
-    relief = 1 / (1 + (y / (temper * np.std(y) or 1.0)) ** 2)
-    return replace(objective, weights=relief if objective.weights is None else relief * objective.weights)
+    weights = np.ones(len(objective.y)) if objective.weights is None else objective.weights
+    sizes = np.abs(objective.whiten(objective.y))
+    weights = weights / (1 + (sizes / (np.quantile(sizes, view.tempered_from) or sizes.max() or 1.0)) ** 2)
+    with np.errstate(all="ignore"):
+        y, weights = objective.y**view.power, weights * objective.y ** (2 - 2 * view.power)
+        usable = np.isfinite(y**2 * weights)
+    return replace(objective, y=np.where(usable, y, 0.0), weights=np.where(usable, weights, 0.0))
+
+
+def _roots(shape: Shape, power: int) -> Iterator[Shape]:
+    """The response, if its `power` has this shape."""
+    if power == 1:
+        yield shape
+        return
+    root = normalise((Term((Factor(SUM, flattened(shape), 1 / power),), 1.0),))
+    yield root
+    # A divisor may change sign among the rows only if nothing in it is fitted.
+    yield normalise(with_round_values(root, 0.02))

@@ -10,7 +10,7 @@ from biosym._kernels.tokens import CONSTANT, GUARD, OPCODE, PARAMETER, TERM, tok
 from biosym._model.formulas import power_tokens
 from biosym._model.origins import origin
 from biosym._search.shapes.costs import Costs
-from biosym._search.shapes.shape import HOLE, INPUT, SUM, Factor, Shape, Term, with_values
+from biosym._search.shapes.shape import HOLE, INPUT, SUM, Factor, Shape, Term, is_rigid, with_values
 from biosym._search.shapes.splicing import COPY, spliced
 
 _GAP = token(-100, math.inf)
@@ -91,7 +91,8 @@ class Encoder:
             if factor.op == INPUT:
                 code += token(CONSTANT, 1 / factor.scale) + _TIMES
             return code + _LOG + token(PARAMETER, factor.power, factor.tie, tokens.EXPONENT) + _TIMES + _EXP
-        if factor.power < 0 and factor.op in (SUM, "log"):
+        # A fit would move a pole next to some odd reading.
+        if factor.power < 0 and factor.op in (SUM, "log") and not is_rigid(factor):
             code += token(GUARD)
         return code + _power_tokens(factor.power)
 

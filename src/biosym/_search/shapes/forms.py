@@ -118,6 +118,7 @@ class _Writer:
     def __init__(self, inputs: Sequence[str], origins: list[float], operators: Collection[str]) -> None:
         self.inputs, self.origins, self.operators = inputs, origins, operators
         self.values: dict[str, float] = {}
+        self.dividing = False  # whether the sum being written lies in a divisor
 
     def parameter(self, value: float, tie: int = 0) -> Expr:
         """A symbol for a positive value. A tied one is the same symbol each time."""
@@ -130,15 +131,20 @@ class _Writer:
         ordered = sorted(
             terms, key=lambda t: (bool(t.factors) == (op in ("sin", "cos")), -len(t.factors)), reverse=True
         )
-        parts = sorted((self.term(term, op) for term in ordered), key=lambda part: -part[0])
+        gauges = [term for term in terms if not term.free]
+        binds = self.dividing and op == SUM and all(term.value > 0 for term in terms)
+        gauge = gauges[0] if binds and len(gauges) == 1 and gauges[0].value == 1 else None
+        parts = sorted((self.term(term, op, gauge) for term in ordered), key=lambda part: -part[0])
         lead, total = parts[0]
         for sign, expr in parts[1:]:
             total = total + expr if sign == lead else total - expr
         return lead, total
 
-    def term(self, term: Term, op: str) -> Signed:
+    def term(self, term: Term, op: str, gauge: Term | None) -> Signed:
         sign, size = math.copysign(1, term.value), abs(term.value)
         if op and (relative := self.relative_power(term)):
+            return sign, relative
+        if gauge and (relative := self.relative_level(term, gauge)):
             return sign, relative
         above, below = list[Expr](), list[Expr]()
         for factor in _under_one_root(term.factors):
@@ -178,6 +184,23 @@ class _Writer:
         x, half, n = found
         return (x / half if term.factors[0].power > 0 else half / x) ** n
 
+    def relative_level(self, term: Term, gauge: Term) -> Expr | None:
+        """A divisor's term with a half-saturation constant: `x/K` beside 1, and `K**2` beside `x**2`."""
+        whole = all(f.op == INPUT and not f.free and f.power >= 1 for f in term.factors + gauge.factors)
+        if not (whole and term.free and not term.tie and 1e-100 < term.value < 1e100):
+            return None
+        if not term.factors and len(gauge.factors) == 1:
+            power = gauge.factors[0].power
+            return _power(self.parameter(term.value ** (1 / power)), power)
+        if gauge.factors or not term.factors:
+            return None
+        levels = [symbol(self.inputs[f.column]) for f in term.factors]
+        if len(levels) == 1:
+            power = term.factors[0].power
+            return _power(levels[0] / self.parameter(term.value ** (-1 / power)), power)
+        product = reduce(mul, (_power(x, f.power) for x, f in zip(levels, term.factors, strict=True)))
+        return product / self.parameter(1 / term.value)
+
     def factor(self, factor: Factor, above: list[Expr], below: list[Expr]) -> float:
         """Adds the factor to a numerator or a denominator, and returns the sign taken out of it."""
         inner = factor.inner
@@ -188,7 +211,9 @@ class _Writer:
                 above.append(x**n)
                 below.append(half**n + x**n)
                 return 1.0
+        outside, self.dividing = self.dividing, self.dividing or factor.power < 0
         sign, base = self.base(factor)
+        self.dividing = outside
         if factor.free or not factor.power.is_integer():
             sign, base = 1.0, _signed((sign, base))
         if factor.free:

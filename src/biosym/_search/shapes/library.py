@@ -162,15 +162,12 @@ class Library:
         difference = (Term((x,), 1.0, False), Term((y,), -1.0, False))
         yield (x, y)
         yield from ((Factor(SUM, difference, power),) for power in (1.0, 2.0, -1.0))
-        for angle in (difference, (Term((x, y), 1.0, False),), (Term((x, y), 2.0, False),)):
+        for angle in (difference, (Term((x, y), 1.0, False),)):
             yield from ((Factor(op, angle),) for op in _WAVES)
         yield (Factor(SUM, (Term((x,), 1.0, False), Term((y,))), -1.0),)
         ratios = [(self.input(a), self.input(b, -1.0)) for a, b in permutations((first, second))]
         yield from ratios
         yield (Factor("log", (Term(ratios[0], 1.0, False),)),)
         yield (applied("exp", (Factor(SUM, difference, 2.0),)),)
-        for ratio in ratios:
-            squared = tuple(factor._replace(power=2 * factor.power) for factor in ratio)
-            yield from ((one_plus(squared, power),) for power in (-1.0, -0.5))
         for product in ((x, y), *ratios):
             yield from ((applied("exp", product),), (one_plus(product, -1.0),))

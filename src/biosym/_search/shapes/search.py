@@ -36,7 +36,8 @@ _POLISH = Effort(starts=3, probes=6, steps=40, tolerance=1e-8)
 _KINDS = (NEAR, SHRINK, CLIMB, WIDE, FAR, "functions", "ratios")
 _ON_CURVES = (25, 10, 8, 25, 22, 7, 3)
 _ON_SURFACES = (20, 8, 15, 17, 8, 15, 17)
-_WHILE_A_RATIO_LEADS = (10, 7, 15, 8, 4, 11, 45)
+_TOWARDS_A_RATIO = (7, 6, 14, 5, 2, 16, 50)  # while one leads, or a shape too long to be the law
+_LONG = 15  # levels
 
 _KEPT_PER_LEVEL = 3  # from each batch
 _COST_PAST_THE_BEST = 14.0
@@ -125,8 +126,10 @@ class ShapeSearch:
     def _shares(self) -> tuple[int, ...]:
         if self._objective.X.shape[1] == 1:
             return _ON_CURVES
-        is_ratio = all(factor.op in (INPUT, SUM) for factor in all_factors(self.leaders.best.shape))
-        return _WHILE_A_RATIO_LEADS if is_ratio else _ON_SURFACES
+        best = self.leaders.best
+        if best.level > _LONG or all(factor.op in (INPUT, SUM) for factor in all_factors(best.shape)):
+            return _TOWARDS_A_RATIO
+        return _ON_SURFACES
 
     def _keep(self, results: Results, per_level: int = _KEPT_PER_LEVEL) -> None:
         if self._watch:
@@ -179,11 +182,11 @@ class ShapeSearch:
             self._keep(self._climber.children(parent, self.screen, ratios_only=False), 2)
         return parent is not None
 
-    def _climb_afresh(self, climbs: Iterator[tuple[Shape, int]]) -> bool:
+    def _climb_afresh(self, climbs: Iterator[tuple[list[Shape], int]]) -> bool:
         steps = list(islice(climbs, _HANDED_OVER))
         self.screen.book(sum(work for _, work in steps))
         if steps:
-            self.add((shape for shape, _ in steps), _KEPT_PER_LEVEL)
+            self.add((shape for shapes, _ in steps for shape in shapes), _KEPT_PER_LEVEL)
         return bool(steps)
 
     def _grow(self, stage: int) -> bool:

@@ -13,7 +13,8 @@ SUM = "+"  # a sum in brackets, with no function applied
 
 # The values that a coefficient may be fixed at, and how many nats more surprising than 1 each is.
 ROUND = {1.0: 0.0, 2.0: 1.0, 0.5: 1.0, 3.0: 1.8, 1 / 3: 1.8, 4.0: 1.8, 0.25: 1.8, 0.1: 2.2, 10.0: 2.2}
-ROUND |= {math.pi: 2.0, 2 * math.pi: 2.0, 1 / (2 * math.pi): 2.0, math.pi**2: 2.5, 1 / (4 * math.pi): 2.5}
+TURNS = (math.pi, math.tau, 1 / math.tau)  # between angles, cycles and half cycles
+ROUND |= dict.fromkeys(TURNS, 2.0)
 DECADE = math.log(10)  # the rate that makes exp a power of ten, for pH and log doses
 
 

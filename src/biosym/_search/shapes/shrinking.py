@@ -11,6 +11,7 @@ from biosym._search.shapes.shape import (
     INPUT,
     ROUND,
     SUM,
+    TURNS,
     Factor,
     Shape,
     Term,
@@ -26,7 +27,9 @@ from biosym._search.shapes.shape import (
 )
 from biosym._search.shapes.sites import OUTERMOST, Site, sites
 
-_ROUND_VALUES = sorted(ROUND)
+# Anything is near some special constant, so a value must all but equal it.
+_TURNS_WITHIN, _DECADE_WITHIN = 0.002, 0.06
+_ROUND_VALUES = sorted(ROUND.keys() - TURNS)
 _ROUND_EDGES = [math.sqrt(low * high) for low, high in pairwise(_ROUND_VALUES)]
 
 
@@ -39,6 +42,7 @@ def shrink(shape: Shape) -> Iterator[Shape]:
     yield from _ties(shape)
     if sum(factor.free for factor in all_factors(shape)) > 1:
         yield with_round_powers(shape, 0.06)
+    yield with_round_values(shape, 0.01)
 
 
 def _drops(site: Site) -> Iterator[Shape]:
@@ -53,6 +57,9 @@ def _drops(site: Site) -> Iterator[Shape]:
 def _nearest_round(value: float, within: float) -> float | None:
     if not 0.05 < abs(value) < 20:
         return None
+    for special in TURNS:
+        if math.isclose(abs(value), special, rel_tol=_TURNS_WITHIN):
+            return math.copysign(special, value)
     nearest = _ROUND_VALUES[bisect(_ROUND_EDGES, abs(value))]
     return math.copysign(nearest, value) if abs(math.log(abs(value) / nearest)) < within else None
 
@@ -62,6 +69,13 @@ def _with_round_value(term: Term, within: float) -> Term:
         _nearest_round(term.value, within) if term.free and not any(f.free for f in term.factors) else None
     )
     return term if nearest is None else Term(term.factors, nearest, False)
+
+
+def with_round_values(shape: Shape, within: float) -> Shape:
+    """The shape with each inner coefficient fixed, if it lies within that share of a round one."""
+    return rebuild(
+        shape, lambda f: (f._replace(inner=tuple(_with_round_value(term, within) for term in f.inner)),)
+    )
 
 
 def with_round_powers(shape: Shape, within: float) -> Shape:
@@ -98,7 +112,8 @@ def _roundings(site: Site) -> Iterator[Shape]:
         for index, term in enumerate(site.terms):
             if (rounded := _with_round_value(term, 0.25)) is not term:
                 yield site.with_term(index, rounded)
-            if site.op == "exp" and site.depth > 1 and term.free and abs(abs(term.value) / DECADE - 1) < 0.2:
+            is_rate = site.op == "exp" and site.depth > 1 and term.free
+            if is_rate and math.isclose(abs(term.value), DECADE, rel_tol=_DECADE_WITHIN):
                 yield site.with_term(index, Term(term.factors, math.copysign(DECADE, term.value), False))
 
 
