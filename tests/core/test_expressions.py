@@ -4,7 +4,7 @@ import sympy
 
 from biosym import InputError, operators
 from biosym._expressions import call, evaluate, identifiers, number, parse, symbol, to_sympy, to_text
-from biosym._expressions.numbers import with_numbers
+from biosym._expressions.numbers import rounded_values
 
 
 def random_tree(rng, depth):
@@ -76,8 +76,9 @@ def test_awkward_columns_get_distinct_identifiers():
 
 def test_numbers_keep_the_digits_that_cancellation_needs():
     x = {"x": np.linspace(0, 1, 9)}
-    tight = with_numbers(parse("a*exp(k*x) + b"), {"a": 123456.789, "k": 1e-5, "b": -123456.123}, x, 0.01)
-    assert to_text(tight) == "123456.79*exp(1e-05*x) - 123456.12"
+    values = {"a": 123456.789, "k": 1e-5, "b": -123456.123}
+    tight = rounded_values(parse("a*exp(k*x) + b"), values, x, 0.01)
+    assert tight == {"a": 123456.79, "k": 1e-5, "b": -123456.12}
 
 
 def test_an_unknown_operator_names_the_nearest():
