@@ -16,8 +16,8 @@ from scipy.stats import qmc
 
 import biosym
 from biosym import benchmark, symbolic
-from biosym._api.arguments.data import read_data
-from biosym._api.arguments.knowledge import read_knowledge
+from biosym._arguments.data import read_data
+from biosym._arguments.knowledge import read_knowledge
 from biosym._model.constraints.region import Region
 from biosym._model.objective import Objective, load_kernels
 from biosym._search.budget import Budget

@@ -21,7 +21,7 @@ print(time.perf_counter() - began[0], time.process_time() - began[1], "numba" in
 """
 SEARCH = "import biosym; front = biosym.discover('{}.csv', 'y', x='x', workers=1)"
 PLATE = "import biosym; batch = biosym.discover_each('plate.csv', law='logistic', workers=1)"
-COMMAND = "from biosym._api.cli import app; app({}, standalone_mode=False)"
+COMMAND = "from biosym._cli import app; app({}, standalone_mode=False)"
 NEW = f"import numpy as np; x = np.linspace(0, 1000, {ROWS})"
 PANDAS = (
     "import pandas, law; t = pandas.read_csv('new.csv'); t['y'] = law.predict(t['x']); t.to_csv('out.csv')"

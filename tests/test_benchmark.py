@@ -15,7 +15,7 @@ import typer
 from typer.testing import CliRunner
 
 from biosym import InputError, benchmark
-from biosym._api.cli.benchmark import benchmark as command
+from biosym._cli.benchmark import benchmark as command
 from biosym.benchmark import _runner
 from biosym.benchmark._problem import predict
 from biosym.benchmark._scoring import score

@@ -17,7 +17,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 import biosym
-from biosym._api.cli import app
+from biosym._cli import app
 from biosym._expressions.registering import DEFINITIONS
 
 ROOT = Path(__file__).parents[1]

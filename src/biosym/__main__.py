@@ -1,3 +1,3 @@
-from biosym._api.cli import main
+from biosym._cli import main
 
 main()

@@ -13,7 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 import biosym
-from biosym._api.cli import app
+from biosym._cli import app
 from biosym._support.executors import in_order
 
 UNGUARDED_SCRIPT = """

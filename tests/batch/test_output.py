@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 import biosym
 from biosym import InputError, discover_each
 from biosym._api.batch import job
-from biosym._api.cli import app
+from biosym._cli import app
 
 OPTIONS = ["--by", "compound", "--y", "response", "--x", "dose", "--law", "hill"]
 LABELS = [

@@ -253,7 +253,9 @@ def test_the_command_reports_bad_input_without_a_traceback(tmp_path):
 
 
 def test_help_loads_no_heavy_library():
-    script = "import sys, biosym._api.cli; print({'numpy', 'pandas', 'numba', 'scipy', 'sympy'} & set(sys.modules))"
+    script = (
+        "import sys, biosym._cli; print({'numpy', 'pandas', 'numba', 'scipy', 'sympy'} & set(sys.modules))"
+    )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
 
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import biosym
 from biosym import InputError, fit
-from biosym._api.cli import app
+from biosym._cli import app
 
 _spec = importlib.util.spec_from_file_location(
     "references", Path(__file__).parents[2] / "benchmarks/reference_fits.py"

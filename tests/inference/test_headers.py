@@ -10,8 +10,8 @@ import pytest
 
 import biosym
 from biosym import InputError
-from biosym._api.arguments.data import read_data
-from biosym._api.arguments.meaning import with_meaning
+from biosym._arguments.data import read_data
+from biosym._arguments.meaning import with_meaning
 from biosym._model.headings import scale_in
 
 QUICK = {"workers": 1, "effort": 0.2}

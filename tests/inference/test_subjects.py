@@ -10,7 +10,7 @@ from scipy import optimize, stats
 from typer.testing import CliRunner
 
 from biosym import InputError, discover, fit
-from biosym._api.cli import app
+from biosym._cli import app
 
 ORAL = "Dose*exp(ke + ka - cl)*(exp(-exp(ke)*Time) - exp(-exp(ka)*Time))/(exp(ka) - exp(ke))"
 # From R's nlme, by maximum likelihood: each parameter's value, standard error and spread between subjects.

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from biosym._api.arguments.data import read_data
+from biosym._arguments.data import read_data
 from biosym._expressions import call, parse, symbol
 from biosym._expressions.derivatives import jacobian
 from biosym._model.constraints import slopes

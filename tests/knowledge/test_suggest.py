@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import biosym
 from biosym import InputError
-from biosym._api.cli import app
+from biosym._cli import app
 
 
 def competitive(S, inhibitor):

@@ -101,7 +101,7 @@ def test_bad_units(base, units, message):
 
 def test_usual_headers_do_not_load_pint():
     code = (
-        "import sys; from biosym._api.arguments.data import read_data\n"
+        "import sys; from biosym._arguments.data import read_data\n"
         "from biosym._model.units.reading import unit_of\n"
         "data = read_data({'S (mM)': [1, 2], 'v (umol/min/mg)': [3, 4]}, 'v (umol/min/mg)')\n"
         "assert unit_of(data.response, {}) and unit_of('S (mM)', {}) and 'pint' not in sys.modules"

@@ -9,7 +9,7 @@ from scipy.stats import f
 from typer.testing import CliRunner
 
 from biosym import InputError, datasets
-from biosym._api.cli import app
+from biosym._cli import app
 from biosym.ode import fit_ode
 
 SIR = {"S": "-b*S*I", "I": "b*S*I - g*I"}

@@ -14,7 +14,7 @@ import pytest
 from typer.testing import CliRunner
 
 import biosym
-from biosym._api import cli
+from biosym import _cli as cli
 from biosym._support.executors import explaining_losses, local_processes
 
 

@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 import biosym
-from biosym._api.cli import app
+from biosym._cli import app
 
 
 def run(*words):

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 import biosym
-from biosym._api.cli import app
+from biosym._cli import app
 
 X = np.array([1.0, 2, 4, 8, 16, 32])
 Y = 3 * X + [0.01, -0.01, 0.02, 0, -0.02, 0.01]

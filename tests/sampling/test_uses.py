@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import biosym
 from biosym import benchmark
-from biosym._api.cli import app
+from biosym._cli import app
 from biosym._search.shapes.costs import Costs
 from biosym._search.shapes.shape import INPUT, SUM, Factor, Term
 from biosym.operators import resolve

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from biosym import InputError
-from biosym._api.cli.filters import select_rows
+from biosym._cli.filters import select_rows
 from biosym._tables import find_column, is_numeric, numeric_column
 
 

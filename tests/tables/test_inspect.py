@@ -5,7 +5,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from biosym._api.cli.inspect import inspect
+from biosym._cli.inspect import inspect
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "files"
 

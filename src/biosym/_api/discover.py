@@ -6,14 +6,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from biosym._api.arguments.arrays import as_table
-from biosym._api.arguments.data import read_data
-from biosym._api.arguments.formulas import columns_in, hypothesis, read_formula
-from biosym._api.arguments.knowledge import read_knowledge, with_units
-from biosym._api.arguments.meaning import with_meaning
-from biosym._api.arguments.settings import fit_options, search_settings, worker_count
 from biosym._api.resuming import carried_on, earlier_findings, no_worse, take_checkpoints
 from biosym._api.running import Run
+from biosym._arguments.arrays import as_table
+from biosym._arguments.data import read_data
+from biosym._arguments.formulas import columns_in, hypothesis, read_formula
+from biosym._arguments.knowledge import read_knowledge, with_units
+from biosym._arguments.meaning import with_meaning
+from biosym._arguments.settings import fit_options, search_settings, worker_count
 from biosym._errors import InputError
 from biosym._expressions import Expr
 from biosym._inference.findings import Findings, conclude

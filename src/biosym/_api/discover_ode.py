@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from biosym._api.arguments.courses import for_courses, read_courses, with_interpolation
-from biosym._api.arguments.design import read_design
-from biosym._api.arguments.runs import check_default_states, gather, has_names, state_columns
-from biosym._api.arguments.settings import fit_options, search_settings, worker_count
+from biosym._arguments.courses import for_courses, read_courses, with_interpolation
+from biosym._arguments.design import read_design
+from biosym._arguments.runs import check_default_states, gather, has_names, state_columns
+from biosym._arguments.settings import fit_options, search_settings, worker_count
 from biosym._errors import InputError
 from biosym._inference.findings import conclude
 from biosym._model.dynamics.shooting import load_integrator

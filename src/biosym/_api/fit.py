@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from biosym._api.arguments.arrays import as_table
-from biosym._api.arguments.data import read_data
-from biosym._api.arguments.formulas import columns_in, hypothesis, read_formula
-from biosym._api.arguments.knowledge import with_units
-from biosym._api.arguments.meaning import with_meaning
-from biosym._api.arguments.records import holds_records
-from biosym._api.arguments.settings import fit_options
+from biosym._arguments.arrays import as_table
+from biosym._arguments.data import read_data
+from biosym._arguments.formulas import columns_in, hypothesis, read_formula
+from biosym._arguments.knowledge import with_units
+from biosym._arguments.meaning import with_meaning
+from biosym._arguments.records import holds_records
+from biosym._arguments.settings import fit_options
 from biosym._expressions import Expr
 from biosym._inference.hypotheses import best_fit
 from biosym._inference.summary import summarise

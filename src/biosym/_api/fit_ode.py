@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from biosym._api.arguments.courses import for_courses, with_interpolation, with_precision
-from biosym._api.arguments.design import read_design
-from biosym._api.arguments.equations import Layout, read_system
-from biosym._api.arguments.formulas import check_names, read_limits, read_mapping, read_numbers
-from biosym._api.arguments.initial import held_values
-from biosym._api.arguments.petab import Petab, read_petab
-from biosym._api.arguments.runs import gather
-from biosym._api.arguments.sbml import read_sbml
-from biosym._api.arguments.settings import fit_options, search_settings
-from biosym._api.arguments.statements import read_statement
+from biosym._arguments.courses import for_courses, with_interpolation, with_precision
+from biosym._arguments.design import read_design
+from biosym._arguments.equations import Layout, read_system
+from biosym._arguments.formulas import check_names, read_limits, read_mapping, read_numbers
+from biosym._arguments.initial import held_values
+from biosym._arguments.petab import Petab, read_petab
+from biosym._arguments.runs import gather
+from biosym._arguments.sbml import read_sbml
+from biosym._arguments.settings import fit_options, search_settings
+from biosym._arguments.statements import read_statement
 from biosym._errors import InputError
 from biosym._inference.covariates import with_covariates
 from biosym._inference.findings import conclude

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from biosym._api.arguments.records import holds_records
+from biosym._arguments.records import holds_records
 from biosym._errors import InputError
 
 _LOGARITHM = re.compile(r"\W*(log|ln\b|ln_|(?-i:p[A-Z]))|.*\blog", re.IGNORECASE)

@@ -117,7 +117,7 @@ class Model(Fitted[Form]):
 
     def score(self, X: Any, y: Any) -> float:
         """The RMSE on other data. `y` is its values, or a column of `X`. Rows with no `y` do not count."""
-        from biosym._api.arguments.arrays import response_values
+        from biosym._arguments.arrays import response_values
 
         X = with_names(X)
         predicted = self.predict(X)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from biosym._api.arguments.knowledge import read_ranges
+from biosym._arguments.knowledge import read_ranges
 from biosym._errors import InputError
 from biosym._expressions import evaluate, to_text
 from biosym._inference.suggestions import possible_points, suggest

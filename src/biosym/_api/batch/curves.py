@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from biosym._api.arguments.arrays import as_table
-from biosym._api.arguments.meaning import read_meaning
-from biosym._api.arguments.roles import plate_column
 from biosym._api.batch.outline import steadied
+from biosym._arguments.arrays import as_table
+from biosym._arguments.meaning import read_meaning
+from biosym._arguments.roles import plate_column
 from biosym._errors import InputError
 from biosym._expressions import identifiers
 from biosym._model.observations import Data

@@ -14,8 +14,6 @@ import numpy as np
 import pandas as pd
 
 import biosym
-from biosym._api.arguments.formulas import MAX_PARAMETERS
-from biosym._api.arguments.settings import fit_options, search_settings, worker_count
 from biosym._api.batch.choosing import SEARCHED, plan_for
 from biosym._api.batch.columns import Columns
 from biosym._api.batch.curves import Curves
@@ -23,6 +21,8 @@ from biosym._api.batch.fitted import Fitted
 from biosym._api.batch.fitting import Row, rows_of
 from biosym._api.batch.journal import Journal
 from biosym._api.batch.plan import Plan, Request
+from biosym._arguments.formulas import MAX_PARAMETERS
+from biosym._arguments.settings import fit_options, search_settings, worker_count
 from biosym._errors import InputError
 from biosym._expressions import to_text
 from biosym._inference.hypotheses import Hypothesis

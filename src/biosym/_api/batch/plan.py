@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from biosym._api.arguments.formulas import hypothesis, read_formula
+from biosym._arguments.formulas import hypothesis, read_formula
 from biosym._inference.hypotheses import Hypothesis
 from biosym._model.observations import Data
 from biosym._model.settings import Options

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from biosym._api.arguments.formulas import hypothesis
 from biosym._api.batch import outline
 from biosym._api.batch.judging import fit_plan, is_correlated, share, stands_out
 from biosym._api.batch.phases import PHASES
 from biosym._api.batch.plan import Plan, Request
 from biosym._api.discover import INTERRUPTED, search
+from biosym._arguments.formulas import hypothesis
 from biosym._errors import InputError
 from biosym._expressions import to_text
 from biosym._inference.findings import Findings

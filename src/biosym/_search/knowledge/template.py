@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biosym._api.arguments.formulas import hypothesis, read_formula, right_hand_side
+from biosym._arguments.formulas import hypothesis, read_formula, right_hand_side
 from biosym._errors import InputError
 from biosym._expressions import Expr, call, evaluate, number, parse, symbol
 from biosym._expressions.derivatives import jacobian

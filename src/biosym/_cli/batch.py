@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from biosym._api.cli import keeping, options, printing, reading
+from biosym._cli import keeping, options, printing, reading
 from biosym._support.wording import printable
 from biosym._support.writing import write_text
 

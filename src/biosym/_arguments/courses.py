@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from biosym._api.arguments.arrays import exact_column, refuse_any
-from biosym._api.arguments.design import Column, Design
-from biosym._api.arguments.formulas import read_mapping
-from biosym._api.arguments.runs import TIME
+from biosym._arguments.arrays import exact_column, refuse_any
+from biosym._arguments.design import Column, Design
+from biosym._arguments.formulas import read_mapping
+from biosym._arguments.runs import TIME
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import identifiers
 from biosym._model.dynamics.courses import Courses, run_label

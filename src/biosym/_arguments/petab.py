@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from biosym._api.arguments.equations import MAX_STATES
-from biosym._api.arguments.sbml import TIME, Reactions, reactions_of
+from biosym._arguments.equations import MAX_STATES
+from biosym._arguments.sbml import TIME, Reactions, reactions_of
 from biosym._errors import InputError
 from biosym._expressions import Expr, call, identifiers, number, parse, symbol
 from biosym._expressions.names import renamed

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from biosym._api.arguments.arrays import refuse_any
-from biosym._api.arguments.courses import read_courses
-from biosym._api.arguments.design import Design
-from biosym._api.arguments.dosing import Records, read_before_doses, split_dose
-from biosym._api.arguments.formulas import columns_named
-from biosym._api.arguments.runs import has_names, state_columns
-from biosym._api.arguments.statements import Statement
+from biosym._arguments.arrays import refuse_any
+from biosym._arguments.courses import read_courses
+from biosym._arguments.design import Design
+from biosym._arguments.dosing import Records, read_before_doses, split_dose
+from biosym._arguments.formulas import columns_named
+from biosym._arguments.runs import has_names, state_columns
+from biosym._arguments.statements import Statement
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import identifiers
 from biosym._expressions.names import renamed

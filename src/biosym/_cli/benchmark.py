@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from biosym._api.cli import keeping, options, printing
+from biosym._cli import keeping, options, printing
 from biosym._errors import InputError
 from biosym._support.wording import printable
 

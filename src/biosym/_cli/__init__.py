@@ -11,14 +11,14 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from biosym._api.cli.batch import batch
-from biosym._api.cli.benchmark import benchmark
-from biosym._api.cli.discover import discover
-from biosym._api.cli.fit import fit, laws
-from biosym._api.cli.inspect import inspect
-from biosym._api.cli.ode import ode
-from biosym._api.cli.predict import predict
-from biosym._api.cli.sample import sample
+from biosym._cli.batch import batch
+from biosym._cli.benchmark import benchmark
+from biosym._cli.discover import discover
+from biosym._cli.fit import fit, laws
+from biosym._cli.inspect import inspect
+from biosym._cli.ode import ode
+from biosym._cli.predict import predict
+from biosym._cli.sample import sample
 from biosym._errors import InputError
 from biosym._support.executors import explaining_losses
 from biosym._support.wording import printable

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import biosym
-from biosym._api.cli import keeping, options, printing, reading
+from biosym._cli import keeping, options, printing, reading
 from biosym._errors import InputError
 
 Time = Annotated[str, typer.Option("--time", metavar="COLUMN", help="The times of the readings.")]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import biosym
-from biosym._api.cli import keeping, knowledge, options, printing, reading
+from biosym._cli import keeping, knowledge, options, printing, reading
 from biosym._support.executors import connected
 
 Strategy = Annotated[

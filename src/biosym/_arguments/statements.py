@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from biosym._api.arguments.formulas import right_hand_side, with_euler
+from biosym._arguments.formulas import right_hand_side, with_euler
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, identifiers, parse, symbol, to_text
 from biosym._expressions.names import renamed

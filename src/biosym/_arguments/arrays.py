@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from biosym._api.arguments.records import holds_records
+from biosym._arguments.records import holds_records
 from biosym._errors import InputError
 from biosym._tables import find_column, numeric_column
 from biosym._tables.columns import lines_of

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from biosym._api.cli.options import Json
-from biosym._api.cli.printing import show, show_json
-from biosym._api.cli.reading import reads_table
+from biosym._cli.options import Json
+from biosym._cli.printing import show, show_json
+from biosym._cli.reading import reads_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +20,7 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show what is understood of a file, and what is skipped."""
-    from biosym._api.cli.summary import describe_columns
+    from biosym._cli.summary import describe_columns
 
     columns = describe_columns(table)
     notes = table.attrs["notes"]

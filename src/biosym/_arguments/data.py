@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from biosym._api.arguments.arrays import as_table, exact_column, read_vector, refuse_any
-from biosym._api.arguments.design import Design, read_design
-from biosym._api.arguments.roles import check_unused, named_inputs, other_columns
-from biosym._api.arguments.unmentioned import explaining
+from biosym._arguments.arrays import as_table, exact_column, read_vector, refuse_any
+from biosym._arguments.design import Design, read_design
+from biosym._arguments.roles import check_unused, named_inputs, other_columns
+from biosym._arguments.unmentioned import explaining
 from biosym._errors import InputError
 from biosym._expressions import identifiers
 from biosym._model.observations import LARGEST, Data

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from biosym._api.cli import keeping
+from biosym._cli import keeping
 from biosym._errors import InputError
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from biosym._api.arguments.arrays import as_table
-from biosym._api.arguments.roles import is_identifier
+from biosym._arguments.arrays import as_table
+from biosym._arguments.roles import is_identifier
 from biosym._errors import InputError
 from biosym._tables import find_column, is_numeric, numeric_column
 

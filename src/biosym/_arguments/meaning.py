@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from biosym._api.arguments.knowledge import by_column
+from biosym._arguments.knowledge import by_column
 from biosym._errors import InputError
 from biosym._model.headings import degrees_in, kind_in, scale_in
 from biosym._model.observations import Data

@@ -8,7 +8,7 @@ from functools import reduce
 from operator import add, mul
 from typing import Any
 
-from biosym._api.arguments.statements import Statement, written_out
+from biosym._arguments.statements import Statement, written_out
 from biosym._errors import InputError
 from biosym._expressions import Expr, call, number, symbol
 from biosym._expressions.parsing import MAX_DEPTH

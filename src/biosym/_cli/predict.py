@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from biosym._api.cli import keeping, printing, reading
+from biosym._cli import keeping, printing, reading
 from biosym._support.wording import printable
 
 Saved = Annotated[str, typer.Argument(metavar="SAVED", help="A file from --save.", show_default=False)]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from biosym._api.arguments.arrays import exact_column, refuse_any
+from biosym._arguments.arrays import exact_column, refuse_any
 from biosym._errors import InputError
 from biosym._expressions import Expr, evaluate, number, to_text
 from biosym._model.dynamics.courses import run_label

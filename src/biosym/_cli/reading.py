@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from biosym._api.cli import keeping
+from biosym._cli import keeping
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,7 +86,7 @@ def load_table(
     encoding: Encoding = None,
 ) -> "pd.DataFrame":
     """Read the file, apply the plate map and keep the rows asked for. `attrs["notes"]` says what was done."""
-    from biosym._api.cli.filters import select_rows
+    from biosym._cli.filters import select_rows
     from biosym._tables.read import read_file
     from biosym._tables.sheet import Options
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import biosym
-from biosym._api.cli.options import Repeated, assignments, ends, repeated
+from biosym._cli.options import Repeated, assignments, ends, repeated
 from biosym._errors import InputError
 
 if TYPE_CHECKING:
