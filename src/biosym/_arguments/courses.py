@@ -266,6 +266,10 @@ def _remarks(courses: Courses, unused: Sequence[Hashable], anchored: bool) -> li
         notes.append(f"{limits:,} of the readings are limits; they are fitted as such.")
     alike = pd.DataFrame(courses.seen).groupby([courses.run_of, courses.times]).sum()
     if (alike > 1).any(axis=None):
-        hint = f" If {unused[0]!r} or another column tells runs apart, name it with run." if unused else ""
+        hint = (
+            f" If {unused[0]!r} or another column tells runs apart, name it with run."
+            if unused and not courses.subjects
+            else ""
+        )
         notes.append(f"Readings at the same time are taken as replicates of one trajectory.{hint}")
     return notes

@@ -76,7 +76,7 @@ def assignments(items: Repeated, read: Callable[[str], Any], example: str) -> di
     found = {}
     for item in items or ():
         try:
-            name, text = item.split("=")
+            name, text = item.split("=", 1)
             value = read(text)
         except ValueError:
             raise InputError(f"Cannot read {item!r}. Write it as in {example}, one to an option.") from None
@@ -84,6 +84,12 @@ def assignments(items: Repeated, read: Callable[[str], Any], example: str) -> di
             raise InputError(f"{example.split()[0]} gives {name.strip()} twice. Keep one.")
         found[name.strip()] = value
     return found
+
+
+def one_or_each(items: Repeated, example: str) -> str | dict[str, str] | None:
+    if items and len(items) == 1 and "=" not in items[0]:
+        return items[0]
+    return assignments(items, str.strip, example) or None
 
 
 def about_design(
@@ -99,10 +105,7 @@ def about_design(
 
 
 def about_columns(x_scale: Repeated, y_scale: str | None, input_kind: str | None) -> dict[str, Any]:
-    if x_scale and len(x_scale) == 1 and "=" not in x_scale[0]:
-        scales: Any = x_scale[0]
-    else:
-        scales = assignments(x_scale, str.strip, "--x-scale dose=log10") or None
+    scales = one_or_each(x_scale, "--x-scale dose=log10")
     return {"x_scale": scales, "y_scale": y_scale, "input_kind": input_kind}
 
 

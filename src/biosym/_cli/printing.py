@@ -10,6 +10,7 @@ from biosym._support.wording import printable
 if TYPE_CHECKING:
     from biosym._inference.verdicts import Verdict
     from biosym._results import Model, Parameter
+    from biosym._results.result import Fitted
 
 _PLAIN = (
     "name",
@@ -44,17 +45,20 @@ def show_json(result: Any) -> None:
 
 def described(model: "Model", fully: bool = False) -> dict[str, Any]:
     """A model for `--json`: `fully` with its intervals, derived quantities and groups."""
+    return {name: getattr(model, name) for name in _PLAIN} | estimates(model, fully)
 
+
+def estimates(model: "Fitted", fully: bool) -> dict[str, Any]:
     def quantity(each: "Parameter") -> dict[str, Any]:
         more = ("stderr", "interval", "meaning", "extrapolated") if fully else ()
         found = {name: getattr(each, name) for name in ("value", "unit", *more)}
         return found | {"between": quantity(each.between)} if each.between else found
 
-    def quantities(of: "Model") -> dict[str, Any]:
+    def quantities(of: "Fitted") -> dict[str, Any]:
         kinds = ("parameters", "derived") if fully else ("parameters",)
         return {kind: {name: quantity(each) for name, each in getattr(of, kind).items()} for kind in kinds}
 
-    found = {name: getattr(model, name) for name in _PLAIN} | quantities(model)
+    found = quantities(model)
     if fully and model.groups:
         found |= {
             "shared": model.shared,

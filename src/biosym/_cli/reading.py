@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from biosym._cli import keeping
+from biosym._errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -102,18 +103,24 @@ def _labels(given: dict[str, Any]) -> tuple[str, ...] | bool:
     return tuple(filter(None, names))
 
 
-def reads_table(command: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command FILE and the options for reading it, in place of its parameter `table`."""
+def reads_table(command: Callable[..., None], unread: tuple[str, ...] = ()) -> Callable[..., None]:
+    """Gives a command FILE and the options for reading it, in place of its parameter `table`.
+
+    For a file with one of the `unread` endings, the command gets the path.
+    """
     _, file, *options = inspect.signature(load_table).parameters.values()
     own = [file if name == "table" else each for name, each in inspect.signature(command).parameters.items()]
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
         keeping.check_outputs(given)
-        table = load_table(
-            _labels(given), **{option.name: given.pop(option.name) for option in (file, *options)}
-        )
-        command(table=table, **given)
+        path, how = given.pop(file.name), {option.name: given.pop(option.name) for option in options}
+        if not path.lower().endswith(unread):
+            command(table=load_table(_labels(given), path, **how), **given)
+        elif any(each is not None for each in how.values()):
+            raise InputError(f"{path!r} is no table, so leave out the options for reading one.")
+        else:
+            command(table=path, **given)
 
     parameters = [*own, *options]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -20,6 +20,7 @@ from biosym._inference.solver import refit
 from biosym._inference.spread import Spread, subject_rows, whole_table
 from biosym._inference.uncertainty import Uncertainty
 from biosym._inference.verdicts import Verdict, flat_groups, judge
+from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.form import Form
 from biosym._model.noise import Noise
 from biosym._model.observations import Data
@@ -136,6 +137,18 @@ class Summary(Generic[P]):
         if self.group is not None and data.group:
             return np.flatnonzero(data.group.of == self.group)
         return np.arange(data.curve_count)
+
+    @cached_property
+    def runs(self: Summary[Dynamic]) -> list[int]:
+        """A system's."""
+        return list(np.unique(self.predictor.stretches.runs[self.curves]).tolist())
+
+    def initial(self: Summary[Dynamic], run: int, state: int, value: float) -> Parameter:
+        system = self.predictor
+        if system.courses.settling is not None:
+            return Parameter(value)
+        where = system.opening(run, state), int(system.stretches.openers[run])
+        return Parameter(value, partial(self._error, *where), partial(self._interval, *where))
 
     @cached_property
     def rows(self) -> np.ndarray:

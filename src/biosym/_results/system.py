@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -15,12 +15,12 @@ from biosym._inference.findings import Findings
 from biosym._inference.parameter import Parameter
 from biosym._inference.summary import Summary
 from biosym._inference.verdicts import Verdict
-from biosym._model.dynamics.courses import Courses, run_label
+from biosym._model.dynamics.courses import Courses
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.simulation import finite_numbers, simulate
 from biosym._results.inputs import bind
 from biosym._results.result import Fitted
-from biosym._results.wording import quantity_lines
+from biosym._results.wording import observed_formulas, quantity_lines, statement_lines
 from biosym._support.writing import Where
 
 if TYPE_CHECKING:
@@ -55,10 +55,22 @@ class System(Fitted[Dynamic], Mapping[str, "Equation"]):
         return len(self._courses.states)
 
     @property
-    def initial(self) -> dict[str, dict[str, float]]:
-        """For each run, each state's fitted value at the run's first time. Runs without labels count from "1"."""
-        rows = self._summary.predictor.initial(self._summary.table).tolist()
-        return {self._courses.runs[run]: dict(zip(self, rows[run], strict=True)) for run in self._runs}
+    def initial(self) -> dict[str, dict[str, _Initial]]:
+        """For each run, each state's value at its start: a float that also has a `stderr` and an `interval`.
+
+        Runs without labels count from "1".
+        """
+        summary, found = self._summary, {}
+        rows = summary.predictor.initial(summary.table).tolist()
+        for run in summary.runs:
+            values = [_Initial(summary.initial(run, *each)) for each in enumerate(rows[run])]
+            found[self._courses.runs[run]] = dict(zip(self, values, strict=True))
+        return found
+
+    @property
+    def observables(self) -> dict[str, str]:
+        """The formula of each measured column that is not simply a state."""
+        return observed_formulas(self._summary.predictor)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -110,6 +122,7 @@ class System(Fitted[Dynamic], Mapping[str, "Equation"]):
 
         x0: a value for each state, in order or by name. By name, or with None, known ones may be left out.
         inputs: for each input that the equations use, a number, a value for each time, or a function of time.
+            For a covariate, its value; by default the usual one, or a subject's own.
         doses: for each dosed state, a list of (time, amount), or of (time, amount, duration) for infusions.
         observed: whether to add a column for each of the `observables`.
         """
@@ -117,14 +130,14 @@ class System(Fitted[Dynamic], Mapping[str, "Equation"]):
         return paths if observed else paths[:, : len(self)]
 
     def band(self, t: Any, run: Any = None) -> Band:
-        """One run's states at the times `t`, with 95% limits for them and for a new reading: a column for each.
+        """One run at the times `t`, with 95% limits for it and for a new reading.
+
+        It has a column for each state, and then for each of the `observables`.
 
         run: its label; by default the first.
         """
         courses, times = self._courses, finite_numbers(t, "t").ravel()
-        if run is not None and run_label(run) not in courses.runs:
-            raise unknown_name("run", run, courses.runs)
-        place = self._runs[0] if run is None else courses.runs.index(run_label(run))
+        place = self._summary.runs[0] if run is None else courses.place_of(run)
         if times.min(initial=np.inf) < (first := courses.times[courses.edges[place]]):
             raise InputError(f"The run starts at {first:g}, so it has no band at {times.min():g}.")
         if self._summary.predictor.driven:
@@ -144,7 +157,7 @@ class System(Fitted[Dynamic], Mapping[str, "Equation"]):
     def export(self, kind: str = "sbml", path: Where | None = None, *, run: Any = None) -> str:
         """The equations as "sbml" or "latex" text, which is also written to any `path`.
 
-        run: for SBML, whose initial values and inputs to use; by default the first run's.
+        run: for SBML, whose initial values, inputs and doses to use; by default the first run's.
         """
         from biosym._results.export import export
 
@@ -155,19 +168,14 @@ class System(Fitted[Dynamic], Mapping[str, "Equation"]):
         return str(self._summary.predictor)
 
     def __repr__(self) -> str:
-        courses, initial = self._courses, self.initial
+        courses = self._courses
         clock = _change(courses.time if courses.time.isidentifier() else "t")
         lines = [self.name] if self.name else []
         lines += [f"  {_change(state)}/{clock} = {equation.formula}" for state, equation in self.items()]
-        lines += quantity_lines(self._summary)
-        for run, values in list(initial.items())[:_RUNS_LISTED]:
-            title = f"Initial values in run {run}" if len(courses.runs) > 1 else "Initial values"
-            lines.append(f"{title}: " + ", ".join(f"{state} {x:.4g}" for state, x in values.items()))
-        if len(initial) > _RUNS_LISTED:
-            lines.append(f"The other {len(initial) - _RUNS_LISTED:,} runs are in `initial`.")
-        lines.append(
-            f"rmse {self.rmse:.4g}, {courses.seen[np.isin(courses.run_of, self._runs)].sum():,} readings"
-        )
+        lines += [f"  {line}" for line in statement_lines(self._summary.predictor)]
+        lines += [*quantity_lines(self._summary), *self._initial_lines()]
+        readings = courses.seen[np.isin(courses.run_of, self._summary.runs)].sum()
+        lines.append(f"rmse {self.rmse:.4g}, {readings:,} readings")
         if self._summary is self._findings.best:
             lines.append(str(self.verdict))
             if len(self.rivals) > 1:
@@ -177,13 +185,23 @@ class System(Fitted[Dynamic], Mapping[str, "Equation"]):
                 ]
         return "\n".join([*lines, *self.notes])
 
-    @property
-    def _runs(self) -> list[int]:
-        """All of them, or one group's."""
-        group, place = self._courses.group, self._summary.group
-        if group is None or place is None:
-            return list(range(len(self._courses.runs)))
-        return list(np.flatnonzero(group.of == place).tolist())
+    def _initial_lines(self) -> Iterator[str]:
+        """One line if the runs start alike, with intervals for what was fitted."""
+        initial, free = self.initial, self._summary.predictor.stretches.free.any(axis=0)
+        first, *others = initial.values()
+        if all(each == first for each in others):
+            texts = [
+                repr(x.estimate) if loose else f"{x:.4g}"
+                for x, loose in zip(first.values(), np.ravel(free), strict=True)
+            ]
+            yield "Initial values: " + ", ".join(map(" ".join, zip(self, texts, strict=True)))
+            return
+        for run, values in list(initial.items())[:_RUNS_LISTED]:
+            yield f"Initial values in run {run}: " + ", ".join(
+                f"{state} {x:.4g}" for state, x in values.items()
+            )
+        if len(initial) > _RUNS_LISTED:
+            yield f"The other {len(initial) - _RUNS_LISTED:,} runs are in `initial`."
 
     def _sibling(self, summary: Summary) -> System:
         return self if summary is self._summary else System(summary, self._findings)
@@ -197,6 +215,24 @@ class System(Fitted[Dynamic], Mapping[str, "Equation"]):
             courses.times[rows].tolist(),
             [(courses.states + courses.observables)[each] for each in states],
         )
+
+
+class _Initial(float):
+    """A number, whose uncertainty is computed when it is read. A copy is the plain number."""
+
+    estimate: Parameter
+
+    def __new__(cls, estimate: Parameter) -> Self:
+        self = super().__new__(cls, estimate.value)
+        self.estimate = estimate
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return float, (float(self),)
+
+    value = property(float)
+    stderr = property(lambda self: self.estimate.stderr)
+    interval = property(lambda self: self.estimate.interval)
 
 
 class Equation:

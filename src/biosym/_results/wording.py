@@ -1,7 +1,8 @@
 """A model's numbers in lines of text."""
 
-from biosym._expressions import to_text
+from biosym._expressions import number, symbol, to_text
 from biosym._inference.summary import Summary
+from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.form import Form
 
 _LISTED = 12
@@ -13,6 +14,31 @@ def law_lines(summary: Summary[Form]) -> list[str]:
     if summary.naming and summary.naming.others:
         lines.append(f"Also known as: {', '.join(summary.naming.others)}.")
     return lines
+
+
+def observed_formulas(system: Dynamic) -> dict[str, str]:
+    """As the user writes them, with `increase`."""
+    found = {}
+    for name, expr in zip(system.courses.observables, system.observables, strict=True):
+        text = to_text(expr)
+        for mark, _, total in system.marks:
+            difference, word = to_text(total - symbol(mark)), f"increase({to_text(total)})"
+            text = text.replace(f"({difference})", word).replace(difference, word)
+        found[name] = text
+    return found
+
+
+def statement_lines(system: Dynamic) -> list[str]:
+    """What a system states beside its rates."""
+    courses = system.courses
+    lines = [
+        f"{courses.states[state]}(0) = {to_text(expr)}" for state, expr in system.starts if expr.symbols()
+    ]
+    for state, gain in zip(courses.routes, system.gains, strict=True):
+        if courses.settling is None:
+            times = "" if gain == number(1) else f", times {to_text(gain)}"
+            lines.append(f"{courses.states[state]} gains each dose{times}")
+    return lines + [f"{name} = {text}" for name, text in observed_formulas(system).items()]
 
 
 def quantity_lines(summary: Summary) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from biosym._errors import unknown_name
 from biosym._model.dynamics.knots import distinct, drive, knots, pieces, settled
 from biosym._model.observations import Covariate, Factor
 
@@ -165,6 +166,11 @@ class Courses:
             steps = np.concatenate([np.diff(distinct(self.times[r], column[r])[1]) for r in self.slices])
             held.append(bool(np.count_nonzero(steps) <= _SETTING_SHARE * len(steps)))
         return held
+
+    def place_of(self, run: Hashable) -> int:
+        if run_label(run) not in self.runs:
+            raise unknown_name("run", run, self.runs)
+        return self.runs.index(run_label(run))
 
     def doses_of(self, run: int) -> np.ndarray:
         if self.doses is None:

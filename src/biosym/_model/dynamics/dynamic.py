@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -99,6 +100,8 @@ class Dynamic(Predictor):
     def initial(self, table: np.ndarray) -> np.ndarray:
         """A row for each run."""
         rows, courses = table[self.stretches.openers], self.courses
+        if courses.settling is not None:
+            return self.paths(table[: len(rows)])[courses.edges[:-1], : len(courses.states)]
         initial = np.array(rows[:, len(self.sizes) :])
         if self.starts:
             inputs = np.array([each[0, 1 : 1 + len(courses.inputs)] for each in courses.knots])
@@ -108,6 +111,13 @@ class Dynamic(Predictor):
             for state, expr in self.starts:
                 initial[:, state] += evaluate(expr, known)
         return initial
+
+    def opening(self, run: int, state: int) -> Expr:
+        """A run's initial value, as a formula in the values of its row."""
+        courses, own = self.courses, self.names[len(self.sizes) :]
+        known: dict[str, Any] = dict(zip(courses.inputs, courses.knots[run][0, 1:].tolist(), strict=False))
+        known |= dict(zip(courses.states, map(symbol, own), strict=True))
+        return dict(self.starts).get(state, symbol(courses.states[state])).substitute(known)
 
     @cached_property
     def equations(self) -> Equations:

@@ -8,7 +8,7 @@ import numpy as np
 
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import number
-from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.courses import Courses, run_label
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.shooting import SIMULATE
 from biosym._model.dynamics.stretches import Stretches
@@ -32,6 +32,11 @@ def simulate(
     start = _start(x0, system)
     if not len(times):
         return np.empty((0, len(courses.outputs)))
+    values, inputs = dict(values), dict(inputs)
+    for column in {each.column for each in courses.covariates.values()} & set(inputs):
+        values |= _covariates(courses, column, inputs[column], values)
+        if column not in courses.columns:
+            del inputs[column]
     series = _inputs(system, inputs, times)
     routes, given = _doses(courses, doses, times.min())
     every = np.unique(np.concatenate([times, *(moments for moments, _, _ in series)]))
@@ -99,6 +104,19 @@ def _start(x0: Any, system: Dynamic) -> dict[int, float]:
     if lacking:
         raise InputError(f"x0 needs one initial value for each of: {', '.join(lacking)}.")
     return start
+
+
+def _covariates(courses: Courses, column: str, given: Any, used: Mapping[str, float]) -> dict[str, float]:
+    """A number; or for a label, whether it is each level that has a term."""
+    found = {}
+    for name, each in courses.covariates.items():
+        if each.column == column and name in used and each.level is not None:
+            found[name] = float(run_label(given) == run_label(each.level))
+        elif each.column == column and name in used:
+            if (value := finite_numbers(given, f"The covariate {column!r}")).size != 1:
+                raise InputError(f"The covariate {column!r} takes one value for the whole run.")
+            found[name] = value.item()
+    return found
 
 
 def _doses(courses: Courses, doses: Mapping[str, Any], began: float) -> tuple[tuple[int, ...], np.ndarray]:

@@ -1,14 +1,13 @@
-"""A system as an SBML Level 3 model: a species and a rate rule for each state."""
+"""A system as an SBML Level 3 model: a species and a rate rule for each state, and an event for each jump."""
 
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from biosym._errors import InputError, unknown_name
-from biosym._expressions import Expr, call, symbol
+from biosym._errors import InputError
+from biosym._expressions import Expr, call, number, symbol, to_text
 from biosym._inference.summary import Summary
-from biosym._model.dynamics.courses import run_label
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._results.export.dialects import Dialect, safe_names
 from biosym._support.wording import printable
@@ -20,82 +19,151 @@ _CLOCK = " clock"
 
 
 def to_sbml(summary: Summary[Dynamic], run: Any = None) -> str:
-    """With the initial values and the inputs of one run, by default the first. Time 0 is its first reading."""
+    """With the initial values, inputs and doses of one run, by default the first. Time 0 is its start."""
     try:
         import libsbml
     except ImportError:
         raise InputError("Exporting SBML needs libSBML: pip install 'biosym-laws[sbml]'") from None
-    system, courses, dialect = summary.predictor, summary.predictor.courses, Dialect("sbml")
-    if run is not None and run_label(run) not in courses.runs:
-        raise unknown_name("run", run, courses.runs)
-    place = system.stretches.runs[summary.curve or 0] if run is None else courses.runs.index(run_label(run))
-    row = summary.table[system.stretches.openers[place]].tolist()
-    values, initial = dict(zip(system.parameters, row, strict=False)), row[len(system.parameters) :]
-    meanings = summary.naming.meanings if summary.naming else {}
-    names = safe_names([*courses.variables, *values], lambda name: name.lower() in _RESERVED)
-    columns = dict(zip(courses.variables, courses.columns, strict=True))
-    document = libsbml.SBMLDocument(3, 2)
-    model = document.createModel("biosym_model")
-    model.setName(printable(summary.name or "Fitted system"))
+    system, courses = summary.predictor, summary.predictor.courses
+    if summary.data.withheld and system.driven:
+        raise InputError(
+            f"SBML needs the values of {system.driven[0]!r}, but this was saved without its data."
+        )
+    place = summary.runs[0] if run is None else courses.place_of(run)
+    row = summary.curve if run is None and summary.curve is not None else system.stretches.openers[place]
+    values = dict(zip(system.parameters, summary.table[row].tolist(), strict=False))
+    flows = [
+        f"infusion into {courses.states[state]} {route + 1}" for route, state in enumerate(courses.routes)
+    ]
+    read = [
+        f"{name} observed" if name in (*courses.variables, *values) else name for name in courses.observables
+    ]
+    marks = [name for name, _, _ in system.marks]
+    labels = (summary.naming.meanings if summary.naming else {}) | dict(
+        zip(courses.variables, courses.columns, strict=True)
+    )
+    labels |= {name: f"{to_text(expr)} at the start" for name, _, expr in system.marks}
+    model = _Model(libsbml, summary.name, [*courses.variables, *values, *read, *flows, *marks], labels)
 
-    def declare(part: Any, key: str, constant: bool) -> Any:
-        part.setId(names[key])
-        part.setName(printable(columns.get(key) or meanings.get(key) or key))
+    began, knots = courses.times[courses.edges[place]], courses.knots[place].copy()
+    knots[:, 0] -= began
+    starts = dict(system.starts)
+    if knots[0, 0] < 0:  # it came to rest before, and starts from there
+        knots, starts = knots[np.flatnonzero(knots[:, 0] == 0)[-1] :], {}
+    rates = list(system.exprs)
+    for column, name in enumerate(courses.inputs, 1):
+        if name in system.used and name == courses.clock:
+            model.assign(name, symbol(_CLOCK) + float(began))
+        elif name in system.used:
+            model.drive(name, knots[:, 0], knots[:, column])
+    for route, (state, gain) in enumerate(zip(courses.routes, system.gains, strict=True)):
+        flow, boluses = knots[:, 1 + len(courses.inputs) + route :: len(flows)].T
+        if flow.any():
+            model.drive(flows[route], knots[:, 0], flow)
+            rates[state] += gain * symbol(flows[route])
+        for time, amount in zip(knots[1:, 0].tolist(), boluses[1:].tolist(), strict=True):
+            if amount:
+                jumps, name = model.events.setdefault(time, {}), courses.states[state]
+                jumps[name] = jumps.get(name, symbol(name)) + gain * amount
+    initial = system.initial(summary.table)[place].tolist()
+    for state, name in enumerate(courses.states):
+        model.species(name, initial[state], rates[state])
+        if state in starts:
+            model.begin(name, starts[state])
+    for name, value in values.items():
+        model.parameter(name, True).setValue(value)
+    for name, _, expr in system.marks:  # a model has no last reading, so an increase counts from the start
+        model.parameter(name, True)
+        model.begin(name, expr)
+    for name, expr in zip(read, system.observables, strict=True):
+        model.assign(name, expr)
+    return model.text()
+
+
+class _Model:
+    """`events` has, for each time, the new value of each quantity that jumps then."""
+
+    def __init__(self, library: Any, title: str | None, keys: list[str], labels: dict[str, str]) -> None:
+        self._library, self._labels = library, labels
+        self._names = safe_names(keys, lambda name: name.lower() in _RESERVED) | {_CLOCK: "time"}
+        self._document = library.SBMLDocument(3, 2)
+        self._model = self._document.createModel("biosym_model")
+        self._model.setName(printable(title or "Fitted system"))
+        self.events: dict[float, dict[str, Expr]] = {}
+        vessel = self._model.createCompartment()
+        vessel.setId("vessel")
+        vessel.setSize(1.0)
+        vessel.setSpatialDimensions(3)
+        vessel.setConstant(True)
+
+    def _declare(self, part: Any, key: str, constant: bool) -> Any:
+        part.setId(self._names[key])
+        part.setName(printable(self._labels.get(key) or key))
         part.setConstant(constant)
         return part
 
-    def govern(rule: Any, key: str, expr: Expr) -> None:
-        rule.setVariable(names[key])
-        rule.setMath(libsbml.parseL3Formula(dialect.write(expr, names | {_CLOCK: "time"})))
+    def _math(self, expr: Expr) -> Any:
+        return self._library.parseL3Formula(Dialect("sbml").write(expr, self._names))
 
-    vessel = model.createCompartment()
-    vessel.setId("vessel")
-    vessel.setSize(1.0)
-    vessel.setSpatialDimensions(3)
-    vessel.setConstant(True)
-    for state, start, expr in zip(courses.states, initial, system.exprs, strict=True):
-        species = declare(model.createSpecies(), state, False)
+    def _govern(self, rule: Any, key: str, expr: Expr) -> None:
+        rule.setVariable(self._names[key])
+        rule.setMath(self._math(expr))
+
+    def species(self, key: str, start: float, rate: Expr) -> None:
+        species = self._declare(self._model.createSpecies(), key, False)
         species.setCompartment("vessel")
         species.setInitialConcentration(start)
         species.setHasOnlySubstanceUnits(False)
         species.setBoundaryCondition(False)
-        govern(model.createRateRule(), state, expr)
-    for name, value in values.items():
-        declare(model.createParameter(), name, True).setValue(value)
-    used, began = (
-        {name for expr in system.exprs for name in expr.symbols()},
-        courses.times[courses.edges[place]],
-    )
-    for column, name in enumerate(courses.inputs, 1):
-        if name not in used:
-            continue
-        if columns[name] == courses.time:
-            course = symbol(_CLOCK) + float(began)
-        elif summary.data.withheld:
-            raise InputError(
-                f"SBML needs the values of {columns[name]!r}, but this was saved without its data."
-            )
-        else:
-            course = _course(courses.knots[place][:, 0] - began, courses.knots[place][:, column])
-        declare(model.createParameter(), name, False)
-        govern(model.createAssignmentRule(), name, course)
-    # Units are not declared, so there are none to check.
-    document.setConsistencyChecks(libsbml.LIBSBML_CAT_UNITS_CONSISTENCY, False)
-    document.checkConsistency()
-    for error in map(document.getError, range(document.getNumErrors())):
-        if error.getSeverity() >= libsbml.LIBSBML_SEV_ERROR:
-            raise InputError(f"libSBML rejects this system: {error.getMessage().strip()}")
-    return str(libsbml.writeSBMLToString(document))
+        self._govern(self._model.createRateRule(), key, rate)
+
+    def parameter(self, key: str, constant: bool) -> Any:
+        return self._declare(self._model.createParameter(), key, constant)
+
+    def begin(self, key: str, expr: Expr) -> None:
+        assignment = self._model.createInitialAssignment()
+        assignment.setSymbol(self._names[key])
+        assignment.setMath(self._math(expr))
+
+    def assign(self, key: str, expr: Expr) -> None:
+        self.parameter(key, False)
+        self._govern(self._model.createAssignmentRule(), key, expr)
+
+    def drive(self, key: str, times: np.ndarray, values: np.ndarray) -> None:
+        """Steps are events, since a simulator would pass over a short one in a formula."""
+        changes = np.flatnonzero(np.diff(values))
+        if (np.diff(times)[changes] > 0).any():
+            self.assign(key, _ramps(times, values))
+            return
+        self.parameter(key, not len(changes)).setValue(values[0])
+        for place in changes + 1:
+            self.events.setdefault(float(times[place]), {})[key] = number(values[place])
+
+    def text(self) -> str:
+        library, document = self._library, self._document
+        for time, jumps in sorted(self.events.items()):
+            event = self._model.createEvent()
+            event.setUseValuesFromTriggerTime(True)
+            trigger = event.createTrigger()
+            trigger.setMath(library.parseL3Formula(f"time >= {time!r}"))
+            trigger.setInitialValue(False)
+            trigger.setPersistent(True)
+            for key, expr in jumps.items():
+                self._govern(event.createEventAssignment(), key, expr)
+        # Units are not declared, so there are none to check.
+        document.setConsistencyChecks(library.LIBSBML_CAT_UNITS_CONSISTENCY, False)
+        document.checkConsistency()
+        for error in map(document.getError, range(document.getNumErrors())):
+            if error.getSeverity() >= library.LIBSBML_SEV_ERROR:
+                raise InputError(f"libSBML rejects this system: {error.getMessage().strip()}")
+        return str(library.writeSBMLToString(document))
 
 
-def _course(times: np.ndarray, values: np.ndarray) -> Expr:
-    """An input's first value, plus a step or a ramp for each change in it."""
-    clock = symbol(_CLOCK)
-    terms: list[Any] = [values[0]]
+def _ramps(times: np.ndarray, values: np.ndarray) -> Expr:
+    """An input's first value, plus a ramp for each change in it."""
+    clock, terms = symbol(_CLOCK), [number(values[0])]
     for (start, before), (end, after) in pairwise(zip(times.tolist(), values.tolist(), strict=True)):
-        if after != before and end == start:
-            terms.append((after - before) * call(">=", clock, start))
-        elif after != before:
+        if after != before:
             terms.append(
                 (after - before) / (end - start) * (call("min", call("max", clock, start), end) - start)
             )
@@ -103,4 +171,4 @@ def _course(times: np.ndarray, values: np.ndarray) -> Expr:
         terms = [
             call("+", *terms[i : i + 2]) if i + 1 < len(terms) else terms[i] for i in range(0, len(terms), 2)
         ]
-    return terms[0] if isinstance(terms[0], Expr) else call("+", terms[0], 0.0)
+    return terms[0]

@@ -144,7 +144,9 @@ class _Setter:
 
     def rates(self, system: Summary) -> list[str]:
         rates = zip(system.predictor.courses.states, system.predictor.exprs, strict=True)
-        return [self.put("=", self.derivative(state), self.formula(expr)) for state, expr in rates]
+        lines = [self.put("=", self.derivative(state), self.formula(expr)) for state, expr in rates]
+        read = zip(system.predictor.courses.observables, system.predictor.observables, strict=True)
+        return lines + [self.put("=", self.name(name), self.formula(expr)) for name, expr in read]
 
     def derivative(self, state: str) -> str:
         return self.put("/", self._change(state), self._change("t"))

@@ -15,6 +15,9 @@ from biosym._results.plots.fronts import front_panel
 from biosym._results.plots.scene import Axis, Band, Line, Mark, Panel, Points
 from biosym._results.plots.systems import Trajectories
 
+_MOST_STACKED = 5
+_BESIDE = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+
 
 def plot_model(summary: Summary, ax: Any) -> Any:
     panels = model_panels(summary)
@@ -39,15 +42,31 @@ def plot_system(summary: Summary, ax: Any, kind: str | None) -> Any:
     if sheets := runs.tiles():
         return _draw_tiles(sheets)
     panels, below = runs.panels(), runs.residuals()
+    if len(panels) > _MOST_STACKED:
+        return _draw_grid([*panels, *below])
     heights = [max(3.2 / len(panels), 1.7)] * len(panels) + [1.1] * len(below)
-    figure = _figure(6.4 if kind else 10.5, sum(heights) + 0.5)
-    shape = {"ncols": 1} if kind else {"ncols": 2, "width_ratios": [3, 2]}
+    with_phase = runs.has_phase and not kind
+    figure = _figure(10.5 if with_phase else 7.6, sum(heights) + 0.5)
+    shape = {"ncols": 2, "width_ratios": [3, 2]} if with_phase else {"ncols": 1}
     grid = figure.add_gridspec(len(heights), height_ratios=heights, **shape)
     axes = [figure.add_subplot(grid[0, 0])]
     axes += [figure.add_subplot(grid[row, 0], sharex=axes[0]) for row in range(1, len(heights))]
-    if not kind:
+    if with_phase:
         _draw_all([runs.phase()], figure.add_subplot(grid[:, 1]))
-    return _draw_all([*panels, *below], axes, stacked=True)
+    _draw_all([*panels, *below], axes, stacked=True)
+    if not with_phase:
+        _legend(axes[0], panels[0], **_BESIDE)
+    return axes[0]
+
+
+def _draw_grid(panels: list[Panel]) -> Any:
+    """Panels on axes of their own, with the first one's legend beside them."""
+    rows = math.ceil(len(panels) / 3)
+    figure = _figure(11.5, 2.3 * rows)
+    axes = [figure.add_subplot(rows, 3, place + 1) for place in range(len(panels))]
+    _draw_all([replace(panel, legend=[]) for panel in panels], axes)
+    _legend(axes[2], panels[0], **_BESIDE)
+    return axes[0]
 
 
 def _draw_tiles(sheets: list[list[Panel]]) -> Any:
@@ -64,9 +83,7 @@ def _draw_tiles(sheets: list[list[Panel]]) -> Any:
             ax.tick_params(labelleft=place % columns == 0, labelbottom=place + columns >= len(panels))
         figure.supxlabel(panels[0].x.label, parse_math=False)
         figure.supylabel(panels[0].y.label, parse_math=False)
-        _legend(
-            figure.axes[min(columns, len(panels)) - 1], panels[0], loc="upper left", bbox_to_anchor=(1, 1)
-        )
+        _legend(figure.axes[min(columns, len(panels)) - 1], panels[0], **_BESIDE)
     return whole.axes[0]
 
 

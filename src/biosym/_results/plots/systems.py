@@ -15,7 +15,7 @@ from biosym._results.plots.curves import evened_residuals
 from biosym._results.plots.scene import FAINT, INK, Axis, Band, Line, Mark, Panel, Points
 from biosym._support.wording import clipped
 
-_MOST_TOGETHER, _MOST_RUNS = 6, 64
+_MOST_TOGETHER, _MOST_RUNS, _MOST_WITH_HIDDEN = 6, 64, 5
 _ALIKE = 12  # states within this factor in size share an axis
 
 
@@ -32,20 +32,37 @@ class Trajectories:
             raise InputError(f"A plot needs the values of {lost[0]!r}, but this was saved without its data.")
         self._summary, self._courses = summary, summary.predictor.courses
         courses, data = self._courses, summary.data
-        self._all_runs = list(range(len(courses.runs)))
-        if courses.group and summary.group is not None:
-            self._all_runs = np.flatnonzero(courses.group.of == summary.group).tolist()
-        self._runs, self._states = self._all_runs[:_MOST_RUNS], list(range(len(courses.states)))
+        self._all_runs, self._runs = summary.runs, summary.runs[:_MOST_RUNS]
+        # The outputs to draw. Hidden states would crowd out the readings of a large system or of many runs.
+        self._states = list(range(len(courses.outputs)))
+        if len(self._states) > _MOST_WITH_HIDDEN or len(self._runs) > _MOST_TOGETHER:
+            self._states = np.flatnonzero(courses.observed).tolist()
+        self._increases = [output for _, output, _ in summary.predictor.marks]
         steps = steps if len(self._runs) <= _MOST_TOGETHER else steps // 2
-        spans = {run: courses.times[courses.edges[run] : courses.edges[run + 1]] for run in self._runs}
-        self._times = {run: np.linspace(times[0], times[-1], steps) for run, times in spans.items()}
+        self._times = {run: self._grid(run, steps) for run in self._runs}
         self._bands = {run: run_band(summary, run, times) for run, times in self._times.items()}
         # For each of the data's rows: its place in the courses, its state and its run.
-        self._places, self._state_of = np.divmod(data.rows, len(courses.states))
+        self._places, self._state_of = np.divmod(data.rows, len(courses.outputs))
         self._run_of = courses.run_of[self._places]
         self._strays = np.isin(np.arange(len(data.y)), summary.noise.outliers)
         self._drawn = scene.thinned(len(data.y), most_points) | self._strays
         self._is_cut = False
+
+    def _grid(self, run: int, steps: int) -> np.ndarray:
+        """With both sides of each jump, and the times at which an increase was read."""
+        courses, rows = self._courses, self._courses.slices[run]
+        times, knots = courses.times[rows], courses.knots[run][:, 0]
+        jumps = knots[1:][np.diff(knots) == 0][: 4 * steps]
+        read = times[courses.seen[rows][:, self._increases].any(axis=1)]
+        grid = np.concatenate(
+            [np.linspace(times[0], times[-1], steps), jumps, jumps - 1e-9 * np.ptp(times), read]
+        )
+        return np.unique(grid[grid >= times[0]])
+
+    @property
+    def has_phase(self) -> bool:
+        """Whether the phase plane shows the readings, and a flow that no dose breaks."""
+        return not (self._courses.observables or self._courses.routes)
 
     def panels(self) -> list[Panel]:
         """One for all the states if they come from one run and are alike in size, or else one for each."""
@@ -71,11 +88,13 @@ class Trajectories:
         sheets, labels = [], scene.shortened([self._courses.runs[run] for run in self._runs], 18)
         together = [self._states] if self._are_alike() else [[state] for state in self._states]
         for states in together:
-            common = self._over_time(states, self._runs)
-            sheet = [self._over_time(states, [run]) for run in self._runs]
+            read = set(self._run_of[np.isin(self._state_of, states)].tolist())
+            if not (runs := [run for run in self._runs if run in read]):
+                continue
+            common, sheet = self._over_time(states, runs), [self._over_time(states, [run]) for run in runs]
             self._explain(sheet)
-            for panel, label in zip(sheet, labels, strict=True):
-                panel.x, panel.y, panel.title = common.x, common.y, label
+            for panel, run in zip(sheet, runs, strict=True):
+                panel.x, panel.y, panel.title = common.x, common.y, labels[self._runs.index(run)]
             sheets.append(sheet)
         return sheets
 
@@ -91,7 +110,9 @@ class Trajectories:
         return [scene.about_zero(self._clock(), label, points)]
 
     def _are_alike(self) -> bool:
-        sizes = np.fmax.reduce(np.abs(np.vstack([each.fitted for each in self._bands.values()])))
+        sizes = np.fmax.reduce(
+            np.abs(np.vstack([each.fitted[:, self._states] for each in self._bands.values()]))
+        )
         return bool(sizes.max() < _ALIKE * sizes.min())
 
     def _clock(self) -> Axis:
@@ -100,7 +121,7 @@ class Trajectories:
     def _colour(self, run: int, state: int, among: Sequence[int]) -> str:
         if len(among) > 1:
             return scene.colours(len(among))[among.index(run)]
-        return scene.colours(len(self._states))[state]
+        return scene.colours(len(self._states))[self._states.index(state)]
 
     def _points(self, run: int, state: int, heights: np.ndarray, colour: str) -> list[Points]:
         data, rows = self._summary.data, self._drawn & (self._run_of == run) & (self._state_of == state)
@@ -114,20 +135,26 @@ class Trajectories:
         lines: list[Line] = []
         points: list[Points] = []
         for run in runs:
-            times, band = self._times[run], self._bands[run]
+            band = self._bands[run]
             for state in states:
+                shown = np.ones(len(self._times[run]), bool)
+                if state in self._increases:  # it means something only at the end of each interval
+                    shown = np.isin(
+                        self._times[run], courses.times[courses.seen[:, state] & (courses.run_of == run)]
+                    )
+                times = self._times[run][shown]
                 colour = self._colour(run, state, runs if len(states) == 1 else [run])
                 lines.append(
-                    Line(times, band.fitted[:, state], colour, dashed=not courses.seen[:, state].any())
+                    Line(times, band.fitted[shown, state], colour, dashed=not courses.observed[state])
                 )
                 low, high = band.confidence
-                bands.append(Band(times, low[:, state], high[:, state], colour, 0.18))
+                bands.append(Band(times, low[shown, state], high[shown, state], colour, 0.18))
                 points += self._points(run, state, summary.data.y, colour)
         heights = np.concatenate(
             [each.y for each in lines] + [each.y for each in points if each.marker != "x"]
         )
         log = summary.noise.family.logged and scene.wide_range(heights, 1000)
-        label = courses.columns[states[0]] if len(states) == 1 else "State"
+        label = courses.outputs[states[0]] if len(states) == 1 else "State"
         panel = Panel(self._clock(), Axis.around(label, heights, log))
         for place, each in enumerate(points):
             if each.marker == "x":  # an outlier must not flatten the rest
@@ -136,7 +163,7 @@ class Trajectories:
         panel.marks = [*(each for each in bands if np.isfinite(each.high).any()), *lines, *points]
         if len(states) > 1:
             panel.legend = scene.keys(
-                [courses.columns[state] for state in states], [each.colour for each in lines[: len(states)]]
+                [courses.outputs[state] for state in states], [each.colour for each in lines[: len(states)]]
             )
         return panel
 
@@ -167,15 +194,15 @@ class Trajectories:
         points: list[Points] = []
         for run, colour in zip(self._runs, scene.colours(len(self._runs)), strict=True):
             path = self._bands[run].fitted
-            if len(self._states) == 1:
-                path = np.column_stack([path, self._rates(run)])
+            if len(courses.states) == 1:
+                path = np.column_stack([path[:, 0], self._rates(run)])
             else:
                 places = np.unique(self._places[self._drawn & (self._run_of == run)])
                 x, y = courses.readings[np.setdiff1d(places, self._places[self._strays]), :2].T
                 points.append(Points(x, y, colour if several else INK, size=scene.point_size(len(x))))
             lines.append(Line(path[:, 0], path[:, 1], colour))
             points.append(Points(path[:1, 0], path[:1, 1], colour, "ring", 1.5))
-        labels = (*courses.columns[: len(self._states)], f"Rate of change of {courses.columns[0]}")
+        labels = (*courses.columns[: len(courses.states)], f"Rate of change of {courses.columns[0]}")
         drawn: list[Line | Points] = [*lines, *points]
         across = Axis.around(labels[0], np.concatenate([each.x for each in drawn]))
         up = Axis.around(labels[1], np.concatenate([each.y for each in drawn]))
@@ -189,7 +216,7 @@ class Trajectories:
     def _rates(self, run: int) -> np.ndarray:
         """Of a lone state, along its run."""
         courses, system, times = self._courses, self._summary.predictor, self._times[run]
-        driven = zip(courses.columns[1:], drive(courses.knots[run], times).T, strict=True)
+        driven = zip(courses.columns[1:], drive(courses.knots[run], times).T, strict=False)
         inputs = [times if column == courses.time else level for column, level in driven]
         values = dict(zip(courses.variables, [self._bands[run].fitted[:, 0], *inputs], strict=True))
         values |= system.named(self._summary.table[system.stretches.openers[run]])

@@ -21,7 +21,7 @@ from biosym._results.plots.members import MOST_TILES, innermost_subjects, member
 from biosym._results.plots.systems import Trajectories, lost_inputs
 from biosym._results.report import formulas, groups, svg
 from biosym._results.report.rendering import listing, number
-from biosym._results.wording import label_text
+from biosym._results.wording import label_text, observed_formulas, statement_lines
 from biosym._support.wording import count
 
 _GROUPS_TOGETHER = 8  # more get a small panel each, too
@@ -154,17 +154,18 @@ class View:
         summary, courses = self.summary, self._system.courses
         sources = zip(courses.headers or courses.columns, map(np.any, courses.seen.T), strict=False)
         columns = [header if seen else "not observed" for header, seen in sources]
-        states = list(zip(courses.states, columns, summary.rmses[1:], strict=True))
+        columns = [*columns[: len(courses.states)], *observed_formulas(self._system).values()]
+        states = list(zip(courses.states + courses.observables, columns, summary.rmses[1:], strict=True))
         yield Table("States", ["State", "Read from", "RMSE"], states)
-        starts = zip(courses.runs, self._system.initial(summary.table).tolist(), strict=True)
-        rows = [[run, *values] for run, values in starts]
-        if courses.group and summary.group is not None:
-            rows = [row for row, group in zip(rows, courses.group.of, strict=True) if group == summary.group]
+        starts = self._system.initial(summary.table).tolist()
+        rows = [[courses.runs[run], *starts[run]] for run in summary.runs]
         yield Table("Initial values", ["Run", *(f"{state} at its start" for state in courses.states)], rows)
 
     @property
     def remarks(self) -> Iterator[str]:
         summary = self.summary
+        if self._system and (stated := statement_lines(self._system)):
+            yield f"{'; '.join(stated)}."
         if summary.naming and summary.naming.others:
             yield f"Also known as: {', '.join(summary.naming.others)}."
         if len(summary.groups) > groups.MOST_CONTRASTED and self._varying:
