@@ -46,7 +46,48 @@ def outbreak(random: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame({"day": days, "in_bed": random.poisson(states[:, 1])})
 
 
+def elisa_signal(level: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    signal = 0.06 + 3.2 * level / (400 + level)
+    return (signal * random.normal(1, 0.02, len(level)) + random.normal(0, 0.006, len(level))).round(3)
+
+
+def standards(random: np.random.Generator) -> pd.DataFrame:
+    level = np.repeat([0, 1, 3, 10, 30, 100, 300, 1000], 2)
+    return pd.DataFrame({"conc (pg/mL)": level, "OD": elisa_signal(level, random)})
+
+
+def samples(random: np.random.Generator) -> pd.DataFrame:
+    table = pd.DataFrame({"sample": np.repeat(list("ABCD"), 2), "dilution": np.repeat([1, 10, 10, 1], 2)})
+    level = np.repeat([45, 2200, 30000, 1.5], 2) / table["dilution"].to_numpy()
+    return table.assign(OD=elisa_signal(level, random))
+
+
+def screen(random: np.random.Generator) -> pd.DataFrame:
+    potencies = [0.02, 0.1, 0.5, 2, 40, 0.3, *[np.inf] * 18]
+    table = pd.DataFrame(
+        product([f"C{number:02}" for number in range(1, 25)], [0, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10] * 2),
+        columns=["compound", "dose (µM)"],
+    )
+    bottom = np.where(table["compound"] == "C06", 65, 8)
+    response = bottom + (100 - bottom) / (1 + table["dose (µM)"] / np.repeat(potencies, 18))
+    return table.assign(viability=(response + random.normal(0, 3, len(table))).round(1))
+
+
+def antibiotic(random: np.random.Generator) -> pd.DataFrame:
+    hours, wells = np.arange(0, 16.1, 0.5), []
+    for row, (column, dose) in product("AB", enumerate([0, 0.1, 0.3, 0.6, 1, 2, 4, 50], 1)):
+        rate = 0.8 / (1 + dose**2)
+        density = 1 / (1 + 99 * np.exp(-rate * np.maximum(hours - 2, 0))) + random.normal(
+            0, 0.001, len(hours)
+        )
+        wells.append(
+            pd.DataFrame({"well": f"{row}{column}", "dose": dose, "time": hours, "OD": density.round(4)})
+        )
+    return pd.concat(wells)
+
+
 if __name__ == "__main__":
-    for seed, simulate in enumerate([inhibition, dose_response, cells, flasks, outbreak]):
+    tables = [inhibition, dose_response, cells, flasks, outbreak, standards, samples, screen, antibiotic]
+    for seed, simulate in enumerate(tables):
         path = Path(__file__).with_name(f"{simulate.__name__}.csv")
         simulate(np.random.default_rng(seed)).to_csv(path, index=False, float_format="%g")

@@ -19,6 +19,7 @@ from biosym._cli.inspect import inspect
 from biosym._cli.ode import ode
 from biosym._cli.predict import predict
 from biosym._cli.sample import sample
+from biosym._cli.unknowns import unknowns
 from biosym._errors import InputError
 from biosym._support.executors import explaining_losses
 from biosym._support.wording import printable
@@ -52,6 +53,7 @@ _COMMANDS: list[Callable[..., None]] = [
     ode,
     batch,
     predict,
+    unknowns,
     inspect,
     benchmark,
 ]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import biosym
-from biosym._cli import keeping, knowledge, options, printing, reading
+from biosym._cli import asking, keeping, knowledge, options, printing, reading
 from biosym._support.executors import connected
 
 Strategy = Annotated[
@@ -53,6 +53,8 @@ def discover(
     time_limit: options.TimeLimit = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
+    derive: asking.Derive = None,
+    dose_at: asking.DoseAt = None,
     save: keeping.Save = None,
     data: keeping.SaveData = True,
     report: keeping.Report = None,
@@ -63,6 +65,7 @@ def discover(
     """Find the law behind one column of a table."""
     keeper = keeping.Keeper(save, data, report)
     within = knowledge.ranges(suggest_range, "--suggest-range")
+    doses = asking.targets(dose_at)
     with connected(scheduler) as executor:
         front = biosym.discover(
             table,
@@ -96,8 +99,9 @@ def discover(
         )
     keeper.keep(front)
     points = knowledge.next_points(front, suggest, within)
+    answers = asking.Answers(front.best, derive, doses)
     if not as_json:
-        printing.show("\n".join([str(front), *knowledge.as_lines(points)]))
+        printing.show("\n".join([str(front), *answers.lines, *knowledge.as_lines(points)]))
         return
     lists = {"front": front, "rivals": front.rivals, "compared": front.compared}
     printing.show_json(
@@ -105,4 +109,5 @@ def discover(
         | {name: [printing.described(model) for model in models] for name, models in lists.items()}
         | printing.findings(front.best, front.verdict, front.notes)
         | {"suggestions": points}
+        | answers.described
     )

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import biosym
-from biosym._cli import keeping, knowledge, options, printing, reading
+from biosym._cli import asking, keeping, knowledge, options, printing, reading
 
 Formula = Annotated[
     str,
@@ -39,6 +39,9 @@ def fit(
     input_kind: options.InputKind = None,
     units: knowledge.Units = None,
     define: knowledge.Define = None,
+    derive: asking.Derive = None,
+    dose_at: asking.DoseAt = None,
+    recovery: asking.Recovery = False,
     save: keeping.Save = None,
     data: keeping.SaveData = True,
     report: keeping.Report = None,
@@ -47,6 +50,7 @@ def fit(
 ) -> None:
     """Fit a formula or a named law, with intervals. No starting values are needed."""
     knowledge.define(define)
+    doses = asking.targets(dose_at)
     model = biosym.fit(
         formula,
         table,
@@ -63,12 +67,15 @@ def fit(
         sigma=sigma,
     )
     keeping.Keeper(save, data, report).keep(model)
+    answers = asking.Answers(model, derive, doses, recovery)
     if as_json:
         printing.show_json(
-            printing.described(model, fully=True) | printing.findings(model, model.verdict, model.notes)
+            printing.described(model, fully=True)
+            | printing.findings(model, model.verdict, model.notes)
+            | answers.described
         )
     else:
-        printing.show(model)
+        printing.show("\n".join([str(model), *answers.lines]))
 
 
 def laws(law: Annotated[str, typer.Argument(help="A law's key.")] = "all") -> None:

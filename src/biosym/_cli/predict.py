@@ -10,6 +10,9 @@ from biosym._cli import keeping, printing, reading
 from biosym._support.wording import printable
 
 Saved = Annotated[str, typer.Argument(metavar="SAVED", help="A file from --save.", show_default=False)]
+Out = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A .csv, .tsv or .xlsx file. By default CSV is printed.")
+]
 
 
 @reading.reads_table
@@ -17,16 +20,22 @@ def predict(
     saved: Saved,
     table: Any,
     bands: Annotated[bool, typer.Option("--bands", help="Add 95% confidence and prediction limits.")] = False,
-    out: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="A .csv, .tsv or .xlsx file. By default CSV is printed."),
-    ] = None,
+    out: Out = None,
     overwrite: keeping.Overwrite = False,
 ) -> None:
     """Apply a saved law to each row of a table. A saved system gives its rates of change."""
-    from biosym._api.predicting import as_text, predictions, write_table
+    from biosym._api.predicting import predictions
 
     columns, notes = predictions(saved, table, bands)
+    put(table, columns, out, overwrite)
+    for note in notes:
+        print(printable(note), file=sys.stderr)
+
+
+def put(table: Any, columns: dict[str, Any], out: str | None, overwrite: bool) -> None:
+    """Writes the table with further columns, or prints it."""
+    from biosym._api.predicting import as_text, write_table
+
     if out:
         # An earlier output is known by its first line, to which nobody has added a column.
         empty = {name: values[:0] for name, values in columns.items()}
@@ -35,5 +44,3 @@ def predict(
         write_table(out, table, columns)
     else:
         printing.show(as_text(table, columns).removesuffix("\n"))
-    for note in notes:
-        print(printable(note), file=sys.stderr)

@@ -43,20 +43,23 @@ def show_json(result: Any) -> None:
     print(json.dumps(strict(result), indent=2, default=str))
 
 
+def quantity(each: "Parameter", fully: bool = True) -> dict[str, Any]:
+    more = ("stderr", "interval", "meaning", "extrapolated") if fully else ()
+    found = {name: getattr(each, name) for name in ("value", "unit", *more)}
+    return found | {"between": quantity(each.between, fully)} if each.between else found
+
+
 def described(model: "Model", fully: bool = False) -> dict[str, Any]:
     """A model for `--json`: `fully` with its intervals, derived quantities and groups."""
     return {name: getattr(model, name) for name in _PLAIN} | estimates(model, fully)
 
 
 def estimates(model: "Fitted", fully: bool) -> dict[str, Any]:
-    def quantity(each: "Parameter") -> dict[str, Any]:
-        more = ("stderr", "interval", "meaning", "extrapolated") if fully else ()
-        found = {name: getattr(each, name) for name in ("value", "unit", *more)}
-        return found | {"between": quantity(each.between)} if each.between else found
-
     def quantities(of: "Fitted") -> dict[str, Any]:
         kinds = ("parameters", "derived") if fully else ("parameters",)
-        return {kind: {name: quantity(each) for name, each in getattr(of, kind).items()} for kind in kinds}
+        return {
+            kind: {name: quantity(each, fully) for name, each in getattr(of, kind).items()} for kind in kinds
+        }
 
     found = quantities(model)
     if fully and model.groups:

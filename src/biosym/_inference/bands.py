@@ -39,8 +39,13 @@ def values_on(summary: Summary, curves: np.ndarray | None) -> dict[str, Any]:
 
 
 def law_band(
-    summary: Summary[Form], inputs: Mapping[str, Any], rows: int, curves: np.ndarray | None = None
+    summary: Summary[Form],
+    inputs: Mapping[str, Any],
+    rows: int,
+    curves: np.ndarray | None = None,
+    readings: Any = 1,
 ) -> Band:
+    """The prediction limits are for the mean of so many `readings`."""
     form = summary.predictor
     bindings = {**values_on(summary, curves), **inputs, "": np.empty(rows)}
     if curves is None:
@@ -64,7 +69,7 @@ def law_band(
             shared = slopes[new] @ spread.links[summary.group_rows].mean(axis=0)
             variance[new] = between[new] / count + np.sum(shared**2, axis=1)
             reach[new] = t_limit(count - 1 if deviations.any() else spread.t_dof)
-        return _band(summary, spread, fitted, np.abs(variance), unknown, reach)
+        return _band(summary, spread, fitted, np.abs(variance), unknown, reach, readings)
 
     return _widest([under(each) for each in summary.spread.cases])
 
@@ -96,11 +101,12 @@ def _band(
     variance: np.ndarray,
     between: np.ndarray,
     reach: Any,
+    readings: Any = 1,
 ) -> Band:
     """`between` is the variance that a new curve adds. Any last axis of the arrays runs over the outputs."""
     fitted, family = np.where(np.isfinite(fitted), fitted, np.nan), summary.noise.family
     fitted = family.possible(fitted)
-    scatter = spread.variance * summary.noise.of_a_reading(fitted)
+    scatter = spread.variance * summary.noise.of_a_reading(fitted) / readings
     return Band(
         fitted,
         Limits(*family.limits(fitted, variance, reach)),

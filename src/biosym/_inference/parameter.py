@@ -68,7 +68,7 @@ class Parameter:
         return isinstance(other, Parameter) and (self.value, self.interval) == (other.value, other.interval)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parameter, (
+        return type(self), (
             self.value,
             self.stderr,
             self.interval,
@@ -95,6 +95,13 @@ class Parameter:
         reach = f"{_text(low, digits)} to {_text(high, digits)}"
         text = f"{_text(self.value, digits + 1)} ({reach})"
         return f"{text}, outside the tested range" if self.extrapolated else text
+
+
+class NeverReached(Parameter):
+    """An input that the fitted curve does not have. The value is NaN, and the interval is what the data allow."""
+
+    def __repr__(self) -> str:
+        return f"above {_text(self.interval[0], 3)}, never reached by the fitted curve"
 
 
 def _text(value: float, digits: int) -> str:

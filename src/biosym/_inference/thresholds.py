@@ -37,6 +37,9 @@ FOLLOWED = 0.03  # of the variance: chaos can be followed this well for a stretc
 PLAIN_MISFIT = 0.06  # of a curve's range: anyone would see it on a plot
 CLEAR_NATS = 6.0  # by which a curve's own law must beat the batch's
 
+# Standard curves. A standard is recovered within this many percent, and its CV is no more: the usual rule.
+RECOVERED_WITHIN = 20.0
+
 # Too few points: below these no test above has any power.
 FEWEST_ROWS, FEWEST_SPARE = 5, 2
 

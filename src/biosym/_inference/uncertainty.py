@@ -111,13 +111,13 @@ class Uncertainty:
 
     def interval(self, quantity: Expr, curve: int) -> tuple[float, float]:
         """A simplification that the data have not established does not narrow it."""
-        low, high = self._interval(quantity, curve)
+        low, high = self.own_interval(quantity, curve)
         if low < high and self.raised:
             wider = self.raised.interval(quantity, curve)
             return min(low, wider[0]), max(high, wider[1])
         return low, high
 
-    def _interval(self, quantity: Expr, curve: int) -> tuple[float, float]:
+    def own_interval(self, quantity: Expr, curve: int) -> tuple[float, float]:
         """By profile likelihood, unless the quantity cannot be solved for any one parameter."""
         fit, predictor = self.fit, self.fit.predictor
         named, slots = fit.named(curve), predictor.named(fit.problem.slots[curve])
@@ -127,28 +127,37 @@ class Uncertainty:
         if quantity.is_symbol:
             return self._parameter_interval(quantity.name, curve)
         if len(free) == 1:
-            ends = np.array(self._parameter_interval(free[0], curve))
-            low, high = np.sort(evaluate(quantity, named | {free[0]: ends}))
-            if not math.isnan(high):
-                return float(low), float(high)
+            ends = self._parameter_interval(free[0], curve)
+            if mapped := _through(quantity, named, free[0], ends):
+                return mapped
         values, slopes, errors = self.spread.linearised(quantity, predictor.names)
-        widening = self.spread.widening(slopes[curve], curve)
         value, error = float(values[curve]), float(errors[curve])
+        columns = predictor.named(fit.table.T)
         for pivot in [name for name in free if name not in fit.problem.roles.shared] or free:
             movable = pivot not in predictor.bounds and set(free) <= set(predictor.parameters)
-            if movable and (changed := _in_terms_of(predictor, quantity, pivot, named)):
-                columns = predictor.named(fit.table.T) | {pivot: values}
-                moves = self._moves(slopes[curve], curve)
-                along = predictor.named(moves.T) | {pivot: np.sum(moves * slopes, axis=1)}
-                table, moves = (
-                    np.column_stack([each[n] for n in changed.names]) for each in (columns, along)
-                )
-                return self._profile(
-                    replace(fit.problem, predictor=changed), table, pivot, curve, error, widening, moves
-                )
+            if movable and (changed := _in_terms_of(predictor, quantity, pivot, columns)):
+                return self.in_place_of(pivot, changed, values, slopes, curve)
+        widening = self.spread.widening(slopes[curve], curve)
         if not math.isfinite(value):
             return _UNBOUNDED
         return around(value, widening * (error / value if value > 0 else error), self.spread.t_dof, value > 0)
+
+    def in_place_of(
+        self, pivot: str, changed: Predictor, values: np.ndarray, slopes: np.ndarray, curve: int
+    ) -> tuple[float, float]:
+        """The interval of a quantity that `changed` calls `pivot`, from its values and slopes on every curve."""
+        predictor, moves = self.fit.predictor, self._moves(slopes[curve], curve)
+        columns = predictor.named(self.fit.table.T) | {pivot: values}
+        along = predictor.named(moves.T) | {pivot: np.sum(moves * slopes, axis=1)}
+        table, moves = (np.column_stack([each[name] for name in changed.names]) for each in (columns, along))
+        with np.errstate(all="ignore"):
+            variance = abs(slopes[curve] @ self.spread.covariances[curve] @ slopes[curve])
+        error = math.sqrt(variance) if variance < math.inf else math.inf
+        problem, widening = (
+            replace(self.fit.problem, predictor=changed),
+            self.spread.widening(slopes[curve], curve),
+        )
+        return self._profile(problem, table, pivot, curve, error, widening, moves)
 
     def _parameter_interval(self, name: str, curve: int) -> tuple[float, float]:
         fit, place = self.fit, self.fit.predictor.names.index(name)
@@ -281,14 +290,29 @@ def _redundant(problem: Problem, moments: np.ndarray, blocks: Blocks) -> np.ndar
     return np.asarray(((slots != HELD) & ((alone == 0) | (inflation > thresholds.REDUNDANT))).all(axis=0))
 
 
+@np.errstate(all="ignore")
+def _through(
+    quantity: Expr, named: dict[str, float], name: str, ends: tuple[float, float]
+) -> tuple[float, float] | None:
+    """The quantity at the ends of its one parameter's interval, unless it has a pole or a turn between them."""
+    value, (low, high) = named[name], ends
+    reach = 1e3 * (abs(value) or 1.0)
+    between = np.linspace(max(low, value - reach), min(high, value + reach), 9)
+    found = evaluate(quantity, named | {name: np.sort([low, value, high, *between])})
+    steps = np.diff(found)
+    if np.isnan(found).any() or ((steps > 0).any() and (steps < 0).any()):
+        return None
+    return float(found.min()), float(found.max())
+
+
 def _in_terms_of(
-    predictor: Predictor, quantity: Expr, pivot: str, named: dict[str, float]
+    predictor: Predictor, quantity: Expr, pivot: str, named: dict[str, np.ndarray]
 ) -> Predictor | None:
-    """With the symbol `pivot` standing for the quantity, if that is linear in it, or in logarithms."""
+    """With the symbol `pivot` as the quantity, if on every curve that is linear in it, or in logarithms."""
     probe = named | {pivot: 1.37 * named[pivot]}
     value = evaluate(quantity, probe)
     for solution, changed in _solutions(predictor, quantity, pivot):
-        if abs(evaluate(solution, probe | {pivot: value}) - probe[pivot]) < 1e-7 * abs(probe[pivot]):
+        if (abs(evaluate(solution, probe | {pivot: value}) - probe[pivot]) < 1e-7 * abs(probe[pivot])).all():
             return changed
     return None
 

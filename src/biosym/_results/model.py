@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,13 +12,16 @@ import numpy as np
 from biosym._errors import InputError
 from biosym._expressions import evaluate, to_sympy, to_text
 from biosym._inference.bands import Band, law_band, values_on
+from biosym._inference.doses import Target, dose_at
+from biosym._inference.parameter import Parameter
+from biosym._inference.summary import Summary
 from biosym._inference.verdicts import Verdict
 from biosym._model.form import Form
+from biosym._model.inverse import invert
 from biosym._results.inputs import bind, with_names
-from biosym._results.inverse import invert
 from biosym._results.membership import covariate_values, rows_of_table
 from biosym._results.result import Fitted
-from biosym._results.wording import law_lines
+from biosym._results.wording import label_text, law_lines
 from biosym._support.writing import Where
 
 if TYPE_CHECKING:
@@ -109,11 +114,62 @@ class Model(Fitted[Form]):
 
         Of several, it is the lowest within the tested range, or else the nearest to that range.
         """
-        if len(self._summary.inputs) != 1:
-            raise InputError(f"solve needs a law in one input, but {self.formula} has {len(self.inputs)}.")
-        [name], summary = self._summary.inputs, self._summary
+        summary = self._in_one_input("solve")
+        [name] = summary.inputs
         tested = summary.data.X[:, summary.data.inputs.index(name)]
         return invert(lambda x: evaluate(summary.predictor.expr, summary.values | {name: x}), y, tested)
+
+    def dose_at(self, *, percent: float | None = None, response: float | None = None) -> Parameter:
+        """The input with a `percent` of the full effect, such as the ED10, or with a given `response`.
+
+        Where the input holds logarithms, it is the dose itself. One that is never reached has the value NaN.
+        """
+        return dose_at(self._in_one_input("dose_at"), read_target(percent, response))
+
+    def unknowns(
+        self, table: Any, by: str | Sequence[str] | None = None, dilution: str | float | None = None
+    ) -> pd.DataFrame:
+        """Samples read off this standard curve: the input with its 95% limits, `replicates`, `cv` and `flag`.
+
+        table: a table or a file with the response's column, or else the readings alone.
+        by: the column or columns that label the samples. Without it each row is one.
+        dilution: a column of factors, or one for all, by which the results are multiplied.
+        """
+        from biosym._arguments.arrays import as_table
+        from biosym._results.unknowns import unknowns
+
+        summary = self._in_one_input("unknowns")
+        table, named = as_table(table, by)
+        if not named and table.shape[1] == 1:
+            table = table.set_axis([summary.data.response], axis=1)
+        if summary.verdict == "no_effect":
+            raise InputError(f"{summary.verdict} So no sample can be read off this curve.")
+        return unknowns(summary, table, by, dilution)
+
+    @property
+    def recovery(self) -> pd.DataFrame:
+        """For each standard: the amount `found` by reading it off the curve, and its `recovery` and `cv` in %."""
+        import pandas as pd
+
+        from biosym._results.unknowns import StandardCurve
+
+        self._in_one_input("recovery")
+        summary = self._measured("recoveries")
+        if summary.curve is not None or not summary.data.group:
+            return StandardCurve(summary).recovery.reset_index()
+        parts = {label_text(label): StandardCurve(each).recovery for label, each in summary.groups.items()}
+        return pd.concat(parts, names=[summary.data.group.name]).reset_index()
+
+    @property
+    def quantifiable_range(self) -> tuple[float, float]:
+        """The ends of the longest run of standards that are recovered, in every group. NaN if there is none."""
+        from biosym._results.unknowns import StandardCurve
+
+        self._in_one_input("quantifiable_range")
+        summary = self._measured("recoveries")
+        parts = summary.groups.values() if summary.curve is None else [summary]
+        lows, highs = np.array([StandardCurve(each).quantifiable_range for each in parts]).T
+        return (float(lows.max()), float(highs.min())) if lows.max() <= highs.min() else (math.nan, math.nan)
 
     def score(self, X: Any, y: Any) -> float:
         """The RMSE on other data. `y` is its values, or a column of `X`. Rows with no `y` do not count."""
@@ -167,6 +223,11 @@ class Model(Fitted[Form]):
     def __str__(self) -> str:
         return "\n".join([*law_lines(self._summary), str(self.verdict), *self.notes])
 
+    def _in_one_input(self, asked: str) -> Summary[Form]:
+        if (count := len(self._summary.inputs)) != 1:
+            raise InputError(f"{asked} needs a law in one input, but {self.formula} has {count}.")
+        return self._summary
+
     def _bind(self, X: Any) -> tuple[dict[str, Any], int, np.ndarray | None]:
         """The inputs' values and the number of rows; and each row's curve, if a column of the table says."""
         data, X = self._summary.data, with_names(X)
@@ -176,3 +237,15 @@ class Model(Fitted[Form]):
         if not hasattr(X, "keys"):
             return inputs, rows, None
         return inputs | covariate_values(self._summary, X), rows, rows_of_table(self._summary, X, rows)
+
+
+def read_target(percent: Any = None, response: Any = None) -> Target:
+    if (percent is None) == (response is None):
+        raise InputError("Give either percent, such as 10 for the ED10, or response.")
+    if percent is None:
+        if not isinstance(response, Real) or not math.isfinite(response):
+            raise InputError(f"response must be a finite number, not {response!r}.")
+        return Target("response", float(response))
+    if not isinstance(percent, Real) or not 0 < float(percent) < 100:
+        raise InputError(f"percent must be a number between 0 and 100, not {percent!r}.")
+    return Target("percent", float(percent))

@@ -1,6 +1,7 @@
 """A model's numbers in lines of text."""
 
 from biosym._expressions import number, symbol, to_text
+from biosym._inference.parameter import Parameter
 from biosym._inference.summary import Summary
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.form import Form
@@ -52,8 +53,8 @@ def quantity_lines(summary: Summary) -> list[str]:
     for name, each in quantities.items():
         typical = summary.is_typical(name)
         # Two groups say next to nothing of the spread between groups, so their ratio stands for that interval.
-        value = f"{each.value:.4g}" if typical and len(summary.groups) == 2 else repr(each)
-        texts[name] = f"{value} {each.unit or ''}".rstrip()
+        bare = f"{each.value:.4g} {each.unit or ''}".rstrip()
+        texts[name] = bare if typical and len(summary.groups) == 2 else with_unit(each)
         remarks[name] = ", ".join(filter(None, [each.meaning, f"typical over {group}" if typical else ""]))
     names, width = (max(map(len, each), default=0) for each in (texts, texts.values()))
     lines = [f"  {name:<{names}}  {texts[name]:<{width}}  {remarks[name]}".rstrip() for name in quantities]
@@ -64,6 +65,14 @@ def quantity_lines(summary: Summary) -> list[str]:
     return lines + _group_lines(summary, group)
 
 
+def with_unit(quantity: Parameter) -> str:
+    """The unit follows the numbers, and any remark follows the unit."""
+    numbers, comma, remark = repr(quantity).partition(", ")
+    if not quantity.unit or not any(map(str.isdigit, numbers)):
+        return repr(quantity)
+    return f"{numbers} {quantity.unit}{comma}{remark}"
+
+
 def label_text(label: object) -> str:
     return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
@@ -72,10 +81,13 @@ def _group_lines(summary: Summary, title: str) -> list[str]:
     varying, groups = list(filter(summary.is_typical, summary.parameters)), summary.groups
     if not varying:
         return []
+    # A peak or a half-life is what groups are compared by. One that only renames a parameter would add nothing.
+    derived = [name for name in summary.derived if not summary.quantities[name].formula.is_symbol]
+    derived = [name for name in derived if summary.quantities[name].kind and summary.is_typical(name)]
     lines = []
     for label, group in list(groups.items())[:_LISTED]:
-        values = "    ".join(f"{name} {group.parameters[name]}" for name in varying)
-        flat = group.group in summary.flat_groups
+        flat, own = group.group in summary.flat_groups, group.derived | group.parameters
+        values = "" if flat else "    ".join(f"{name} {own[name]}" for name in (*varying, *derived))
         lines.append(f"  {title} {label_text(label)}: {'no effect' if flat else values}")
     if len(groups) == 2 and not summary.flat_groups:
         first, second = map(label_text, groups)

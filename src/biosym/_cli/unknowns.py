@@ -1,0 +1,43 @@
+"""`biosym unknowns`."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+import biosym
+from biosym._cli import keeping, options, reading
+from biosym._cli.predict import Out, Saved, put
+from biosym._errors import InputError
+from biosym._support.wording import printable
+
+By = Annotated[
+    options.Repeated, options.repeated("--by", "COLUMN", "What labels the samples; else each row is one.")
+]
+Dilution = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="The factors to multiply by, or one number for all.")
+]
+
+
+@reading.reads_table
+def unknowns(
+    saved: Saved,
+    table: Any,
+    by: By = None,
+    dilution: Dilution = None,
+    out: Out = None,
+    overwrite: keeping.Overwrite = False,
+) -> None:
+    """Read samples off a saved standard curve, with intervals."""
+    result = biosym.load(saved)
+    model = result.best if isinstance(result, biosym.Front) else result
+    if not isinstance(model, biosym.Model):
+        raise InputError(
+            "A standard curve is a law in one input, but this is a system of differential equations."
+        )
+    is_number = dilution and dilution not in table.columns and dilution.replace(".", "", 1).isdecimal()
+    found = model.unknowns(table, by or None, float(dilution or 1) if is_number else dilution)
+    put(found, {}, out, overwrite)
+    flagged = [f"{count:,} {flag}" for flag, count in found["flag"].value_counts().items() if flag]
+    for note in [*table.attrs.get("notes", ()), *([f"Flagged: {', '.join(flagged)}."] if flagged else [])]:
+        print(printable(note), file=sys.stderr)

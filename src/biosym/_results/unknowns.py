@@ -1,0 +1,195 @@
+"""Samples read off a standard curve, and how well its own standards are."""
+
+from collections.abc import Hashable
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from biosym._errors import InputError
+from biosym._expressions import evaluate, symbol
+from biosym._inference import thresholds
+from biosym._inference.bands import TYPICAL, law_band, values_on
+from biosym._inference.summary import Summary
+from biosym._model.form import Form
+from biosym._model.grids import covering
+from biosym._model.inverse import invert
+from biosym._model.scales import rescaled
+from biosym._results.inputs import bind, column_in
+from biosym._results.membership import rows_of_table
+from biosym._tables import find_column, numeric_column
+
+_GRID, _BISECTIONS = 256, 36
+
+
+class StandardCurve:
+    """One row of a summary's table, over the range of its standards. Inputs are on the scale that was fitted."""
+
+    def __init__(self, summary: Summary[Form], curve: int | None = None) -> None:
+        self._summary, data = summary, summary.data
+        [(self._name, column)] = summary.inputs.items()
+        self._scale = data.meaning.x_scale(column)
+        own = TYPICAL if summary.curve is None else summary.curve
+        self._curve = own if curve is None else curve
+        self._rows = np.r_[data.slices[self._curve]] if 0 <= self._curve < data.curve_count else summary.rows
+        self._x = data.X[self._rows, data.inputs.index(self._name)]
+        self._values = values_on(summary, np.array([self._curve]))
+
+    def at(self, x: np.ndarray) -> np.ndarray:
+        return evaluate(self._summary.predictor.expr, self._values | {self._name: x})
+
+    def amounts(self, x: np.ndarray) -> np.ndarray:
+        return evaluate(rescaled(symbol("x"), self._scale, "linear"), {"x": x})
+
+    def undiluted(self, x: np.ndarray, factors: np.ndarray) -> np.ndarray:
+        return evaluate(rescaled(symbol("x"), "linear", self._scale), {"x": self.amounts(x) * factors})
+
+    def back(self, readings: np.ndarray) -> np.ndarray:
+        """The amount that each reading stands for, even beyond the standards."""
+        return self.amounts(invert(self.at, readings, self._x))
+
+    @cached_property
+    def recovery(self) -> pd.DataFrame:
+        data = self._summary.data
+        used = (data.censoring[self._rows] == 0) & (self.amounts(self._x) != 0)
+        used &= ~np.isin(self._rows, self._summary.noise.outliers)
+        found = pd.Series(self.back(data.y[self._rows][used])).groupby(self._x[used])
+        table = pd.DataFrame({"replicates": found.size(), "found": found.mean()})
+        table["recovery"] = 100 * table["found"] / self.amounts(table.index.to_numpy())
+        table["cv"] = 100 * found.std() / table["found"].abs()
+        passes = (table["recovery"] - 100).abs() <= thresholds.RECOVERED_WITHIN
+        passes &= ~(table["cv"] > thresholds.RECOVERED_WITHIN) & (found.count() == found.size())
+        runs = (~passes).cumsum()
+        table["quantifiable"] = passes & (runs == (runs[passes].mode().max() if passes.any() else -1))
+        return table.rename_axis(self._summary.inputs[self._name])
+
+    @property
+    def quantifiable_range(self) -> tuple[float, float]:
+        inside = self.recovery.index[self.recovery["quantifiable"]]
+        return float(inside.min()), float(inside.max())
+
+    def read(self, means: np.ndarray, counts: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The input, its limits and a flag, for means of `counts` readings. `sides` marks those that are limits."""
+        grid = covering(self._x, _GRID)
+        curve = self.at(grid)
+        grid, curve = grid[np.isfinite(curve)], curve[np.isfinite(curve)]
+        # Past a turn, as in a hook, a reading has a second input.
+        sign = 1.0 if np.abs(curve.max() - curve[0]) >= np.abs(curve.min() - curve[0]) else -1.0
+        turn = int((sign * curve).argmax())
+        first, last = grid[0], grid[turn]
+        above = (sign * (means - curve[turn]) > 0) | (sign * sides > 0)
+        below = (sign * (means - curve[0]) < 0) | (sign * sides < 0)
+        twice = (turn < len(grid) - 1) & (sign * means >= (sign * curve[turn:]).min())
+        x = invert(self.at, means.clip(*sorted(curve[[0, turn]])), grid[: turn + 1])
+        x = np.where(
+            sign * means >= sign * curve[turn], last, np.where(sign * means <= sign * curve[0], first, x)
+        )
+        least = 0.0 if first >= 0 and self._scale in ("", "linear") else -np.inf
+        low = np.where(sign * sides < 0, least, self._end(x, first, least, means, counts))
+        high = np.where(above | twice, np.inf, self._end(x, last, np.inf, means, counts))
+        low = np.where(below, least, low)
+        reasons = {"above the standards": above, "below the standards": below, "beyond a turn too": twice}
+        if not self._summary.data.withheld:
+            lowest, highest = self.quantifiable_range
+            reasons["outside the quantifiable range"] = ~((lowest <= x) & (x <= highest))
+        return (
+            np.where(above | below, np.nan, x),
+            low,
+            high,
+            np.select(list(reasons.values()), list(reasons), ""),
+        )
+
+    def _end(
+        self, x: np.ndarray, edge: float, beyond: float, means: np.ndarray, counts: np.ndarray
+    ) -> np.ndarray:
+        """Where the band for such a mean lets go of it, on the way to the `edge` of the standards."""
+
+        def holds(at: np.ndarray) -> np.ndarray:
+            curves = np.full(len(at), self._curve)
+            low, high = law_band(self._summary, {self._name: at}, len(at), curves, counts).prediction
+            return np.asarray((low <= means) & (means <= high))
+
+        near, far = x, np.full(len(x), edge)
+        is_open = holds(far)
+        for _ in range(_BISECTIONS):
+            middle = (near + far) / 2
+            inside = holds(middle)
+            near, far = np.where(inside, middle, near), np.where(inside, far, middle)
+        return np.where(is_open, beyond, near)
+
+
+def unknowns(summary: Summary[Form], table: pd.DataFrame, by: Any, dilution: Any) -> pd.DataFrame:
+    """A row for each sample, dilution and curve. Without `by`, each row of the table is a sample."""
+    data, table = summary.data, table.reset_index(drop=True) if by is not None else table
+    readings = bind(table, [data.response], [data.response], [data.response], units=data.units)[0][
+        data.response
+    ]
+    sides = numeric_column(table, column_in(table, data.response))[1]
+    keys = [find_column(table, each) for each in _listed(by)]
+    factors = _dilutions(table, dilution, keys)
+    curves = rows_of_table(summary, table, len(table))
+    if curves is None:
+        curves = np.full(len(table), TYPICAL if summary.curve is None else summary.curve)
+    elif by is not None:
+        named = (each.columns or (each.name,) for each in (data.group, *data.subjects) if each)
+        keys += [label for names in named for name in names if (label := column_in(table, name)) is not None]
+    if by is None:
+        result, samples = table.copy(), np.arange(len(table))
+    else:
+        keys = list(dict.fromkeys(keys))
+        samples = pd.factorize(table.groupby(keys, sort=False, dropna=False, observed=True).ngroup())[0]
+        result = table.loc[np.unique(samples, return_index=True)[1], keys].reset_index(drop=True)
+    firsts = np.unique(samples, return_index=True)[1]
+    means, counts, worth = _means(summary, readings, samples)
+    limited = np.sign(np.bincount(samples, sides, len(firsts)))
+    found, flags = np.full((3, len(firsts)), np.nan), np.full(len(firsts), "no reading", object)
+    amounts = np.full(len(table), np.nan)
+    for curve in np.unique(curves):
+        standards, own = StandardCurve(summary, int(curve)), (curves[firsts] == curve) & (counts > 0)
+        *ends, flags[own] = standards.read(means[own], worth[own], limited[own])
+        value, *limits = (standards.undiluted(each, factors[firsts][own]) for each in ends)
+        found[:, own] = value, *np.sort(limits, axis=0)
+        amounts[curves == curve] = standards.back(readings[curves == curve])
+    replicates = pd.Series(amounts).groupby(samples)
+    cv = np.where(np.isnan(found[0]), np.nan, 100 * replicates.std() / replicates.mean().abs())
+    [name] = summary.inputs.values()
+    added = dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
+    added |= {"replicates": counts, "cv": cv, "flag": flags}
+    # The results keep their names, so that a program finds them.
+    return result.rename(columns=lambda label: f"{label}_" if label in added else label).assign(**added)
+
+
+def _listed(by: Any) -> list[Any]:
+    if by is None:
+        return []
+    return list(by) if isinstance(by, list | tuple) else [by]
+
+
+def _dilutions(table: pd.DataFrame, dilution: Any, keys: list[Hashable]) -> np.ndarray:
+    """Each row's. A column of them joins the `keys`."""
+    if dilution is None or isinstance(dilution, Real):
+        factors = np.full(len(table), 1.0 if dilution is None else dilution)
+    else:
+        keys.append(find_column(table, dilution))
+        factors = numeric_column(table, keys[-1])[0]
+    if len(faulty := factors[~((factors > 0) & (factors < np.inf))]):
+        given = "missing" if np.isnan(faulty[0]) else f"{faulty[0]:g}"
+        raise InputError(
+            f"A dilution is {given}. Give the factor to multiply by: 10 for 1 in 10, 1 for none."
+        )
+    return factors
+
+
+@np.errstate(all="ignore")
+def _means(summary: Summary[Form], readings: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Each sample's mean, its count of readings, and how many they are worth, given how far they disagree."""
+    noise, dof = summary.noise, max(summary.spread.dof, 1)
+    plain = pd.Series(readings).groupby(samples)
+    means, counts = plain.mean().to_numpy(), plain.count().to_numpy()
+    if noise.family.logged:
+        logs = pd.Series(np.log(readings.clip(0))).groupby(samples).mean().to_numpy()
+        means = np.where(np.isfinite(logs), np.exp(logs), means)
+    ratios = np.nan_to_num(plain.var().to_numpy() / (summary.spread.variance * noise.of_a_reading(means)))
+    return means, counts, counts * (dof + counts - 1) / (dof + (counts - 1) * ratios)
