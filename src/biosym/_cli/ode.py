@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import biosym
-from biosym._cli import keeping, options, printing, reading
+from biosym._cli import asking, keeping, options, printing, reading
 from biosym._errors import InputError
 
 Time = Annotated[str | None, typer.Option("--time", metavar="COLUMN", help="The times of the readings.")]
@@ -74,6 +74,7 @@ def ode(
     effort: options.Effort = 1.0,
     time_limit: options.TimeLimit = None,
     workers: options.Workers = None,
+    derive: asking.Derive = None,
     save: keeping.Save = None,
     data: keeping.SaveData = True,
     report: keeping.Report = None,
@@ -130,13 +131,15 @@ def ode(
             workers=workers,
         )
     keeping.Keeper(save, data, report).keep(system)
+    answers = asking.Answers(system, derive, [])
     if not as_json:
-        printing.show(system)
+        printing.show("\n".join([str(system), *answers.lines]))
         return
     best = _described(system) | printing.estimates(system, fully=True)
     printing.show_json(
         {
             "best": best,
+            **answers.described,
             "verdict": system.verdict.kind,
             "verdict_text": system.verdict.sentence,
             "rivals": [

@@ -141,7 +141,9 @@ class _Crossing:
         return float(np.nanmax(np.abs(self._at(self.question.tested))))
 
     def _alike(self, one: Expr, other: Expr | None) -> bool:
-        return other is not None and abs(evaluate(one - other, self.named)) < 1e3 * _SETTLED * self.size
+        return (
+            other is not None and abs(float(evaluate(one - other, self.named))) < 1e3 * _SETTLED * self.size
+        )
 
     @np.errstate(all="ignore")
     def _plateau(self, doses: np.ndarray) -> Expr | None:
