@@ -3,16 +3,24 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from biosym._arguments.courses import for_courses, read_courses, with_interpolation
+from biosym._arguments.courses import (
+    for_courses,
+    precision_columns,
+    read_courses,
+    with_interpolation,
+    with_precision,
+)
 from biosym._arguments.design import read_design
 from biosym._arguments.runs import check_default_states, gather, has_names, state_columns
 from biosym._arguments.settings import fit_options, search_settings, worker_count
 from biosym._errors import InputError
 from biosym._inference.findings import conclude
+from biosym._inference.system_variation import Variation
 from biosym._model.dynamics.shooting import load_integrator
 from biosym._results.system import System
 from biosym._search.budget import Budget
@@ -37,8 +45,13 @@ def discover_ode(
     known_laws: bool = True,
     noise: str = "auto",
     robust: bool = True,
+    sigma: Any = None,
+    trials: Any = None,
+    group: str | Sequence[str] | None = None,
+    shared: str | Iterable[str] | None = None,
     subject: str | Sequence[str] | None = None,
     random: str | Iterable[str] | None = None,
+    covariates: str | Iterable[str] | None = None,
     seed: int = 0,
     effort: float = 1.0,
     time_limit: float | None = None,
@@ -58,15 +71,16 @@ def discover_ode(
     known_laws: whether named systems, such as Lotka-Volterra, are tried first and favoured.
     noise: "auto", "constant", "proportional", "combined" or "poisson".
     robust: whether to allow for gross outliers, and for errors that are correlated in time.
+    sigma, trials: as for `biosym.fit`; either may be a mapping by measured column.
+    group, shared, subject, random, covariates: as for `biosym.fit`.
     operators, seed, effort, time_limit, workers, progress: as for `biosym.discover`.
     """
     settings = search_settings(operators, seed, effort, time_limit, known_laws)
-    options, threads = fit_options(noise, robust, subject=subject, random=random), worker_count(workers)
+    options, threads = fit_options(noise, robust, group, shared, subject, random), worker_count(workers)
     table, clock, runs, drivers = gather(X, t, time, run, inputs)
-    design = read_design(table, None, subject, None)
-    columns = state_columns(
-        table, X, states, [clock, *runs, *drivers, *(each.label for each in design.columns)]
-    )
+    design = read_design(table, group, subject, covariates)
+    taken = [clock, *runs, *drivers, *(each.label for each in design.columns)]
+    columns = state_columns(table, X, states, [*taken, *precision_columns(table, sigma, trials)])
     guessed = states is None and has_names(X)
     if guessed:
         check_default_states(table, list(columns.values()))
@@ -75,8 +89,10 @@ def discover_ode(
             f"The data have {len(columns) + len(drivers)} states and inputs; the limit is {MAX_VARIABLES}. "
             "Name fewer columns with states. Wells or flasks go one below another, with a column for run."
         )
-    courses = read_courses(table, clock, runs, columns, {str(label): label for label in drivers}, design)[0]
-    courses = with_interpolation(courses, interpolation)
+    courses, rows = read_courses(
+        table, clock, runs, columns, {str(label): label for label in drivers}, design
+    )
+    courses = with_precision(with_interpolation(courses, interpolation), sigma, trials, table, rows)
     for name, seen in zip(columns, courses.seen.T, strict=True):
         if not seen.any():
             raise InputError(
@@ -88,21 +104,36 @@ def discover_ode(
     with ExitStack() as stack, np.errstate(all="ignore"):
         mapper = stack.enter_context(ThreadPoolExecutor(threads, "biosym")).map if threads > 1 else map
         report = stack.enter_context(reporting(progress))
-        budget = Budget(settings.effort * default_work(courses), settings.time_limit, report)
-        finer, rows = courses.refined(_LEAST_TIMES)
-        search = Search(finer, settings, options, budget, mapper, threads)
-        try:
-            search.run()
-        except KeyboardInterrupt:
-            budget.interrupt()
-        search.conclude()
-        finisher = Finisher(search, courses, rows, options)
-        if not finisher.stretches.whole:
+        variation, turns = Variation(courses, options), 2 if design.columns else 1
+        for turn in range(turns):
+            seconds = settings.time_limit and settings.time_limit / turns
+            shown = report and partial(_of_turn, report, turn, turns)
+            budget = Budget(settings.effort * default_work(courses) / turns, seconds, shown)
+            finer, rows = variation.pooled.refined(_LEAST_TIMES)
+            search = Search(finer, settings, options, budget, mapper, threads)
+            try:
+                search.run()
+            except KeyboardInterrupt:
+                budget.interrupt()
+            search.conclude()
+            finisher = Finisher(search, variation.pooled, rows, options)
+            ranking = finisher.ranking()
+            if design.columns:
+                variation.weigh([each.fit for each in (*ranking.rivals, *ranking.others, *finisher.named())])
+            if budget.interrupted:
+                break
+        if design.columns:
+            ranking = variation.ranking()
+        if not (stretches := ranking.best.predictor.stretches).whole:
             notes.append(
                 "No system followed whole runs, as happens with chaos or chance events, so they were fitted in "
-                f"{len(finisher.stretches.firsts)} stretches. rmse is still that of whole runs."
+                f"{len(stretches.firsts)} stretches. rmse is still that of whole runs."
             )
         if budget.interrupted:
             notes.append("The search was interrupted; this is the best so far.")
-        findings = conclude(finisher.ranking(), settings, options, notes)
+        findings = conclude(ranking, settings, options, notes)
     return System(findings.best, findings)
+
+
+def _of_turn(report: Callable[[float, int], None], turn: int, turns: int, share: float, count: int) -> None:
+    report((turn + share) / turns, count)

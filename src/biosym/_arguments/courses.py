@@ -159,6 +159,11 @@ def with_interpolation(courses: Courses, interpolation: Any) -> Courses:
     return replace(courses, kept_settings=tuple(settings), notes=(*courses.notes, *notes))
 
 
+def precision_columns(table: pd.DataFrame, sigma: Any, trials: Any) -> list[Hashable]:
+    given = [each.values() if isinstance(each, Mapping) else [each] for each in (sigma, trials)]
+    return [find_column(table, name) for each in given for name in each if isinstance(name, str)]
+
+
 def with_precision(
     courses: Courses, sigma: Any, trials: Any, table: pd.DataFrame, rows: np.ndarray
 ) -> Courses:

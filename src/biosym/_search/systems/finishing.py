@@ -55,6 +55,10 @@ class Finisher:
         others = [each for each in self._for_the_front(ranked) if each.fit not in kept]
         return Ranking(rivals, others, objection=objection(rivals[0].fit))
 
+    def named(self) -> list[Rival]:
+        """The best few that have a name, however far behind they are."""
+        return list(filter(None, map(self._rival, self._search.hall.named()[:_MOST_SIMPLER])))
+
     def _challengers(self) -> list[Trial]:
         """A flexible form can absorb the slow wander of real readings, so named and simpler ones get a hearing."""
         hall = self._search.hall

@@ -1,0 +1,87 @@
+"""Systems that were found on pooled runs, weighed again with parameters that vary by group and by subject."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from biosym._errors import InputError
+from biosym._inference.covariates import with_covariates
+from biosym._inference.fit import Fit, by_score
+from biosym._inference.groups import check_shared, share
+from biosym._inference.noise import choose_noise
+from biosym._inference.ranking import Ranking, Rival, rank
+from biosym._inference.solver import refit, solve
+from biosym._inference.subjects import check_random, varying
+from biosym._inference.system_starts import plain_about
+from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.dynamics.stretches import Stretches
+from biosym._model.predictor import TRIAL
+from biosym._model.problem import Roles
+from biosym._model.settings import Options
+
+
+class Variation:
+    """`pooled` is what to search next: at first the readings, and then those with their variation evened out."""
+
+    def __init__(self, courses: Courses, options: Options) -> None:
+        self._courses, self._options = courses, options
+        self.pooled = replace(courses, group=None, subjects=(), covariates={})
+        self._fits: dict[str, Fit[Dynamic]] = {}
+
+    def weigh(self, fits: Sequence[Fit[Dynamic]]) -> None:
+        """Fits these forms to the real readings, under the noise that the best so far calls for."""
+        if self._fits:
+            stretches, likelihood = self._best.predictor.stretches, self._best.likelihood
+        else:
+            stretches = Stretches(self._courses, fits[0].predictor.stretches.positive)
+            likelihood = plain_about(stretches, fits[0].predictor.paths(fits[0].table))
+        for fit in dict.fromkeys(fits):
+            system = replace(fit.predictor, stretches=stretches)
+            roles = Roles(random=varying(system, self._options.random) if self._courses.subjects else ())
+            problem = replace(fit.problem, likelihood=likelihood, predictor=system, roles=roles)
+            self._keep([solve(problem, fit.table[fit.predictor.stretches.openers], TRIAL)])
+        if not self._fits:
+            raise InputError(
+                "No system that was found follows whole runs, as groups and subjects need. Use run instead."
+            )
+        leader = self._best
+        plain = plain_about(stretches, leader.predictor.paths(leader.table))
+        leader = choose_noise(plain, [leader], self._options) or leader
+        earlier, self._fits = self._fits.values(), {}
+        self._keep([leader, *(refit(fit, TRIAL, likelihood=leader.likelihood) for fit in earlier)])
+        self.pooled = replace(self.pooled, readings=self._evened(self._best))
+
+    def ranking(self) -> Ranking:
+        """Merely adding a term to the best does not make a rival."""
+        first, *rest = rank(map(Rival.of, self._fits.values()))
+        check_shared(first.fit, self._options.shared)
+        check_random(first.fit.predictor, self._options.random)
+        best = with_covariates(share(refit(first.fit), self._options.shared))
+        size = len(first.fit.predictor.parameters)
+        larger = [each for each in rest if not each.fit.naming and len(each.fit.predictor.parameters) > size]
+        return Ranking([replace(first, fit=best), *(each for each in rest if each not in larger)], larger)
+
+    @property
+    def _best(self) -> Fit[Dynamic]:
+        return min(self._fits.values(), key=by_score)
+
+    def _keep(self, fits: Iterable[Fit[Dynamic]]) -> None:
+        for fit in fits:
+            key = str(fit.predictor)
+            if fit.score < (self._fits[key].score if key in self._fits else math.inf):
+                self._fits[key] = fit
+
+    def _evened(self, fit: Fit[Dynamic]) -> np.ndarray:
+        """The readings as they would be if every run had the median parameters."""
+        system, table = fit.predictor, fit.table.copy()
+        table[:, : len(system.parameters)] = np.median(table[:, : len(system.parameters)], axis=0)
+        own, typical, readings = system.paths(fit.table), system.paths(table), self._courses.readings
+        evened = readings * typical / own if fit.likelihood.logged else readings + typical - own
+        if (readings[self._courses.seen] >= 0).all():
+            evened = np.maximum(evened, 0.0)
+        if self._courses.trials is not None:
+            evened = np.minimum(evened, 1.0)
+        return np.where(np.isfinite(evened) & self._courses.counted, evened, readings)
