@@ -181,6 +181,7 @@ def test_a_guessed_kind_rules_out_no_law_but_a_stated_one_weighs_in_full():
     table = {"time": x, "y": noisy(10 * x / (8 + x), 0.4, 0)}
     guessed, stated = (biosym.discover(table, "y", input_kind=kind, **QUICK) for kind in (None, "time"))
     assert "michaelis_menten" in [each.law for each in guessed.rivals]
+    assert [each.law for each in guessed.rivals][0] == stated.best.law
     assert len(guessed._findings.contenders) > len(stated._findings.contenders)
 
 

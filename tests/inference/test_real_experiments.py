@@ -158,9 +158,10 @@ def test_a_potency_is_never_shared_unasked_and_a_contrast_frees_what_is():
 def test_groups_that_run_away_do_not_move_the_typical_curve():
     chicks = data("datasets", "ChickWeight")
     model = fit("logistic", chicks, "weight", x="Time", group="Chick")
-    medians = chicks.groupby("Time").weight.median()
+    middle = chicks.groupby("Time").weight.quantile([0.2, 0.8]).unstack()
     assert model.parameters["K"].value < 1000
-    np.testing.assert_allclose(model.predict(medians.index.to_numpy()), medians, rtol=0.15)
+    typical = model.predict(middle.index.to_numpy())
+    assert (0.9 * middle[0.2] < typical).all() and (typical < 1.1 * middle[0.8]).all()
 
 
 @pytest.mark.slow

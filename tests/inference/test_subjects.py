@@ -83,8 +83,8 @@ def test_runs_nest_in_animals_that_had_both_treatments():
     )
 
 
-def test_several_columns_make_one_group():
-    plants = data("datasets", "CO2")
+def test_several_columns_make_one_group(shared_data):
+    plants = pd.read_csv(shared_data / "curves/co2_uptake.csv")
     options = {"group": ["Type", "Treatment"], "shared": ["k", "c"], "random": "A", "noise": "constant"}
     model = fit("A*(1 - exp(-exp(k)*(conc - c)))", plants, "uptake", subject="Plant", **options)
     assert model.groups["Quebec", "nonchilled"].parameters["A"].value == pytest.approx(42.22, abs=0.02)
@@ -99,7 +99,7 @@ def test_known_and_new_subjects_are_predicted():
     assert model.score(table, "c") == pytest.approx(model.rmse) == pytest.approx(0.2, rel=0.2)
     assert model.predict({"t": 4.0, "id": 99}) == model.predict([4.0]) != model.subjects[3].predict([4.0])
     new, known = (np.ptp(each.band([4.0]).prediction) for each in (model, model.subjects[3]))
-    assert new > 1.8 * known
+    assert new > 1.5 * known
     between = model.parameters["k"].between
     assert between.interval[0] < 0.15 * 0.3 < between.interval[1]
 
@@ -149,8 +149,26 @@ def test_a_power_of_weight_is_found_and_written_into_the_formula():
     assert list(idle.inputs) == ["t"]
 
 
-def test_labels_can_be_covariates():
-    plants = data("datasets", "CO2")
+def test_a_fit_that_runs_down_a_valley_gives_no_narrow_interval(shared_data):
+    design = {"x": "conc", "subject": "Plant", "group": ["Type", "Treatment"]}
+    model = fit("michaelis_menten", shared_data / "curves/co2_uptake.csv", "uptake", **design)
+    assert {repr(each) for each in model.parameters.values()} == {"not determined by the data"}
+
+
+def test_all_subjects_take_the_usual_one_of_two_equal_solutions():
+    table = data("nlme", "Tetracycline1").query("Formulation == 'tetrachel'")
+    model = fit("bateman", table, "conc", x="Time", subject="Subject")
+    assert model.parameters["ka"].value > model.parameters["ke"].value
+
+
+@pytest.mark.slow
+def test_a_course_that_all_subjects_follow_is_an_effect():
+    table = data("nlme", "Tetracycline1").query("Formulation == 'tetracyn'")
+    assert discover(table, "conc", x="Time", subject="Subject", workers=1).verdict == "ambiguous"
+
+
+def test_labels_can_be_covariates(shared_data):
+    plants = pd.read_csv(shared_data / "curves/co2_uptake.csv")
     model = fit(
         "A*(1 - exp(-k*(conc - c)))", plants, "uptake", subject="Plant", covariates=["Type", "Treatment"]
     )

@@ -111,7 +111,7 @@ def discover(
     units: a column's unit, such as "umol/min". By default a header such as `S (mM)` gives it.
     x_scale, y_scale: "linear", "log10", "-log10", "ln" or "log2": what the columns hold, for the named laws to
         convert from. By default a header such as `log dose` says. For one input of several, give a mapping.
-    input_kind: "time", "dose", "temperature" or "other", to favour such laws. By default the header says.
+    input_kind: "time", "dose", "temperature", "size" or "other", to favour such laws. By default the header says.
     dimensionless_constants: whether every constant is a pure number, so that the inputs' units must balance.
     template: the known part of the law, with unknown functions to search for: "Vmax*S/(Km + S)*f(I)".
     resume: an earlier front on the same inputs, or the path of a saved one, to search on from.

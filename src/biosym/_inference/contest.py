@@ -14,13 +14,14 @@ from biosym._expressions.names import letters
 from biosym._expressions.numbers import rounded_values
 from biosym._inference import thresholds
 from biosym._inference.covariates import with_covariates
+from biosym._inference.departure import leniently
 from biosym._inference.fit import Fit, by_score
 from biosym._inference.groups import share
 from biosym._inference.hypotheses import Hypothesis, fit_laws
-from biosym._inference.misfit import chance
+from biosym._inference.misfit import chance, common_misses
 from biosym._inference.noise import choose_noise
 from biosym._inference.outliers import lone_supports
-from biosym._inference.ranking import Ranking, Rival, distinct, leniently, rank, staircase
+from biosym._inference.ranking import Ranking, Rival, distinct, rank, staircase
 from biosym._inference.recognition import Probes, round_values
 from biosym._inference.score import prospect
 from biosym._inference.solver import refit, solve
@@ -39,7 +40,7 @@ from biosym._model.poles import has_pole
 from biosym._model.predictor import ROUGH, SCREENING
 from biosym._model.problem import Problem, Roles
 from biosym._model.settings import Options, Settings
-from biosym._model.turns import is_unfinished_wave, outruns_design
+from biosym._model.turns import fewest_cycles, outruns_design
 
 _NATS_IN_REACH = 10.0
 _LEADING_LAWS = 10
@@ -101,9 +102,9 @@ class Contest:
         if not self._known_laws or form.is_flat:
             return 0.0
         cost = 0.0 if named else thresholds.UNNAMED_COST
-        if len(form.inputs) == 1 and is_unfinished_wave(
-            form.expr, form.named(table[0]), form.inputs, self.plain.data.X
-        ):
+        needed = thresholds.CYCLES_IN_TIME if self._data.meaning.kind in ("", "time") else thresholds.CYCLES
+        cycles = fewest_cycles(form.expr, form.named(table[0]), form.inputs, self.plain.data.X)
+        if len(form.inputs) == 1 and cycles < needed:
             cost += thresholds.UNFINISHED_WAVE_COST
         return cost
 
@@ -254,10 +255,11 @@ class Contest:
         few = [*leaders, *steps[: 3 if hurry and large else None], *filter(self._sound, own), constant]
         finished = cache(self._finished)
         named = distinct(map(self._named, dict.fromkeys(few)), self._probes.same)
-        rivals = rank(
-            Rival(finished(each.fit), tuple(map(finished, _needed(each, own))), self._known_laws)
-            for each in named
-        )
+        rivals = [Rival(finished(each.fit), tuple(map(finished, _needed(each, own)))) for each in named]
+        if self._known_laws:
+            least = min(fit.loss for each in rivals for fit in each.writings)
+            rivals = [replace(each, least_loss=least) for each in rivals]
+        rivals = rank(rivals)
         if self._data.covariates:
             # The forms are weighed without them, since only a few can be given a search for their covariates.
             near = Ranking(rivals).contenders()[:_LEADERS_WHEN_COSTLY]
@@ -331,6 +333,9 @@ class Contest:
 def _shows_an_effect(constant: Fit, rivals: Sequence[Rival]) -> bool:
     """A simple law may cost more than it gains over a constant, and yet show the constant to be wrong."""
     laws = [each.fit for each in rivals if each.fit.naming and each.fit.count > constant.count]
+    course = common_misses(constant) if constant.population and laws else None
+    if course and course.chance < thresholds.EFFECT_BELOW:
+        return True
     return any(chance(constant, law) < thresholds.SHOWN_EFFECT_BELOW for law in laws[:2])
 
 

@@ -1,6 +1,7 @@
-"""No living thing follows a formula exactly: how much a form's evidence gains if a small departure is allowed."""
+"""No living thing follows a formula exactly: a form's score where it may hold but for a small departure."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,14 +13,44 @@ from biosym._model.blocks import cross_products, eliminate
 from biosym._model.observations import Data
 from biosym._model.predictor import OWN
 
-_WAVES, _MOST_WAVES = 10, 24  # over an input's range; the higher ones are for errors that replicates share
+_WAVES = 10  # over an input's range
 _SMOOTH = 4.0  # the order above which waves die away
-_SHARED = 0.3  # the amplitude that they keep where there are replicates
 _MOST_ROWS = 20_000
 
 
+def leniently(fit: Fit, least_loss: float | None = None) -> float:
+    """Repeated readings meet the same departure again, so they count for less: a power posterior.
+
+    `least_loss` shifts all scores alike, so that the closest fit's stays about as it is.
+    """
+    likelihood, gain = fit.likelihood, _allowance(fit)
+    if least_loss is None or not fit.loss < math.inf:
+        return fit.score - gain
+    loss, least = max(fit.loss, likelihood.floor), max(least_loss, likelihood.floor)
+    misfit = 0.5 * (
+        loss - least if likelihood.noise.fixed_scale else likelihood.size * math.log(loss / least)
+    )
+    power = _power(fit.problem.data)
+    if fit.predictor.is_flat:
+        misfit = 0.0
+    # Fewer readings also pin each parameter down less tightly, which makes it cheaper.
+    return fit.score - misfit + power * (misfit - gain) + 0.5 * fit.count * math.log(power)
+
+
+@lru_cache(maxsize=4)
+def _power(data: Data) -> float:
+    """By how many times over the inputs are covered, by replicates or by subjects."""
+    rows = len(data.y)
+    covered = max(rows / data.curve_count, thresholds.FEWEST_ROWS)
+    if rows <= _MOST_ROWS:
+        covered = min(covered, len(np.unique(data.X, axis=0)))
+    worth = thresholds.SUBJECTS_WORTH if data.subjects else thresholds.REPLICATES_WORTH
+    return float(max(rows / covered, 1.0) ** (worth - 1))
+
+
+@lru_cache(maxsize=256)
 @np.errstate(all="ignore")
-def allowance(fit: Fit) -> float:
+def _allowance(fit: Fit) -> float:
     """In nats. The departure is a Gaussian process in the inputs' ranks, which is integrated out to first order."""
     likelihood, data = fit.likelihood, fit.problem.data
     exact = math.log1p(-thresholds.DEPARTURE_CHANCE)
@@ -70,9 +101,8 @@ def _waves(data: Data, used: set[str]) -> np.ndarray:
     inputs = [x for name, x in data.bindings().items() if name in used] or [data.X[:, 0]]
     for x in inputs:
         distinct, ranks = np.unique(x, return_inverse=True)
-        replicated = len(distinct) <= min(len(x) / 1.5, _MOST_WAVES)
-        orders = np.arange(1, len(distinct) if replicated else min(len(distinct), _WAVES + 1))
-        amplitudes = np.maximum(1 / np.sqrt(1 + (orders / _SMOOTH) ** 4), _SHARED if replicated else 0.0)
+        orders = np.arange(1, min(len(distinct), _WAVES + 1))
+        amplitudes = 1 / np.sqrt(1 + (orders / _SMOOTH) ** 4)
         amplitudes /= math.sqrt(max(amplitudes @ amplitudes, 1.0) * len(inputs) / 2)
         columns.append(amplitudes * np.cos(np.pi * np.outer((ranks + 0.5) / len(distinct), orders)))
     return np.hstack(columns)

@@ -96,12 +96,16 @@ def lack_of_fit(fit: Fit) -> LackOfFit | None:
     if data.settings[-1] + 3 > len(data.y):
         return None
     exact = clear_of_limits(fit)
-    residuals, settings = fit.residuals[exact], data.settings[exact]
+    absorbed = int(fit.population.absorbed if fit.population else 0)
+    return _split(fit.residuals[exact], data.settings[exact], fit.count + absorbed)
+
+
+def _split(residuals: np.ndarray, settings: np.ndarray, fitted: int, levels: int = 0) -> LackOfFit | None:
+    """`fitted` values draw the law to the settings' means, and `levels` draw the readings to each other."""
     sizes = np.bincount(settings)
     between = float(np.sum(np.bincount(settings, residuals) ** 2 / np.maximum(sizes, 1)))
     within, distinct = max(float(residuals @ residuals) - between, 1e-12 * between), np.count_nonzero(sizes)
-    spare = distinct - fit.count - int(fit.population.absorbed if fit.population else 0)
-    repeats = len(residuals) - distinct
+    spare, repeats = distinct - fitted, len(residuals) - distinct - levels
     if spare < 1 or repeats < 2 or not between > 0:
         return None
     chance, between, within = (
@@ -127,6 +131,16 @@ def chance(restricted: Fit, full: Fit) -> float:
         return plain
     means = found.between * found.spare
     return max(plain, f_test(means + before - after, means, extra, found.spare))
+
+
+def common_misses(fit: Fit) -> LackOfFit | None:
+    """As `lack_of_fit`, with the subjects for replicates: whether they all leave the law at the same inputs."""
+    if not fit.population:
+        return lack_of_fit(fit)
+    data = fit.problem.data
+    levels = np.bincount(data.curves, fit.residuals) / np.maximum(np.bincount(data.curves), 1)
+    settings = np.unique(data.X, axis=0, return_inverse=True)[1].ravel()
+    return _split(fit.residuals - levels[data.curves], settings, fit.count, data.curve_count - 1)
 
 
 def _runs(fit: Fit, exact: np.ndarray) -> float:

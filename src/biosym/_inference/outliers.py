@@ -57,7 +57,7 @@ def _without_a_setting(fit: Fit[P]) -> Fit[P] | None:
             fit,
             likelihood=fit.likelihood.changed(outliers=tuple(np.flatnonzero(data.settings == each).tolist())),
         )
-        for each in np.argsort(-gains)[:2]
+        for each in np.argsort(-gains)[:4]
         if sizes[each] > 1
     ]
     for trimmed in sorted(trials, key=lambda each: each.loss)[:1]:

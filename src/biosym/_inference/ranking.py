@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 
 from biosym._inference import thresholds
-from biosym._inference.departure import allowance
+from biosym._inference.departure import leniently
 from biosym._inference.fit import Fit, by_score
 from biosym._inference.misfit import chance
 from biosym._model.catalogue.laws import CATALOGUE
@@ -31,7 +31,7 @@ class Rival:
 
     fit: Fit
     writings: tuple[Fit, ...]
-    lenient: bool = False  # whether each may hold but for a small departure
+    least_loss: float | None = None  # among all rivals; given where each may hold but for a small departure
 
     @classmethod
     def of(cls, fit: Fit, *others: Fit) -> Rival:
@@ -41,7 +41,7 @@ class Rival:
     def score(self) -> float:
         """Their probabilities add up. Writings with as many values are one writing, found twice."""
         best_ones = {fit.count: fit for fit in sorted(self.writings, key=by_score, reverse=True)}
-        by_count = {count: leniently(fit) if self.lenient else fit.score for count, fit in best_ones.items()}
+        by_count = {count: self._score_of(fit) for count, fit in best_ones.items()}
         best = min(by_count.values())
         return (
             best - math.log(sum(math.exp(best - each) for each in by_count.values()))
@@ -49,16 +49,13 @@ class Rival:
             else best
         )
 
+    def _score_of(self, fit: Fit) -> float:
+        return fit.score if self.least_loss is None else leniently(fit, self.least_loss)
+
     @property
     def prior(self) -> Problem:
         """That of the writing which counts most."""
         return min(self.writings, key=by_score).problem
-
-
-@lru_cache(maxsize=256)
-def leniently(fit: Fit) -> float:
-    """The score, with the chance of a small departure from the form counted."""
-    return fit.score - allowance(fit)
 
 
 def rank(rivals: Iterable[Rival], same: Callable[[Fit, Fit], bool] = lambda one, other: False) -> list[Rival]:
@@ -69,7 +66,7 @@ def rank(rivals: Iterable[Rival], same: Callable[[Fit, Fit], bool] = lambda one,
         if plain and raised in ranked:
             ranked = [each for each in ranked if each not in (plain, raised)]
             ranked.append(
-                Rival(_shown(plain.fit, raised.fit), plain.writings + raised.writings, plain.lenient)
+                Rival(_shown(plain.fit, raised.fit), plain.writings + raised.writings, plain.least_loss)
             )
     return ranked if len(ranked) < 2 else sorted(ranked, key=lambda each: each.score)
 
@@ -132,7 +129,19 @@ class Ranking:
         structures = [max(each.prior.structure - each.prior.guessed, 0.0) for each in self.rivals]
         unguessed = [each.score - each.prior.guessed for each in self.rivals]
         standing = still_standing(scores, structures) | still_standing(unguessed, structures)
-        return [each for each, stands in zip(self.rivals, standing, strict=True) if stands]
+        return [
+            each
+            for each, stands in zip(self.rivals, standing, strict=True)
+            if stands or self._is_likelier(each)
+        ]
+
+    def _is_likelier(self, rival: Rival) -> bool:
+        """An odd form must beat the usual law by more than it must beat its own kind."""
+        best = self.rivals[0]
+        if rival.least_loss is None or not rival.fit.naming or best.fit.predictor.is_flat:
+            return False
+        odd = not best.fit.naming or best.prior.guessed > max(rival.prior.guessed, 0.0)
+        return odd and rival.score < best.score + thresholds.NAMED_REACH
 
     def front(self) -> list[Fit]:
         """Simplest first, each with a lower loss than the last, and with the best among them."""

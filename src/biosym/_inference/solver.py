@@ -25,7 +25,13 @@ def solve(
     """The values of greatest likelihood near the table `start`, and an earlier fit's `population`."""
     likelihood, roles = problem.likelihood, problem.roles
     if roles.random:
-        return solve_population(problem, start, effort, population)
+        fit = solve_population(problem, start, effort, population)
+        if fit.population and not roles.shared:
+            # Of two solutions that are the same curve, all subjects take the usual one.
+            usual = problem.predictor.usual(fit.population.typical)
+            if not np.array_equal(usual, fit.population.typical):
+                return solve_population(problem, usual, effort, None)
+        return fit
     if likelihood.is_least_squares:
         table, loss = _least_squares(problem, likelihood.objective, start, effort)
     else:

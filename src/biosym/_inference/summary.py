@@ -215,6 +215,8 @@ class Summary(Generic[P]):
             found = Parameter(
                 value, partial(self._error, formula, curve), partial(self._interval, formula, curve)
             )
+        if self.fit and self.data.subjects and not self.uncertainty.run_off.isdisjoint(formula.symbols()):
+            found = Parameter(found.value, math.inf)
         found.meaning, found.extrapolated = quantity.definition, self._is_outside(quantity, found.value)
         found.between = self._between(formula, found.value)
         found.unit = unit(formula, self.predictor, self.values, self.data, quantity.kind == "dose")

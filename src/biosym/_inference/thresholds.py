@@ -8,7 +8,7 @@ LEVEL = 0.95  # of every interval and band
 # Rivals. Decisive verdicts should be right in 95% of simulated runs (`calibration.py verdicts`).
 RIVAL_NATS = 3.0  # odds of 20 to 1
 PRIOR_SHARE = 0.8  # of an unfamiliar form's extra cost that counts when ruling it out
-NAMED_REACH = 6.0  # readers ask about a textbook law, so one stays listed at longer odds; no verdict uses it
+NAMED_REACH = 6.0  # readers ask about a textbook law, so one stays listed at longer odds
 
 # The departure of a living thing from its law, as shares of the response's standard deviation, and the chance
 # that there is one. Set on the development half of the real curves, with the simulated laws as a check.
@@ -16,12 +16,18 @@ DEPARTURES = (0.01, 0.02, 0.04)
 DEPARTURE_CHANCE = 0.5
 UNNAMED_COST = 2.0  # for a shape where the named laws compete, since the search tries so many
 UNFINISHED_WAVE_COST = 6.0
+CYCLES_IN_TIME, CYCLES = 0.8, 2.0  # that finish a wave; little but a time repeats itself
+# As evidence for a form, n replicates or subjects are worth this power of n. Subjects are worth less, since forms
+# also differ in how well their parameters happen to describe the variation between them.
+REPLICATES_WORTH, SUBJECTS_WORTH = 0.85, 0.6
 
-# No effect. Pure noise should get this verdict in 90% of runs or more (`calibration.py cases`).
+# No effect. Pure noise should get this verdict in 90% of runs or more (`cases.py`).
 FLAT_WEIGHT = 1 / 3  # of a constant among the rivals
 FLAT_CREDIT = 2.0  # nats for the constant, since some one of so many forms will fit pure noise a little
 SHOWN_EFFECT_BELOW = 0.003  # the p-value of a named law against a constant, which is then no rival
 EFFECT_BELOW = 0.025  # the p-value of one formula against a constant
+SMALL_EFFECT = 1 / 3  # of the clearest group's, for a group to have none
+WORSE_THAN_FLAT = 2.0  # times a constant's loss
 
 # Misfit. Each test is set to flag a true law in at most 0.2% of runs (`calibration.py verdicts`).
 MISFIT_BELOW = 0.002  # the p-value against the replicates, or against the stated errors
@@ -51,7 +57,7 @@ COVARIATE_BELOW = 0.03  # over all pairs of a parameter and a covariate; a false
 UNMENTIONED_BELOW = 0.004  # in any of six ways: a column tells subjects apart; 2% of idle ones pass
 DISPERSED_BELOW = 0.05  # counts, or readings with known errors, scatter otherwise than they should
 
-# Intervals cover what the data have not ruled out. Each case should get 90 to 99% (`calibration.py cases`).
+# Intervals cover what the data have not ruled out. Each case should get 90 to 99% (`cases.py`).
 NEXT_TO_NOTHING = (
     0.03  # of the response's range: a baseline whose interval lies within it is established as none
 )

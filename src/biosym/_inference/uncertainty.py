@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
+from itertools import compress
 
 import numpy as np
 
@@ -108,6 +109,17 @@ class Uncertainty:
         if np.any(np.isfinite(ends) & (ends != 0)):
             return []
         return [name for name, suspect in zip(predictor.parameters, suspects, strict=False) if suspect]
+
+    @cached_property
+    def run_off(self) -> set[str]:
+        """With subjects there is no profile, so nothing bounds the values of a fit that has run down a valley."""
+        predictor = self.fit.predictor
+        if not self.fit.population:
+            return set()
+        names = set(compress(predictor.names, _redundant(self.fit.problem, *self._curvature)))
+        if names - set(self.undetermined):
+            names |= set(predictor.free) - set(predictor.linear)
+        return names
 
     def interval(self, quantity: Expr, curve: int) -> tuple[float, float]:
         """A simplification that the data have not established does not narrow it."""

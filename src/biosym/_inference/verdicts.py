@@ -9,7 +9,7 @@ import numpy as np
 from biosym._expressions import symbol
 from biosym._inference import thresholds
 from biosym._inference.fit import Fit
-from biosym._inference.misfit import chance, misfit
+from biosym._inference.misfit import chance, common_misses, misfit
 from biosym._inference.ranking import Ranking
 from biosym._inference.significance import f_test
 from biosym._inference.solver import solve
@@ -59,12 +59,16 @@ def judge_rivals(ranking: Ranking, called: Sequence[str]) -> Verdict:
         return verdict
     if ranking.objection:
         return Verdict("poor_fit", ranking.objection)
-    if reason := misfit(best):
+    if (reason := misfit(best)) and all(misfit(each.fit) for each in ranking.contenders()[1:]):
         advice = "Look for an input that was not given, or for subjects that were pooled."
         return Verdict("poor_fit", f"Even the best law found, {first}, fits poorly: {reason}. {advice}")
     resting = _resting(best, best.predictor.is_flat)
     if best.predictor.is_flat and ranking.weight(ranking.rivals[0].score) > thresholds.FLAT_WEIGHT:
         return Verdict("ambiguous" if resting else "no_effect", f"{_no_effect(best)} {resting}".rstrip())
+    misses = common_misses(best) if best.population and not others else None
+    if misses and misses.chance < thresholds.MISFIT_BELOW:
+        reason = "the subjects all leave it at the same inputs, so it only approximates their course"
+        return Verdict("ambiguous", f"The data favour {first}, but {reason}. {resting}".rstrip())
     if not others:
         sentence = f"The data favour {first} over every other form that was tried. {resting}"
         return Verdict("ambiguous" if resting else "decisive", sentence.rstrip())
@@ -119,6 +123,8 @@ def _is_flat(fit: Fit) -> bool:
         return True
     if fit.population and not constant.population:
         fit = replace(fit, loss=fit.population.squares)
+    if fit.loss > thresholds.WORSE_THAN_FLAT * constant.loss:
+        return False  # such a fit cannot show whether there is an effect
     return chance(constant, fit) > thresholds.EFFECT_BELOW and not misfit(constant)
 
 
@@ -140,9 +146,11 @@ def flat_groups(fit: Fit) -> tuple[int, ...]:
     groups, count = data.group.of[data.curves], len(data.labels)
     gains = np.bincount(groups, weights * (objective.y - levels[data.series]) ** 2 - fit.residuals**2, count)
     squares, extra = float(fit.residuals @ fit.residuals), max(len(fit.predictor.free) - 1, 1)
+    # Failing to show an effect is no evidence of none, so it must be small beside the clearest too.
+    effects = gains / np.maximum(np.bincount(groups, minlength=count), 1)
     flat = [
         place
-        for place in range(count)
+        for place in np.flatnonzero(effects < thresholds.SMALL_EFFECT**2 * effects.max()).tolist()
         if f_test(squares + gains[place], squares, extra, fit.dof) > thresholds.EFFECT_BELOW
     ]
     return tuple(flat) if len(flat) < count else ()

@@ -7,6 +7,7 @@ _KIND_WORDS = {
     "temperature": r"\b(temp(?!s|o)|kelvin|celsius|fahrenheit)",
     "time": r"^\s*t\s*$|time|\b(hour|day|week|min|minute|age)s?\b",
     "dose": r"dos(e|age)|conc|substrate|agonist|ligand|inhibitor\b|^\W*s\W*$",
+    "size": r"\b(body|mass|weight|wt|size|area|length|height|diam|dbh|girth)",
 }
 _KIND_UNITS = {
     "time": r"m?s|secs?|mins?|h|hrs?|d|(second|minute|hour|day|week|month|year)s?",
@@ -42,7 +43,7 @@ def degrees_in(header: str) -> str:
 
 
 def kind_in(name: str, unit: str) -> str:
-    """Which of "temperature", "time" and "dose" a column's name says that it is, or failing that its unit."""
+    """Which of "temperature", "time", "dose" and "size" a column's name says that it is, or failing that its unit."""
     if degrees_in(f"{name} ({unit})"):
         return "temperature"
     for kind, pattern in _KIND_WORDS.items():

@@ -7,7 +7,7 @@ from biosym._expressions import Expr, call, number
 
 LOGARITHMS = {"ln": "log", "log2": "log2", "log10": "log10"}  # with their operators
 SCALES = ("linear", "log10", "-log10", "ln", "log2")
-KINDS = ("time", "dose", "temperature", "other")
+KINDS = ("time", "dose", "temperature", "size", "other")
 ICE_POINT = 273.15
 
 

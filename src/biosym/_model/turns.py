@@ -26,9 +26,9 @@ def outruns_design(expr: Expr, values: Mapping[str, float], inputs: Sequence[str
     return bool(len(places) > 1 and np.mean(np.diff(np.searchsorted(x, places)) < 2) > 2 * _WIDE_GAPS)
 
 
-def is_unfinished_wave(expr: Expr, values: Mapping[str, float], inputs: Sequence[str], X: np.ndarray) -> bool:
-    """Whether it has a sine of one input that completes no cycle, and so only imitates a bump or a bend."""
-    return any(np.ptp(phases) < 1.6 * np.pi for phases in _phases(expr, values, inputs, X))
+def fewest_cycles(expr: Expr, values: Mapping[str, float], inputs: Sequence[str], X: np.ndarray) -> float:
+    """Of any sine of one input. One that does not repeat only imitates a bump or a bend."""
+    return min((np.ptp(phases) / (2 * np.pi) for phases in _phases(expr, values, inputs, X)), default=np.inf)
 
 
 def turns(curve: np.ndarray) -> list[int]:

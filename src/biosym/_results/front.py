@@ -92,7 +92,7 @@ class Front(Result, Sequence[Model]):
         if len(self.rivals) > 1:
             lines += _weighed("Rivals", self.rivals[:_LISTED])
         if self.verdict == "ambiguous":
-            derived = {name for each in self.rivals for name in each.derived}
+            derived = self.best.derived
             common = [
                 name for name, count in self._quantities().most_common() if count > 1 and name in derived
             ]

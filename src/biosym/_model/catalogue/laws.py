@@ -1,9 +1,9 @@
 """The named laws, read from `laws.toml`."""
 
+import dataclasses
 import re
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any, NamedTuple
 
@@ -28,7 +28,7 @@ class Quantity(NamedTuple):
     kind: str = ""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Law:
     """A textbook formula in the input `x`, and `z` for a second one. docs/laws.md explains each field."""
 
@@ -52,6 +52,7 @@ class Law:
     at_origin: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()
     input: str = ""
+    extra_cost: Mapping[str, float] = dataclasses.field(default_factory=dict)
     x_scale: str = ""
     y_scale: str = ""
     x_unit: str = ""

@@ -24,8 +24,11 @@ from biosym.operators import SETS
 
 _BASELINE_COST = 0.7
 _NAME_CREDIT = 0.01  # enough to choose among the names of one curve
-# Nats, for all but the usual laws where the input is a time or a dose. Doses follow fewer kinds of law.
-_OUT_OF_PLACE = {"time": 3.0, "dose": 4.5}
+_OUT_OF_PLACE = {
+    "time": 8.0,
+    "dose": 8.0,
+    "size": 4.0,
+}  # nats, for all but the laws that are usual on such an input
 _STARTS = 10
 _MOST_PARAMETERS = 8
 _MOST_CYCLES = 64
@@ -208,7 +211,7 @@ def applicable(data: Data, columns: Sequence[int], operators: Collection[str]) -
                 continue
         if (law.family or law.only_if_hinted) and not hinted:
             continue
-        leaning = out_of_place(meaning, law)
+        leaning = out_of_place(meaning, law, hinted)
         guessed = 0.0 if meaning.kind_is_stated else leaning
         if hinted and law.hinted_cost is not None:
             leaning += law.hinted_cost - law.cost
@@ -221,11 +224,18 @@ def applicable(data: Data, columns: Sequence[int], operators: Collection[str]) -
                     yield suited
 
 
-def out_of_place(meaning: Meaning, law: Law | None = None) -> float:
+def out_of_place(meaning: Meaning, law: Law | None = None, hinted: bool = False) -> float:
     """The extra cost, for this kind of input, of a law or of a shape that is none."""
-    if law and law.input in ("", meaning.kind):
+    kind = meaning.kind
+    if not kind and any(is_log(scale) for _, scale in meaning.x_scales):
+        kind = "dose"
+    if kind not in _OUT_OF_PLACE:
         return 0.0
-    return _OUT_OF_PLACE.get(meaning.kind, 0.0)
+    if law is None:
+        return _OUT_OF_PLACE[kind]
+    if hinted and law.input in ("", kind):
+        return 0.0
+    return law.extra_cost.get(kind, 0.0 if law.input == kind else _OUT_OF_PLACE[kind])
 
 
 def for_shares(variant: Variant, data: Data) -> Variant | None:
