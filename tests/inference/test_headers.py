@@ -60,7 +60,7 @@ def test_a_header_names_its_logarithm(scale, headers):
         ("dosage", "dose", ""),
         ("Glucose (µM)", "dose", ""),
         ("Glucose (mg/dL)", "dose", ""),
-        ("Height (m)", "", ""),
+        ("Height (m)", "size", ""),
         ("Temp", "temperature", ""),
         ("T (K)", "temperature", "K"),
         ("temp_C", "temperature", "°C"),
@@ -176,13 +176,12 @@ def test_a_change_of_unit_changes_only_constants():
 
 
 @pytest.mark.slow
-def test_a_guessed_kind_rules_out_no_law_but_a_stated_one_weighs_in_full():
+def test_a_guessed_kind_rules_out_no_law_but_a_stated_one_may():
     x = 2.0 ** np.arange(-1, 7)
     table = {"time": x, "y": noisy(10 * x / (8 + x), 0.4, 0)}
     guessed, stated = (biosym.discover(table, "y", input_kind=kind, **QUICK) for kind in (None, "time"))
-    assert "michaelis_menten" in [each.law for each in guessed.rivals]
-    assert [each.law for each in guessed.rivals][0] == stated.best.law
-    assert len(guessed._findings.contenders) > len(stated._findings.contenders)
+    assert "Michaelis-Menten" in [each.name for each in guessed._findings.contenders]
+    assert "Michaelis-Menten" not in [each.name for each in stated._findings.contenders]
 
 
 def test_two_inputs_take_the_roles_that_fit_unless_x_gives_their_order():

@@ -67,11 +67,11 @@ def test_a_failed_well_is_reported_and_does_not_bend_the_law():
     assert plain.outliers == [] and plain.parameters["Vmax"].value < 95
 
 
-def test_replicates_that_agree_are_not_outliers():
+def test_replicates_that_agree_are_left_out_only_with_a_warning():
     y = base(0)
     y[-3:] -= 40
     model = fit("michaelis_menten", S, y)
-    assert model.outliers == [] and model.verdict == "poor_fit"
+    assert model.outliers == [27, 28, 29] and "may be a real effect" in str(model.verdict)
 
 
 @pytest.mark.parametrize("side", ["<", ">"])

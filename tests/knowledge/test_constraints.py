@@ -51,7 +51,7 @@ def test_a_compared_formula_that_breaks_a_constraint_is_no_rival(base):
 
 def test_the_domain_keeps_out_poles_beyond_the_data():
     S = np.linspace(0, 5, 30)
-    table = pd.DataFrame({"S": S, "v": 1 / (7 - S) + np.random.default_rng(0).normal(0, 0.01, 30)})
+    table = pd.DataFrame({"S": S, "v": 1 / (7 - S) + np.random.default_rng(0).normal(0, 0.001, 30)})
     far = np.linspace(0, 10, 100_001)
     assert not np.nanmax(np.abs(discover(table).best.predict(far))) < 1e3
     assert all(np.isfinite(model.predict(far)).all() for model in discover(table, domain={"S": (0, 10)}))

@@ -8,6 +8,8 @@ from functools import lru_cache
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, call, identifiers, parse
 from biosym._expressions.names import renamed
@@ -104,6 +106,8 @@ def hypothesis(
         ]
         _check_size(variants[0].form, data)
         rows = len(data.y) / (len(data.labels) or 1)
+        if data.subjects:
+            rows = min(rows, len(np.unique(data.X, axis=0)))
         return Hypothesis(
             None,
             [v for v in variants if len(v.form.free) <= max(rows - 1, len(variants[0].form.free))],

@@ -18,7 +18,7 @@ from biosym._inference.departure import leniently
 from biosym._inference.fit import Fit, by_score
 from biosym._inference.groups import share
 from biosym._inference.hypotheses import Hypothesis, fit_laws
-from biosym._inference.misfit import chance, common_misses
+from biosym._inference.misfit import chance, follow_a_course
 from biosym._inference.noise import choose_noise
 from biosym._inference.outliers import lone_supports
 from biosym._inference.ranking import Ranking, Rival, distinct, rank, staircase
@@ -333,8 +333,7 @@ class Contest:
 def _shows_an_effect(constant: Fit, rivals: Sequence[Rival]) -> bool:
     """A simple law may cost more than it gains over a constant, and yet show the constant to be wrong."""
     laws = [each.fit for each in rivals if each.fit.naming and each.fit.count > constant.count]
-    course = common_misses(constant) if constant.population and laws else None
-    if course and course.chance < thresholds.EFFECT_BELOW:
+    if laws and follow_a_course(constant):
         return True
     return any(chance(constant, law) < thresholds.SHOWN_EFFECT_BELOW for law in laws[:2])
 

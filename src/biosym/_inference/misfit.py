@@ -41,7 +41,8 @@ def _reason(fit: Fit) -> str:
             noise.strained
             or abs(_serial_z((fit.likelihood.objective.transform @ fit.residuals)[exact])) > thresholds.RUNS_Z
         )
-        wide = share * noise.correlation**2 > (thresholds.ODD_SWINGS if odd else thresholds.ANY_SWINGS)
+        swings = share if noise.strained else share * noise.correlation**2
+        wide = swings > (thresholds.ODD_SWINGS if odd else thresholds.ANY_SWINGS)
         return "its residuals swing too widely to be noise" if wide else ""
     runs = _runs(fit, exact)
     if (found := lack_of_fit(fit)) and found.chance < thresholds.MISFIT_BELOW:
@@ -134,13 +135,22 @@ def chance(restricted: Fit, full: Fit) -> float:
 
 
 def common_misses(fit: Fit) -> LackOfFit | None:
-    """As `lack_of_fit`, with the subjects for replicates: whether they all leave the law at the same inputs."""
-    if not fit.population:
-        return lack_of_fit(fit)
+    """Whether the subjects all leave the law at the same inputs. By ranks, since they differ in size and shape."""
     data = fit.problem.data
-    levels = np.bincount(data.curves, fit.residuals) / np.maximum(np.bincount(data.curves), 1)
+    if not fit.population:
+        return None
+    ranks = np.empty(len(data.y))
+    ranks[np.lexsort((fit.residuals, data.curves))] = np.arange(len(ranks))
+    counts = np.diff(data.edges)[data.curves]
+    ranks = (ranks - data.edges[data.curves] + 0.5) / counts - 0.5
     settings = np.unique(data.X, axis=0, return_inverse=True)[1].ravel()
-    return _split(fit.residuals - levels[data.curves], settings, fit.count, data.curve_count - 1)
+    return _split(ranks, settings, fit.count, data.curve_count - 1)
+
+
+def follow_a_course(constant: Fit) -> bool:
+    """Whether the subjects rise and fall together, be it in a way that no law found describes."""
+    found = None if constant.is_exact else common_misses(constant)
+    return bool(found and found.chance < thresholds.EFFECT_BELOW)
 
 
 def _runs(fit: Fit, exact: np.ndarray) -> float:

@@ -26,7 +26,7 @@ FLAT_WEIGHT = 1 / 3  # of a constant among the rivals
 FLAT_CREDIT = 2.0  # nats for the constant, since some one of so many forms will fit pure noise a little
 SHOWN_EFFECT_BELOW = 0.003  # the p-value of a named law against a constant, which is then no rival
 EFFECT_BELOW = 0.025  # the p-value of one formula against a constant
-SMALL_EFFECT = 1 / 3  # of the clearest group's, for a group to have none
+SMALL_EFFECT = 0.25  # of the clearest group's, for a group to have none
 WORSE_THAN_FLAT = 2.0  # times a constant's loss
 
 # Misfit. Each test is set to flag a true law in at most 0.2% of runs (`calibration.py verdicts`).

@@ -9,7 +9,7 @@ import numpy as np
 from biosym._expressions import symbol
 from biosym._inference import thresholds
 from biosym._inference.fit import Fit
-from biosym._inference.misfit import chance, common_misses, misfit
+from biosym._inference.misfit import chance, common_misses, follow_a_course, misfit
 from biosym._inference.ranking import Ranking
 from biosym._inference.significance import f_test
 from biosym._inference.solver import solve
@@ -65,7 +65,7 @@ def judge_rivals(ranking: Ranking, called: Sequence[str]) -> Verdict:
     resting = _resting(best, best.predictor.is_flat)
     if best.predictor.is_flat and ranking.weight(ranking.rivals[0].score) > thresholds.FLAT_WEIGHT:
         return Verdict("ambiguous" if resting else "no_effect", f"{_no_effect(best)} {resting}".rstrip())
-    misses = common_misses(best) if best.population and not others else None
+    misses = None if others or best.is_exact else common_misses(best)
     if misses and misses.chance < thresholds.MISFIT_BELOW:
         reason = "the subjects all leave it at the same inputs, so it only approximates their course"
         return Verdict("ambiguous", f"The data favour {first}, but {reason}. {resting}".rstrip())
@@ -121,6 +121,8 @@ def _is_flat(fit: Fit) -> bool:
     constant = fit_constant(likelihood, _level(data.inputs))
     if constant.loss <= likelihood.floor:
         return True
+    if follow_a_course(constant):
+        return False
     if fit.population and not constant.population:
         fit = replace(fit, loss=fit.population.squares)
     if fit.loss > thresholds.WORSE_THAN_FLAT * constant.loss:
@@ -147,7 +149,9 @@ def flat_groups(fit: Fit) -> tuple[int, ...]:
     gains = np.bincount(groups, weights * (objective.y - levels[data.series]) ** 2 - fit.residuals**2, count)
     squares, extra = float(fit.residuals @ fit.residuals), max(len(fit.predictor.free) - 1, 1)
     # Failing to show an effect is no evidence of none, so it must be small beside the clearest too.
-    effects = gains / np.maximum(np.bincount(groups, minlength=count), 1)
+    means = fit.means[fit.likelihood.kept]
+    swings = means - (np.bincount(data.series, means) / np.maximum(np.bincount(data.series), 1))[data.series]
+    effects = np.bincount(groups, swings**2, count) / np.maximum(np.bincount(groups, minlength=count), 1)
     flat = [
         place
         for place in np.flatnonzero(effects < thresholds.SMALL_EFFECT**2 * effects.max()).tolist()
