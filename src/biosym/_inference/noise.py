@@ -79,7 +79,13 @@ def choose_noise(
         if not auto or _has_scatter(best, _LEAST_DOF):
             hear(best, ["proportional"])
     if len(settled) > 1:
-        settled.sort(key=lambda fit: key(fit) + _flattery(fit))
+        # Each noise model has its own measure of how tightly a value is known, so all pay by the same one.
+        usual = max(map(_precision, settled))
+        settled.sort(
+            key=lambda fit: (
+                key(fit) + _flattery(fit) + 0.5 * len(fit.predictor.free) * (usual - _precision(fit))
+            )
+        )
     return with_doubts(settled[0], options) if settled else None
 
 
@@ -91,6 +97,10 @@ def with_doubts(fit: Fit[P], options: Options) -> Fit[P]:
     if options.noise == "auto" and fit.problem.data.weights is None:
         doubted.append("uneven")
     return replace(fit, problem=fit.problem.under(fit.likelihood.doubting(tuple(doubted))))
+
+
+def _precision(fit: Fit) -> float:
+    return float(fit.likelihood.exact.precision(max(fit.loss, fit.likelihood.floor)))
 
 
 def _flattery(fit: Fit) -> float:

@@ -43,7 +43,7 @@ def degrees_in(header: str) -> str:
 
 
 def kind_in(name: str, unit: str) -> str:
-    """Which of "temperature", "time", "dose" and "size" a column's name says that it is, or failing that its unit."""
+    """The kind of input that a column's name says that it is, or failing that its unit."""
     if degrees_in(f"{name} ({unit})"):
         return "temperature"
     for kind, pattern in _KIND_WORDS.items():

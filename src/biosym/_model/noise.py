@@ -99,7 +99,7 @@ class Combined(Normal):
 class LogNormal(Combined):
     """Its floor serves only the search, which works on the response's own scale."""
 
-    cost = 4.5
+    cost = 3.0
     logged = True
 
     def impossible(self, y: np.ndarray) -> np.ndarray:

@@ -102,13 +102,12 @@ class Objective:
         n, k = self.size, np.asarray(parameters, dtype=float)
         loss = np.maximum(loss, self.floor)
         misfit = 0.5 * n * np.log(loss / n)
-        digits = (
-            1
-            + math.log(max(n, 8))
-            + _PRECISION_SHARE * np.log(np.minimum(np.maximum(self.spread / loss, 1.0), 1e6))
-        )
+        digits = 1 + math.log(max(n, 8)) + self.precision(loss)
         small_sample = k * (k + 1) / np.maximum(n - k - 1, 0.25)
         return misfit + 0.5 * digits * k + small_sample + structure
+
+    def precision(self, loss: Any) -> Any:
+        return _PRECISION_SHARE * np.log(np.minimum(np.maximum(self.spread / loss, 1.0), 1e6))
 
     def fit(
         self,
