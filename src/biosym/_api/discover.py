@@ -1,5 +1,6 @@
 """The main job: from measurements to the front of laws."""
 
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
@@ -87,7 +88,7 @@ def discover(
     prior: "biology", or weights as for `biosym.sampling`, for the search's costs to follow. Weight 0 is never.
     seed: one seed gives one result, on any number of workers, unless there is a `time_limit`.
     effort: multiplies the default amount of search.
-    time_limit: seconds to search for instead, compilation aside.
+    time_limit: seconds to take instead, compilation aside.
     workers: threads; by default one a core, up to 8.
     executor: a `concurrent.futures` executor or a Dask client, to fit the shapes on instead.
     weights: each row's 1/variance, up to a common factor: values, or a column's name.
@@ -117,6 +118,7 @@ def discover(
     resume: an earlier front on the same inputs, or the path of a saved one, to search on from.
     checkpoint: a function that gets the front so far after 10 seconds, and then every 30.
     """
+    began = time.perf_counter()
     settings = search_settings(operators, seed, effort, time_limit, known_laws)
     allowed, surprises = steer(prior, settings.operators)
     called = "" if prior is None else f"the prior {prior}" if isinstance(prior, str) else "a given prior"
@@ -133,8 +135,21 @@ def discover(
     check_noise(data, options)
     compared = [_stated(formula, data, headers) for formula in stated]
     resume = earlier_findings(resume)
+    spent = time.perf_counter() - began
     return Front(
-        search(data, settings, options, strategy, threads, progress, surprises, compared, resume, checkpoint)
+        search(
+            data,
+            settings,
+            options,
+            strategy,
+            threads,
+            progress,
+            surprises,
+            compared,
+            resume,
+            checkpoint,
+            spent,
+        )
     )
 
 
@@ -149,14 +164,16 @@ def search(
     compared: Sequence[Hypothesis] = (),
     resume: Findings | None = None,
     checkpoint: Callable[[Front], None] | None = None,
+    spent: float = 0.0,
 ) -> Findings:
-    """`discover`, after the checks on its arguments."""
+    """`discover`, after the checks on its arguments, on which so many seconds were `spent`."""
     earlier, settings = carried_on(resume, data, settings)
     make = partial(informed, _maker(strategy), settings, data)
     strategy = make()
     load_kernels()
     with reporting(progress) as report:
         budget = Budget(settings.effort * strategy.default_work(*data.X.shape), settings.time_limit, report)
+        budget.backdate(spent)
         contest = contest_for(data, options, settings, compared)
         contest.earlier, seed = earlier, settings.seed + settings.resumed
         task = Task(

@@ -6,10 +6,11 @@ from dataclasses import replace
 from biosym._inference.contest import Contest
 from biosym._model.objective import Objective
 from biosym._search.interface import Breach, Candidate, Strategy, Task
+from biosym._search.samples import searchable
 
 _PILOT_SHARE = 0.15
 _ASIDE_SHARE = 0.08
-_NAMING_SECONDS = 0.04
+_RANKING_SECONDS = 0.02
 
 
 class Run:
@@ -22,27 +23,29 @@ class Run:
         self._strategy, self._make, self._task = strategy, make, task
         self.candidates: list[Candidate] = []
         self.searched = task.objective
+        self._finishing = 0.0  # seconds
 
     def search_and_weigh(self, contest: Contest) -> None:
         budget = self._task.budget
+        contest.is_late = lambda: budget.seconds is not None and budget.overdue
         self._search(contest.local.steering, _PILOT_SHARE)
+        contest.prepare()
+        before = budget.elapsed
         unusual = self._weigh(contest)
-        if budget.seconds is not None:
-            # The time past the pilot's share went on finishing it, as it will again.
-            overrun = max(budget.used - _PILOT_SHARE, 0) * budget.seconds
-            budget.seconds -= min(overrun + _NAMING_SECONDS, 0.4 * budget.seconds)
+        # The noise will be weighed again, and ranking takes about as long.
+        self._finishing = _RANKING_SECONDS + 2 * (budget.elapsed - before)
         # The pilot's misfit can pass for unusual noise, so some budget is kept in case the choice changes.
         for share in (0.6, 1.0) if unusual else (1.0,):
             if budget.used >= 1:
                 break
-            self._search(contest.steering, share, contest.breach)
+            self._search(searchable(contest.steering, self._task.seed), share, contest.breach)
             changed = self._weigh(contest)
             if not changed and budget.seconds is None:
                 break
 
     def _search(self, objective: Objective, share: float, breach: Breach | None = None) -> None:
         seeds = self.candidates or self._task.seeds
-        budget = self._task.budget.part(share)
+        budget = self._task.budget.part(share, self._finishing)
         task = replace(self._task, objective=objective, budget=budget, seeds=seeds, breach=breach)
         if found := self._strategy.search(task):
             self.candidates, self.searched = found, objective

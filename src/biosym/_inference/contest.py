@@ -22,7 +22,7 @@ from biosym._inference.misfit import chance, follow_a_course
 from biosym._inference.noise import choose_noise
 from biosym._inference.outliers import lone_supports
 from biosym._inference.ranking import Ranking, Rival, distinct, rank, staircase
-from biosym._inference.recognition import Probes, round_values
+from biosym._inference.recognition import Probes, functions_in, round_values
 from biosym._inference.score import prospect
 from biosym._inference.solver import refit, solve
 from biosym._inference.starts import fit_apart
@@ -68,9 +68,11 @@ class Contest:
         self._leader: Fit | None = None
         self._set_aside: set[tuple[int, ...]] = set()
         self.breach: Breach | None = None  # for the search to prune with
+        self.is_late: Callable[[], bool] = lambda: False  # whether a time limit has passed
         self.notes: list[str] = []
         self.earlier: Sequence[Candidate] = ()  # from a search that is being continued
         self._form = cache(self._new_form)
+        self._variants = cache(self._applicable)
         self._sound = cache(self._is_supported)
         self._catalogue: dict[object, tuple[Objective, list[tuple[Variant, Fit]]]] = {}
 
@@ -86,6 +88,9 @@ class Contest:
 
     def _new_form(self, expr: Expr) -> Form:
         return Form(expr, self._data.inputs)
+
+    def _applicable(self, columns: tuple[int, ...]) -> list[Variant]:
+        return list(applicable(self.plain.data, columns, self._operators)) if columns else []
 
     def _is_supported(self, fit: Fit) -> bool:
         data, form = self.plain.data, fit.predictor
@@ -130,9 +135,11 @@ class Contest:
         inputs = self._data.inputs
         used = inputs if fit is None else fit.predictor.expr.symbols()
         columns = tuple(column for column, name in enumerate(inputs) if name in used)
-        key = columns, self.local.noise.outline, self._turn
+        # Laws that do not compete are needed only to name the fit, and so only those of its kind.
+        kind = None if fit is None or self._known_laws else functions_in(fit.predictor)
+        key = columns, kind, self.local.noise.outline, self._turn
         if key not in self._catalogue:
-            variants = applicable(self.plain.data, columns, self._operators) if 0 < len(columns) <= 2 else ()
+            variants = (each for each in self._variants(columns) if kind in (None, functions_in(each.form)))
             found = fit_laws(variants, self.local)
             laws = [(each, self._with_strangeness(law)) for each, law, allowed in found if allowed]
             self._catalogue[key] = self.local.steering, laws
@@ -158,6 +165,11 @@ class Contest:
 
     def _eligible(self, law: Fit) -> bool:
         return True
+
+    def prepare(self) -> None:
+        """Fits the competing laws, which a weighing would otherwise have to wait for."""
+        if self._known_laws:
+            self._laws(None)
 
     def weigh_noise(self, candidates: Sequence[Candidate], searched: Objective, search: Search) -> bool:
         """Chooses the noise model afresh from the leaders. Returns whether that changes what to search on.
@@ -254,8 +266,17 @@ class Contest:
         steps = staircase((fit for fit in pool if fit.predictor.complexity < size), sound=self._sound)
         few = [*leaders, *steps[: 3 if hurry and large else None], *filter(self._sound, own), constant]
         finished = cache(self._finished)
-        named = distinct(map(self._named, dict.fromkeys(few)), self._probes.same)
-        rivals = [Rival(finished(each.fit), tuple(map(finished, _needed(each, own)))) for each in named]
+
+        def in_time(place: int, writings: Sequence[Fit]) -> bool:
+            needed = place < _LEADERS_WHEN_COSTLY or any(fit in (constant, *own) for fit in writings)
+            return needed or not self.is_late()
+
+        named = [self._named(fit) for place, fit in enumerate(dict.fromkeys(few)) if in_time(place, [fit])]
+        rivals = [
+            Rival(finished(each.fit), tuple(map(finished, _needed(each, own))))
+            for place, each in enumerate(distinct(named, self._probes.same))
+            if in_time(place, each.writings)
+        ]
         if self._known_laws:
             least = min(fit.loss for each in rivals for fit in each.writings)
             rivals = [replace(each, least_loss=least) for each in rivals]

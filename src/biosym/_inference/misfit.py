@@ -10,7 +10,7 @@ from biosym._inference.fit import Fit
 from biosym._inference.significance import chi_square_test, f_test
 
 _CLEAR = 2.0  # standard deviations
-_PATCH_ROWS = 512
+_RUN_SETTINGS, _PATCH_ROWS = 50_000, 512  # at most, evenly picked
 
 
 class LackOfFit(NamedTuple):
@@ -156,6 +156,7 @@ def follow_a_course(constant: Fit) -> bool:
 def _runs(fit: Fit, exact: np.ndarray) -> float:
     """How alike the mean residuals at neighbouring settings are, in standard errors, along any input."""
     data = fit.problem.data
+    exact = exact & (data.settings % (1 + data.settings[-1] // _RUN_SETTINGS) == 0)
     _, firsts, settings = np.unique(data.settings[exact], return_index=True, return_inverse=True)
     means = np.bincount(settings, fit.residuals[exact]) / np.sqrt(np.bincount(settings))
     series = data.series[exact][firsts]

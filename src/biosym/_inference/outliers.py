@@ -12,6 +12,7 @@ from biosym._model.likelihood import Likelihood
 from biosym._model.problem import P
 
 _LEAST_DOF = 4
+_MANY_ROWS = 20_000
 _MAD_TO_SD = 1.4826
 
 
@@ -86,11 +87,18 @@ def _suspects(fit: Fit) -> np.ndarray:
     data, size = fit.problem.data, fit.likelihood.size
     exact = data.noisy
     sizes = np.where(exact, np.abs(fit.residuals), 0.0)
-    worst, usual = sizes.max(), _MAD_TO_SD * np.sort(sizes[exact])[size // 2]
+    worst, usual = sizes.max(), _MAD_TO_SD * np.partition(sizes[exact], size // 2)[size // 2]
     if worst**2 * (fit.dof - 1) < 3.5**2 * (sizes @ sizes - worst**2) and worst < 4 * usual:
         return np.empty(0, int)
+    bar = 3 * usual
+    if size > _MANY_ROWS:
+        # Leaving rows out then hardly moves the fit, so each can be judged as it stands.
+        bar = 0.95 * usual * t_limit(fit.dof, 1 - thresholds.FALSE_ALARMS / size)
+        if worst < bar:
+            return np.empty(0, int)
     most = max(1, min(int(thresholds.MOST_OUTLIERS * size), fit.dof - _LEAST_DOF))
-    suspects = np.argsort(-sizes, kind="stable")[: min(max(np.count_nonzero(sizes > 3 * usual), 1), most)]
+    suspects = np.flatnonzero(sizes >= min(bar, worst))
+    suspects = suspects[np.argsort(-sizes[suspects], kind="stable")[:most]]
     if data.curves is not None:
         # A short curve cannot spare rows, nor tell which of them is wrong.
         spare = np.diff(data.edges) - len(fit.predictor.free) - 1

@@ -1,6 +1,7 @@
 """Telling by numbers alone whether two fits are one curve, and whether a curve is a named law."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,6 +18,10 @@ _PROBES = 48
 _MATCH = Effort(starts=1, probes=1, steps=25, tolerance=1e-4)
 _TO_ROUNDING = 1e-20  # of the curve's sum of squares
 _MOST_FREED = 2
+# Functions that can be written in terms of one another.
+_KINDS = dict.fromkeys(("exp", "expm1", "tanh", "sinh", "cosh", "sigmoid"), "exp")
+_KINDS |= dict.fromkeys(("log", "log10", "log2", "log1p"), "log") | {"sin": "wave", "cos": "wave"}
+_KINDS |= {"normcdf": "normcdf"}
 
 
 class Probes:
@@ -81,6 +86,17 @@ class Probes:
         """False where the law matches only because one of its terms has vanished."""
         curve, slopes = jacobian(form.expr, self._bindings(form, values), form.names)
         return bool(np.linalg.svd(slopes * values, compute_uv=False)[-1] > 1e-5 * np.linalg.norm(curve))
+
+
+@lru_cache(maxsize=1024)
+def functions_in(form: Form) -> frozenset[str]:
+    """The kinds of function, other than powers, that it applies to its inputs. Its other writings have the same."""
+    found = set()
+    for node in form.expr.walk():
+        kind = "exp" if node.op == "**" else _KINDS.get(node.op)
+        if kind and not set(form.inputs).isdisjoint(node.args[-1].symbols()):
+            found.add(kind)
+    return frozenset(found)
 
 
 def round_values(form: Form, values: np.ndarray) -> dict[str, float]:

@@ -9,6 +9,8 @@ LEVEL = 0.95  # of every interval and band
 RIVAL_NATS = 3.0  # odds of 20 to 1
 PRIOR_SHARE = 0.8  # of an unfamiliar form's extra cost that counts when ruling it out
 NAMED_REACH = 6.0  # readers ask about a textbook law, so one stays listed at longer odds
+# An unnamed formula is never decisive past this length: its structure's cost, and so much for each fitted value.
+LONG_NATS, NATS_A_VALUE = 55.0, 4.0
 
 # The departure of a living thing from its law, as shares of the response's standard deviation, and the chance
 # that there is one. Set on the development half of the real curves, with the simulated laws as a check.

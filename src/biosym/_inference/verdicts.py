@@ -60,7 +60,10 @@ def judge_rivals(ranking: Ranking, called: Sequence[str]) -> Verdict:
     if ranking.objection:
         return Verdict("poor_fit", ranking.objection)
     if (reason := misfit(best)) and all(misfit(each.fit) for each in ranking.contenders()[1:]):
-        advice = "Look for an input that was not given, or for subjects that were pooled."
+        advice = (
+            "The search has not reached the noise. Raise effort, or look for an input that was not given, "
+            "or for subjects that were pooled."
+        )
         return Verdict("poor_fit", f"Even the best law found, {first}, fits poorly: {reason}. {advice}")
     resting = _resting(best, best.predictor.is_flat)
     if best.predictor.is_flat and ranking.weight(ranking.rivals[0].score) > thresholds.FLAT_WEIGHT:
@@ -69,6 +72,9 @@ def judge_rivals(ranking: Ranking, called: Sequence[str]) -> Verdict:
     if misses and misses.chance < thresholds.MISFIT_BELOW:
         reason = "the subjects all leave it at the same inputs, so it only approximates their course"
         return Verdict("ambiguous", f"The data favour {first}, but {reason}. {resting}".rstrip())
+    if _is_long(best):
+        sentence = f"{first} fits best, but so long a formula may only approximate the law. Raise effort."
+        return Verdict("ambiguous", f"{sentence} {resting}".rstrip())
     if not others:
         sentence = f"The data favour {first} over every other form that was tried. {resting}"
         return Verdict("ambiguous" if resting else "decisive", sentence.rstrip())
@@ -76,6 +82,13 @@ def judge_rivals(ranking: Ranking, called: Sequence[str]) -> Verdict:
     return Verdict(
         "ambiguous", f"The data favour {first}, but cannot rule out {others[0]}{more}. {resting}".rstrip()
     )
+
+
+def _is_long(fit: Fit) -> bool:
+    """Whether it has so many rivals of its own length that a search can have tried few of them."""
+    if fit.naming or fit.is_exact or not isinstance(fit.predictor, Form):
+        return False
+    return fit.problem.structure + thresholds.NATS_A_VALUE * len(fit.predictor.free) > thresholds.LONG_NATS
 
 
 def _resting(fit: Fit, flat: bool) -> str:

@@ -32,8 +32,12 @@ class Budget:
         if self.interrupted or (self._parent and self._parent.interrupted):
             return math.inf
         if self.seconds is not None:
-            return (time.perf_counter() - self._began) / max(self.seconds, 1e-9)
+            return self.elapsed / max(self.seconds, 1e-9)
         return self.spent / max(self.work, 1)
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self._began
 
     @property
     def overdue(self) -> bool:
@@ -48,9 +52,17 @@ class Budget:
         if self.report:
             self.report(min(self.used, 1.0), self.shapes)
 
-    def part(self, share: float) -> Budget:
-        """A budget for a share of what is left. What it spends is booked here too."""
-        share *= max(0.0, 1 - self.used)
+    def backdate(self, seconds: float) -> None:
+        """Counts time that went by before, up to a third of the limit, so that some search is still made."""
+        self._began -= min(seconds, (self.seconds or 0.0) / 3)
+
+    def part(self, share: float, spared: float = 0.0) -> Budget:
+        """A budget for a share of what is left. What it spends is booked here too.
+
+        Under a time limit, so many seconds are `spared` first, but at most half of those left.
+        """
+        left = max(0.0, 1 - self.used)
+        share *= max(left - spared / self.seconds, left / 2) if self.seconds else left
         return Budget(self.work * share, self.seconds and self.seconds * share, _parent=self)
 
     @property

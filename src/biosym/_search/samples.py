@@ -22,3 +22,10 @@ def growing_samples(objective: Objective, seed: int) -> Iterator[Objective]:
             yield objective.subset((run * chosen[:, None] + np.arange(run)).ravel())
     if len(sizes) < len(SAMPLES):
         yield objective
+
+
+def searchable(objective: Objective, seed: int) -> Objective:
+    """All the rows, or the largest sample where they are too many."""
+    if len(objective.y) <= SAMPLES[-1]:
+        return objective
+    return list(growing_samples(objective, seed))[-1]

@@ -8,7 +8,7 @@ range, so they cost most. What the operator set cannot express costs infinity.
 import math
 from collections.abc import Collection, Mapping
 
-from biosym._search.shapes.shape import DECADE, INPUT, ROUND, SUM, Factor, Term, degrees
+from biosym._search.shapes.shape import DECADE, INPUT, ROUND, SPECIAL, SUM, Factor, Term, degrees
 from biosym.operators import TABLE
 
 _FUNCTIONS = {"exp": 0.6, "expm1": 1.4, "log": 2.2, "tanh": 3.0, "sin": 3.0, "cos": 3.0}
@@ -106,6 +106,8 @@ class Costs:
             # Titration curves hold it in a bracket. Elsewhere it would only be a rate near 2.3 by chance.
             plain = depth > 1 and [(f.op, f.power) for f in term.factors] == [(INPUT, 1)]
             return 1.8 if op == "exp" and plain and "**" in self._operators else math.inf
+        if abs(term.value) in SPECIAL:
+            return 3.7 if op in ("sin", "cos") and self._round_units else math.inf
         scale_free, roundness = op in (SUM, "log", "relu"), ROUND.get(abs(term.value), math.inf)
         if scale_free and gauge is None and not roundness:
             return 0.0

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from biosym._search.shapes.encoding import decode
-from biosym._search.shapes.growing import STAGES, filled
+from biosym._search.shapes.growing import SHRINK, STAGES, filled
 from biosym._search.shapes.library import Filler
-from biosym._search.shapes.shape import Shape, Term, normalise
+from biosym._search.shapes.shape import Shape, Term, has_special_constant, normalise
 
 if TYPE_CHECKING:
     from biosym._search.shapes.screening import Results
@@ -29,7 +29,7 @@ _LEVELS_PAST_THE_BEST = 3
 _KEPT_PER_LEVEL = 200
 _FEW_ROWS = 20
 _NATS_IN_REACH = 12.0
-_USUAL_LEVELS = 12  # few laws lie above, so higher levels get fewer turns
+USUAL_LEVELS = 12  # few laws lie above, so higher levels get fewer turns
 _TURNS_PER_LAG = 10.0  # for each nat a row
 _LEVEL_TILT = 0.1
 _BY_SCORE = attrgetter("score")
@@ -116,7 +116,10 @@ class Leaders:
                 # With little noise any ornament pays, so every other time weigh it as if rows were few.
                 surcharge = self._caution if pick % 4 else 0.0
                 level = min(ready, key=lambda level: queues[level][0][0] + surcharge * level)
-            yield heapq.heappop(queues[level])[2]
+            entry = heapq.heappop(queues[level])[2]
+            # A special constant must be earned anew, so it is the twin with a fitted one that grows.
+            if stage == SHRINK or not has_special_constant(entry.shape):
+                yield entry
 
     def _next_level(self, stage: int, ready: list[int]) -> int:
         """Levels take turns. One waits longer as its next shape falls behind the simpler ones."""
@@ -132,7 +135,7 @@ class Leaders:
         level = min(waits, key=waits.__getitem__)
         # A level that opens late joins the round, and does not catch up on the turns it missed.
         now = min((turns[each] for each in near if turns[each]), default=0)
-        turns[level] = max(turns[level], now) + 1 + max(level - _USUAL_LEVELS, 0) // 3
+        turns[level] = max(turns[level], now) + 1 + max(level - USUAL_LEVELS, 0) // 3
         return level
 
     def new_curve(self, stage: int) -> Entry | None:
@@ -153,7 +156,7 @@ class Leaders:
         ):
             if entry.score < self.best.score + _NATS_IN_REACH and len(chosen) < overall:
                 wanted = True
-            elif entry.level > _USUAL_LEVELS:
+            elif entry.level > USUAL_LEVELS:
                 wanted = entry.level < self.best.level and not taken[entry.level] + taken[entry.level ^ 1]
             else:
                 wanted = taken[entry.level] < per_level and entry.level < self.best.level + 3

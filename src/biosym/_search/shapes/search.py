@@ -105,7 +105,7 @@ class ShapeSearch:
             work, shapes = screen.work, screen.shapes
         screen.collect(everything=True)
         if grow and self._turn < self._turn_at_best + _QUIET_TURNS:
-            self._tidy_the_best()
+            self._tidy_the_best(budget.whole)
         budget.spend(screen.work - work, screen.shapes - shapes)
 
     def _take_turn(self, kind: int | str, ready: list[int | str]) -> bool:
@@ -169,11 +169,11 @@ class ShapeSearch:
         self._fit(shrinking.shrink(parent.shape))
         return True
 
-    def _tidy_the_best(self) -> None:
+    def _tidy_the_best(self, budget: Budget) -> None:
         """A leader that was found at the last moment may still have a part too many."""
-        self._workers, best = Workers(1, Budget(math.inf)), None
+        self._workers, best = Workers(1, budget), None
         for _ in range(3):
-            if best is not (best := self.leaders.best):
+            if best is not (best := self.leaders.best) and not budget.overdue:
                 self._fit(shrinking.shrink(best.shape))
 
     def _climb(self, stage: int) -> bool:

@@ -13,9 +13,9 @@ SUM = "+"  # a sum in brackets, with no function applied
 
 # The values that a coefficient may be fixed at, and how many nats more surprising than 1 each is.
 ROUND = {1.0: 0.0, 2.0: 1.0, 0.5: 1.0, 3.0: 1.8, 1 / 3: 1.8, 4.0: 1.8, 0.25: 1.8, 0.1: 2.2, 10.0: 2.2}
-TURNS = (math.pi, math.tau, 1 / math.tau)  # between angles, cycles and half cycles
-ROUND |= dict.fromkeys(TURNS, 2.0)
+HALF_TURN, TURN = math.pi, math.tau  # for a wave whose input counts its cycles
 DECADE = math.log(10)  # the rate that makes exp a power of ten, for pH and log doses
+SPECIAL = (HALF_TURN, TURN, DECADE)
 
 
 class Factor(NamedTuple):
@@ -81,6 +81,10 @@ def ties(shape: Shape) -> list[int]:
 def degrees(term: Term) -> dict[int, float]:
     """The power of each input in a term, which gives the unit of its coefficient."""
     return {factor.column: factor.power for factor in term.factors if factor.op == INPUT}
+
+
+def has_special_constant(shape: Shape) -> bool:
+    return any(not term.free and abs(term.value) in SPECIAL for term in all_terms(shape))
 
 
 def is_rigid(factor: Factor) -> bool:
@@ -234,7 +238,9 @@ def _product(term: Term) -> Term:
             factors.append(factor)
     if not free and value != value:
         value = 1.0
-    free = free or (abs(value) not in ROUND and abs(value) != DECADE) or any(f.scale != 1 for f in factors)
+    free = (
+        free or (abs(value) not in ROUND and abs(value) not in SPECIAL) or any(f.scale != 1 for f in factors)
+    )
     return Term(tuple(sorted(factors, key=_order)), value, free, term.tie)
 
 

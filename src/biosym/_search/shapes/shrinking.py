@@ -8,10 +8,11 @@ from typing import Any
 
 from biosym._search.shapes.shape import (
     DECADE,
+    HALF_TURN,
     INPUT,
     ROUND,
     SUM,
-    TURNS,
+    TURN,
     Factor,
     Shape,
     Term,
@@ -27,14 +28,20 @@ from biosym._search.shapes.shape import (
 )
 from biosym._search.shapes.sites import OUTERMOST, Site, sites
 
-# Anything is near some special constant, so a value must all but equal it.
-_TURNS_WITHIN, _DECADE_WITHIN = 0.002, 0.06
-_ROUND_VALUES = sorted(ROUND.keys() - TURNS)
+# Among many coefficients some will be near a special constant, so each is tried only inside the function
+# that it belongs to, and only in a short shape.
+_IN_WAVES = ((HALF_TURN, 0.002), (TURN, 0.002))  # with the share by which a value may differ
+_SPECIAL = {"exp": ((DECADE, 0.06),), "sin": _IN_WAVES, "cos": _IN_WAVES}
+_SHORT = 7  # factors
+_ROUND_VALUES = sorted(ROUND)
 _ROUND_EDGES = [math.sqrt(low * high) for low, high in pairwise(_ROUND_VALUES)]
 
 
 def shrink(shape: Shape) -> Iterator[Shape]:
+    is_short = len(list(all_factors(shape))) <= _SHORT
     for site in sites(shape):
+        if is_short:
+            yield from _special_constants(site)
         yield from _drops(site)
         yield from _roundings(site)
         yield from _gatherings(site)
@@ -57,9 +64,6 @@ def _drops(site: Site) -> Iterator[Shape]:
 def _nearest_round(value: float, within: float) -> float | None:
     if not 0.05 < abs(value) < 20:
         return None
-    for special in TURNS:
-        if math.isclose(abs(value), special, rel_tol=_TURNS_WITHIN):
-            return math.copysign(special, value)
     nearest = _ROUND_VALUES[bisect(_ROUND_EDGES, abs(value))]
     return math.copysign(nearest, value) if abs(math.log(abs(value) / nearest)) < within else None
 
@@ -112,9 +116,13 @@ def _roundings(site: Site) -> Iterator[Shape]:
         for index, term in enumerate(site.terms):
             if (rounded := _with_round_value(term, 0.25)) is not term:
                 yield site.with_term(index, rounded)
-            is_rate = site.op == "exp" and site.depth > 1 and term.free
-            if is_rate and math.isclose(abs(term.value), DECADE, rel_tol=_DECADE_WITHIN):
-                yield site.with_term(index, Term(term.factors, math.copysign(DECADE, term.value), False))
+
+
+def _special_constants(site: Site) -> Iterator[Shape]:
+    for index, term in enumerate(site.terms):
+        for special, within in _SPECIAL.get(site.op, ()):
+            if term.free and term.factors and math.isclose(abs(term.value), special, rel_tol=within):
+                yield site.with_term(index, Term(term.factors, math.copysign(special, term.value), False))
 
 
 def _gauges(term: Term) -> Iterator[Term]:

@@ -17,6 +17,7 @@ from biosym._search.shapes.costs import Costs
 from biosym._search.shapes.encoding import Encoder
 from biosym._search.shapes.forms import to_expression
 from biosym._search.shapes.growing import distributions
+from biosym._search.shapes.leaders import USUAL_LEVELS, Entry
 from biosym._search.shapes.library import Library
 from biosym._search.shapes.screening import Results
 from biosym._search.shapes.search import ShapeSearch
@@ -26,6 +27,7 @@ from biosym._support.collector import collector_paused
 
 _GROWING_UP_TO = 6000  # rows; on more, the leaders are only refitted and simplified
 _MOST_SECONDS = 7.0
+_ALWAYS_FINISHED = 7
 
 
 class Shapes:
@@ -51,15 +53,12 @@ class Shapes:
         rounds = rounds and objective.groups is None
         encoder = Encoder(Costs(task.operators, len(task.inputs), rounds, task.surprises), objective.X)
         # Refitting the finalists on all the rows, and rounding them, take time that grows with the rows.
-        finishing = (0.04 if rounds else 0.01) + 2e-6 * rows
-        budget = task.budget.part(1 - min(finishing / (task.budget.seconds or math.inf), 0.3))
-        shapes = self._finalists(task, encoder, budget)
-        # On many rows each refit takes a while, so past the time limit only the first few are made.
-        sure = len(shapes) if rows <= SAMPLES[1] else 3
+        finishing = (0.03 if rounds else 0.012) + 2e-6 * rows
+        shapes = self._finalists(task, encoder, task.budget.part(1.0, finishing))
         candidates = ranked(
             _candidate(shape, task, encoder)
-            for i, shape in enumerate(shapes)
-            if i < sure or not task.budget.overdue
+            for place, shape in enumerate(shapes)
+            if place < _ALWAYS_FINISHED or not task.budget.overdue
         )
         if candidates and candidates[0].loss <= objective.floor:
             candidates = ranked([_candidate(candidates[0].state, task, encoder, exact=True), *candidates[1:]])
@@ -96,17 +95,32 @@ class Shapes:
             self._running = search, task, encoder
             # After the last sample on which shapes grow, little is left to do.
             share = 1.0 if last else 0.85 if stage and 4 * len(sample.y) > _GROWING_UP_TO else 0.55
-            _run(search, budget.part(share), task.workers, grow)
+            _run(search, budget.part(share), task.workers, grow, later=stage > 0)
             hurried = task.budget.interrupted or (budget.overdue and sample is not task.objective)
             best = search.leaders.finalists(*((24, 2) if grow and not hurried else (6, 1)))
-            shapes = [entry.shape for entry in best]
+            shapes = [entry.shape for entry in _most_needed_first(best)]
         return shapes
 
 
-def _run(search: ShapeSearch, budget: Budget, workers: int | Executor, grow: bool) -> None:
+def _most_needed_first(finalists: list[Entry]) -> list[Entry]:
+    """The best three, then ever simpler ones, which the choice of noise and the front rest on, then the rest."""
+    needed = finalists[:3]
+    for entry in finalists:
+        if entry.size < min(each.size for each in needed):
+            needed.append(entry)
+    return list(dict.fromkeys([*needed, *finalists]))
+
+
+def _run(search: ShapeSearch, budget: Budget, workers: int | Executor, grow: bool, later: bool) -> None:
+    """`later` says that the leaders come from a smaller sample."""
+    inherited = min(search.leaders.best.level, USUAL_LEVELS) if later else -1
+
     def settled() -> bool:
         """A simple leader has few rivals to try, so it needs to stand for less long."""
-        patience = budget.work * min(0.6, 0.04 * (search.leaders.best.level + 1))
+        level = search.leaders.best.level
+        patience = budget.work * min(0.6, 0.04 * (level + 1))
+        if level <= inherited:
+            patience /= 6  # it has already stood once, and the new rows call for nothing longer
         return budget.seconds is None and search.screen.work > 1.5 * search.work_at_best + patience
 
     try:
