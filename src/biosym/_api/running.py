@@ -7,6 +7,7 @@ from biosym._inference.contest import Contest
 from biosym._model.objective import Objective
 from biosym._search.interface import Breach, Candidate, Strategy, Task
 from biosym._search.samples import searchable
+from biosym._search.tempering import for_a_pilot
 
 _PILOT_SHARE = 0.15
 _ASIDE_SHARE = 0.08
@@ -28,7 +29,7 @@ class Run:
     def search_and_weigh(self, contest: Contest) -> None:
         budget = self._task.budget
         contest.is_late = lambda: budget.seconds is not None and budget.overdue
-        self._search(contest.local.steering, _PILOT_SHARE)
+        self._search(for_a_pilot(contest.local.steering), _PILOT_SHARE)
         contest.prepare()
         before = budget.elapsed
         unusual = self._weigh(contest)

@@ -26,6 +26,7 @@ from biosym._search.shapes.screening import MOST_COST, Batch, Results, Screen
 from biosym._search.shapes.shape import SUM, Factor, Shape, Term, columns, normalise
 from biosym._search.shapes.shrinking import with_round_values
 from biosym._search.shapes.tangents import Tangent
+from biosym._search.tempering import tempered
 from biosym._search.workers import Workers
 
 _EFFORT = Effort(starts=1, probes=4, steps=16, tolerance=1e-3)
@@ -132,9 +133,7 @@ class Climber:
 def _viewed(objective: Objective, view: _View) -> Objective:
     if view == _PLAIN:
         return objective
-    weights = np.ones(len(objective.y)) if objective.weights is None else objective.weights
-    sizes = np.abs(objective.whiten(objective.y))
-    weights = weights / (1 + (sizes / (np.quantile(sizes, view.tempered_from) or sizes.max() or 1.0)) ** 2)
+    weights = tempered(objective, view.tempered_from).weights
     with np.errstate(all="ignore"):
         y, weights = objective.y**view.power, weights * objective.y ** (2 - 2 * view.power)
         usable = np.isfinite(y**2 * weights)

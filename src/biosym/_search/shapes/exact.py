@@ -5,7 +5,7 @@ while a part of the true formula may fit no better than anything else.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations, combinations_with_replacement, permutations
+from itertools import combinations, permutations
 
 import numpy as np
 
@@ -26,13 +26,14 @@ def exact_guesses(
     if len(inputs) == 1:
         powers = [Term((library.input(inputs[0], float(power)),)) for power in range(1, _HIGHEST_DEGREE + 1)]
         yield from ((*powers[:degree], Term()) for degree in range(2, _HIGHEST_DEGREE + 1))
-    simple, compound = _plain_factors(library, inputs[:3])
+    simple, compound = _plain_factors(library, inputs)
     singles = [*simple, *compound]
-    terms = singles + [a + b for a, b in combinations_with_replacement(simple, 2)]
-    values = objective.values(Programs.join([encoder.program((Term(each, 1.0),)) for each in terms]))
+    firsts, seconds = np.triu_indices(len(simple))
+    terms = singles + [simple[i] + simple[j] for i, j in zip(firsts, seconds, strict=True)]
+    values = objective.values(Programs.join([encoder.program((Term(each, 1.0),)) for each in singles]))
     ones = objective.whiten(np.ones(len(objective.y)))
     with np.errstate(all="ignore"):
-        columns = objective.whiten(np.vstack([values, objective.y]).T)
+        columns = objective.whiten(np.vstack([values, values[firsts] * values[seconds], objective.y]).T)
         columns -= np.outer(ones, ones @ columns / (ones @ ones))
         columns = np.nan_to_num(columns / np.linalg.norm(columns, axis=0), posinf=0.0, neginf=0.0)
     basis, target = columns[:, :-1], columns[:, -1]
@@ -42,7 +43,7 @@ def exact_guesses(
     unexplained = (
         1 - first**2 - np.where(apart > 1e-9, (match - first * overlap) ** 2 / np.maximum(apart, 1e-9), 0)
     )
-    best = np.argsort(np.abs(unexplained), axis=None, kind="stable")[:_BEST_PAIRS]
+    best = np.sort(np.argpartition(np.abs(unexplained), _BEST_PAIRS, axis=None)[:_BEST_PAIRS])
     for i, j in zip(*np.unravel_index(best, unexplained.shape), strict=True):
         yield rebuild((Term(terms[i]), Term(terms[j]), Term()), on_term=_freed)
 

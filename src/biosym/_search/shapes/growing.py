@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 from biosym._search.shapes.library import (
@@ -114,6 +115,8 @@ def variations(shape: Shape, library: Library, inputs: Sequence[int], wide: bool
                     yield site.with_term(
                         index, Term((wrapped,), math.nan if term.free else term.value, term.free)
                     )
+            if wide and not site.depth:
+                yield from (site.with_term(index, Term(each)) for each in _bendings(term.factors))
             if not wide and site.depth and len(term.factors) > 1:
                 for power in (2.0, 0.5):
                     factors = tuple(factor._replace(power=power * factor.power) for factor in term.factors)
@@ -159,6 +162,16 @@ def _wrappings(factors: tuple[Factor, ...], library: Library, wide: bool) -> Ite
     yield from library.wrappings(factors, wide)
     inverse = tuple(factor._replace(power=-factor.power) for factor in factors)
     yield one_plus(inverse, -1.0)
+
+
+def _bendings(factors: tuple[Factor, ...]) -> Iterator[tuple[Factor, ...]]:
+    """A power of one input or of two, as the limit for small arguments of that power of a function."""
+    inputs = [f for f in factors if f.op == INPUT and not f.free and f.power.is_integer()]
+    pairs = [(a, b) for a, b in combinations(inputs, 2) if abs(a.power) == abs(b.power)]
+    for bent in (*zip(inputs), *pairs):
+        power, rest = bent[0].power, tuple(f for f in factors if f not in bent)
+        argument = (Term(tuple(f._replace(power=f.power / power) for f in bent)),)
+        yield from ((*rest, Factor(op, argument, power)) for op in ("sin", "expm1"))
 
 
 def _changes(factor: Factor, library: Library) -> Iterator[Factor]:

@@ -17,7 +17,7 @@ from biosym._search.shapes.clues import Clues
 from biosym._search.shapes.encoding import Encoder
 from biosym._search.shapes.exact import exact_guesses
 from biosym._search.shapes.growing import CLIMB, FAR, NEAR, SHRINK, WIDE
-from biosym._search.shapes.leaders import LEVEL_WIDTH, Entry, Leaders
+from biosym._search.shapes.leaders import LEVEL_WIDTH, USUAL_LEVELS, Entry, Leaders
 from biosym._search.shapes.library import Library
 from biosym._search.shapes.pruning import keep_allowed
 from biosym._search.shapes.relaxing import power_laws, relaxations, spreads
@@ -45,7 +45,7 @@ _TOKENS_A_TURN, _MOST_TOKENS = 6000, 24_000  # in the children of one parent
 _HANDED_OVER = 3  # a climb's parents join the leaders so many at a time
 _QUIET_TURNS = 16  # enough for a chain of simplifications to show any gain
 _NEARLY_EXACT = 1e-5  # share of the variance left unexplained
-_GUESSES_UP_TO = 500  # rows
+_GUESSED_ROWS, _GUESSED_INPUTS = 500, 2  # at most
 
 
 class ShapeSearch:
@@ -88,9 +88,9 @@ class ShapeSearch:
         screen, idle = self.screen, set()
         work, shapes = screen.work, screen.shapes
         while not done() and budget.used < 1:
-            if grow and not self._guessed and self.leaders.best.loss < _NEARLY_EXACT * self._objective.spread:
-                self._guess()
             is_exact = self.leaders.best.loss <= self._objective.floor
+            if grow and not self._guessed and self.leaders.best.loss < _NEARLY_EXACT * self._objective.spread:
+                self._guess(is_exact)
             kinds = _KINDS if grow and not is_exact else (SHRINK, CLIMB) if grow else (SHRINK,)
             if kinds is not _KINDS and self._turn > self._turn_at_best + _QUIET_TURNS:
                 break
@@ -223,9 +223,11 @@ class ShapeSearch:
         for some in np.array_split(children, 1 + len(children) * (length + 10) // _TOKENS_A_TURN):
             yield partial(self.screen.submit, batch, some, effort, goal=parent.loss)
 
-    def _guess(self) -> None:
+    def _guess(self, is_exact: bool) -> None:
         self._guessed, used = True, sorted(columns(self.leaders.best.shape))
-        if used and self._objective.groups is None and len(self._objective.y) <= _GUESSES_UP_TO:
+        if is_exact and self.leaders.best.level <= USUAL_LEVELS:
+            return
+        if 0 < len(used) <= _GUESSED_INPUTS and self._objective.groups is None and len(self._objective.y) <= _GUESSED_ROWS:
             guesses = exact_guesses(self._objective, self._encoder, self._library, used)
             self.add(map(normalise, guesses), _KEPT_PER_LEVEL)
 
