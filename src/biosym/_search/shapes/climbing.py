@@ -21,9 +21,9 @@ from biosym._search.shapes.growing import CLIMB
 from biosym._search.shapes.leaders import Entry, Leaders
 from biosym._search.shapes.library import Library
 from biosym._search.shapes.polynomials import flattened
-from biosym._search.shapes.relaxing import power_laws
+from biosym._search.shapes.relaxing import binding_polynomials, power_laws
 from biosym._search.shapes.screening import MOST_COST, Batch, Results, Screen
-from biosym._search.shapes.shape import SUM, Factor, Shape, Term, columns, normalise
+from biosym._search.shapes.shape import SUM, Factor, Shape, Term, columns, normalise, without_minus
 from biosym._search.shapes.shrinking import with_round_values
 from biosym._search.shapes.tangents import Tangent
 from biosym._search.tempering import tempered
@@ -84,6 +84,8 @@ class Climber:
                     shapes += additions.of_functions(self._functions(inputs))
                 others = chain(removals(shape, tangent), other_powers(shape, self._library, not ratios_only))
                 shapes += map(normalise, chain(others, regroupings(shape)))
+                if ratios_only:
+                    shapes += map(normalise, binding_polynomials(shape, self._library, inputs))
         batch = Batch(self._encoder, shapes)
         batch.work += tangent.work
         reach = max(MOST_COST, program.tokens["cost"].sum())
@@ -145,7 +147,8 @@ def _roots(shape: Shape, power: int) -> Iterator[Shape]:
     if power == 1:
         yield shape
         return
-    root = normalise((Term((Factor(SUM, flattened(shape), 1 / power),), 1.0),))
-    yield root
-    # A divisor may change sign among the rows only if nothing in it is fitted.
-    yield normalise(with_round_values(root, 0.02))
+    for base in dict.fromkeys([shape, tuple(map(without_minus, flattened(shape)))]):
+        root = normalise((Term((Factor(SUM, base, 1 / power),), 1.0),))
+        yield root
+        # A divisor may change sign among the rows only if nothing in it is fitted.
+        yield normalise(with_round_values(root, 0.02))

@@ -24,6 +24,7 @@ from biosym._search.shapes.shape import (
     rebuild,
     regauged,
     without_fractions,
+    without_minus,
 )
 
 Signed = tuple[float, Expr]  # a sign, kept apart so that parameters come out positive
@@ -39,7 +40,7 @@ def to_expression(
     writer = _Writer(inputs, origins, operators)
     tidy = rebuild(normalise(rebuild(shape, on_term=without_fractions)), on_term=_usual_gauge)
     tidy = rebuild(tidy, on_term=_roundest_gauge) if exact else tidy
-    expr = _signed(writer.sum(tuple(map(_without_minus, tidy)), ""))
+    expr = _signed(writer.sum(tuple(map(without_minus, tidy)), ""))
     return lettered(expr, writer.values, inputs)
 
 
@@ -77,20 +78,6 @@ def _roundest_gauge(term: Term) -> Term:
             term = min(
                 [term, *(regauged(term, place, index) for index in range(len(factor.inner)))], key=digits
             )
-    return term
-
-
-def _without_minus(term: Term) -> Term:
-    """`a*(1 - b*x)` for `-a*(b*x - 1)`."""
-    for place, factor in enumerate(term.factors if term.value < 0 else ()):
-        if (
-            factor.op == SUM
-            and not factor.free
-            and factor.power % 2 == 1
-            and any(t.value < 0 for t in factor.inner)
-        ):
-            flipped = factor._replace(inner=tuple(each._replace(value=-each.value) for each in factor.inner))
-            return Term((*term.factors[:place], flipped, *term.factors[place + 1 :]), -term.value)
     return term
 
 

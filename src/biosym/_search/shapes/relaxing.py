@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 
 from biosym._model.objective import Objective
+from biosym._search.shapes.growing import without_scale
 from biosym._search.shapes.library import Library, applied, one_plus
 from biosym._search.shapes.shape import INPUT, ONE, SUM, Factor, Shape, Term
 from biosym._search.shapes.sites import sites
+
+_PAIRS_UP_TO = 5  # inputs
 
 
 def relaxations(
@@ -66,6 +69,23 @@ def power_laws(objective: Objective, library: Library, inputs: Sequence[int]) ->
         ):
             rounded[signed] = 2 * np.round((powers[signed] - odd) / 2) + odd
             yield (Term(tuple(map(library.input, inputs, rounded.tolist()))),)
+
+
+def binding_polynomials(shape: Shape, library: Library, inputs: Sequence[int]) -> Iterator[Shape]:
+    """A mass-action law over a term for each input, and for each pair, that an enzyme might bind.
+
+    Where no such term dominates, none helps on its own.
+    """
+    if len(shape) > 2 or not all(f.op == INPUT and f.power > 0 for term in shape for f in term.factors):
+        return
+    inputs = [column for column in inputs if not library.signed[column]]
+    above = shape[0].factors if len(shape) == 1 else (Factor(SUM, without_scale(shape)),)
+    below: Shape = (ONE,)
+    for count in (1, 2) if len(inputs) <= _PAIRS_UP_TO else (1,):
+        for some in combinations(inputs, count):
+            start = math.prod(1 / library.scales[column] for column in some)
+            below = (Term(tuple(map(library.input, some)), start), *below)
+        yield (Term((*above, Factor(SUM, below, -1.0))),)
 
 
 def spreads(shape: Shape, library: Library, inputs: Sequence[int]) -> Iterator[Shape]:

@@ -300,5 +300,19 @@ def without_fractions(term: Term) -> Term:
     return term._replace(factors=tuple(factors))
 
 
+def without_minus(term: Term) -> Term:
+    """`a*(1 - b*x)` for `-a*(b*x - 1)`."""
+    for place, factor in enumerate(term.factors if term.value < 0 else ()):
+        if (
+            factor.op == SUM
+            and not factor.free
+            and factor.power % 2 == 1
+            and any(t.value < 0 for t in factor.inner)
+        ):
+            flipped = factor._replace(inner=tuple(each._replace(value=-each.value) for each in factor.inner))
+            return Term((*term.factors[:place], flipped, *term.factors[place + 1 :]), -term.value)
+    return term
+
+
 def _is_reciprocal(term: Term) -> bool:
     return bool(term.factors) and all(f.op == INPUT and not f.free and f.power < 0 for f in term.factors)
