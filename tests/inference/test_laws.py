@@ -27,6 +27,8 @@ SPECIAL = {
     "lactin": {"rho": 0.02, "Tmax": 21.0, "delta": 2.0},
     "light_response": {"theta": 0.8, "Amax": 12.0},
     "melting": {"Tm": 11.0, "width": 0.8, "unfolded": 30.0},
+    "nonessential_activation": {"beta": 3.0},
+    "partial_competitive_inhibition": {"alpha": 5.0},
     "q10": {"Q10": 2.2},
     "ratkowsky": {"Tmin": -2.0, "Tmax": 21.0, "c": 0.3},
     "thomas": {"b": 0.06, "Tref": 9.0, "width": 20.0},
@@ -48,8 +50,9 @@ def example(law):
     values = {
         name: (USUAL | SPECIAL.get(law.key, {})).get(name, 2.3 + 0.4 * i) for i, name in enumerate(names)
     }
-    inputs = np.column_stack([X, Z]) if "z" in parse(law.formula).symbols() else X
-    return inputs, evaluate(parse(law.formula), values | {"x": X, "z": Z, "base": 10.0}), values
+    columns = {"x": X, "z": Z, "p": np.resize(Z[:6], 80), "q": np.resize(Z[2:], 80)}
+    inputs = np.column_stack([columns[name] for name in law.inputs]).squeeze()
+    return inputs, evaluate(parse(law.formula), columns | values | {"base": 10.0}), values
 
 
 def test_the_catalogue_covers_six_fields():

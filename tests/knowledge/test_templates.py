@@ -17,8 +17,8 @@ def values(model):
 def test_an_unknown_factor_is_found_with_no_redundant_constant(plate):
     table = plate(lambda S, inhibitor: 100 * S / (20 + S) / (1 + inhibitor / 10))
     model = best(table, "v = Vmax*S/(Km + S) * f(I)", units={"S": "mM", "I": "uM", "v": "U"})
-    assert model.formula == "Vmax*S/(Km + S)/(1 + a*I)" and model.parameters["a"].unit == "1/uM"
-    assert values(model) == pytest.approx({"Vmax": 100, "Km": 20, "a": 0.1}, rel=0.1)
+    assert model.formula == "Vmax*S/(Km + S)/(1 + I/a)" and model.parameters["a"].unit == "uM"
+    assert values(model) == pytest.approx({"Vmax": 100, "Km": 20, "a": 10}, rel=0.1)
 
 
 def test_an_unknown_function_deep_inside_keeps_the_known_parameters_positive(plate):

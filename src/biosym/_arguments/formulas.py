@@ -176,7 +176,7 @@ def _form(
 
 def _variants(law: laws.Law, data: Data, named: Sequence[str], any_order: bool) -> list[catalogue.Variant]:
     """The law's forms that have all the named parameters: rising or falling, with a baseline or without."""
-    count = catalogue.input_count(law)
+    count = len(law.inputs)
     if count != len(data.inputs):
         raise InputError(
             f"{law.name} takes {count} input{'s' * (count > 1)}, as in {law.formula}, but the data have "

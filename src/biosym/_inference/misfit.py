@@ -11,6 +11,7 @@ from biosym._inference.significance import chi_square_test, f_test
 
 _CLEAR = 2.0  # standard deviations
 _RUN_SETTINGS, _PATCH_ROWS = 50_000, 512  # at most, evenly picked
+_PATCH_INPUTS = 6
 
 
 class LackOfFit(NamedTuple):
@@ -164,15 +165,17 @@ def _runs(fit: Fit, exact: np.ndarray) -> float:
 
 
 def _patches(fit: Fit, exact: np.ndarray) -> float:
-    """The same for nearest neighbours in all the law's inputs, where a misfit may show along none alone."""
+    """The same for nearest neighbours in several inputs, where a misfit may show along none alone."""
     data, rows = fit.problem.data, np.flatnonzero(exact)
     if data.X.shape[1] < 2 or data.series[-1] or data.settings[-1] + 1 < len(data.y):
         return 0.0
     rows, used = rows[:: 1 + len(rows) // (_PATCH_ROWS + 1)], fit.predictor.expr.symbols()
-    gaps = np.diag(np.full(len(rows), np.inf))
     columns = [x for name, x in zip(data.inputs, data.X[rows].T, strict=True) if name in used]
+    # Among many inputs no rows are neighbours, so only the law's own are looked at.
+    columns = list(data.X[rows].T) if len(data.inputs) <= _PATCH_INPUTS else columns
     if len(columns) < 2:
         return 0.0
+    gaps = np.diag(np.full(len(rows), np.inf))
     for x in columns:
         ranks = np.searchsorted(np.sort(x), x)
         gaps += np.subtract.outer(ranks, ranks) ** 2

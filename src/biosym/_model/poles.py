@@ -9,12 +9,14 @@ from biosym._model.grids import box_shares, covering
 
 _PROBES = 512
 _BISECTIONS = 26
+_SIDE = 20  # rows
 
 
 def has_pole(expr: Expr, values: Mapping[str, float], inputs: Sequence[str], X: np.ndarray) -> bool:
     """Whether the formula has a pole in its inputs' range, a spike that no row supports, or no accuracy.
 
-    Each divisor is followed to its zero, so a removable one, as in `x/(exp(x) - 1)`, is let through.
+    Each divisor is followed to its zero, so a removable one, as in `x/(exp(x) - 1)`, is let through. So is a
+    pole of the whole formula with many rows on each side, since those rows must all follow it.
     """
     used = [column for column, name in enumerate(inputs) if name in expr.symbols()]
     if not used:
@@ -41,7 +43,10 @@ def has_pole(expr: Expr, values: Mapping[str, float], inputs: Sequence[str], X: 
         return True
     if np.isinf(between).any():
         return True
+    of_the_whole = list(_factors(expr.args[1])) if expr.op == "/" else []
     for divisor in _divisors(expr):
+        if divisor in of_the_whole and _SIDE <= np.count_nonzero(at(divisor, rows) > 0) <= len(rows) - _SIDE:
+            continue
         signs = np.sign(at(divisor, probes))
         crossings = np.flatnonzero(signs[:-1] * signs[1:] < 0)[:32]
         low, high, side = probes[crossings], probes[crossings + 1], signs[crossings, None]

@@ -8,14 +8,18 @@ from biosym._expressions import Expr, evaluate
 from biosym._model.grids import covering
 
 _PROBES = 400
+_FAR = 3.0  # times the inputs' range
 _REVERSAL = 0.03  # of the curve's range, for a turn to count
 _WIDE_GAPS = 0.15  # the share of the gaps between random inputs that may miss half a cycle
 
 
 def outruns_design(expr: Expr, values: Mapping[str, float], inputs: Sequence[str], X: np.ndarray) -> bool:
     """Whether a wave is too quick for its input's steps, or the curve turns and turns back between readings."""
-    for phases in _phases(expr, values, inputs, X):
+    for angle, phases in _phases(expr, values, inputs, X):
         if np.mean(np.abs(np.diff(phases)) > 0.8 * np.pi) > _WIDE_GAPS:
+            return True
+        # Far from zero, a fitted frequency would set the phase too, and so be two values for the price of one.
+        if angle.op == "*" and len(angle.symbols()) > 1 and np.abs(phases).min() > _FAR * np.ptp(phases):
             return True
     used = [place for place, name in enumerate(inputs) if name in expr.symbols()]
     if len(used) != 1 or len(x := np.unique(X[:, used[0]])) > _PROBES:
@@ -28,7 +32,9 @@ def outruns_design(expr: Expr, values: Mapping[str, float], inputs: Sequence[str
 
 def fewest_cycles(expr: Expr, values: Mapping[str, float], inputs: Sequence[str], X: np.ndarray) -> float:
     """Of any sine of one input. One that does not repeat only imitates a bump or a bend."""
-    return min((np.ptp(phases) / (2 * np.pi) for phases in _phases(expr, values, inputs, X)), default=np.inf)
+    return min(
+        (np.ptp(phases) / (2 * np.pi) for _, phases in _phases(expr, values, inputs, X)), default=np.inf
+    )
 
 
 def turns(curve: np.ndarray) -> list[int]:
@@ -49,11 +55,11 @@ def turns(curve: np.ndarray) -> list[int]:
 
 def _phases(
     expr: Expr, values: Mapping[str, float], inputs: Sequence[str], X: np.ndarray
-) -> Iterator[np.ndarray]:
-    """The argument of each sine or cosine of one input, at that input's distinct values."""
+) -> Iterator[tuple[Expr, np.ndarray]]:
+    """The argument of each sine or cosine of one input, and its values at that input's distinct values."""
     for node in expr.walk():
         if node.op in ("sin", "cos"):
             used = [name for name in node.symbols() if name in inputs]
             if len(used) == 1:
                 x = np.unique(X[:, list(inputs).index(used[0])])
-                yield np.broadcast_to(evaluate(node.args[0], {**values, used[0]: x}), x.shape)
+                yield node.args[0], np.broadcast_to(evaluate(node.args[0], {**values, used[0]: x}), x.shape)

@@ -169,8 +169,7 @@ def _load(path: Path) -> Any:
 def _biology() -> dict[str, Any]:
     from biosym._model.catalogue.laws import CATALOGUE
 
-    formulas = (parse(law.formula) for law in CATALOGUE.values())
     return get_frequencies(
-        formula.substitute({name: number(1) for name in formula.symbols() if name not in ("x", "z")})
-        for formula in formulas
+        parse(law.formula).substitute({name: number(1) for name in (*law.parameters, "base")})
+        for law in CATALOGUE.values()
     )

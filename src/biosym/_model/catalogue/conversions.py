@@ -17,7 +17,7 @@ _NEITHER_SCALE = 150.0  # nothing lives above it in °C, or below it in kelvin
 
 
 class Conversion(NamedTuple):
-    """`arguments` are the law's x and z, as formulas in the table's `columns`. `note` says what was assumed."""
+    """`arguments` are the law's inputs, as formulas in the table's `columns`. `note` says what was assumed."""
 
     columns: tuple[int, ...]
     arguments: tuple[Expr, ...]
@@ -49,8 +49,8 @@ def conversion(law: Law, data: Data, columns: Sequence[int], named: Collection[s
     if is_log(law.y_scale) and not meaning.y_scale:
         notes.append(f"{data.response!r} is taken to have y_scale={law.y_scale!r}.")
     if law.roles:
-        roles = (f"{header!r} as the {role}" for header, role in zip(headers, law.roles, strict=True))
-        notes.append(f"{law.name} takes {' and '.join(roles)}.")
+        roles = [f"{header!r} as the {role}" for header, role in zip(headers, law.roles, strict=True)]
+        notes.append(f"{law.name} takes {', '.join(roles[:-1])} and {roles[-1]}.")
     return Conversion(
         tuple(columns),
         (measured_from(arguments[0], start), *arguments[1:]),

@@ -4,10 +4,15 @@ import dataclasses
 import re
 import tomllib
 from collections.abc import Mapping
+from functools import cached_property
 from importlib.resources import files
 from typing import Any, NamedTuple
 
 from biosym._errors import unknown_name
+from biosym._expressions.parsing import parsed
+
+PRODUCTS = ("p", "q")  # further inputs, with which the response falls
+INPUTS = ("x", "z", *PRODUCTS)
 
 _FIELD_INPUTS = {"enzymology": "dose", "pharmacology": "dose", "pharmacokinetics": "time", "growth": "time"}
 
@@ -30,7 +35,7 @@ class Quantity(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Law:
-    """A textbook formula in the input `x`, and `z` for a second one. docs/laws.md explains each field."""
+    """A textbook formula in some of the `INPUTS`. docs/laws.md explains each field."""
 
     key: str
     name: str
@@ -58,6 +63,11 @@ class Law:
     x_unit: str = ""
     in_x_unit: tuple[str, ...] = ()
     roles: tuple[str, ...] = ()
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        symbols = parsed(self.formula).symbols()
+        return tuple(name for name in INPUTS if name in symbols and name not in self.parameters)
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.formula}"

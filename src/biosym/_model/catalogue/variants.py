@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
-from itertools import compress
+from itertools import compress, permutations
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from biosym._expressions import Expr, evaluate, number, symbol
 from biosym._expressions.numbers import tidy
 from biosym._expressions.parsing import parsed
 from biosym._model.catalogue.conversions import Conversion, conversion, question
-from biosym._model.catalogue.laws import CATALOGUE, Law, Role
+from biosym._model.catalogue.laws import CATALOGUE, INPUTS, PRODUCTS, Law, Role
 from biosym._model.form import Form
 from biosym._model.objective import Objective
 from biosym._model.observations import Data
@@ -47,11 +47,12 @@ class Variant:
     naming: Naming
     starts: tuple[Expr, ...]
     requires: Expr
+    inputs: tuple[str, ...]  # the law's names for them
     guessed: float = 0.0
 
     @property
     def columns(self) -> tuple[int, ...]:
-        """Those that it uses as x and z."""
+        """Those that it uses as the law's inputs."""
         return self.conversion.columns
 
     @cached_property
@@ -86,10 +87,6 @@ class Variant:
         return values[best], float(fits.losses[best]), bool(allowed[best])
 
 
-def input_count(law: Law) -> int:
-    return 1 + ("z" in parsed(law.formula).symbols())
-
-
 def _formulas(law: Law) -> list[Expr]:
     """Without a baseline, and then with one if the law can take it."""
     plain = parsed(law.formula)
@@ -100,7 +97,7 @@ def _formulas(law: Law) -> list[Expr]:
 
 @cache
 def _sizes(law: Law) -> list[int]:
-    return [len(set(each.symbols()) - {"x", "z", "base"}) for each in _formulas(law)]
+    return [len(set(each.symbols()) - {*law.inputs, "base"}) for each in _formulas(law)]
 
 
 @lru_cache(maxsize=2048)
@@ -113,12 +110,12 @@ def variants(law: Law, inputs: tuple[str, ...], to: Conversion) -> tuple[Variant
 
     found = []
     for place, formula in enumerate(_formulas(law)):
-        own = [name for name in formula.symbols() if name not in ("x", "z", "base")]
+        own = [name for name in formula.symbols() if name not in (*law.inputs, "base")]
         names = {name: name + "_" * (name in inputs) for name in own}
         swaps: dict[str, Expr | float] = {"base": to.base, "bottom": 0.0}
         swaps |= {name: symbol(new) for name, new in names.items()}
         swaps |= {name: in_degrees(symbol(names[name]), to.degrees, law.x_unit) for name in law.in_x_unit}
-        swaps |= dict(zip("xz", to.arguments, strict=False))
+        swaps |= dict(zip(law.inputs, to.arguments, strict=True))
         roles = {names[name]: _role(law, name, to) for name in own}
         starts = {name: parsed(role.start) for name, role in roles.items()}
         starts |= {names[name]: in_the_tables_unit(starts[names[name]]) for name in law.in_x_unit}
@@ -163,6 +160,7 @@ def variants(law: Law, inputs: tuple[str, ...], to: Conversion) -> tuple[Variant
                 naming,
                 tuple(start.substitute(levels) for start in starts.values()),
                 parsed(law.requires).substitute(swaps),
+                law.inputs,
             )
         )
     if len(found) > 1 and (isinstance(law.baseline, str) or not _is_zero_at_zero(law)):
@@ -199,7 +197,7 @@ def applicable(data: Data, columns: Sequence[int], operators: Collection[str]) -
         words = f"temperature {words}"
     logged = any(is_log(meaning.x_scale(header)) for header in headers)
     for law in CATALOGUE.values():
-        if input_count(law) != len(columns) or (law.x_scale and is_log(law.x_scale) != logged):
+        if len(law.inputs) != len(columns) or (law.x_scale and is_log(law.x_scale) != logged):
             continue
         if is_log(law.y_scale) and not is_log(meaning.y_scale):
             continue
@@ -216,12 +214,22 @@ def applicable(data: Data, columns: Sequence[int], operators: Collection[str]) -
         if hinted and law.hinted_cost is not None:
             leaning += law.hinted_cost - law.cost
             guessed += law.hinted_cost - law.cost
-        for order in dict.fromkeys([tuple(columns), tuple(columns[::-1])]):
+        for order in _orders(law, data, columns):
             for variant in variants(law, data.inputs, conversion(law, data, order)):
                 if leaning:
                     variant = replace(variant, cost=variant.cost + leaning, guessed=guessed)
                 if variant.operators <= allowed and (suited := for_shares(variant, data)):
                     yield suited
+
+
+def _orders(law: Law, data: Data, columns: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    """The ways to cast the columns as its inputs. Its products are those with which the response falls most."""
+    products = len(set(law.inputs) & set(PRODUCTS))
+    if not products:
+        return permutations(columns)
+    ranks = np.column_stack([data.X[:, columns], data.y]).argsort(axis=0).argsort(axis=0) - len(data.y) / 2
+    falling = [columns[place] for place in np.argsort(np.linalg.lstsq(ranks[:, :-1], ranks[:, -1])[0])]
+    return (a + b for a in permutations(falling[products:]) for b in permutations(falling[:products]))
 
 
 def out_of_place(meaning: Meaning, law: Law | None = None, hinted: bool = False) -> float:
@@ -284,9 +292,10 @@ class Draws:
         self._drawn: dict[tuple[str, Expr], np.ndarray] = {}
 
     def starts(self, variant: Variant) -> np.ndarray:
-        x, z = variant.conversion.arguments[0], variant.conversion.arguments[-1]
+        arguments = dict(zip(variant.inputs, variant.conversion.arguments, strict=True))
         drawn = {
-            name: self._draw(name, z if name == "z" else x, variant.form.inputs) for name in variant.needs
+            name: self._draw(name, arguments.get(name, arguments["x"]), variant.form.inputs)
+            for name in variant.needs
         }
         starts = np.ones((_STARTS, len(variant.starts)))
         for place, start in enumerate(variant.starts):
@@ -302,7 +311,7 @@ class Draws:
 
     def _fresh(self, name: str, x: np.ndarray) -> np.ndarray | float:
         shares, uniform = _shares()
-        if name in ("x", "z"):
+        if name in INPUTS:
             sizes = np.sort(np.abs(x[x != 0])) if x.any() else np.ones(1)
             by_rank = sizes[(shares * len(sizes)).astype(np.intp)]
             return np.where(np.arange(_STARTS) % 2, by_rank, sizes[0] * (2 * sizes[-1] / sizes[0]) ** shares)

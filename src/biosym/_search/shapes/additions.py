@@ -24,7 +24,7 @@ class _Home(NamedTuple):
     """A term that a factor may join, after it is multiplied by `shift`. With no site, a new term."""
 
     site: Site | None
-    index: int = 0
+    place: int = 0
     shift: Product = ()
 
 
@@ -35,7 +35,7 @@ class Additions:
         for home, effect in zip(list(self._homes), tangent.effects, strict=True):
             # A numerator's next term, such as the reverse reaction, may share no input with its first.
             if home.site and not home.site.depth:
-                factors = shape[home.index].factors
+                factors = shape[home.place].factors
                 own = tuple(f for f in factors if f.op == INPUT and not f.free)
                 if 0 < len(own) < len(factors):
                     self._homes.append(home._replace(shift=_inverse(own)))
@@ -97,7 +97,7 @@ class Additions:
         """The best pairs of a home and a product, with the product's best coefficient and its size there."""
         gains, steps, sizes = self._tangent.gains(self._bases, columns)
         merits = np.where(gains > 0, gains - columns.costs, -np.inf)
-        taken, curves = set(), set()
+        taken, curves = set[tuple[int, Product]](), set[int]()
         picks = [0] * len(self._homes)
         best = np.argpartition(-merits, min(20 * count, merits.size - 1), axis=None)[: 20 * count]
         order = best[np.argsort(-merits.ravel()[best], kind="stable")].tolist()

@@ -1,30 +1,25 @@
 """What each part of a shape costs, in nats: the prior over structures.
 
-The figures say how surprising a part is in a textbook law. They are rounded from weights fitted so that
-the true form outscores its closest impostors (docs/how-it-works.md). Waves imitate anything over a short
-range, so they cost most. What the operator set cannot express costs infinity.
+prior.json says how surprising each part is in a textbook law. benchmarks/priors.py fits it to the training
+laws, from the guesses that it also holds. What the operator set cannot express costs infinity.
 """
 
+import json
 import math
 from collections.abc import Collection, Mapping
+from importlib.resources import files
 
 from biosym._search.shapes.shape import DECADE, INPUT, ROUND, SPECIAL, SUM, Factor, Term, degrees
 from biosym.operators import TABLE
 
-_FUNCTIONS = {"exp": 0.6, "expm1": 1.4, "log": 2.2, "tanh": 3.0, "sin": 3.0, "cos": 3.0}
+_PARTS = json.loads(files(__package__).joinpath("prior.json").read_bytes())
+PRIOR: Mapping[str, float] = {name: part["fitted"] for name, part in _PARTS.items()}
+
+# The training laws use the plain operators alone, so these are stated.
 _OF_THEIR_OWN = {"sigmoid": 0.6, "log1p": 1.5, "expm1": 0.8, "relu": 1.5}
-_OTHER_FUNCTION = 3.0
 _USERS_FUNCTION = 0.6  # it was registered and listed because it is expected
 _ANY_FUNCTION = 0.2  # before the choice of which; the plain set's costs add up to this
 _POWER_OPERATORS = ("neg", "inv", "squared", "cubed", "sqrt")
-_POWERS = {1: 0.0, 2: 2.0, 0.5: 3.0, 3: 3.4, 4: 3.8, 5: 5.0, 6: 5.0, 1.5: 5.5}
-_OTHER_POWER = 7.5
-_FITTED_POWER = 0.8
-_DIVISION = 0.5
-_NESTING = 0.7
-_TERM = 1.1
-_BRACKET = -0.8  # its first plus sign is no surprise
-_TIE = 1.4  # for each member
 
 
 class Costs:
@@ -39,41 +34,46 @@ class Costs:
         inputs: int,
         round_units: bool = False,
         surprises: Mapping[str, float] | None = None,
+        prior: Mapping[str, float] = PRIOR,
     ) -> None:
+        self._prior = prior
         self._operators = operators
         self._round_units = round_units
         self._shift = shift = dict(surprises or {})
         adds = "+" in operators or "-" in operators
-        self._input = 1.6 + 0.5 * math.log(max(inputs, 1))
-        self._division = _DIVISION + shift.get("/", 0.0)
-        self._fitted_power = _FITTED_POWER + shift.get("**", 0.0) if "**" in operators else math.inf
-        self.product = shift.get("*", 0.0) if "*" in operators else math.inf
-        self.term = _TERM + min(shift.get("+", 0.0), shift.get("-", 0.0)) if adds else math.inf
-        self.tie = _TIE
+        self._input = prior["input"] + prior["choice of input"] * math.log(max(inputs, 1))
+        self._division = prior["division"] + shift.get("/", 0.0)
+        self._fitted_power = prior["fitted power"] + shift.get("**", 0.0) if "**" in operators else math.inf
+        self._product = shift.get("*", 0.0) if "*" in operators else math.inf
+        self.term = prior["term"] + min(shift.get("+", 0.0), shift.get("-", 0.0)) if adds else math.inf
+        self.tie = prior["tie"]
         unary = (name for name in operators if TABLE[name].arity == 1 and name not in _POWER_OPERATORS)
-        self.functions = {
-            name: _ANY_FUNCTION + shift[name]
-            if name in shift
-            else _USERS_FUNCTION
-            if TABLE[name].formula
-            else _OF_THEIR_OWN.get(name, _FUNCTIONS.get(name, _OTHER_FUNCTION))
-            for name in unary
-        }
+        self.functions = {name: self._function(name) for name in unary}
         if "exp" in operators and adds:
-            self.functions.setdefault(
-                "expm1", _FUNCTIONS["expm1"] + (self.functions["exp"] - _FUNCTIONS["exp"])
-            )
+            self.functions.setdefault("expm1", prior["expm1"] + self.functions["exp"] - prior["exp"])
+
+    def _function(self, name: str) -> float:
+        if name in self._shift:
+            return _ANY_FUNCTION + self._shift[name]
+        if TABLE[name].formula:
+            return _USERS_FUNCTION
+        return _OF_THEIR_OWN.get(name, self._prior.get(name, self._prior["other function"]))
 
     def factor(self, factor: Factor, depth: int) -> float:
         """The factor's own cost, without that of its inner sum."""
+        prior = self._prior
         if factor.op == INPUT:
             return self._input + self._power(factor)
         if factor.op == SUM:
-            own = _BRACKET - (_DIVISION if factor.power < 0 and not factor.free else 0.0) / 2
+            own = prior["bracket"] + (
+                prior["dividing bracket"] if factor.power < 0 and not factor.free else 0.0
+            )
         else:
-            own = self.functions.get(factor.op, math.inf) + (0.5 if factor.power < 0 else 0.0)
+            own = self.functions.get(factor.op, math.inf) + (
+                prior["dividing function"] if factor.power < 0 else 0.0
+            )
             own += self._nesting(factor) if self._shift else 0.0
-        return own + _NESTING * depth + self._power(factor)
+        return own + prior["nesting"] * depth + self._power(factor)
 
     def _nesting(self, factor: Factor) -> float:
         """The surprise of a sum, or of a lone function or its coefficient, directly inside this function."""
@@ -95,19 +95,32 @@ class Costs:
             if not (rooted and repeated and (factor.power > 0 or has("/") or has("inv"))):
                 return math.inf
         root = self._shift.get("sqrt", 0.0) if size == 0.5 else 0.0
-        return _POWERS.get(size, _OTHER_POWER) + root + (self._division if factor.power < 0 else 0.0)
+        return self._exponent(size) + root + (self._division if factor.power < 0 else 0.0)
+
+    def _exponent(self, size: float) -> float:
+        return 0.0 if size == 1 else self._prior.get(f"power {size:g}", self._prior["other power"])
+
+    def joining(self, factor: Factor, earlier: tuple[Factor, ...]) -> float:
+        """The cost of multiplying by a factor. A power is less of a surprise on a second input, as in sqrt(u/v)."""
+        size = abs(factor.power)
+        if size == 1 or factor.op != INPUT or factor.free:
+            return self._product
+        if any(each.op == INPUT and abs(each.power) == size and not each.free for each in earlier):
+            return self._product + self._prior["repeated power"] - self._exponent(size)
+        return self._product
 
     def fixed(self, term: Term, op: str, gauge: Term | None, depth: int) -> float:
         """The cost of holding a coefficient at a round value, inside `op`.
 
         `gauge` is an earlier fixed term of the same bracket. The first needs no coefficient at all.
         """
+        prior = self._prior
         if abs(term.value) == DECADE:
             # Titration curves hold it in a bracket. Elsewhere it would only be a rate near 2.3 by chance.
             plain = depth > 1 and [(f.op, f.power) for f in term.factors] == [(INPUT, 1)]
-            return 1.8 if op == "exp" and plain and "**" in self._operators else math.inf
+            return prior["decade"] if op == "exp" and plain and "**" in self._operators else math.inf
         if abs(term.value) in SPECIAL:
-            return 3.7 if op in ("sin", "cos") and self._round_units else math.inf
+            return prior["turn"] if op in ("sin", "cos") and self._round_units else math.inf
         scale_free, roundness = op in (SUM, "log", "relu"), ROUND.get(abs(term.value), math.inf)
         if scale_free and gauge is None and not roundness:
             return 0.0
@@ -117,13 +130,14 @@ class Costs:
                 powers[column] = powers.get(column, 0.0) - power
         uneven = [power for power in powers.values() if power]
         if self._round_units:
-            return 1.5 * roundness + (0.7 if sum(uneven) == 0 or op in ("sin", "cos") else 1.5)
+            pure = sum(uneven) == 0 or op in ("sin", "cos")
+            return prior["roundness"] * roundness + prior["round number" if pure else "round in units"]
         if roundness:
             return math.inf
         if op in ("sin", "cos"):
-            return 2.0
+            return prior["one in a wave"]
         # Laws take differences of like quantities far more often than they add them unweighted.
         opposed = gauge is not None and term.value * gauge.value < 0
         if sum(uneven) == 0:
-            return 0.8 if opposed else 4.0
-        return 4.5 if len(uneven) > 1 else math.inf
+            return prior["plain difference" if opposed else "plain sum"]
+        return prior["one in units"] if len(uneven) > 1 else math.inf

@@ -18,6 +18,11 @@ _TIMES, _LOG, _EXP, _MINUS = (token(OPCODE[name]) for name in ("*", "log", "exp"
 _power_tokens = lru_cache(maxsize=256)(power_tokens)
 
 
+@lru_cache(maxsize=64)
+def _times(cost: float) -> bytes:
+    return token(OPCODE["*"], cost=cost)
+
+
 def origins(X: np.ndarray) -> list[float]:
     return [origin(x) for x in X.T]
 
@@ -42,9 +47,9 @@ class Encoder:
         self.costs = costs
         self.origins = origins(X)
         self._plus = token(OPCODE["+"], cost=costs.term)
-        self._product = token(OPCODE["*"], cost=costs.product)
         # A parent's factors recur in most of its children.
         self._factor = lru_cache(maxsize=4096)(self._encode_factor)
+        self.product = lru_cache(maxsize=4096)(self._encode_product)
         self._term = lru_cache(maxsize=4096)(self._encode_term)
 
     def program(self, shape: Shape) -> bytes:
@@ -69,10 +74,12 @@ class Encoder:
         start = origin_of(term, op, self.origins)
         return token(CONSTANT, start) + _MINUS if start else b""
 
-    def product(self, factors: tuple[Factor, ...], depth: int) -> bytes:
+    def _encode_product(self, factors: tuple[Factor, ...], depth: int) -> bytes:
         code = b""
-        for factor in factors:
-            code = code + self._factor(factor, depth) + self._product if code else self._factor(factor, depth)
+        for place, factor in enumerate(factors):
+            code += self._factor(factor, depth)
+            if place:
+                code += _times(self.costs.joining(factor, factors[:place]))
         return code
 
     def _encode_factor(self, factor: Factor, depth: int) -> bytes:

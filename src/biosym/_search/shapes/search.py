@@ -37,6 +37,7 @@ _KINDS = (NEAR, SHRINK, CLIMB, WIDE, FAR, "functions", "ratios")
 _ON_CURVES = (25, 10, 8, 25, 22, 7, 3)
 _ON_SURFACES = (20, 8, 15, 17, 8, 15, 17)
 _TOWARDS_A_RATIO = (7, 6, 14, 5, 2, 16, 50)  # while one leads, or a shape too long to be the law
+_STEPS, _CLIMBS_FROM = (NEAR, SHRINK, WIDE, FAR), 16  # on fewer rows, a climb's best is a fluke
 _LONG = 15  # levels
 
 _KEPT_PER_LEVEL = 3  # from each batch
@@ -91,8 +92,10 @@ class ShapeSearch:
             is_exact = self.leaders.best.loss <= self._objective.floor
             if grow and not self._guessed and self.leaders.best.loss < _NEARLY_EXACT * self._objective.spread:
                 self._guess(is_exact)
-            kinds = _KINDS if grow and not is_exact else (SHRINK, CLIMB) if grow else (SHRINK,)
-            if kinds is not _KINDS and self._turn > self._turn_at_best + _QUIET_TURNS:
+            kinds: tuple[int | str, ...] = _KINDS if self._objective.size >= _CLIMBS_FROM else _STEPS
+            if is_exact or not grow:
+                kinds = (SHRINK, CLIMB) if grow else (SHRINK,)
+            if NEAR not in kinds and self._turn > self._turn_at_best + _QUIET_TURNS:
                 break
             ready = [kind for kind in kinds if kind not in idle]
             if not ready and not screen.under_way:
@@ -227,7 +230,11 @@ class ShapeSearch:
         self._guessed, used = True, sorted(columns(self.leaders.best.shape))
         if is_exact and self.leaders.best.level <= USUAL_LEVELS:
             return
-        if 0 < len(used) <= _GUESSED_INPUTS and self._objective.groups is None and len(self._objective.y) <= _GUESSED_ROWS:
+        if (
+            0 < len(used) <= _GUESSED_INPUTS
+            and self._objective.groups is None
+            and len(self._objective.y) <= _GUESSED_ROWS
+        ):
             guesses = exact_guesses(self._objective, self._encoder, self._library, used)
             self.add(map(normalise, guesses), _KEPT_PER_LEVEL)
 

@@ -1,8 +1,7 @@
 """The shape search as a strategy: on growing samples of the rows, ending with formulas fitted to all."""
 
-import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +12,7 @@ from biosym._search.interface import WORK_PER_SECOND, Candidate, Task, ranked
 from biosym._search.refitting import fitted
 from biosym._search.rounding import allows_round_constants, with_round_constants
 from biosym._search.samples import SAMPLES, growing_samples
-from biosym._search.shapes.costs import Costs
+from biosym._search.shapes.costs import PRIOR, Costs
 from biosym._search.shapes.encoding import Encoder
 from biosym._search.shapes.forms import to_expression
 from biosym._search.shapes.growing import distributions
@@ -33,8 +32,10 @@ _ALWAYS_FINISHED = 7
 class Shapes:
     """Best-first search over shapes. `watch` sees every batch of fits, for diagnosis."""
 
-    def __init__(self, watch: Callable[[Results], None] | None = None) -> None:
-        self._watch = watch
+    def __init__(
+        self, watch: Callable[[Results], None] | None = None, prior: Mapping[str, float] = PRIOR
+    ) -> None:
+        self._watch, self._prior = watch, prior
         self._last: tuple[tuple[object, ...], ShapeSearch] | None = None
         self._running: tuple[ShapeSearch, Task, Encoder] | None = None
 
@@ -51,7 +52,9 @@ class Shapes:
         objective, rows = task.objective, len(task.objective.y)
         rounds = task.pure_constants or allows_round_constants(objective.size, len(task.inputs))
         rounds = rounds and objective.groups is None
-        encoder = Encoder(Costs(task.operators, len(task.inputs), rounds, task.surprises), objective.X)
+        encoder = Encoder(
+            Costs(task.operators, len(task.inputs), rounds, task.surprises, self._prior), objective.X
+        )
         # Refitting the finalists on all the rows, and rounding them, take time that grows with the rows.
         finishing = (0.03 if rounds else 0.012) + 2e-6 * rows
         shapes = self._finalists(task, encoder, task.budget.part(1.0, finishing))
