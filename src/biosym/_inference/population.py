@@ -56,8 +56,14 @@ class Layout:
         means = np.einsum("cpk,cp->k", self.design, linked) / self.design.sum(axis=(0, 1))
         return np.where(self.problem.slots > OWN, self.design @ means, linked)
 
-    def swept(self, state: State, variances: np.ndarray) -> Sweep:
-        products = state.products
+    def within_bounds(self, linked: np.ndarray) -> np.ndarray:
+        limits = self.problem.predictor.limits
+        return np.clip(linked, *np.where(self.logs, np.log(np.maximum(limits, 0.0)), limits))
+
+    def swept(self, state: State, variances: np.ndarray, pinned: np.ndarray | None = None) -> Sweep:
+        """The typical values in the `pinned` cells stay as they are."""
+        products, width = state.products, len(self.random)
+        self._expanded[:, :-1, width:-1] = self.design if pinned is None else self.design * ~pinned[:, :, None]
         if self.has_own:
             products = products - products[:, :, :-1] @ state.within @ products[:, :-1]
         self._expanded[:, :-1, -1] = self.shifts(state.effects)
@@ -132,7 +138,15 @@ def solve_population(
         return Fit(problem, table, math.inf)
     tolerance, last, pace, calm = max(1e4 * effort.tolerance, 1e-4) ** 0.75, math.inf, 1.0, 0
     for turn in range(min(effort.steps, _MOST_STEPS) + 1):
-        found, penalty = layout.swept(state, variances), float(state.penalties(variances).sum())
+        found = layout.swept(state, variances)
+        # A typical value that presses on its bound stays there, and leaves no room to vary.
+        goal = state.typical + layout.design @ found.step
+        reached = layout.within_bounds(goal)
+        if (pinned := (reached != goal) & np.isclose(reached, state.typical, 1e-9, 1e-12)).any():
+            variances = variances * ~pinned.all(axis=0)
+            state = _within(layout, state, variances)
+            found = layout.swept(state, variances, pinned)
+        penalty = float(state.penalties(variances).sum())
         least = max(found.squares, likelihood.floor)
         noise = 1.0 if known else least / size
         nats = 0.5 * (found.log_volume + (least if known else size * math.log(least)))
@@ -152,8 +166,8 @@ def solve_population(
         )
         variances = variances.copy()
         # The model is not linear, so a variance falls by steps that its effects can follow.
-        bounded = np.clip(wanted, variances[level] / 10, _widest(layout, state, noise))
-        variances[level] += pace * (bounded - variances[level])
+        allowed = np.clip(wanted, variances[level] / 10, _widest(layout, state, noise))
+        variances[level] += pace * (allowed - variances[level])
         variances[level, (wanted == 0) & (variances[level] * _sharpness(state) < 0.01)] = 0.0
         state = _within(layout, state, variances)
         if not np.isfinite(state.products).all():
@@ -221,7 +235,7 @@ def _stepped(layout: Layout, state: State, found: Sweep, variances: np.ndarray, 
         for level, (old, move) in enumerate(zip(state.effects, moves, strict=True)):
             own = own[layout.parents[level - 1]] if level else own
             effects.append(old + own[:, None] * move)
-        trial = State(layout, state.typical + share * step, effects)
+        trial = State(layout, layout.within_bounds(state.typical + share * step), effects)
         linear = layout.problem.likelihood.is_least_squares
         products = trial.products if linear else trial.products_on(state.working)
         after = trial.by_subject(products, variances)

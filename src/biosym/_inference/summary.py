@@ -378,11 +378,10 @@ class Summary(Generic[P]):
         positive = (
             known[self.predictor.names.index(formula.name)] if formula.is_symbol else formula.op not in "+-"
         )
-        return (
-            around(value, error / value, dof, True)
-            if positive and value > 0
-            else around(value, error, dof, False)
-        )
+        by_factors = bool(positive and value > 0)
+        low, high = around(value, error / value if by_factors else error, dof, by_factors)
+        least, most = self.predictor.bounds.get(formula.name, (-math.inf, math.inf))
+        return max(low, least), min(high, most)
 
     def _is_outside(self, quantity: Derived, value: float) -> bool:
         """Of the range that was tested."""

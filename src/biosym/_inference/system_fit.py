@@ -14,7 +14,7 @@ from biosym._inference.noise import check_noise, choose_noise
 from biosym._inference.solver import solve
 from biosym._inference.subjects import varying
 from biosym._inference.system_starts import first_target, plain_about
-from biosym._inference.system_valleys import Report, Valley, Valleys, Weigher
+from biosym._inference.system_valleys import RIVALLING, Report, Valley, Valleys, Weigher
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.shooting import Shooting, Target
 from biosym._model.dynamics.smoothing import smooth, unsmoothed
@@ -25,8 +25,8 @@ from biosym._model.settings import Options, Settings
 from biosym._support.wording import count
 
 _RUNAWAY = 20  # times the largest reading
-_ALIKE = 0.1  # of the noise, summed over all the readings: paths that differ by less are the same
-_RIVALLING = 10.0  # nats, within which other weights may favour another valley
+_DISTINCT = 0.2  # of the larger value
+_ALIKE = 0.3  # of the noise, summed over all the readings: paths that differ by less are the same
 _HOPELESS = (
     "From every start that was tried, the equations blow up or are undefined. "
     "Check their signs, and give plausible values with start and initial."
@@ -95,7 +95,7 @@ def deepest_valleys(
     remarks = (
         [f"The search was cut short after {count(valleys.starts, 'start')}."] if valleys.cut_short else []
     )
-    others = [each for each in leaders if 0.5 < each.nats - best.nats < _RIVALLING and not valleys.cut_short]
+    others = [each for each in leaders if 0.5 < each.nats - best.nats < RIVALLING and not valleys.cut_short]
     found = []
     for each in (best, *others[:1]):
         values, felt = each.solution.values, _felt(shooting, each)
@@ -112,15 +112,29 @@ def deepest_valleys(
             stretches=shooting.stretches,
             positive=frozenset(positive),
         )
-        said = remarks + [_twin_remark(system, best, twin) for twin in twins if each is best]
-        found.append(
-            (
-                fitted,
-                np.hstack([np.tile(values, (len(each.solution.initial), 1)), each.solution.initial]),
-                said,
-            )
-        )
+        said = remarks + [_twin_remark(system, best, twin) for twin in twins[:2] if each is best]
+        table = np.hstack([np.tile(values, (len(each.solution.initial), 1)), each.solution.initial])
+        if (sound := _off_the_brink(fitted, table, shooting)) is not None:
+            found.append((fitted, sound, said))
+    if not found:
+        raise InputError(_HOPELESS)
     return found
+
+
+def _off_the_brink(system: Dynamic, table: np.ndarray, shooting: Shooting) -> np.ndarray | None:
+    """The best fit may all but blow up, and do so when integrated more closely. Then the best near it that does not."""
+    count, random = len(system.parameters), np.random.default_rng(0)
+    free = [name not in system.held for name in system.parameters]
+    trials = [table]
+    for reach in np.geomspace(1e-6, 0.1, 6):
+        paths = [system.paths(each) for each in trials]
+        losses = [shooting.loss_on(each) if np.isfinite(each[system.courses.seen]).all() else math.inf for each in paths]
+        if min(losses) < math.inf:
+            return trials[int(np.argmin(losses))]
+        factors = np.ones((24, 1, table.shape[1]))
+        factors[:, 0, :count] += reach * random.standard_normal((24, count)) * free
+        trials = list(np.clip(table * factors, *system.limits))
+    return None
 
 
 def _felt(shooting: Shooting, valley: Valley) -> np.ndarray:
@@ -134,29 +148,29 @@ def _among_twins(
 ) -> tuple[Valley, list[Valley]]:
     """The valley to report, and those that give the same readings from values that lie apart.
 
-    It is the nearest to the user's start, or else that in which the dosed and then the first states empty soonest.
+    It is the nearest to the user's start, or else that in which the hidden, dosed and first states empty soonest.
     """
     best, courses, twins = leaders[0], system.courses, leaders[:1]
     first, moving = best.solution, [name not in system.held for name in system.parameters]
     errors = np.sqrt(np.abs(np.diag(shooting.covariance(first))))
-    if not (errors < np.abs(first.values))[moving].all():  # one long valley has no twins
-        return best, []
+    determined = (errors < np.abs(first.values)) & moving  # one long valley has no twins
     for each in leaders[1:]:
         gaps = (each.solution.paths - first.paths) / (first.paths if shooting.target.logged else 1.0)
         gap = shooting.loss_of(gaps) / shooting.variance(first)
-        apart = all(
-            np.any((np.abs(each.solution.values - t.solution.values) > errors)[moving]) for t in twins
-        )
+        others = np.array([twin.solution.values for twin in twins])
+        reach = errors + _DISTINCT * np.maximum(np.abs(others), np.abs(each.solution.values))
+        apart = (np.abs(each.solution.values - others) > reach)[:, determined].any(axis=1).all()
         if gap < _ALIKE and apart and each.nats < best.nats + 1:
             twins.append(each)
     given = np.array([start.get(name, np.nan) for name in system.parameters])
     order = list(dict.fromkeys([*courses.routes, *range(len(courses.states))]))
+    hidden = ~courses.observed[order]
 
     def preference(valley: Valley) -> tuple[float, ...]:
         distance = np.nansum(np.log(np.abs(valley.solution.values / given) + 1e-300)[moving] ** 2)
         amounts = np.abs(valley.solution.paths[:, order])
         lingering = amounts.mean(axis=0) / np.maximum(amounts.max(axis=0), 1e-300)
-        return round(distance, 1), *np.round(np.log(lingering + 1e-9), 1)
+        return round(distance, 1), *np.round(np.log(np.append(lingering[hidden].sum(), lingering) + 1e-9), 1)
 
     chosen = min(twins, key=preference)
     return chosen, [each for each in twins if each is not chosen]
@@ -165,7 +179,7 @@ def _among_twins(
 def _twin_remark(system: Dynamic, best: Valley, twin: Valley) -> str:
     pairs = zip(system.parameters, twin.solution.values, best.solution.values, strict=True)
     changed = ", ".join(
-        f"{name} {value:.2g}" for name, value, own in pairs if abs(value - own) > 0.01 * abs(own)
+        f"{name} {value:.2g}" for name, value, own in pairs if abs(value - own) > 0.05 * abs(own)
     )
     return f"An equivalent solution fits just as well, near {changed}. To have it instead, give those with start."
 

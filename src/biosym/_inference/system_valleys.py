@@ -1,6 +1,7 @@
 """The valleys of a system's likelihood: descents from many starts, until the deepest has been reached often."""
 
 import math
+from bisect import insort
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
@@ -16,10 +17,12 @@ from biosym._model.dynamics.smoothing import Smooth
 # From values and paths to any other weights that they call for, and minus the log likelihood.
 Weigher = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray | None, float]]
 Report = Callable[[float, int], bool]  # takes the share done and the number of starts; says whether to go on
+_Start = tuple[np.ndarray, np.ndarray, np.ndarray]  # values, paths, and which values move by factors
 
 FOR_A_NEGATIVE_VALUE = 3.0  # nats; with unobserved states, a mirror image often fits as well
 _ROUND, _LEADERS = 12, 6
 _SAME_DEPTH = 0.3  # nats
+RIVALLING = 10.0  # nats, within which other weights or a longer descent may favour another valley
 _HOPELESS = 3.0  # times the leader's loss
 _MOST_WORK, _MOST_STARTS = 4e10, 100  # the second is for each unknown
 _SCREEN = Descent(steps=40, nats=0.03, error=5e-3, caution=1e-3)
@@ -76,6 +79,8 @@ class Valleys:
         except KeyboardInterrupt:
             self.cut_short = True
         best = self._leaders(found)
+        if len(self._rungs) == 1:  # one long valley must not crowd out another that is as deep
+            best += [each for each in found if each not in best and each.nats < best[0].nats + _SAME_DEPTH]
         for pieces in self._rungs[1:] if best else ():
             longer = self._whole.cut(pieces)
             found = self._leaders([self.refined(longer, each) for each in best])
@@ -98,62 +103,55 @@ class Valleys:
         effort: float,
         report: Report,
     ) -> None:
-        """Starts are screened without the stiff solver, until the best of them shows that it is needed."""
-        hasty, stiff, depths = shooting.cut(self._rungs[0], 1), False, list[float]()
-        needed, most = (
-            effort * (3 if self._plain else 3 + self._unknowns),
-            effort * _MOST_STARTS * max(self._unknowns, 1),
-        )
-        while True:
+        """Starts are screened without the stiff solver, unless the best valley or most of the starts need it."""
+        hasty, stiff, refused, depths = shooting.cut(self._rungs[0], 1), False, False, list[float]()
+        needed = effort * (3 if self._plain else 3 + self._unknowns)
+        most = effort * _MOST_STARTS * max(self._unknowns, 1)
+
+        def done() -> float:
+            hits = sum(depth < found[0].nats + _SAME_DEPTH for depth in depths)
+            return min(max(hits / needed, self.starts / most, self._work / (effort * _MOST_WORK)), 1.0)
+
+        while done() < 1 and not self.cut_short:
             screened = []
-            for place, (values, paths, geometric) in enumerate(self._round(found, random)):
+            for place, start in enumerate(self._round(found, random)):
                 goal = _HOPELESS * found[0].solution.loss if found else math.inf
-                valley = self._descend(shooting if stiff else hasty, values, paths, geometric, _SCREEN, goal)
+                valley = self._descend(shooting if stiff else hasty, *start, _SCREEN, goal)
                 screened.append((valley, place < _ROUND))
                 self.starts += 1
-                hits = sum(depth < found[0].nats + _SAME_DEPTH for depth in depths) if found else 0
-                share = max(hits / needed, self.starts / most, self._work / (effort * _MOST_WORK))
-                self.cut_short = not report(min(share, 1.0), self.starts)
-                if self.cut_short or self._work > effort * _MOST_WORK:
+                self.cut_short = not report(done(), self.starts)
+                if self.cut_short or done() == 1:
                     break
             screened.sort(key=lambda each: each[0].nats)
+            stalled = next((valley for valley, _ in screened if valley.solution.stiff), None)
             for rank, (valley, fresh) in enumerate(screened):
-                near = found and valley.nats < found[0].nats + _SAME_DEPTH
-                if (
-                    valley.nats < math.inf
-                    and rank < (1 if self.cut_short else 3)
-                    and not self._is_known(valley, found)
-                ):
-                    valley = self.refined(shooting if stiff else hasty, valley)
-                elif not near:
+                if valley.nats == math.inf or (self.cut_short and rank):
+                    break
+                behind = valley.nats - found[0].nats if found else -math.inf
+                # A descent that ran into stiffness far behind the best was on its way to a rate without bound.
+                pursued = valley is stalled and behind < RIVALLING
+                if pursued or (rank < 3 and abs(behind) > 0.03):
+                    valley = self.refined(shooting if stiff or pursued else hasty, valley)
+                    if valley.solution.stiff and not (stiff or pursued) and behind < RIVALLING:
+                        valley = self.refined(shooting, valley)
+                elif behind > _SAME_DEPTH:
                     continue
-                if valley.nats == math.inf:
-                    continue
-                found.append(valley)
-                found.sort(key=lambda each: each.nats)
-                depths += [valley.nats] if fresh else []
-            stalled = sum(valley.solution.stiff for valley, _ in screened)
-            if not stiff and (not found or found[0].solution.stiff or 2 * stalled > len(screened)):
-                stiff, depths = True, []
-                found[:] = sorted(
-                    (self.refined(shooting, each) for each in self._leaders(found)),
-                    key=lambda each: each.nats,
-                )
-            hits = sum(depth < found[0].nats + _SAME_DEPTH for depth in depths)
-            if self.cut_short or hits >= needed or self.starts >= most or self._work > effort * _MOST_WORK:
-                return
+                if valley.nats < math.inf:
+                    insort(found, valley, key=lambda each: each.nats)
+                    if fresh:
+                        depths.append(valley.nats)
+            failed = sum(each.solution.stiff and each.nats == math.inf for each, _ in screened)
+            refused = refused or 2 * failed > len(screened)
+            stiff = refused or not found or found[0].solution.stiff
 
-    def _is_known(self, valley: Valley, found: list[Valley]) -> bool:
-        return any(abs(valley.nats - each.nats) < 0.03 and not each.solution.stiff for each in found[:1])
-
-    def _round(self, found: list[Valley], random: np.random.Generator) -> list[tuple[np.ndarray, ...]]:
+    def _round(self, found: list[Valley], random: np.random.Generator) -> list[_Start]:
         """Fresh starts, and then some that take part of their values from a leader."""
         system, free, states = self._system, self._free, self._hidden.shape[1]
         hops = _ROUND if found and not self._plain and self._unknowns > 3 else 0
         table, sizes = drawn_starts(system, self._fixed, free if self._plain else None, _ROUND + hops, random)
         self.usual = np.median(np.abs(table), axis=0)
         sizes = sizes * np.where(random.random(sizes.shape) < 0.3, 0.02, 1.0)
-        starts, leaders = list[tuple[np.ndarray, ...]](), self._leaders(found)
+        starts, leaders = list[_Start](), self._leaders(found)
         for place, (values, guess) in enumerate(zip(table, sizes, strict=True)):
             paths = np.where(self._hidden[system.courses.run_of], guess, free.paths[:, :states])
             if place >= _ROUND:

@@ -1,6 +1,6 @@
 """Starting values for given equations: drawn to suit the data's scales, then fitted to known slopes."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from operator import add
 
@@ -14,6 +14,7 @@ _ROWS = 64
 _MATCH = Effort(starts=1, probes=1, steps=60, tolerance=1e-9)
 
 
+@np.errstate(all="ignore")
 def draw(
     exprs: Sequence[Expr],
     names: Sequence[str],
@@ -39,37 +40,64 @@ def draw(
     for name in _exponents(exprs, names):
         drawn[name] = random.uniform(0.5, 4, count)
 
-    def coefficients(
-        expr: Expr, size: np.ndarray, among: Collection[str]
-    ) -> Iterator[tuple[str, np.ndarray]]:
-        linear = linear_parameters(expr, [name for name in expr.symbols() if name in among])
-        for name, part in (split_linear(expr, linear) or {}).items():
-            if name:
-                with np.errstate(all="ignore"):
-                    value = size / np.abs(evaluate(part, {**levels, **drawn}))
-                yield name, np.where(np.isfinite(value), value, drawn[name])
+    loose = [name for name in names if name not in _exponents(exprs, names)]
 
-    settled: set[str] = set()
-    for expr, size in sized:
-        for name, value in coefficients(expr, size, set(names) - settled):
-            drawn[name] = value
-            settled.add(name)
-        for name in [
-            n for n in expr.symbols() if n in names and n not in settled
-        ]:  # a divisor, such as a volume
-            with np.errstate(all="ignore"):
-                before, after = (evaluate(expr, {**levels, **drawn, name: k * drawn[name]}) for k in (1, 2))
-            if np.allclose(before, 2 * after, atol=0) and np.all(before > 0):
-                drawn[name] = drawn[name] * before / size
-                settled.add(name)
-    # A coefficient in several equations suits the state that its terms turn over the fastest.
-    options: dict[str, list[np.ndarray]] = {}
+    def size_of(expr: Expr, **changed: np.ndarray) -> np.ndarray:
+        return np.abs(evaluate(expr, {**levels, **drawn, **changed})) + np.zeros(count)
+
+    def power_of(expr: Expr, name: str) -> np.ndarray | None:
+        """None unless the formula goes as a power of the parameter."""
+        one, two, four = (size_of(expr, **{name: k * drawn[name]}) for k in (1, 2, 4))
+        power = np.log2(two / one)
+        return power if np.allclose(power, np.log2(four / two)) and np.all(np.abs(power) > 0.1) else None
+
+    def suit(expr: Expr, size: np.ndarray) -> None:
+        """Settles the first of its loose parameters that can bring it to that size."""
+        for name in [name for name in expr.symbols() if name in loose]:
+            if (power := power_of(expr, name)) is not None:
+                value = drawn[name] * (size / size_of(expr)) ** (1 / power)
+                drawn[name] = np.where((value > 0) & (value < np.inf), value, drawn[name])
+                loose.remove(name)
+                return
+
+    def parts(expr: Expr) -> list[tuple[str, Expr]]:
+        linear = linear_parameters(expr, [name for name in expr.symbols() if name in loose])
+        return [(name, part) for name, part in (split_linear(expr, linear) or {}).items() if name]
+
+    for expr, size in sorted(sized, key=lambda each: len(each[0].symbols())):
+        for name, part in parts(expr):
+            suit(symbol(name) * part, size)
+        suit(expr, size)  # a divisor, such as a volume
+    # Within a term, what is added to a state or a number is of its size, as in K + S and 1 - N/K.
+    for node in (node for expr in exprs for node in _inner_sums(expr)):
+        for one, other in (node.args, node.args[::-1]):
+            if set(other.symbols()).isdisjoint(loose):
+                suit(one, size_of(other) * random.lognormal(0, 1.5, count))
+    terms: dict[str, list[tuple[Expr, np.ndarray]]] = {}
     for state, expr in enumerate(exprs):
-        for name, value in coefficients(expr, sizes[:, state] / span, set(names) - settled):
-            options.setdefault(name, []).append(value)
-    for name, values in options.items():
-        drawn[name] = np.min(values, axis=0) * 10 ** random.uniform(-0.3, np.log10(turnovers), count)
+        for name, part in parts(expr):
+            terms.setdefault(name, []).append((part, sizes[:, state] / span))
+    loose[:] = [name for name in loose if name not in terms]
+    for name, own in terms.items():
+        # It suits the state that it turns over the fastest, but for those that have a yield to suit them.
+        pace = 10 ** random.uniform(-0.3, np.log10(turnovers), count)
+        plain = [(part, rate) for part, rate in own if set(part.symbols()).isdisjoint(loose)] or own[:1]
+        value = pace * np.min([rate / size_of(part) for part, rate in plain], axis=0)
+        drawn[name] = np.where(np.isfinite(value), value, drawn[name])
+        for part, rate in own:
+            if part != plain[0][0]:
+                suit(symbol(name) * part, rate * pace * random.lognormal(0, 1.5, count))
     return np.array([drawn[name] for name in names]).reshape(len(names), count).T
+
+
+def _inner_sums(expr: Expr, outer: bool = True) -> Iterator[Expr]:
+    """The innermost first, and without those that only add up an equation's terms."""
+    is_sum = expr.op in ("+", "-")
+    for place, arg in enumerate(expr.args):
+        scaled = expr.op == "/" and place == 0 and expr.args[1].is_number
+        yield from _inner_sums(arg, outer and (is_sum or scaled or expr.op == "neg"))
+    if is_sum and not outer:
+        yield expr
 
 
 def _exponents(exprs: Sequence[Expr], names: Sequence[str]) -> list[str]:

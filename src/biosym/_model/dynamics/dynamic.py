@@ -229,14 +229,19 @@ class Dynamic(Predictor):
 
     def draws(self, data: Data, table: np.ndarray, count: int) -> np.ndarray:
         courses = self.courses
-        sizes = np.nan_to_num(np.sqrt(np.mean(courses.points(self.paths(table)) ** 2, axis=0)))
+        points = np.nan_to_num(courses.points(self.paths(table)))
+        sizes, known = np.sqrt(np.mean(points**2, axis=0)), self.named(table[0])
         levels = {
             name: np.full(count, size or 1.0) for name, size in zip(courses.variables, sizes, strict=True)
         }
-        drawn = draw(self.exprs, self.parameters, levels, courses.span, np.random.default_rng(0))
+        # What sets a state's size stays as it is, so that the states keep the sizes that the draws suit.
+        kept = {*self.held, *(name for _, expr in self.starts for name in expr.symbols())}
+        names = [name for name in self.parameters if name not in kept]
+        exprs = [expr.substitute({name: known[name] for name in kept if name in known}) for expr in self.exprs]
         tables = np.repeat(table[None], count, axis=0)
-        tables[:, :, : len(self.sizes)] = drawn[:, None]
-        return np.where(self.held_in(data), table, tables)
+        drawn = draw(exprs, names, levels, courses.span, np.random.default_rng(0))
+        tables[:, :, [name in names for name in self.names]] = drawn[:, None]
+        return tables
 
     def rewritten(self, changes: Mapping[str, Expr], positive: frozenset[str]) -> Dynamic:
         changed = self.changed(lambda expr: expr.substitute(changes))
