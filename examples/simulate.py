@@ -86,8 +86,35 @@ def antibiotic(random: np.random.Generator) -> pd.DataFrame:
     return pd.concat(wells)
 
 
+def infants(random: np.random.Generator) -> pd.DataFrame:
+    """As NONMEM takes it: a loading dose, daily doses after that, and four samples."""
+    rows = []
+    for infant in range(1, 25):
+        weight = round(random.uniform(0.7, 3.5), 1)
+        volume, clearance = np.array([1.0, 0.012]) * weight * random.lognormal(0, [0.1, 0.15])
+        begins, amounts = np.arange(0, 144, 24), np.array([20, 4, 4, 4, 4, 4]) * weight
+        rows += [
+            (infant, 0, amounts[0], 0, 0, np.nan, weight),
+            (infant, 24, amounts[1], 24, 4, np.nan, weight),
+        ]
+        for time in (2, random.integers(30, 47), random.integers(100, 119), random.integers(150, 200)):
+            left = amounts * np.exp(-clearance / volume * (time - begins)) * (begins <= time)
+            rows.append(
+                (infant, time, 0, 0, 0, round(left.sum() / volume + random.normal(0, 0.7), 1), weight)
+            )
+    return pd.DataFrame(rows, columns=["ID", "TIME", "AMT", "II", "ADDL", "DV", "WT"]).sort_values(
+        ["ID", "TIME"]
+    )
+
+
+def incidence(random: np.random.Generator) -> pd.DataFrame:
+    weeks = np.arange(21)
+    states = odeint(lambda s, _: [-1.8e-4 * s[0] * s[1], (1.8e-4 * s[0] - 1) * s[1]], [9995, 5], weeks)
+    return pd.DataFrame({"week": weeks[1:], "cases": random.poisson(-np.diff(states[:, 0]))})
+
+
 if __name__ == "__main__":
     tables = [inhibition, dose_response, cells, flasks, outbreak, standards, samples, screen, antibiotic]
-    for seed, simulate in enumerate(tables):
+    for seed, simulate in enumerate([*tables, infants, incidence]):
         path = Path(__file__).with_name(f"{simulate.__name__}.csv")
         simulate(np.random.default_rng(seed)).to_csv(path, index=False, float_format="%g")

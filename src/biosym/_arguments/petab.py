@@ -17,11 +17,12 @@ from biosym._errors import InputError
 from biosym._expressions import Expr, call, identifiers, number, parse, symbol
 from biosym._expressions.names import renamed
 from biosym._inference.system_errors import Deviation
-from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.courses import TO_SETTLE, Courses
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.stretches import Stretches
 
 _SCALES: dict[str, Any] = {"lin": np.asarray, "log": np.log, "log10": np.log10}
+_LONG = 1e9  # where no reading has a time to go by
 _BEFORE, _CONDITION = "preequilibrationConditionId", "simulationConditionId"
 
 
@@ -198,8 +199,9 @@ def _measurements(problem: Any) -> pd.DataFrame:
         rows[new] = _texts(kinds, old, "lin")[rows["observableId"]].to_numpy()
     for name in ("time", "measurement"):
         rows[name] = pd.to_numeric(table[name], errors="coerce").astype(float)
-    if np.isinf(rows["time"]).any():
-        raise _refusal("measurements at steady state (time inf)")
+    # A steady state is read as long after the start as a run that first comes to rest is given.
+    latest = rows["time"][rows["time"] < np.inf].max()
+    rows["time"] = rows["time"].replace(np.inf, TO_SETTLE * latest if latest > 0 else _LONG)
     possible = np.isfinite(rows["measurement"]) & ((rows["scale"] == "lin") | (rows["measurement"] > 0))
     for place in rows.index[~(possible & (rows["time"] >= 0) & rows["scale"].isin(_SCALES))][:1]:
         raise InputError(

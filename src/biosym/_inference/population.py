@@ -63,7 +63,9 @@ class Layout:
     def swept(self, state: State, variances: np.ndarray, pinned: np.ndarray | None = None) -> Sweep:
         """The typical values in the `pinned` cells stay as they are."""
         products, width = state.products, len(self.random)
-        self._expanded[:, :-1, width:-1] = self.design if pinned is None else self.design * ~pinned[:, :, None]
+        self._expanded[:, :-1, width:-1] = (
+            self.design if pinned is None else self.design * ~pinned[:, :, None]
+        )
         if self.has_own:
             products = products - products[:, :, :-1] @ state.within @ products[:, :-1]
         self._expanded[:, :-1, -1] = self.shifts(state.effects)

@@ -96,7 +96,7 @@ def _subjects(fit: Fit) -> str:
 def _noise(fit: Fit) -> str:
     noise, variance = fit.likelihood.noise, fit.working.squares / max(fit.dof, 1)
     details = []
-    if noise.family.logged and len(noise.scales) < 2:
+    if noise.family.logged and len(noise.scales) < 2 and not fit.problem.data.known_errors:
         details.append(f"log-normal, about {100 * math.sqrt(variance) * max(noise.scales, default=1.0):.2g}%")
     if noise.kind == "combined" and len(noise.floors) == 1:
         details.append(f"proportional above about {noise.floors[0]:.2g}, constant below")

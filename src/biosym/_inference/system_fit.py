@@ -128,7 +128,10 @@ def _off_the_brink(system: Dynamic, table: np.ndarray, shooting: Shooting) -> np
     trials = [table]
     for reach in np.geomspace(1e-6, 0.1, 6):
         paths = [system.paths(each) for each in trials]
-        losses = [shooting.loss_on(each) if np.isfinite(each[system.courses.seen]).all() else math.inf for each in paths]
+        losses = [
+            shooting.loss_on(each) if np.isfinite(each[system.courses.seen]).all() else math.inf
+            for each in paths
+        ]
         if min(losses) < math.inf:
             return trials[int(np.argmin(losses))]
         factors = np.ones((24, 1, table.shape[1]))

@@ -208,7 +208,7 @@ class Uncertainty:
         place = predictor.names.index(name)
         value, limits = float(table[curve, place]), predictor.bounds.get(name, _UNBOUNDED)
         positive = bool(value > 0 and predictor.by_factors[place])
-        if name in self.undetermined:
+        if name in self.undetermined and predictor is fit.predictor:  # or else it stands for a quantity
             return max(limits[0], 0.0) if positive else limits[0], limits[1]
         if (
             fit.loss <= fit.likelihood.floor

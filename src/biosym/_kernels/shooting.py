@@ -33,7 +33,9 @@ _STATE = np.dtype(
 
 
 @inner
-def _eliminate(state: Any, block: Any, grams: Any, reduced: Any, damping: float) -> float:
+def _eliminate(
+    state: Any, block: Any, data: Any, initial: Any, grams: Any, reduced: Any, damping: float
+) -> float:
     """Leaves the parameters' gradient and curvature in `state`. Returns the fall from initial values alone."""
     count, fall = block.fitted, 0.0
     for p in range(count):
@@ -46,8 +48,16 @@ def _eliminate(state: Any, block: Any, grams: Any, reduced: Any, damping: float)
         for last in range(block.width - 1, count, -1):
             whole = grams[segment, last, last]
             pivot = gram[last, last] + damping * whole
-            # The diagonal is kept inverted; 0 holds still a value that no reading depends on.
-            inverse = gram[last, last] = 1 / pivot if pivot > 1e-14 * whole else 0.0
+            # The diagonal is kept inverted; 0 holds still a value that no reading depends on, or that presses on 0.
+            inverse = 1 / pivot if pivot > 1e-14 * whole else 0.0
+            j = data.moving[last - 1] - block.parameters
+            if (
+                damping
+                and data.kinds[segment, j] == POSITIVE
+                and initial[segment, j] < -1e-3 * gram[last, 0] * inverse
+            ):
+                inverse = 0.0
+            gram[last, last] = inverse
             for row in range(last):
                 target = address + 8 * block.padded * row
                 source = address + 8 * block.padded * last
@@ -201,14 +211,14 @@ def shoot(
             break
         if not steps:
             break
-        predicted = _eliminate(state, block, grams, reduced, damping)
+        predicted = _eliminate(state, block, data, initial, grams, reduced, damping)
         _scale(state, caution)
         predicted += propose(state, damping)
         if not predicted > tolerance * loss * (min(1.0, 1e-4 / damping) if caution and growth == 8 else 1.0):
             break
         _follow(state, block, data, reduced, initial, moved)
     if count and loss < np.inf:
-        _eliminate(state, block, grams, reduced, np.float64(0.0))
+        _eliminate(state, block, data, initial, grams, reduced, np.float64(0.0))
         for p in range(count):
             for q in range(count):
                 curvature[data.moving[p], data.moving[q]] = state.curvature[p, q]

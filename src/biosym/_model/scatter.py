@@ -17,7 +17,7 @@ def noise_about(data: Data, means: np.ndarray, kind: str, outliers: tuple[int, .
     if kind == "combined":
         floors = floors_about(data, means, outliers)[0]
     elif family.logged:
-        floors = tuple(1e-2 * float(data.y[rows].min(initial=np.inf)) for rows in data.of_output)
+        floors = tuple(1e-2 * float(data.y[rows].min()) if len(rows) else 0.0 for rows in data.of_output)
     elif family.counts:
         floors = (_LEAST_COUNT / (1.0 if data.trials is None else float(data.trials.max())),)
     if kind == "negative_binomial":

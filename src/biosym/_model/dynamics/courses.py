@@ -17,7 +17,7 @@ from biosym._model.observations import Covariate, Factor
 # An input that changes between fewer than this share of its readings is a setting, not a trend.
 _SETTING_SHARE = 0.25
 _LEAST_TO_JUDGE = 12  # readings in a run
-_TO_SETTLE = 1e4  # times the longest run
+TO_SETTLE = 1e4  # times the longest run
 _JUMP = 5.0  # times the largest of the next few steps
 
 
@@ -184,7 +184,7 @@ class Courses:
             doses = self.doses_of(run)[:, 1:]
             table = knots(self.times[rows], self.drivers[rows], self.settings, doses, len(self.routes))
             if self.settling is not None and self.settling[run, 0]:
-                table = settled(table, self.settling[run, 1:], _TO_SETTLE * (self.span or 1.0))
+                table = settled(table, self.settling[run, 1:], TO_SETTLE * (self.span or 1.0))
             tables.append(table)
         return tables
 

@@ -237,7 +237,9 @@ class Dynamic(Predictor):
         # What sets a state's size stays as it is, so that the states keep the sizes that the draws suit.
         kept = {*self.held, *(name for _, expr in self.starts for name in expr.symbols())}
         names = [name for name in self.parameters if name not in kept]
-        exprs = [expr.substitute({name: known[name] for name in kept if name in known}) for expr in self.exprs]
+        exprs = [
+            expr.substitute({name: known[name] for name in kept if name in known}) for expr in self.exprs
+        ]
         tables = np.repeat(table[None], count, axis=0)
         drawn = draw(exprs, names, levels, courses.span, np.random.default_rng(0))
         tables[:, :, [name in names for name in self.names]] = drawn[:, None]
