@@ -156,6 +156,15 @@ def test_a_fit_that_runs_down_a_valley_gives_no_narrow_interval(shared_data):
     assert {repr(each) for each in model.parameters.values()} == {"not determined by the data"}
 
 
+def test_one_subject_that_dwarfs_the_rest_does_not_lead_the_fit_astray():
+    random = np.random.default_rng(5)
+    x, subject = np.exp(random.uniform(-4, 6, 96)), np.repeat(np.arange(12), 8)
+    a, b = random.normal(50, 10, 12), np.append(random.normal(0.65, 0.1, 11), 1.2)
+    y = a[subject] * x ** b[subject] + random.normal(0, 30, 96)
+    model = fit("a*x**b", x, y, subject=subject)
+    assert model.parameters["b"].value == pytest.approx(0.7, abs=0.1) and model.rmse < 40
+
+
 def test_all_subjects_take_the_usual_one_of_two_equal_solutions():
     found = fit("bateman", data("datasets", "Theoph"), "conc", x="Time", subject="Subject")._summary.fit
     C0, ka, ke = found.population.typical.T

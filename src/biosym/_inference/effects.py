@@ -38,7 +38,8 @@ def absorbed(
     width, log_volume, passed = variances.shape[1], 0.0, []
     for level in reversed(range(len(variances))):
         both = np.sqrt(np.outer(variances[level], variances[level]))
-        precisions = np.eye(width) + both * products[:, :width, :width]
+        # The ridge keeps the 1 from being rounded away where two slopes are huge and alike.
+        precisions = np.eye(width) + both * products[:, :width, :width] * (1 + 1e-13 * np.eye(width))
         within = both * np.linalg.inv(precisions)
         log_volume += float(np.linalg.slogdet(precisions)[1].sum())
         passed.append((products[:, :width], within))

@@ -23,6 +23,7 @@ class Population:
     spreads: np.ndarray  # a row of standard deviations for each level
     squares: float  # the residuals' sum of squares, with the effects' penalty
     absorbed: float  # how many values the effects amount to
+    settled: bool = True  # false if the descent stopped with a gain still in sight
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,12 @@ from biosym._inference.significance import t_limit
 from biosym._inference.solver import refit
 from biosym._model.blocks import cross_products, eliminate
 from biosym._model.likelihood import Likelihood
+from biosym._model.predictor import CLOSE, ROUGH
 from biosym._model.problem import P
 
 _LEAST_DOF = 4
 _MANY_ROWS = 20_000
+_GLANCE = ROUGH._replace(steps=2)  # subjects are slow to refit, and most suspects are taken back
 _MAD_TO_SD = 1.4826
 
 
@@ -26,7 +28,8 @@ def without_outliers(fit: Fit[P]) -> Fit[P]:
         return trimmed
     suspects = _suspects(fit)
     while len(suspects):
-        trimmed = refit(fit, likelihood=likelihood.changed(outliers=tuple(suspects.tolist())))
+        effort = _GLANCE if fit.population else CLOSE
+        trimmed = refit(fit, effort, likelihood=likelihood.changed(outliers=tuple(suspects.tolist())))
         if not trimmed.loss < np.inf:
             break
         limit = t_limit(trimmed.dof, 1 - thresholds.FALSE_ALARMS / likelihood.size)
@@ -36,7 +39,7 @@ def without_outliers(fit: Fit[P]) -> Fit[P]:
             likelihood, trimmed, suspects, max(limit, thresholds.LEAST_OUTLIER_T) ** 2 * variance
         )
         if gross.all():
-            return trimmed
+            return refit(trimmed) if fit.population else trimmed
         suspects = suspects[gross]
     return fit
 

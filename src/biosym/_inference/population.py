@@ -181,7 +181,7 @@ def solve_population(
         for v, each in zip(variances, found.levels, strict=True)
     )
     population = Population(
-        layout.table(state.typical), state.effects, np.sqrt(noise * variances), squares, absorbed
+        layout.table(state.typical), state.effects, np.sqrt(noise * variances), squares, absorbed, pending < 1
     )
     return Fit(problem, state.table, loss if loss < math.inf else math.inf, population)
 
@@ -221,7 +221,39 @@ def _widest(layout: Layout, state: State, noise: float) -> np.ndarray:
 
 
 def _stepped(layout: Layout, state: State, found: Sweep, variances: np.ndarray, noise: float) -> State:
-    """Towards the linear model's solution. A subject that it would fit worse goes only part of the way."""
+    """Towards the linear model's solution, or the same state if no step that way fits better."""
+
+    def squares(each: State) -> np.ndarray:
+        linear = layout.problem.likelihood.is_least_squares
+        sums = each.by_subject(each.products if linear else each.products_on(state.working), variances)
+        return sums if np.isfinite(each.products).all() else np.full(len(sums), np.inf)
+
+    before, share = state.by_subject(state.products, variances), 1.0
+    shares, everything = np.ones(len(before)), np.ones(state.typical.shape, bool)
+    for retreat in range(_RETREATS):
+        trial = _moved(layout, state, found, share, shares)
+        after = squares(trial)
+        if after.sum() <= before.sum() * (1 + 1e-9):
+            return trial
+        if np.isfinite(after).all():
+            # Along a curved valley a good step lands on the wall, and the effects alone can take it back down.
+            corrected = _moved(
+                layout, trial, layout.swept(trial, variances, everything), 1.0, np.ones(len(before))
+            )
+            if squares(corrected).sum() <= before.sum():
+                return corrected
+        # At first only a subject that it would fit worse goes less of the way.
+        worse = ~(after < before + 3 * noise)
+        if retreat < 2 and worse.any() and not worse.all():
+            shares[worse] /= 3
+        else:
+            share /= 3
+            shares[:] = share
+    return state
+
+
+def _moved(layout: Layout, state: State, found: Sweep, share: float, shares: np.ndarray) -> State:
+    """By a `share` of the step in the typical values, and each subject's `shares` of those in its effects."""
     step = layout.design @ found.step
     moves = [level.effects - old for level, old in zip(found.levels, state.effects, strict=True)]
     if layout.has_own:
@@ -229,24 +261,9 @@ def _stepped(layout: Layout, state: State, found: Sweep, variances: np.ndarray, 
             "cpq,cq->cp", state.products[:, :-1, :-1], step + layout.shifts(moves)
         )
         step = step + np.einsum("cpq,cq->cp", state.within, gradients)
-    share = _LONGEST_LOG_STEP / max(float(np.abs(step[:, layout.logs]).max(initial=0.0)), _LONGEST_LOG_STEP)
-    before = state.by_subject(state.products, variances)
-    shares = np.full(len(before), share)
-    for _ in range(_RETREATS):
-        effects, own = [], shares
-        for level, (old, move) in enumerate(zip(state.effects, moves, strict=True)):
-            own = own[layout.parents[level - 1]] if level else own
-            effects.append(old + own[:, None] * move)
-        trial = State(layout, layout.within_bounds(state.typical + share * step), effects)
-        linear = layout.problem.likelihood.is_least_squares
-        products = trial.products if linear else trial.products_on(state.working)
-        after = trial.by_subject(products, variances)
-        if after.sum() <= before.sum() * (1 + 1e-9) and np.isfinite(trial.products).all():
-            return trial
-        worse = ~(after < before + 3 * noise)
-        if worse.any() and not worse.all():
-            shares[worse] /= 3
-            share /= 1.2
-        else:
-            share, shares = share / 3, shares / 3
-    return state
+    reach = _LONGEST_LOG_STEP / max(float(np.abs(step[:, layout.logs]).max(initial=0.0)), _LONGEST_LOG_STEP)
+    effects = []
+    for level, (old, move) in enumerate(zip(state.effects, moves, strict=True)):
+        shares = shares[layout.parents[level - 1]] if level else shares
+        effects.append(old + reach * shares[:, None] * move)
+    return State(layout, layout.within_bounds(state.typical + reach * share * step), effects)

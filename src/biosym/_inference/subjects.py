@@ -9,11 +9,15 @@ from biosym._errors import unknown_name
 from biosym._inference.fit import Fit
 from biosym._inference.solver import solve
 from biosym._inference.spread import group_of_curves
+from biosym._model.form import Form, best_of
 from biosym._model.likelihood import Likelihood
 from biosym._model.noise import Noise
 from biosym._model.objective import Effort
-from biosym._model.predictor import TRIAL, Predictor
-from biosym._model.problem import P
+from biosym._model.predictor import SCREENING, TRIAL, Predictor
+from biosym._model.problem import P, Problem
+
+_DRAWS, _MOST_ALONE = 8, 12
+_LOPSIDED = 4.0  # the residuals' root mean square over their median size; 1.5 for normal noise
 
 
 def varying(predictor: Predictor, wanted: tuple[str, ...] | None) -> tuple[str, ...]:
@@ -37,7 +41,31 @@ def populated(
     starts = [np.tile(np.sort(fit.table, axis=0)[(len(fit.table) - 1) // 2], (data.curve_count, 1))]
     if 1 < len(fit.table) == len(data.labels):
         starts.append(fit.table[group_of_curves(data)])
-    return min((solve(problem, start, effort) for start in starts), key=lambda each: each.loss)
+    best = min((solve(problem, start, effort) for start in starts), key=lambda each: each.loss)
+    if _is_doubtful(best) and (middle := _middle_subject(problem, starts[0])) is not None:
+        return min(best, solve(problem, middle, effort), key=lambda each: each.loss)
+    return best
+
+
+def _is_doubtful(fit: Fit) -> bool:
+    """Whether it has stalled, or is led by a few readings that it misses by far more than the rest."""
+    if not fit.population or not fit.population.settled:
+        return True
+    sizes = np.abs(fit.residuals)
+    return bool(sizes @ sizes > len(sizes) * (_LOPSIDED * np.median(sizes)) ** 2)
+
+
+def _middle_subject(problem: Problem, pooled: np.ndarray) -> np.ndarray | None:
+    """The median of some subjects' own fits, since one subject can drag a fit to all the rows far from the rest."""
+    form, data = problem.predictor, problem.data
+    if not isinstance(form, Form):
+        return None
+    parts = [each for each in problem.likelihood.steering.parts if len(each.y) > len(form.free)]
+    if not parts:
+        return None
+    starts = np.vstack([pooled[0], form.draws(data, pooled[:1], _DRAWS)[:, 0]])
+    rows = [best_of(form.fit(each, starts, SCREENING))[0] for each in parts[:: 1 + len(parts) // _MOST_ALONE]]
+    return np.tile(np.median(form.usual(np.array(rows)), axis=0), (data.curve_count, 1))
 
 
 @np.errstate(all="ignore")
