@@ -122,7 +122,7 @@ def deepest_valleys(
 
 
 def _off_the_brink(system: Dynamic, table: np.ndarray, shooting: Shooting) -> np.ndarray | None:
-    """The best fit may all but blow up, and do so when integrated more closely. Then the best near it that does not."""
+    """A fit on the brink of blowing up may do so when integrated more closely. Then one near it serves."""
     count, random = len(system.parameters), np.random.default_rng(0)
     free = [name not in system.held for name in system.parameters]
     trials = [table]

@@ -321,10 +321,13 @@ def _in_terms_of(
     predictor: Predictor, quantity: Expr, pivot: str, named: dict[str, np.ndarray]
 ) -> Predictor | None:
     """With the symbol `pivot` as the quantity, if on every curve that is linear in it, or in logarithms."""
-    probe = named | {pivot: 1.37 * named[pivot]}
+    # Beside a value that has all but vanished, a wrong solution would pass; so the last probe has none.
+    probe = {name: np.append(named[name], 0.3 + 0.07 * i) for i, name in enumerate(quantity.symbols())}
+    probe[pivot] *= 1.37
     value = evaluate(quantity, probe)
     for solution, changed in _solutions(predictor, quantity, pivot):
-        if (abs(evaluate(solution, probe | {pivot: value}) - probe[pivot]) < 1e-7 * abs(probe[pivot])).all():
+        agrees = abs(evaluate(solution, probe | {pivot: value}) - probe[pivot]) < 1e-7 * abs(probe[pivot])
+        if agrees[:-1].all() and (agrees[-1] or not np.isfinite(value[-1])):
             return changed
     return None
 

@@ -62,7 +62,7 @@ class Dynamic(Predictor):
     @property
     def formulas(self) -> list[Expr]:
         """The rates, and all the others."""
-        placed = [each[-1] for each in (*self.starts, *self.marks)]
+        placed = [expr for _, expr in self.starts] + [expr for _, _, expr in self.marks]
         return [*self.exprs, *self.gains, *self.observables, *placed]
 
     @cached_property

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -197,7 +197,7 @@ class Shooting:
         descent: Descent,
         goal: float = math.inf,
         held: np.ndarray | None = None,
-        **arrays: np.ndarray,
+        **arrays: Any,
     ) -> Solution:
         """`held` marks further initial values to keep. `arrays` take the place of the integrator's own."""
         from biosym._kernels.segments import HELD

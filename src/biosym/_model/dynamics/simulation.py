@@ -41,8 +41,8 @@ def simulate(
     routes, given = _doses(courses, doses, times.min())
     every = np.unique(np.concatenate([times, *(moments for moments, _, _ in series)]))
     drivers = np.full((len(every), len(series)), np.nan)
-    for column, (moments, levels, _) in zip(drivers.T, series, strict=True):
-        column[np.searchsorted(every, moments)] = levels
+    for cells, (moments, levels, _) in zip(drivers.T, series, strict=True):
+        cells[np.searchsorted(every, moments)] = levels
     nothing = np.full((len(every), len(courses.outputs)), np.nan)
     run = Courses(
         *(every, nothing, np.zeros(nothing.shape), drivers, np.array([0, len(every)]), ("1",)),

@@ -39,7 +39,7 @@ def to_sbml(summary: Summary[Dynamic], run: Any = None) -> str:
         f"{name} observed" if name in (*courses.variables, *values) else name for name in courses.observables
     ]
     marks = [name for name, _, _ in system.marks]
-    labels = (summary.naming.meanings if summary.naming else {}) | dict(
+    labels = dict(summary.naming.meanings if summary.naming else {}) | dict(
         zip(courses.variables, courses.columns, strict=True)
     )
     labels |= {name: f"{to_text(expr)} at the start" for name, _, expr in system.marks}
