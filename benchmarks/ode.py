@@ -23,7 +23,7 @@ import numpy as np
 from scipy.integrate import LSODA
 
 from biosym import InputError
-from biosym._expressions import evaluate, parse
+from biosym._expressions import Expr, evaluate, parse, symbol, to_text
 from biosym.ode import discover_ode, fit_ode
 from biosym.symbolic import solved
 
@@ -85,6 +85,24 @@ def simulate(
     return paths
 
 
+def with_constants(expr: Expr, constants: dict[str, float], term: bool = True) -> Expr:
+    """With a name for each number but whole powers, and a coefficient for each `term`. They join `constants`."""
+
+    def named(value: float) -> Expr:
+        constants[name := f"c_{len(constants)}"] = value
+        return symbol(name)
+
+    if expr.is_number:
+        return named(expr.value)
+    if term and expr.op in ("+", "-", "neg"):
+        return Expr(expr.op, tuple(with_constants(arg, constants) for arg in expr.args))
+    if term:
+        return named(1.0) * with_constants(expr, constants, False)
+    if expr.op == "**" and expr.args[1].is_number and expr.args[1].value.is_integer():
+        return with_constants(expr.args[0], constants, False) ** expr.args[1]
+    return replace(expr, args=tuple(with_constants(arg, constants, False) for arg in expr.args))
+
+
 def cases(suite: str, points: int, noise: float, kind: str) -> Iterator[Case]:
     if suite == "logistic":
         t, constants = np.linspace(0, 10, 100), {"r": 0.8, "K": 10.0}
@@ -93,6 +111,12 @@ def cases(suite: str, points: int, noise: float, kind: str) -> Iterator[Case]:
     elif suite == "saturating":
         t, starts = np.array([0, 1, 2, 4, 6, 9, 12, 16, 20, 25, 30, 40.0]), np.array([[5.0], [15], [30]])
         yield Case(suite, suite, ["-V*x0/(K + x0)"], {"V": 1.0, "K": 8.0}, starts, t, 0.1, "lognormal", 4)
+    elif suite == "published":
+        for row in json.loads((SHARED.parent / "published_models/systems.json").read_text()):
+            constants: dict[str, float] = {}
+            equations = [to_text(with_constants(parse(text), constants)) for text in row["equations"]]
+            t = np.linspace(0, row["t_end"], 100)
+            yield Case(suite, row["name"][16:], equations, constants, np.array(row["starts"]), t, 0.02)
     else:
         for row in json.loads(FILES[suite].read_text()):
             yield Case(
@@ -187,7 +211,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("suite", choices=[*FILES, "logistic", "saturating", *REPORTS])
+    parser.add_argument("suite", choices=[*FILES, "published", "logistic", "saturating", *REPORTS])
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--only", type=int, nargs="+", help="places in the suite, from 1")

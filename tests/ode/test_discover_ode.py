@@ -251,7 +251,7 @@ def test_every_named_system_is_recognised_and_rewritten(named):
     truth = dict(zip(named.meanings, np.sort(rng.uniform(0.6, 2.5, 9)).tolist(), strict=False))
     assert {name for expr in exprs for name in expr.symbols()} - {*rates.variables} == {*truth}
     sketch = Sketch.read(dict(enumerate(exprs)), truth, rates)
-    casting = next(each for each in Names(rates, count, True).of(sketch) if each.named is named)
+    casting = next(each for each in Names(rates, np.eye(count), True).of(sketch) if each.named is named)
     variables = dict(zip(rates.variables, points.T, strict=True))
     slopes = np.column_stack([evaluate(expr, variables | truth) for expr in exprs])
     np.testing.assert_allclose(casting.values(variables, slopes, 10.0, rng), list(truth.values()), rtol=1e-3)

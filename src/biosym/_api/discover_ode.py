@@ -1,35 +1,35 @@
 """From time courses to the differential equations behind them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import os
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from biosym._arguments.courses import (
-    for_courses,
-    precision_columns,
-    read_courses,
-    with_interpolation,
-    with_precision,
-)
+from biosym._arguments.courses import for_courses, precision_columns
 from biosym._arguments.design import read_design
+from biosym._arguments.equations import Layout
+from biosym._arguments.experiment import Known, read_experiment
 from biosym._arguments.runs import check_default_states, gather, has_names, state_columns
 from biosym._arguments.settings import fit_options, search_settings, worker_count
+from biosym._arguments.statements import read_statement
 from biosym._errors import InputError
 from biosym._inference.findings import conclude
-from biosym._inference.system_variation import Variation
 from biosym._model.dynamics.shooting import load_integrator
 from biosym._results.system import System
 from biosym._search.budget import Budget
-from biosym._search.systems.finishing import Finisher
-from biosym._search.systems.search import Search, default_work
+from biosym._search.systems import templates
+from biosym._search.systems.conservation import conserving
+from biosym._search.systems.discovery import MOST_HIDDEN, Discovery, may_hide
+from biosym._search.systems.search import default_work
+from biosym._support.checks import listed, whole
 from biosym._support.progress import reporting
 
 MAX_VARIABLES = 12
-_LEAST_TIMES = 48  # in a run, between which the weak form integrates
 
 
 def discover_ode(
@@ -41,6 +41,21 @@ def discover_ode(
     states: str | Sequence[str] | Mapping[str, str] | None = None,
     inputs: str | Sequence[str] | Mapping[str, Any] | None = None,
     interpolation: str | Mapping[str, str] | None = None,
+    template: Mapping[str, str] | str | os.PathLike | None = None,
+    reactions: str | Iterable[str] | None = None,
+    unknown: str | Iterable[str] | None = None,
+    constraints: Mapping[str, Any] | None = None,
+    conserved: str | Iterable[str] | None = None,
+    hidden: int | None = None,
+    observe: Mapping[Any, str] | None = None,
+    doses: Mapping[str, str] | None = None,
+    define: Mapping[str, str] | None = None,
+    initial: Mapping[str, float | str | Sequence[float] | Mapping[str, float]] | None = None,
+    t0: float | None = None,
+    start: Mapping[str, float] | None = None,
+    fixed: Mapping[str, float] | None = None,
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
+    estimate: str | Iterable[str] | None = None,
     operators: str | Iterable[str] = "plain",
     known_laws: bool = True,
     noise: str = "auto",
@@ -68,72 +83,98 @@ def discover_ode(
     states: the states' columns, by default the other numeric ones; or names for an array's columns.
     inputs: measured drivers, such as a dose: column names, or a mapping from names to values.
     interpolation: "held" or "linear", for all inputs or by name. By default, one that seldom changes is held.
+    template: equations with unknown functions, such as `{"X": "f(S)*X", "S": "-f(S)*X/Y"}`; or an SBML file.
+    reactions: a network whose rates are open, such as `["A -> B", "2 B <-> C", "C ->"]`.
+    unknown: the ids of the SBML file's reactions whose rates are to be found.
+    constraints: shapes by argument, such as `{"S": "increasing"}`; or by function, and then by argument.
+    conserved: totals that do not change, such as `["S + P"]`. By default those that the data show; `[]` for none.
+    hidden: how many unmeasured states to add. By default up to two, where the measured ones do not fit.
+    observe, doses, define, initial, t0, start, fixed, bounds, estimate: as for `fit_ode`.
     known_laws: whether named systems, such as Lotka-Volterra, are tried first and favoured.
-    noise: "auto", "constant", "proportional", "combined" or "poisson".
+    noise: "auto", "constant", "proportional", "combined" or "poisson"; or "pooled", as for `fit_ode`.
     robust: whether to allow for gross outliers, and for errors that are correlated in time.
     sigma, trials: as for `biosym.fit`; either may be a mapping by measured column.
     group, shared, subject, random, covariates: as for `biosym.fit`.
     operators, seed, effort, time_limit, workers, progress: as for `biosym.discover`.
     """
-    settings = search_settings(operators, seed, effort, time_limit, known_laws)
-    options, threads = fit_options(noise, robust, group, shared, subject, random), worker_count(workers)
+    settings, pooled = search_settings(operators, seed, effort, time_limit, known_laws), noise == "pooled"
+    options = fit_options(
+        "constant" if pooled else noise, robust and not pooled, group, shared, subject, random
+    )
+    known, threads = Known.read(start, fixed, bounds, initial, estimate), worker_count(workers)
+    hidden = None if hidden is None else whole("hidden", hidden, 0, MOST_HIDDEN)
+    filed = isinstance(template, str | os.PathLike)
+    if template is not None and reactions is not None:
+        raise InputError("Give either a template or reactions. A template can have a function for each rate.")
+    if unknown is not None and not filed:
+        raise InputError("unknown names the reactions of an SBML file. Give that file as the template.")
     table, clock, runs, drivers = gather(X, t, time, run, inputs)
-    design = read_design(table, group, subject, covariates)
-    taken = [clock, *runs, *drivers, *(each.label for each in design.columns)]
-    columns = state_columns(table, X, states, [*taken, *precision_columns(table, sigma, trials)])
-    guessed = states is None and has_names(X)
-    if guessed:
-        check_default_states(table, list(columns.values()))
-    if len(columns) + len(drivers) > MAX_VARIABLES:
+    design, columns, notes = read_design(table, group, subject, covariates), list(map(str, table.columns)), []
+    layout = Layout(X, clock, runs, drivers, design, states, None)
+    driving = [str(label) for label in drivers]
+
+    def stated(equations: Any, defined: Any = define, model: Any = None) -> Any:
+        return read_statement(equations, observe, doses, known.initial, defined, columns, known.names, model)
+
+    if filed:
+        holes, nominal = templates.open_model(str(template), listed("unknown", unknown or ()))
+        known = known._replace(nominal=nominal)
+        holes = replace(holes, statement=stated(None, model=holes.statement))
+    elif template is not None:
+        equations, defined, calls = templates.split_template(template, define)
+        holes = templates.open_functions(stated(equations, defined), calls, columns)
+    elif reactions is not None:
+        network = templates.read_network(listed("reactions", reactions))
+        species = [state for sides in network.values() for _, state in (*sides[0], *sides[1])]
+        holes = templates.open_reactions(stated(dict.fromkeys(species, "0")), network, driving)
+    else:
+        measured = _measured(table, layout, bool(observe or doses), precision_columns(table, sigma, trials))
+        names = [*measured, *(doses or ()), *(known.initial if observe else ())]
+        if not names:
+            raise InputError(
+                "Name the states with states, or give their network with reactions or a template."
+            )
+        layout = replace(layout, states=measured or None)
+        holes = templates.open_equations(stated(dict.fromkeys(names, "0")), driving)
+        notes += [f"States: {', '.join(measured)}."] if states is None and measured and has_names(X) else []
+    if (count := max(len(each.arguments) for each in holes.openings)) > MAX_VARIABLES:
         raise InputError(
-            f"The data have {len(columns) + len(drivers)} states and inputs; the limit is {MAX_VARIABLES}. "
+            f"The data have {count} states and inputs; the limit is {MAX_VARIABLES}. "
             "Name fewer columns with states. Wells or flasks go one below another, with a column for run."
         )
-    courses, rows = read_courses(
-        table, clock, runs, columns, {str(label): label for label in drivers}, design
+    layout = replace(layout, t0=known.began(t0))
+    system, values = read_experiment(
+        holes.statement, table, layout, known, interpolation, sigma, trials, pooled
     )
-    courses = with_precision(with_interpolation(courses, interpolation), sigma, trials, table, rows)
-    for name, seen in zip(columns, courses.seen.T, strict=True):
-        if not seen.any():
-            raise InputError(
-                f"{name!r} has no readings. Leave it out of states, or give its equation to fit_ode."
-            )
-    notes = [f"States: {', '.join(columns)}."] if guessed else []
-    options = for_courses(options, courses)
+    frame, remarks = conserving(
+        templates.frame_of(system, holes, constraints, values), conserved, bool(hidden)
+    )
+    options = for_courses(options, frame.courses)
+    work = settings.effort * default_work(frame.courses) * (2 if may_hide(frame, hidden) else 1)
     load_integrator()
     with ExitStack() as stack, np.errstate(all="ignore"):
         mapper = stack.enter_context(ThreadPoolExecutor(threads, "biosym")).map if threads > 1 else map
-        report = stack.enter_context(reporting(progress))
-        variation, turns = Variation(courses, options), 2 if design.columns else 1
-        for turn in range(turns):
-            seconds = settings.time_limit and settings.time_limit / turns
-            shown = report and partial(_of_turn, report, turn, turns)
-            budget = Budget(settings.effort * default_work(courses) / turns, seconds, shown)
-            finer, rows = variation.pooled.refined(_LEAST_TIMES)
-            search = Search(finer, settings, options, budget, mapper, threads)
-            try:
-                search.run()
-            except KeyboardInterrupt:
-                budget.interrupt()
-            search.conclude()
-            finisher = Finisher(search, variation.pooled, rows, options)
-            ranking = finisher.ranking()
-            if design.columns:
-                variation.weigh([each.fit for each in (*ranking.rivals, *ranking.others, *finisher.named())])
-            if budget.interrupted:
-                break
-        if design.columns:
-            ranking = variation.ranking()
-        if not (stretches := ranking.best.predictor.stretches).whole:
-            notes.append(
-                "No system followed whole runs, as happens with chaos or chance events, so they were fitted in "
-                f"{len(stretches.firsts)} stretches. rmse is still that of whole runs."
-            )
+        budget = Budget(work, settings.time_limit, stack.enter_context(reporting(progress)))
+        ranking, said = Discovery(settings, options, budget, mapper, threads).run(frame, hidden)
+        notes += [*remarks, *said]
         if budget.interrupted:
             notes.append("The search was interrupted; this is the best so far.")
         findings = conclude(ranking, settings, options, notes)
     return System(findings.best, findings)
 
 
-def _of_turn(report: Callable[[float, int], None], turn: int, turns: int, share: float, count: int) -> None:
-    report((turn + share) / turns, count)
+def _measured(
+    table: pd.DataFrame, layout: Layout, stated: bool, spare: list[Hashable]
+) -> dict[str, Hashable]:
+    """The states that are columns. Beside `stated` doses or observables, no column is one by default."""
+    if stated and layout.states is None:
+        return {}
+    columns = state_columns(table, layout.X, layout.states, [*layout.taken, *spare])
+    if layout.states is None and has_names(layout.X):
+        check_default_states(table, list(columns.values()))
+    for name, label in columns.items():
+        if table[label].isna().all(axis=None):
+            raise InputError(
+                f"{name!r} has no readings. Leave it out of states, or give its equation in a template."
+            )
+    return columns

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from biosym._arguments.courses import for_courses, with_interpolation, with_precision
+from biosym._arguments.courses import for_courses
 from biosym._arguments.design import read_design
-from biosym._arguments.equations import Layout, read_system
-from biosym._arguments.formulas import check_names, read_limits, read_mapping, read_numbers
-from biosym._arguments.initial import held_values
+from biosym._arguments.equations import Layout
+from biosym._arguments.experiment import Known, from_file, read_experiment, with_parameters
+from biosym._arguments.formulas import check_names
 from biosym._arguments.petab import Petab, read_petab
 from biosym._arguments.runs import gather
 from biosym._arguments.sbml import read_sbml
@@ -28,15 +28,10 @@ from biosym._inference.ranking import Ranking, Rival
 from biosym._inference.system_errors import Errors, best_under_errors
 from biosym._inference.system_fit import best_system, objection
 from biosym._inference.system_valleys import Report
-from biosym._kernels.shooting import MOST_FITTED
-from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.shooting import load_integrator
-from biosym._model.dynamics.stretches import Stretches
-from biosym._model.dynamics.switches import with_switches
 from biosym._model.settings import Options, Settings
 from biosym._results.system import System
 from biosym._search.systems.naming import naming_of
-from biosym._support.checks import listed
 from biosym._support.progress import reporting
 
 
@@ -98,9 +93,7 @@ def fit_ode(
     options = fit_options(
         "constant" if pooled else noise, robust and not pooled, group, shared, subject, random
     )
-    held, initial = read_numbers("fixed", fixed), read_mapping("initial", initial)
-    values = read_numbers("start", start) | held
-    ends = {name: read_limits(name, pair) for name, pair in read_mapping("bounds", bounds).items()}
+    known = Known.read(start, fixed, bounds, initial, estimate)
     filed = isinstance(equations, str | os.PathLike)
     if filed and str(equations).lower().endswith((".yaml", ".yml")):
         others = X, t, time, run, states, inputs, interpolation, observe, doses, define, initial or None, t0
@@ -111,42 +104,19 @@ def fit_ode(
                 "A PEtab problem states its own data, observables and noise. Beside it give only start, fixed, "
                 "bounds, estimate, seed, effort, time_limit and progress."
             )
-        return _fit_petab(read_petab(str(equations)), values, held, ends, estimate, settings, progress)
-    if estimate is not None and not filed:
-        raise InputError(
-            "estimate chooses among the parameters of a file. With equations, hold the others with fixed."
-        )
-    model, nominal = read_sbml(str(equations)) if filed else (None, {})
+        return _fit_petab(read_petab(str(equations)), known, settings, progress)
+    model, nominal = read_sbml(str(equations)) if filed else (None, None)
+    known = known._replace(nominal=nominal)
     if X is None:
         raise InputError("Give the readings as X: an array, a table or the path of a file.")
     table, times, runs, drivers = gather(X, t, time, run, inputs)
     columns = list(map(str, table.columns))
-    statement = read_statement(
-        equations, observe, doses, initial, define, columns, {*values, *ends, *nominal}, model
-    )
-    t0 = 0.0 if filed and t0 is None else t0
-    began = None if t0 is None else read_numbers("t0", {"t0": t0})["t0"]
-    layout = Layout(X, times, runs, drivers, read_design(table, group, subject, covariates), states, began)
-    system, rows = read_system(statement, table, layout)
-    courses = replace(with_interpolation(system.courses, interpolation), pooled=pooled)
-    courses = with_precision(courses, sigma, trials, table, rows)
-    if filed:
-        values, held = _from_file(system.parameters, nominal, values, held, estimate)
-    known, notes = held_values(dict.fromkeys(statement.starts, "") | dict(initial), system)
-    if initial and t0 is None and not doses and (begins := courses.times[courses.edges[:-1]]).any():
-        notes.append(
-            f"The given initial values hold at each run's first time, such as {begins[begins != 0][0]:g}. "
-            "If they are for time 0, give t0=0."
-        )
-    courses = replace(courses, notes=(*courses.notes, *notes))
-    system = _with_parameters(
-        replace(system, stretches=Stretches(courses, system.stretches.positive, held=known)),
-        values,
-        held,
-        ends,
-    )
-    check_names(options.random or (), [name for name in system.parameters if name not in held])
-    options = for_courses(options, courses)
+    statement = read_statement(equations, observe, doses, known.initial, define, columns, known.names, model)
+    design = read_design(table, group, subject, covariates)
+    layout = Layout(X, times, runs, drivers, design, states, known.began(t0))
+    system, values = read_experiment(statement, table, layout, known, interpolation, sigma, trials, pooled)
+    check_names(options.random or (), [name for name in system.parameters if name not in system.held])
+    options = for_courses(options, system.courses)
     with _watched(settings.time_limit, progress) as report:
         fit, remarks = best_system(system, values, options, settings, report)
         fit = replace(fit, problem=replace(fit.problem, naming=naming_of(fit.predictor, fit.table)))
@@ -162,16 +132,14 @@ def fit_ode(
 
 def _fit_petab(
     problem: Petab,
-    values: dict[str, float],
-    held: dict[str, float],
-    ends: dict[str, tuple[float, float]],
-    estimate: Any,
+    known: Known,
     settings: Settings,
     progress: bool | Callable[[float], None] | None,
 ) -> System:
+    values, held, ends, _, estimate, _ = known
     system, names = problem.system, list(dict.fromkeys([*problem.values, *problem.bounds]))
     check_names([*values, *ends], names)
-    values, held = _from_file(
+    values, held = from_file(
         names, problem.values, values, held, problem.bounds if estimate is None else estimate
     )
     ends = {
@@ -181,7 +149,7 @@ def _fit_petab(
     }
     stated: list[dict[str, Any]] = [values, held, ends]
     own = ({name: each[name] for name in system.parameters if name in each} for each in stated)
-    system = _with_parameters(system, *own)
+    system = with_parameters(system, *own)
     with _watched(settings.time_limit, progress) as report:
         errors = Errors(system, problem.deviations, held, ends, problem.logged)
         fit, nats, noise, remarks = best_under_errors(
@@ -194,41 +162,6 @@ def _fit_petab(
     remarks.append(f"Minus the log likelihood: {nats + problem.jacobian:.4f}.")
     findings = conclude(Ranking([Rival.of(fit)]), None, Options(fit.likelihood.noise.kind, False), remarks)
     return System(findings.best, findings)
-
-
-def _from_file(
-    names: Sequence[str],
-    nominal: Mapping[str, float],
-    values: dict[str, float],
-    held: dict[str, float],
-    estimate: Any,
-) -> tuple[dict[str, float], dict[str, float]]:
-    """A file's values are one of the starts, and those not to `estimate` are held."""
-    values = {name: nominal[name] for name in names if name in nominal} | values
-    if estimate is None:
-        return values, held
-    check_names(wanted := listed("estimate", estimate), names)
-    return values, {name: values[name] for name in names if name in nominal and name not in wanted} | held
-
-
-def _with_parameters(
-    system: Dynamic,
-    values: Mapping[str, float],
-    held: Mapping[str, float],
-    ends: Mapping[str, tuple[float, float]],
-) -> Dynamic:
-    """With what is held and bounded, and with stops where its formulas switch."""
-    check_names([*values, *ends], system.parameters)
-    if (count := len(system.parameters) - len(held)) > MOST_FITTED:
-        raise InputError(f"The system has {count} parameters to fit; the limit is {MOST_FITTED}.")
-    stretches = system.stretches
-    courses = with_switches(stretches.courses, system.exprs, held)
-    return replace(
-        system,
-        stretches=Stretches(courses, stretches.positive, held=stretches.held),
-        bounds={name: pair for name, pair in ends.items() if name not in held},
-        held=frozenset(held),
-    )
 
 
 @contextmanager

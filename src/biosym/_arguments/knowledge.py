@@ -53,7 +53,7 @@ def read_knowledge(data: Data, constraints: Any, positive: bool, domain: Any, te
         raise InputError("A template's constants carry units. Leave out template or dimensionless_constants.")
     return Knowledge(
         {
-            symbols[name]: _kinds(name, each)
+            symbols[name]: read_kinds(name, each)
             for name, each in by_column("constraints", constraints, data.columns)
         },
         bool(positive),
@@ -62,7 +62,7 @@ def read_knowledge(data: Data, constraints: Any, positive: bool, domain: Any, te
     )
 
 
-def _kinds(column: str, given: Any) -> tuple[str, ...]:
+def read_kinds(column: str, given: Any) -> tuple[str, ...]:
     listed = given if isinstance(given, list | tuple | set | frozenset) else str(given).split(",")
     kinds = {re.sub(r"[\s-]+", "_", str(kind).strip().lower()) for kind in listed}
     for kind in sorted(kinds.difference(KINDS)):

@@ -61,12 +61,20 @@ def libsbml() -> Any:
 
 def read_sbml(path: str | os.PathLike) -> tuple[Statement, dict[str, float]]:
     """The model, and the values that it gives its parameters."""
+    return statement_of(read_document(path))
+
+
+def read_document(path: str | os.PathLike) -> Any:
     if not os.path.isfile(path):
         raise InputError(
             f"There is no file {str(path)!r}. Give an SBML file, a PEtab problem's YAML file, or the equations as "
             'a mapping from each state to its formula, such as {"x": "-k*x"}.'
         )
-    model = reactions_of(libsbml().readSBMLFromFile(str(path)))
+    return _checked(libsbml().readSBMLFromFile(str(path)))
+
+
+def statement_of(document: Any) -> tuple[Statement, dict[str, float]]:
+    model = reactions_of(document)
     values = {name: model.initial[name].value for name in model.parameters}
     statement = model.stated({}, model.parameters)[0]
     # A species with no initial value has it fitted.
@@ -74,7 +82,7 @@ def read_sbml(path: str | os.PathLike) -> tuple[Statement, dict[str, float]]:
     return replace(statement, starts=starts), {name: x for name, x in values.items() if math.isfinite(x)}
 
 
-def reactions_of(document: Any) -> Reactions:
+def _checked(document: Any) -> Any:
     library = libsbml()
     for error in map(document.getError, range(document.getNumErrors())):
         if error.getSeverity() >= library.LIBSBML_SEV_ERROR:
@@ -83,7 +91,12 @@ def reactions_of(document: Any) -> Reactions:
             )
     if document.getModel() is None:
         raise InputError("The SBML file holds no model.")
-    _refuse_the_rest(document)
+    return document
+
+
+def reactions_of(document: Any) -> Reactions:
+    library = libsbml()
+    _refuse_the_rest(_checked(document))
     for option in ("expandFunctionDefinitions", "promoteLocalParameters"):
         wanted = library.ConversionProperties()
         wanted.addOption(option, True)

@@ -67,7 +67,9 @@ def read_statement(
     for name in set(define) & set(states):
         raise InputError(f"{name!r} is both a state and in define. Give one of them another name.")
     parts: list[Mapping[Any, str]] = [rates, observe, doses, starts, increases, define]
-    trees = iter(_parsed([text for part in parts for text in part.values()], [*states, *columns], named))
+    trees = iter(
+        parsed_together([text for part in parts for text in part.values()], [*states, *columns], named)
+    )
     *stated, defined = ({key: next(trees) for key in part} for part in parts)
     used = {name for part in (*stated, defined) for expr in part.values() for name in expr.symbols()}
     for name in defined:
@@ -120,7 +122,7 @@ def _without_increases(text: str, prefix: str) -> tuple[str, dict[str, str]]:
     return text, inner
 
 
-def _parsed(texts: Sequence[str], variables: Sequence[str], named: Collection[str]) -> list[Expr]:
+def parsed_together(texts: Sequence[str], variables: Sequence[str], named: Collection[str]) -> list[Expr]:
     """As one tree, since `e` is a parameter in all the formulas or in none."""
     whole = Expr("", tuple(parse(right_hand_side(text), variables) for text in texts))
     for name in whole.symbols():

@@ -40,7 +40,7 @@ def _reason(fit: Fit) -> str:
     if noise.correlation:
         odd = (
             noise.strained
-            or abs(_serial_z((fit.likelihood.objective.transform @ fit.residuals)[exact])) > thresholds.RUNS_Z
+            or abs(serial_z((fit.likelihood.objective.transform @ fit.residuals)[exact])) > thresholds.RUNS_Z
         )
         swings = share if noise.strained else share * noise.correlation**2
         wide = swings > (thresholds.ODD_SWINGS if odd else thresholds.ANY_SWINGS)
@@ -161,7 +161,7 @@ def _runs(fit: Fit, exact: np.ndarray) -> float:
     _, firsts, settings = np.unique(data.settings[exact], return_index=True, return_inverse=True)
     means = np.bincount(settings, fit.residuals[exact]) / np.sqrt(np.bincount(settings))
     series = data.series[exact][firsts]
-    return max(_serial_z(means[np.lexsort((x, series))]) for x in data.X[exact][firsts].T[:10])
+    return max(serial_z(means[np.lexsort((x, series))]) for x in data.X[exact][firsts].T[:10])
 
 
 def _patches(fit: Fit, exact: np.ndarray) -> float:
@@ -196,5 +196,5 @@ def _share(fit: Fit, exact: np.ndarray) -> float:
     return min(share, 1.0) if fit.predictor.is_flat or share < 1.001 else share
 
 
-def _serial_z(values: np.ndarray) -> float:
+def serial_z(values: np.ndarray) -> float:
     return float(values[:-1] @ values[1:] / max(values @ values, 1e-300)) * math.sqrt(len(values))

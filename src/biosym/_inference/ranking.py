@@ -113,6 +113,7 @@ class Ranking:
     others: Sequence[Rival] = ()
     compared: Sequence[Fit] = ()
     objection: str = ""
+    doubt: str = ""  # why the best cannot be called decisive, even with no rival
 
     @property
     def best(self) -> Fit:

@@ -17,7 +17,7 @@ from biosym._inference.system_starts import first_target, plain_about
 from biosym._inference.system_valleys import RIVALLING, Report, Valley, Valleys, Weigher
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.shooting import Shooting, Target
-from biosym._model.dynamics.smoothing import smooth, unsmoothed
+from biosym._model.dynamics.smoothing import Smooth, smooth, unsmoothed
 from biosym._model.dynamics.stretches import Stretches
 from biosym._model.predictor import CLOSE, TRIAL
 from biosym._model.problem import Problem, Roles
@@ -59,6 +59,18 @@ def best_system(
     return fit, remarks[place]
 
 
+def first_aim(system: Dynamic, options: Options, target: Target | None = None) -> tuple[Smooth, Shooting]:
+    """Curves through the readings, and whole runs under the weights that those suggest."""
+    courses, states = system.courses, len(system.courses.states)
+    smoothable = not courses.routes and courses.weights is None
+    free = smooth(courses, options.robust) if smoothable else unsmoothed(courses)
+    positive = np.where(courses.seen.any(axis=0)[:states], free.positive[:states], system.stretches.positive)
+    whole = Stretches(courses, positive, None, system.stretches.held)
+    if target is None and smoothable and not courses.pooled:
+        target = first_target(whole, free, options)
+    return free, Shooting(whole, target or Target.steering(courses, plain_about(whole, 0.9 * free.paths)))
+
+
 def deepest_valleys(
     system: Dynamic,
     start: Mapping[str, float],
@@ -69,15 +81,8 @@ def deepest_valleys(
     target: Target | None = None,
 ) -> list[tuple[Dynamic, np.ndarray, list[str]]]:
     """The best fit, and any that other weights might favour: each as a system, its table, and remarks on it."""
-    courses, states = system.courses, len(system.courses.states)
-    smoothable = not courses.routes and courses.weights is None
-    free = smooth(courses, options.robust) if smoothable else unsmoothed(courses)
-    whole = Stretches(
-        courses, (free.positive & courses.seen.any(axis=0))[:states], None, system.stretches.held
-    )
-    if target is None and smoothable and not courses.pooled:
-        target = first_target(whole, free, options)
-    shooting = Shooting(whole, target or Target.steering(courses, plain_about(whole, 0.9 * free.paths)))
+    free, shooting = first_aim(system, options, target)
+    whole = shooting.stretches
     unknowns = whole.nuisances + len(system.parameters) - len(system.held)
     if unknowns > shooting.size and not weigher:
         raise InputError(

@@ -67,12 +67,12 @@ class Valleys:
             (whole.stretches.free & self._hidden).any(axis=0).sum()
         )
         self.usual = np.ones(count)  # the size of each parameter's starts
-        self._work, self.starts, self.cut_short = 0, 0, False
+        self.work, self.starts, self.cut_short = 0, 0, False
 
     def deepest(
-        self, random: np.random.Generator, effort: float, report: Report
+        self, random: np.random.Generator, effort: float, report: Report, climbing: bool = True
     ) -> tuple[Shooting, list[Valley]]:
-        """The longest stretches that the equations can follow, and the best valleys on them."""
+        """The longest stretches that the equations can follow if `climbing`, and the best valleys on them."""
         shooting, found = self._whole.cut(self._rungs[0]), list[Valley]()
         try:
             self._explore(shooting, found, random, effort, report)
@@ -81,7 +81,7 @@ class Valleys:
         best = self._leaders(found)
         if len(self._rungs) == 1:  # one long valley must not crowd out another that is as deep
             best += [each for each in found if each not in best and each.nats < best[0].nats + _SAME_DEPTH]
-        for pieces in self._rungs[1:] if best else ():
+        for pieces in self._rungs[1:] if best and climbing else ():
             longer = self._whole.cut(pieces)
             found = self._leaders([self.refined(longer, each) for each in best])
             # Equations that miss even short segments are still fitted to whole runs; only chaos is spared that.
@@ -110,7 +110,7 @@ class Valleys:
 
         def done() -> float:
             hits = sum(depth < found[0].nats + _SAME_DEPTH for depth in depths)
-            return min(max(hits / needed, self.starts / most, self._work / (effort * _MOST_WORK)), 1.0)
+            return min(max(hits / needed, self.starts / most, self.work / (effort * _MOST_WORK)), 1.0)
 
         while done() < 1 and not self.cut_short:
             screened = []
@@ -186,13 +186,13 @@ class Valleys:
         limits[:2], limits[3] = self._limits, geometric
         equations = self._system.equations._replace(limits=limits)
         solution = shooting.fit(equations, values, paths, descent, goal)
-        self._work += solution.work
+        self.work += solution.work
         weights, nats = self._weigh(shooting, solution)
         for _ in range(2 if descent is _SCREEN else 12):
             if weights is None:
                 break
             again = shooting.shoot(equations, solution.values, solution.initial, descent, weights=weights)
-            self._work += again.work
+            self.work += again.work
             weights, fewer = self._weigh(shooting, again)
             gain = nats - fewer
             if gain > 0:

@@ -36,7 +36,8 @@ class Variation:
         if self._fits:
             stretches, likelihood = self._best.predictor.stretches, self._best.likelihood
         else:
-            stretches = Stretches(self._courses, fits[0].predictor.stretches.positive)
+            found = fits[0].predictor.stretches
+            stretches = Stretches(self._courses, found.positive, held=found.held)
             likelihood = plain_about(stretches, fits[0].predictor.paths(fits[0].table))
         for fit in dict.fromkeys(fits):
             system = replace(fit.predictor, stretches=stretches)

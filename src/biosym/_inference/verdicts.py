@@ -75,6 +75,7 @@ def judge_rivals(ranking: Ranking, called: Sequence[str]) -> Verdict:
     if _is_long(best):
         sentence = f"{first} fits best, but so long a formula may only approximate the law. Raise effort."
         return Verdict("ambiguous", f"{sentence} {resting}".rstrip())
+    resting = f"{resting} {ranking.doubt}".strip()
     if not others:
         sentence = f"The data favour {first} over every other form that was tried. {resting}"
         return Verdict("ambiguous" if resting else "decisive", sentence.rstrip())

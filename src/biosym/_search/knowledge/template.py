@@ -38,13 +38,13 @@ class Template(NamedTuple):
     arguments: dict[str, tuple[Expr, ...]]
 
 
-def read_template(text: str, data: Data) -> Template:
-    calls: dict[str, list[str]] = {}
+def without_calls(text: str, inputs: Sequence[str], calls: dict[str, list[str]]) -> str:
+    """The text with a bare name for each unknown function. The texts of their arguments join `calls`."""
     rest, place = right_hand_side(text), 0
     while found := _CALL.search(rest, place):
         name, place = found[1], found.end()
         if name and not (lookup(name) or lookup(name.lower())):
-            if name in data.inputs:
+            if name in inputs:
                 raise InputError(
                     f"In the template, {name} is an input, not a function. To multiply, write {name}*(...)."
                 )
@@ -62,6 +62,12 @@ def read_template(text: str, data: Data) -> Template:
                 )
             # Padded to its old length, so that an error still points at the place.
             rest, place = rest[: found.start()] + name.ljust(end - found.start()) + rest[end:], end
+    return rest
+
+
+def read_template(text: str, data: Data) -> Template:
+    calls: dict[str, list[str]] = {}
+    rest = without_calls(text, data.inputs, calls)
     if not 0 < len(calls) <= _MOST_FUNCTIONS:
         raise InputError(
             f"A template needs 1 to {_MOST_FUNCTIONS} unknown functions, as in 'a*S*f(I)', and this has "

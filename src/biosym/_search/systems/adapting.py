@@ -5,13 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from biosym._inference import thresholds
+from biosym._inference.misfit import serial_z
 from biosym._inference.system_starts import likelihood_about
 from biosym._model.dynamics.ladder import follows
 from biosym._model.dynamics.shooting import Shooting, Target
+from biosym._model.dynamics.smoothing import Smooth
 from biosym._model.settings import Options
 from biosym._search.systems.hall import Hall
 from biosym._search.systems.sketch import Sketch
 
+_FAR_MORE = 3.0
 _CERTAIN = 5.0  # standard errors
 _JOLT = 0.02  # about how far a new candidate's parameters start from their best
 
@@ -61,6 +65,20 @@ def reweighted(hall: Hall, options: Options) -> Hall:
     return hall.carried_to(shooting.aimed(new))
 
 
+def is_at_the_noise(shooting: Shooting, paths: np.ndarray, free: Smooth) -> bool:
+    """Whether the paths leave no pattern, and not far more than a smooth curve does."""
+    weights = shooting.target.weights * shooting.courses.counted
+    misses = weights * shooting.courses.misses(paths)
+    loss, series = float(np.sum(misses**2)), [a[b > 0] for a, b in zip(misses.T, weights.T, strict=True)]
+    close = loss < _FAR_MORE * shooting.loss_of(free.residuals)
+    return loss < 2 * shooting.floor or (close and not has_a_pattern(series))
+
+
+def has_a_pattern(series: Sequence[np.ndarray]) -> bool:
+    """In the residuals of any output, or of all."""
+    return max(map(serial_z, [*series, np.concatenate(series)])) > thresholds.RUNS_Z
+
+
 def trim(hall: Hall) -> None:
     """Drops the best's least certain term for as long as that pays."""
     while (best := hall.best).loose.terms:
@@ -68,6 +86,10 @@ def trim(hall: Hall) -> None:
         errors = np.sqrt(np.diag(hall.shooting.covariance(solution)))
         weakest = int(np.argmin((np.abs(solution.values) / errors)[: len(flows)]))
         if abs(solution.values[weakest]) < _CERTAIN * errors[weakest]:
-            hall.enter([Sketch.of(flows[:weakest] + flows[weakest + 1 :])], solution.paths, urgent=True)
+            hall.enter(
+                [Sketch.of(flows[:weakest] + flows[weakest + 1 :], best.loose.known)],
+                solution.paths,
+                urgent=True,
+            )
         if hall.best is best:
             break

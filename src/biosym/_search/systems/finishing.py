@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
+from biosym._errors import InputError
 from biosym._expressions import Expr, evaluate, symbol
 from biosym._expressions.names import letters, renamed
 from biosym._inference.fit import Fit, by_score
@@ -21,16 +23,31 @@ from biosym._model.objective import Effort
 from biosym._model.predictor import SCREENING, TRIAL
 from biosym._model.problem import Problem
 from biosym._model.settings import Options
+from biosym._search.systems.adapting import has_a_pattern
 from biosym._search.systems.hall import Trial
 from biosym._search.systems.naming import Casting
 from biosym._search.systems.search import Search
-from biosym._search.systems.sketch import Sketch
+from biosym._search.systems.sketch import ROUND, Sketch
 
 _MOST_RIVALS = 8
 _MOST_SIMPLER = 5
 _NATS_PAST_THE_BEST = 5.0
 _SAME = 2e-3  # relative difference between two right-hand sides that are one function written two ways
 _ENOUGH_TO_TELL = 80  # readings; with more, a fit barely depends on its weights
+_HOPELESS = (
+    "No rate that was tried keeps to the constraints and lets the equations run. Check their signs, and give "
+    "plausible values with start and initial."
+)
+
+
+def doubt(fit: Fit, search: Search) -> str:
+    """Why a system with no rival is still not decisive, if it is not."""
+    data = fit.problem.data
+    if not fit.is_exact and has_a_pattern([fit.residuals[rows] for rows in data.of_output]):
+        return "Its residuals follow a pattern, so a term or a state may be missing."
+    if search.hall.best.loose.form not in search.examined:
+        return "The search ended before each term had met its rivals; give it more time or effort."
+    return ""
 
 
 class Finisher:
@@ -39,15 +56,23 @@ class Finisher:
     def __init__(self, search: Search, courses: Courses, rows: np.ndarray, options: Options) -> None:
         searched = search.hall.shooting.stretches
         self._search, self._rows, self._options = search, rows, options
-        self.stretches = Stretches(courses, searched.positive, searched.pieces)
+        self.stretches = Stretches(courses, searched.positive, searched.pieces, searched.held)
+        self._frame = search.frame.on(self.stretches)
         self._random = np.random.default_rng(search.settings.seed)
         self._rivals: dict[Trial, Rival | None] = {}
+        self._ranked = [trial for trial in search.hall.ranked() if search.prior.allows(trial.sketch, False)]
+        while self._ranked and not search.prior.allows(self._ranked[0].sketch, True):
+            self._ranked.pop(0)
+        if not self._ranked:
+            raise InputError(_HOPELESS)
         self._heard = {trial: self._under_own_noise(trial) for trial in self._challengers()}
         self._likelihood = min(self._heard.values(), key=by_score).likelihood
 
     def ranking(self) -> Ranking:
-        ranked = self._search.hall.ranked()
-        ranked = ranked[next(place for place, trial in enumerate(ranked) if self._rival(trial)) :]
+        first = next((place for place, trial in enumerate(self._ranked) if self._rival(trial)), None)
+        if first is None:
+            raise InputError(_HOPELESS)
+        ranked = self._ranked[first:]
         rivals = rank(self._distinct(ranked))
         # The others are known only as well as a ranking needs.
         rivals[0] = replace(rivals[0], fit=refit(rivals[0].fit))
@@ -62,7 +87,7 @@ class Finisher:
     def _challengers(self) -> list[Trial]:
         """A flexible form can absorb the slow wander of real readings, so named and simpler ones get a hearing."""
         hall = self._search.hall
-        best, *rest = hall.ranked()
+        best, *rest = self._ranked
         simpler = [trial for trial in rest if len(trial.loose.constants) < len(best.loose.constants)]
         near = [
             trial for trial in hall.named()[:2] + simpler[:1] if trial.solution.loss < 5 * best.solution.loss
@@ -78,6 +103,8 @@ class Finisher:
 
     def _rival(self, trial: Trial) -> Rival | None:
         """In the textbook's parameters if it has a name. None if it blows up within a run."""
+        if trial not in self._rivals and not self._search.prior.allows(trial.sketch, True):
+            self._rivals[trial] = None
         if trial not in self._rivals:
             found = Rival.of(self._unnamed(trial, self._likelihood))
             if found.fit.loss < math.inf:
@@ -92,45 +119,76 @@ class Finisher:
         return self._rivals[trial]
 
     def _unnamed(self, trial: Trial, likelihood: Likelihood, effort: Effort = TRIAL) -> Fit[Dynamic]:
-        courses = self.stretches.courses
-        exprs, values = trial.sketch.expressions(courses.variables, len(courses.states))
-        limits = dict(zip(values, trial.sketch.equations(len(courses.variables)).limits.T, strict=True))
-        for key in values:
+        frame, sketch, amounts = self._frame, trial.sketch, self._search.prior.amounts
+        values = sketch.named(list(frame.system.sizes))
+        system = frame.filled(sketch.summands(frame.arguments, sketch.signs.tolist()), {})
+        exprs, limits = list(system.exprs), dict(zip(values, sketch.limits.T, strict=False))
+        for key in limits:
             # The search keeps a power above 1 as 1 + q, but a reader expects one exponent.
             plain = [_replacing(expr, 1 + symbol(key), symbol("")) for expr in exprs]
             if not any(key in expr.symbols() for expr in plain):
                 exprs = [renamed(expr, {"": key}) for expr in plain]
                 values[key], limits[key] = values[key] + 1, limits[key] + [1, 1, 0, 0]
-        keys = dict.fromkeys(key for expr in exprs for key in expr.symbols() if key in values)
-        names = dict(zip(keys, letters([*courses.variables, "t"]), strict=False))
-        system = Dynamic(
-            tuple(renamed(expr, names) for expr in exprs),
-            {name: float(limits[key][2]) for key, name in names.items()},
-            self.stretches,
-            frozenset(name for key, name in names.items() if limits[key][3]),
-            {
-                name: tuple(limits[key][:2].tolist())
+        for gain, loss in self._yields(sketch).items():
+            exprs = [expr.substitute({gain: symbol(gain) * symbol(loss)}) for expr in exprs]
+            values[gain], limits[gain] = values[gain] / values[loss], limits[gain] / [1, 1, values[loss], 1]
+        keys = dict.fromkeys(key for expr in exprs for key in expr.symbols() if key in limits)
+        names = dict(zip(keys, letters([*frame.courses.variables, *system.sizes, "t"]), strict=False))
+        bounds = {
+            name: tuple(limits[key][:2].tolist()) for key, name in names.items() if limits[key][0] > -np.inf
+        }
+        system = replace(
+            system,
+            exprs=tuple(renamed(expr, names) for expr in exprs),
+            sizes={name: float(limits[key][2]) for key, name in names.items()} | self._known(sketch),
+            positive=frozenset(
+                name
                 for key, name in names.items()
-                if limits[key][0] > -np.inf
-            },
+                if limits[key][3] or (amounts and values[key] > 0 and limits[key][0] == -np.inf)
+            ),
+            bounds={**system.bounds, **bounds},
         )
-        start = system.table(np.array([values[key] for key in names]), trial.solution.paths[self._rows])
-        return solve(Problem(likelihood, system, trial.structure), start, effort)
+        system = replace(
+            system, positive=system.positive | {k for k, x in self._known(sketch).items() if x > 0}
+        )
+        start = np.append([values[key] for key in names], sketch.known)
+        table = system.table(start, trial.solution.paths[self._rows])
+        return solve(Problem(likelihood, system, trial.structure), table, effort)
+
+    def _known(self, sketch: Sketch) -> dict[str, float]:
+        return dict(zip(self._frame.system.sizes, sketch.known.tolist(), strict=True))
+
+    def _yields(self, sketch: Sketch) -> dict[str, str]:
+        """The coefficients with which a state gains from another's loss, each with that of the loss."""
+        equations, slots, found = self._frame.equations, [link.slot for link in sketch.links], {}
+        flows = [
+            (flow, slot) for flow, slot in zip(sketch.flows, slots, strict=False) if flow.hole in equations
+        ]
+        for (loss, lost), (gain, gained) in product(flows, repeat=2):
+            feeds = gain.rate is loss.rate and equations[loss.hole] in loss.rate.factors
+            if feeds and loss.coefficient < 0 < gain.coefficient and ROUND not in (lost, gained):
+                if slots.count(gained) == 1 and self._search.prior.amounts:
+                    found.setdefault(f"#{gained}", f"#{lost}")
+        return found
 
     def _named(self, trial: Trial, casting: Casting, plain: Fit) -> Fit | None:
         """None if the named system ties constants that the data hold apart."""
         search, paths, variables = self._search, trial.loose_solution.paths, self.stretches.courses.variables
-        points = self._around(paths)
-        values = casting.values(points, self._slopes(trial.loose, points), search.courses.span, self._random)
+        points, known = self._around(paths), self._known(trial.loose)
+        roles = dict(zip(search.rates.variables, variables, strict=True))
+        cast, span = {key: points[name] for key, name in roles.items()}, search.frame.courses.span
+        values = casting.values(cast, self._slopes(trial.loose, points), span, self._random)
         if values is None:
             return None
-        names = {name: f"{name}_" if name in variables else name for name in casting.names}
-        roles = dict(zip(search.rates.variables, variables, strict=True))
+        names = {name: f"{name}_" if name in (*variables, *known) else name for name in casting.names}
         exprs = tuple(renamed(expr, names | roles) for expr in casting.exprs)
         sizes = dict(zip(names.values(), values.tolist(), strict=True))
-        system = Dynamic(exprs, sizes, self.stretches, frozenset(sizes))
+        positive = frozenset(sizes) | (plain.predictor.positive & set(known))
+        system = replace(self._frame.system, exprs=exprs, sizes=sizes | known, positive=positive)
         problem = Problem(self._likelihood, system, trial.structure, casting.named.naming(names))
-        fit = solve(problem, system.table(values, paths[self._rows]), TRIAL)
+        fit = solve(problem, system.table(np.append(values, trial.loose.known), paths[self._rows]), TRIAL)
+        if fit.count > plain.count and not self._frame.is_free:
+            return None
         # It may have fewer values than the sketch, and so fit worse by what they would cost.
         spared = max(plain.count - fit.count, 0) * search.hall.price(trial.solution.loss, len(values))
         floor = self._likelihood.floor
@@ -147,13 +205,14 @@ class Finisher:
     def _around(self, paths: np.ndarray) -> dict[str, np.ndarray]:
         """States near the trajectories but off them, where a conserved total cannot make two forms look alike."""
         rows = np.linspace(0, len(paths) - 1, 64).astype(int)
-        points = self._search.courses.points(paths)[rows]
+        points = self._search.frame.courses.points(paths)[rows]
         nudges = np.random.default_rng(0).uniform(0.7, 1.3, points.shape)
-        return dict(zip(self._search.rates.variables, (points * nudges).T, strict=True))
+        return dict(zip(self._frame.courses.variables, (points * nudges).T, strict=True))
 
     def _slopes(self, sketch: Sketch, points: dict[str, np.ndarray]) -> np.ndarray:
-        exprs, values = sketch.expressions(list(points), len(self.stretches.courses.states))
-        return np.column_stack([evaluate(expr, points | values) + np.zeros(64) for expr in exprs])
+        values = points | sketch.named(list(self._frame.system.sizes))
+        system = self._frame.filled(sketch.summands(self._frame.arguments, sketch.signs.tolist()), {})
+        return np.column_stack([evaluate(expr, values) + np.zeros(64) for expr in system.exprs])
 
     def _distinct(self, ranked: list[Trial]) -> list[Rival]:
         """The best and the distinct forms beside it. Merely adding a term does not make a rival."""

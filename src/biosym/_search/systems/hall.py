@@ -6,17 +6,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from biosym._kernels.projection import MAX_PARAMETERS
+from biosym._kernels.shooting import MOST_FITTED
 from biosym._model.dynamics.programs import Equations
 from biosym._model.dynamics.shooting import Shooting, Solution
 from biosym._search.budget import Budget
 from biosym._search.systems.naming import Names
+from biosym._search.systems.prior import Prior
 from biosym._search.systems.sketch import Form, Sketch
 from biosym._search.systems.tightening import tighten
 
 _OVERHEAD = 2_500_000  # of the Python around one fit, in node evaluations
 _HOPELESS = 40.0  # nats behind the best
-_CARRIED_OVER = 14
+_CARRIED_OVER = 8
+_SIMPLER_CARRIED_OVER = 6
 _NAMED_CARRIED_OVER = 4
 
 Mapper = Callable[[Callable[..., Solution], Iterable[Sketch]], Iterator[Solution]]
@@ -37,9 +39,11 @@ class Trial:
 class Hall:
     """`mapper` is `map`, or a pool's. `fallback` has short segments, for what cannot start on long ones."""
 
-    def __init__(self, shooting: Shooting, names: Names, budget: Budget, mapper: Mapper) -> None:
+    def __init__(
+        self, shooting: Shooting, prior: Prior, names: Names, budget: Budget, mapper: Mapper
+    ) -> None:
         self.shooting = self._fallback = shooting
-        self._names, self.budget, self._map = names, budget, mapper
+        self.prior, self._names, self.budget, self._map = prior, names, budget, mapper
         self.trials: dict[Form, Trial] = {}
 
     @property
@@ -54,7 +58,7 @@ class Hall:
         return [trial for trial in self.ranked() if self._names.cost(trial.sketch) < math.inf]
 
     def equations(self, sketch: Sketch) -> Equations:
-        return sketch.equations(len(self.shooting.courses.variables))
+        return self.prior.frame.compiled(sketch)
 
     def spend(self, solution: Solution, forms: int = 0) -> Solution:
         self.budget.spend(solution.work // 2 + _OVERHEAD, forms)
@@ -80,7 +84,7 @@ class Hall:
 
     def _fit(self, shooting: Shooting, sketch: Sketch, paths: np.ndarray, goal: float = math.inf) -> Solution:
         room = shooting.size - shooting.stretches.nuisances - 1
-        if len(sketch.constants) > min(MAX_PARAMETERS, max(room, 0)):
+        if self._count(sketch) > min(MOST_FITTED, max(room, 0)):
             return _failed(paths)
         equations = self.equations(sketch)
         solution = shooting.fit(equations, sketch.values, paths, goal=goal)
@@ -90,6 +94,9 @@ class Hall:
                 long = shooting.fit(equations, short.values, short.paths, goal=goal)
                 return replace(long, work=solution.work + short.work + long.work)
         return solution
+
+    def _count(self, sketch: Sketch) -> int:
+        return len(sketch.values) - len(self.prior.frame.system.held)
 
     def _record(self, sketch: Sketch, solution: Solution) -> Trial | None:
         self.spend(solution, 1)
@@ -102,7 +109,9 @@ class Hall:
         if count and trial.score - price * (count + 2) < lead:
             self.budget.spend(_OVERHEAD * count // 8)
             spread = self.shooting.covariance(solution)
-            if (found := tighten(loose, spread, price)) and trial.score - found[1] < lead + 2 * price:
+            if (found := tighten(loose, spread, price, self.prior.frame.equations)) and trial.score - found[
+                1
+            ] < lead + 2 * price:
                 fit = self._fit(self.shooting, found[0], solution.paths)
                 self.spend(fit)
                 tight = (
@@ -117,19 +126,23 @@ class Hall:
         return self.trials[loose.form]
 
     def _scored(self, loose: Sketch, loose_solution: Solution, sketch: Sketch, solution: Solution) -> Trial:
-        structure = min(sketch.cost(self.shooting.stretches.positive.tolist()), self._names.cost(sketch))
-        score = self.shooting.score(solution.loss, len(solution.values), structure)
+        structure = self.prior.frame.cost + min(self.prior.cost(sketch), self._names.cost(sketch))
+        score = self.shooting.score(solution.loss, self._count(sketch), structure)
         return Trial(loose, loose_solution, sketch, solution, structure, score)
 
     def carried_to(self, shooting: Shooting) -> "Hall":
         """The leaders, the best named ones, and the best of each smaller size, refitted on another objective."""
         ranked = self.ranked()
         smallest = {len(trial.loose.terms): trial for trial in reversed(ranked)}
-        simpler = [trial for size, trial in smallest.items() if size < len(ranked[0].loose.terms)]
+        simpler = [
+            trial
+            for size, trial in smallest.items()
+            if 0 < len(ranked[0].loose.terms) - size <= _SIMPLER_CARRIED_OVER
+        ]
         leaders = [trial for trial in ranked[:_CARRIED_OVER] if trial.score < ranked[0].score + _HOPELESS]
-        hall = Hall(shooting, self._names, self.budget, self._map)
+        hall = Hall(shooting, self.prior, self._names, self.budget, self._map)
         hall._fallback = self._fallback
-        hall.enter([Sketch.of([])], ranked[0].solution.paths, urgent=True)
+        hall.enter([Sketch.of([], ranked[0].loose.known)], ranked[0].solution.paths, urgent=True)
         for place, trial in enumerate(dict.fromkeys(leaders + self.named()[:_NAMED_CARRIED_OVER] + simpler)):
             hall.enter([trial.loose], trial.loose_solution.paths, urgent=place < 3)
         return hall

@@ -16,7 +16,7 @@ class Kind(NamedTuple):
     family: str = ""
 
 
-# K and L are levels of u, and J of v. W is a width, M a midpoint, R a ratio, n a Hill slope, m and q powers.
+# K and L are levels of u, and J of v. W is a width of u and Z of v, M a midpoint, R a ratio, n a Hill slope, m and q powers.
 KINDS = (
     Kind("u/(K + u)", 1.0, own=2.5),
     Kind("K/(K + u)", 2.4),
@@ -48,6 +48,9 @@ KINDS = (
     Kind("u*v/(K + u + R*v)", 3.0),
     Kind("u/(K + u + R*v)", 3.4),
     Kind("u*v/((K + u)*(J + v))", 3.8),
+    Kind("u*J/((K + u)*(J + v))", 3.6),
+    Kind("u*exp(-v/Z)/(K + u)", 4.4),
+    Kind("u*(1 - v/J)/(K + u)", 4.4),
     Kind("u**2/(J + v)", 3.8),
     Kind("u*log(v/u)", 4.6),
     Kind("u/v", 5.0),
@@ -61,7 +64,7 @@ def inner_range(
     name: str, columns: list[np.ndarray], inner: tuple[str, ...]
 ) -> tuple[np.ndarray, list[float]]:
     """The values to try for an inner parameter, and its limits."""
-    u = columns[name == "J"]
+    u = columns[name in "JZ"]
     top, width = float(np.abs(u).max()), float(np.ptp(u))
     # A steep switch resembles the truth only if it is placed close to it.
     steps = 18 if len(inner) == 1 else 15 if "n" in inner else 8
@@ -74,7 +77,7 @@ def inner_range(
         return np.array(grid), [low, high, 1.0, 1]
     if name == "M":
         return np.linspace(u.min(), u.max(), steps), [u.min() - width, u.max() + width, width, 0]
-    if name == "W":
+    if name in "WZ":
         shares = np.geomspace(0.03, 2, 14) if len(inner) == 1 else np.geomspace(0.02, 0.3, 4)
         return width * shares, [2e-3 * width, 30 * width, width, 1]
     if name == "R":

@@ -6,32 +6,24 @@ from itertools import product
 from biosym._search.systems.sketch import Flow, Sketch
 
 
-def replaced(system: Sequence[Flow], equation: int, flows: list[Flow]) -> Iterator[Sketch]:
-    """With new flows into one equation; and, where one of them supplants a shared rate, with that done in all."""
-    others = [flow for flow in system if flow.equation != equation]
-    yield Sketch.of(others + flows)
-    old = {flow.rate: flow for flow in system if flow.equation == equation}
+def replaced(system: Sequence[Flow], hole: int, flows: list[Flow]) -> Iterator[list[Flow]]:
+    """With new flows into one hole; and, where one of them supplants a shared rate, with that done in all."""
+    others = [flow for flow in system if flow.hole != hole]
+    yield others + flows
+    old = {flow.rate: flow for flow in system if flow.hole == hole}
     lost = [flow for rate, flow in old.items() if all(rate is not each.rate for each in flows)]
     for gone, new in product(lost, (flow for flow in flows if flow.rate not in old)):
-        if gone.coefficient * new.coefficient > 0 and any(flow.rate is gone.rate for flow in others):
+        sharing = [flow for flow in others if flow.rate is gone.rate]
+        if gone.coefficient * new.coefficient > 0 and sharing:
             ratio = new.coefficient / gone.coefficient
-            yield Sketch.of(
-                [
-                    Flow(flow.equation, new.rate, flow.coefficient * ratio, new.inner)
-                    if flow.rate is gone.rate
-                    else flow
-                    for flow in others
-                ]
-                + flows
-            )
+            moved = [Flow(flow.hole, new.rate, flow.coefficient * ratio, new.inner) for flow in sharing]
+            yield [flow for flow in others if flow.rate is not gone.rate] + moved + flows
 
 
-def unshared(sketch: Sketch) -> Iterator[Sketch]:
-    """Without each rate that several equations share, or with other inner values for it in the last of them."""
+def unshared(sketch: Sketch) -> Iterator[list[Flow]]:
+    """With other inner values for a shared rate, in the last hole that has it."""
     for rate in sketch.places:
         flows = [flow for flow in sketch.flows if flow.rate is rate]
         others = [flow for flow in sketch.flows if flow.rate is not rate]
-        if len(flows) > 1:
-            yield Sketch.of(others)
         if len(flows) > 1 and rate.inner:
-            yield Sketch.of([*others, *flows[:-1], flows[-1]._replace(rate=rate.twin)])
+            yield [*others, *flows[:-1], flows[-1]._replace(rate=rate.twin)]

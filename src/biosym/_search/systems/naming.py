@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from biosym._expressions import Expr, evaluate
+from biosym._expressions.expanding import expand
 from biosym._expressions.names import renamed
 from biosym._model.catalogue.systems import CATALOGUE, Named, arrangements
 from biosym._model.dynamics.draws import match_slopes
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.problem import Naming
-from biosym._search.systems.expanding import expand
 from biosym._search.systems.rates import Rate, Rates
 from biosym._search.systems.sketch import Sketch
 from biosym.operators import TABLE
@@ -38,7 +38,7 @@ def naming_of(system: Dynamic, table: np.ndarray) -> Naming | None:
     values = {names[name]: value for name, value in zip(system.parameters, table[0].tolist(), strict=False)}
     values = {name: x for name, x in values.items() if any(name in expr.symbols() for expr in exprs)}
     sketch = Sketch.read(dict(enumerate(exprs)), values, rates)
-    castings = Names(rates, len(exprs), favoured=False).of(sketch) if sketch else []
+    castings = Names(rates, np.eye(len(exprs)), favoured=False).of(sketch) if sketch else []
     if not castings:
         return None
     found = _counterparts(castings[0], exprs, list(values), rates.variables)
@@ -90,11 +90,15 @@ class Casting(NamedTuple):
 
 
 class Names:
-    """The catalogue's systems that these rates can write. Unless `favoured`, a name saves nothing."""
+    """The catalogue's systems that these rates can write. Unless `favoured`, a name saves nothing.
 
-    def __init__(self, rates: Rates, states: int, favoured: bool) -> None:
-        self._favoured = favoured
+    `columns` has the stoichiometry of each hole, if there is one.
+    """
+
+    def __init__(self, rates: Rates, columns: np.ndarray | None, favoured: bool) -> None:
+        self._favoured, self._columns = favoured, columns
         self._castings: dict[Signature, list[Casting]] = defaultdict(list)
+        states = 0 if columns is None else columns.shape[1]
         for named, exprs in arrangements(rates.variables[:states]):
             ones = dict.fromkeys(named.meanings, 1.0)
             terms = [
@@ -113,9 +117,13 @@ class Names:
         return (castings[0] for castings in self._castings.values())
 
     def of(self, sketch: Sketch) -> list[Casting]:
-        signature = frozenset(
-            (flow.equation, flow.rate.family, flow.coefficient > 0) for flow in sketch.flows
-        )
+        if self._columns is None or not self._castings:
+            return []
+        net: dict[tuple[int, object], float] = defaultdict(float)
+        for hole, rate, coefficient, _ in sketch.flows:
+            for state in self._columns[hole].nonzero()[0].tolist():
+                net[state, rate.family] += coefficient * self._columns[hole, state]
+        signature = frozenset((state, family, bool(total > 0)) for (state, family), total in net.items())
         return self._castings.get(signature, [])
 
     def cost(self, sketch: Sketch) -> float:

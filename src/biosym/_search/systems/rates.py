@@ -1,13 +1,13 @@
 """The rates that equations are built from, and what each costs in nats: the prior over kinetic terms.
 
-A rate has no coefficient. Its variables are v0, v1, ... (the states, then the inputs), and its other
+A rate has no coefficient. Its variables are v0, v1, ... (the arguments of the holes), and its other
 symbols are inner parameters.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, reduce
 from itertools import combinations_with_replacement, permutations, product
@@ -16,16 +16,17 @@ from operator import mul
 import numpy as np
 
 from biosym._expressions import Expr, evaluate, number, parse, symbol
-from biosym._search.systems.expanding import times
+from biosym._expressions.expanding import times
 from biosym._search.systems.kinds import KINDS, Kind, inner_range
 
 _DEGREES = (0.8, 0.6, 1.2, 2.6, 4.2, 5.0)  # of a mass-action term
 _PURE_POWER = 1.2  # three or more of one kind seldom meet
 _TIMES_ANOTHER = 0.6  # of the kind's own cost: the rarer a kind, the rarer its products
 _AMOUNT_AS_ANGLE = 3.0
-_NOVELTY = 2.5
+_NOVELTY = 3.0
 _OPERATORS = {"+": 0.8, "-": 0.8, "*": 0.0, "/": 0.7, "neg": 0.0, "**": 1.0, "exp": 1.5, "log": 1.8}
 _OTHER_OPERATOR = 2.5
+_TURNING = {"+", "-", "neg", "log", "sin", "cos", "tan", "tanh"}  # these can make a rate of amounts negative
 _TWINS = 100_000  # beyond any other rate's index
 _MOST_MONOMIALS = 130
 _ALL_PRODUCTS_UP_TO = 4  # variables; with more, only the cheap kinds multiply another variable
@@ -38,6 +39,7 @@ class Rate:
     """`grid` has a row of values to try for the `inner` parameters, and `limits` a column for each.
 
     `factors` are the variables at whose zero the rate vanishes. Rates of one `family` differ in an exponent.
+    `degree` is that of a mass-action term, and else -1. One that is `signed` can be negative.
     """
 
     index: int
@@ -49,7 +51,12 @@ class Rate:
     grid: np.ndarray
     limits: np.ndarray
     family: object
-    mass_action: bool
+    degree: int
+    signed: bool
+
+    @property
+    def mass_action(self) -> bool:
+        return self.degree >= 0
 
     @cached_property
     def twin(self) -> Rate:
@@ -58,18 +65,37 @@ class Rate:
 
 
 class Rates:
-    """The rates in play for one set of data. `values` has a column of smoothed values per variable."""
+    """The rates in play for one set of data. `values` has a column of smoothed values per variable.
 
-    def __init__(self, values: np.ndarray, positive: Sequence[bool], operators: Collection[str]) -> None:
+    A rate draws on one of the `groups` of variables, by default all. Those that are `plain` enter by mass action
+    alone. No rate is undefined where one of the `vanishing` is 0.
+    """
+
+    def __init__(
+        self,
+        values: np.ndarray,
+        positive: Sequence[bool],
+        operators: Collection[str],
+        groups: Iterable[Sequence[int]] = (),
+        plain: Collection[int] = (),
+        vanishing: Collection[int] = (),
+    ) -> None:
         self.variables = [f"v{i}" for i in range(values.shape[1])]
         self.positive, self._operators = list(positive), set(operators)
-        self._values = values
+        self.values, self._vanishing = values, vanishing
         self._probes = dict(zip(self.variables, _probes(len(self.variables)), strict=True))
         self._known: dict[tuple[float, ...], Rate] = {}
         self.all: list[Rate] = []
         varying = np.flatnonzero(np.ptp(values, axis=0) > 0).tolist()
         self._still = {name for i, name in enumerate(self.variables) if i not in varying}
-        self._choice = 0.5 * math.log(max(len(varying), 1))
+        for group in groups or [varying]:
+            own = [i for i in varying if i in group]
+            self._choice = 0.5 * math.log(max(len(own), 1))
+            self._add_mass_action(own)
+            for kind in KINDS:
+                self._add_kind(kind, [i for i in own if i not in plain])
+
+    def _add_mass_action(self, varying: list[int]) -> None:
         for degree, cost in enumerate(_DEGREES):
             monomials = list(combinations_with_replacement(varying, degree))
             if degree > 2 and len(monomials) > (_MOST_MONOMIALS if degree == 3 else 1):
@@ -79,10 +105,8 @@ class Rates:
                 self._add(
                     reduce(mul, powers) if powers else number(1),
                     cost + self._choice * degree + _PURE_POWER * (degree > 2 and len(powers) == 1),
-                    mass_action=True,
+                    degree=degree,
                 )
-        for kind in KINDS:
-            self._add_kind(kind, varying)
 
     def _power(self, variable: int, power: int) -> Expr:
         return symbol(self.variables[variable]) ** power if power > 1 else symbol(self.variables[variable])
@@ -108,21 +132,26 @@ class Rates:
         cost: float,
         chosen: Sequence[int] = (),
         family: object = None,
-        mass_action: bool = False,
+        degree: int = -1,
     ) -> None:
         cost += self._waves(expr)
-        if cost < math.inf and self.allows(expr):
+        if cost < math.inf and self.allows(expr) and self._is_defined(expr):
             inner = self._inner(expr)
-            ranges = [inner_range(name, [self._values[:, i] for i in chosen], inner) for name in inner]
+            ranges = [inner_range(name, [self.values[:, i] for i in chosen], inner) for name in inner]
             grid = np.array(list(product(*(each for each, _ in ranges))))
             limits = np.array([each for _, each in ranges]).reshape(-1, 4).T
-            self._register(expr, cost, grid, limits, family, mass_action)
+            self._register(expr, cost, grid, limits, family, degree)
+
+    def _is_defined(self, expr: Expr) -> bool:
+        point = dict.fromkeys(expr.symbols(), 0.7)
+        empty = [self.variables[i] for i in self._vanishing if self.variables[i] in point]
+        return all(np.isfinite(evaluate(expr, point | {name: 0.0})) for name in empty)
 
     def _waves(self, expr: Expr) -> float:
         """The extra cost of taking an amount for an angle. A wave of many cycles could match any wander."""
         angles = {name for node in expr.walk() if node.op in ("sin", "cos") for name in node.symbols()}
         places = [i for i, name in enumerate(self.variables) if name in angles]
-        steps = np.abs(np.diff(self._values[:, places], axis=0))
+        steps = np.abs(np.diff(self.values[:, places], axis=0))
         return _AMOUNT_AS_ANGLE * (
             any(self.positive[i] for i in places) + 3 * bool(steps.size and steps.mean() > 0.6)
         )
@@ -131,15 +160,19 @@ class Rates:
         return tuple(name for name in expr.symbols() if name not in self._probes)
 
     def _register(
-        self, expr: Expr, cost: float, grid: np.ndarray, limits: np.ndarray, family: object, mass_action: bool
+        self, expr: Expr, cost: float, grid: np.ndarray, limits: np.ndarray, family: object, degree: int
     ) -> Rate:
         inner, used = self._inner(expr), expr.symbols()
         uses = [i for i, name in enumerate(self.variables) if name in used]
         key, values = self._fingerprint(expr, inner)
         factors = frozenset(i for i in uses if abs(values[_POINTS + i]) < 1e-6 * abs(values[0]))
-        index = len(self.all)
+        index, rows = len(self.all), self.values[:: 1 + len(self.values) // 32]
+        signed = not all(self.positive[i] for i in uses)
+        if not signed and any(node.op in _TURNING for node in expr.walk()):
+            bindings = dict(zip([*self.variables, *inner], [*rows.T, *grid.T[:, :, None]], strict=True))
+            signed = bool(np.any(evaluate(expr, bindings) < 0))
         rate = Rate(
-            index, expr, inner, cost, frozenset(uses), factors, grid, limits, family or index, mass_action
+            index, expr, inner, cost, frozenset(uses), factors, grid, limits, family or index, degree, signed
         )
         if key not in self._known:
             self.all.append(rate)
@@ -176,15 +209,17 @@ class Rates:
             inner = self._inner(expr)
             if self._still & {*expr.symbols()} or not np.isfinite(self._fingerprint(expr, inner)[0]).all():
                 return None
+            if not self._is_defined(expr):
+                return None
             start = np.array([[values[name] for name in inner]])
             limits = np.array([[-np.inf, np.inf, abs(each) or 1.0, 0] for each in start[0]]).reshape(-1, 4).T
             cost = _NOVELTY + self._cost(expr) + self._waves(expr)
-            found = self._register(expr, cost, start, limits, None, False), inner
+            found = self._register(expr, cost, start, limits, None, -1), inner
         rate, order = found
         if len(order) != len(rate.inner):
             return None
         settings = tuple(values[name] for name in order)
-        points = dict(zip(self.variables, self._values[:: 1 + len(self._values) // 16].T, strict=True))
+        points = dict(zip(self.variables, self.values[:: 1 + len(self.values) // 16].T, strict=True))
         own = evaluate(rate.expr, points | dict(zip(rate.inner, settings, strict=True)))
         with np.errstate(all="ignore"):
             multiple = float(np.sum(evaluate(expr, {**values, **points}) * own) / np.sum(own * own))
@@ -196,6 +231,8 @@ class Rates:
         for node in expr.walk():
             if node.args:
                 cost += _OPERATORS.get(node.op, _OTHER_OPERATOR)
+                if node.op == "**" and node.args[1].is_number:
+                    cost += max(abs(node.args[1].value) - 2, 0.0)
             elif node.name in self._probes:
                 cost += 0.4 + self._choice
         return cost

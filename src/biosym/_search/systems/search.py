@@ -2,39 +2,45 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from biosym._inference.system_starts import first_target
+from biosym._expressions import evaluate
+from biosym._inference.system_fit import first_aim
 from biosym._model.dynamics.courses import Courses
 from biosym._model.dynamics.ladder import ladder
-from biosym._model.dynamics.shooting import Shooting
-from biosym._model.dynamics.smoothing import smooth
-from biosym._model.dynamics.stretches import Stretches
+from biosym._model.dynamics.shooting import Solution
 from biosym._model.settings import Options, Settings
 from biosym._search.budget import Budget
 from biosym._search.interface import WORK_PER_SECOND, Task
 from biosym._search.shapes.strategy import Shapes
-from biosym._search.systems.adapting import lengthened, reweighted, trim
+from biosym._search.systems.adapting import is_at_the_noise, lengthened, reweighted, trim
+from biosym._search.systems.frame import Frame
+from biosym._search.systems.guessing import Guess, fitted, simple_guesses
 from biosym._search.systems.hall import Hall, Mapper, Trial
 from biosym._search.systems.moves import replaced, unshared
 from biosym._search.systems.naming import Names
+from biosym._search.systems.prior import Prior
 from biosym._search.systems.rates import Rates
 from biosym._search.systems.sketch import Flow, Form, Sketch
+from biosym._search.systems.stepwise import Stepwise
 from biosym._search.systems.subsets import Columns, Proposal, fill_in, propose
-from biosym._search.systems.weak import Nodes, Reference, WeakForm
+from biosym._search.systems.weak import Linearised, WeakForm
 
-_TRIED_PER_EQUATION = 10
+_TRIED = 12  # in a hole, or fewer where there are many
+_TRIED_WHOLE = 4
+_OFFERED = 4  # of a hole's proposals, whose rates any reaction may then take
 _WORTH_TRYING = 12.0  # nats behind the best proposal
 _SHAPE_SLOWNESS = 2  # a dense transform takes this much more time than the work that is counted
-_SHAPE_SECONDS = 0.1  # for one equation at a time, at effort 1
+_SHAPE_SECONDS = 0.1  # for one hole at a time, at effort 1
 _MOST_NOVEL_RATES = 40
 _NEAR_THE_NOISE = 1.3  # times the smoother's loss
 _FIRST_PRICE = 5.0  # of a parameter, in nats, on the smoothed readings
 _BEFORE_THE_LAST_CLIMB = 0.82  # of the budget
-_LINEARISING = 50_000  # node evaluations for each node and state
+_FOR_GUESSES = 0.4  # likewise
+_LINEARISING = 50_000  # node evaluations for each node, hole and state
+_RUN_OUT = 1e-3  # of a variable's largest value
 
 
 def default_work(courses: Courses) -> float:
@@ -43,61 +49,113 @@ def default_work(courses: Courses) -> float:
     return 1.6 * len(courses.states) ** 1.2 * (1 + 0.3 * len(courses.inputs)) * size * WORK_PER_SECOND
 
 
+def _leading(proposals: Sequence[Proposal]) -> list[Flow]:
+    return [flow for each in proposals[:_OFFERED] for flow in each.flows]
+
+
 class Search:
-    """One search on one set of courses. `hall` always holds the best so far."""
+    """One search in one frame, from the smoothed readings or from `guesses`. `hall` holds the best so far."""
 
     def __init__(
         self,
-        courses: Courses,
+        frame: Frame,
         settings: Settings,
         options: Options,
         budget: Budget,
         mapper: Mapper,
         workers: int = 1,
+        guesses: Sequence[Guess] = (),
     ) -> None:
-        self.courses, self.settings, self.budget = courses, settings, budget
-        self.smooth = smooth(courses, options.robust)
+        self.frame, self.settings, self.budget = frame, settings, budget
         self._options, self._workers = options, workers
-        self._states = range(len(courses.states))
-        self._random = np.random.default_rng(settings.seed)
-        positive = [*self.smooth.positive, *(courses.driven.min(axis=0) >= 0)]
+        self._random, courses = np.random.default_rng(settings.seed), frame.courses
+        self.smooth, whole = first_aim(frame.system, options)
+        self.rungs = ladder(courses, self.smooth.freedom) if frame.is_in_sight else [whole.stretches.pieces]
+        seeds: list[tuple[Guess, dict[str, float], Solution]] = []
+        if frame.is_given or not frame.is_in_sight:
+            guesses, part = guesses or list(simple_guesses(frame)), budget.part(_FOR_GUESSES)
+            for place, guess in enumerate(guesses):
+                share = part.part(1 / (len(guesses) - place))
+                if found := fitted(frame, guess, whole, self.smooth, share, self._random):
+                    seeds.append((guess, *found))
+            seeds.sort(key=lambda seed: seed[2].loss)
+        stiff = bool(seeds) and seeds[0][2].stiff
+        self._shortest = whole.cut(self.rungs[0], None if stiff else 1)
         # A state that only jitters is a constant factor in any term, and would make a rival of each.
-        levels = np.where(self.smooth.still, self.smooth.paths[0], self.smooth.paths)
-        self.rates = Rates(courses.points(levels), positive, settings.operators)
+        paths = np.where(self.smooth.still, self.smooth.paths[0], self.smooth.paths)
+        known = seeds[0][1] if seeds else dict.fromkeys(frame.system.sizes, 1.0)
+        self.rates = self._rates(seeds[0][2].paths if seeds and not frame.is_in_sight else paths, known)
         self._usual_rates = len(self.rates.all)
-        self.names = Names(self.rates, len(courses.states), settings.known_laws)
-        self.rungs = ladder(courses, self.smooth.freedom)
-        shortest = Stretches(courses, self.smooth.positive, self.rungs[0], patience=1)
-        self._shortest = Shooting(shortest, first_target(shortest.cut(), self.smooth, options))
-        self.hall = Hall(self._shortest, self.names, budget, mapper)
-        self.hall.enter([Sketch.of([])], self.smooth.paths, urgent=True)
+        self.names = Names(self.rates, frame.columns, settings.known_laws and not frame.is_given)
+        self.prior = Prior(frame, self.rates, self.smooth.positive[: len(courses.states)])
+        self.hall = Hall(self._shortest, self.prior, self.names, budget, mapper)
+        empty = Sketch.of([], [known[name] for name in frame.system.sizes])
+        self.hall.enter([empty], self.smooth.paths, urgent=True)
+        for guess, values, solution in seeds:
+            flows = []
+            for hole, negative, expr in guess.summands:
+                sketch = Sketch.read({hole: -expr if negative else expr}, values, self.rates)
+                flows += sketch.flows if sketch else []
+            known_values = [values[name] for name in frame.system.sizes]
+            self.hall.enter([Sketch.of(flows, known_values)], solution.paths, urgent=True)
         self._tried: Counter[Form] = Counter()
+        self._offered: dict[int, list[Flow]] = {}
         self._expanded: Counter[Form] = Counter()
+        self.examined: set[Form] = set()  # those whose every term has had its rivals tried
+        self._left: set[tuple[Form, bool]] = set()  # from which a leap was tried
         self._adapted_to: tuple[float, Form] | None = None
 
-    def run(self) -> None:
-        if not self._shortest.size:
+    def _rates(self, paths: np.ndarray, known: dict[str, float]) -> Rates:
+        frame, courses = self.frame, self.frame.courses
+        bindings = known | dict(zip(courses.variables, courses.points(paths).T, strict=True))
+        values = np.column_stack(
+            [evaluate(expr, bindings) + np.zeros(len(paths)) for expr in frame.arguments]
+        )
+        values, count = np.nan_to_num(values), len(courses.states)
+        vanishing = np.abs(values).min(axis=0) <= _RUN_OUT * np.abs(values).max(axis=0)
+        positive = values.min(axis=0) >= -1e-6 * np.abs(values).max(axis=0)
+        for place, expr in enumerate(frame.arguments):
+            if (
+                expr.name in courses.states
+                and (read := courses.seen[:, courses.states.index(expr.name)]).any()
+            ):
+                # Counts may span many decades and never be 0.
+                vanishing[place] = courses.readings[read, courses.states.index(expr.name)].min() <= 0
+        vanishing[list(courses.routes)] |= frame.columns is not None
+        return Rates(
+            values,
+            positive.tolist(),
+            self.settings.operators,
+            dict.fromkeys(hole.arguments for hole in frame.holes),
+            range(count - frame.hidden, count),
+            np.flatnonzero(vanishing).tolist(),
+        )
+
+    def run(self, hasty: bool = False) -> None:
+        """Under a time limit it uses all of the time, unless it is `hasty` and stuck above the noise."""
+        if not self._shortest.size or not self.hall.trials:
             return
-        firsts = self._begin()
+        firsts = self._begin() if self.frame.is_in_sight and not self.frame.system.sizes else []
         if self.budget.seconds:
             # Concluding and the final fits take about as long as getting here did.
-            self.budget.seconds *= 1 - min(0.03 + self.budget.used, 0.4)
-        self._descend(firsts)
+            self.budget.seconds *= 1 - min(0.03 + self.budget.used, 0.25)
+        self._descend(firsts if len(firsts) < 3 else [])
         quiet, searched = 0, set[Form]()
-        patience = self.settings.effort * (2 + 2 * len(self._states))
+        patience = self.settings.effort * (2 + 2 * len(self.frame.courses.states))
         while self.budget.used < (1 if self.hall.shooting.stretches.whole else _BEFORE_THE_LAST_CLIMB):
-            if quiet >= patience and self.budget.seconds is None:
+            if quiet >= patience and (self.budget.seconds is None or (hasty and not self.is_at_the_noise)):
                 break
+            self._leap()
             self._adapt(late=quiet >= 3 or self.budget.used > 0.6)
-            best = self.hall.best
-            if quiet >= 2 and (best.loose.form not in searched or quiet % 8 == 0):
+            best, turn = self.hall.best, self._expanded.total()
+            if quiet >= 2 and not self.frame.hidden and (best.loose.form not in searched or quiet % 8 == 0):
                 searched.add(best.loose.form)
-                self._expand(best, coupled=True, freely=True)
+                self._expand_freely(best)
             else:
                 parent = min(self.hall.ranked()[:30], key=lambda trial: self._expanded[trial.loose.form])
-                self._expand(parent, coupled=self._expanded.total() % 3 != 1 or len(self._states) == 1)
+                self._expand(parent, smoothly=turn % 3 == 2)
                 self._expanded[parent.loose.form] += 1
-            if quiet == 1 and len(self._states) > 1:
+            if quiet == 2 and len(firsts) > 1:
                 self._descend(firsts)
             quiet = 0 if self.hall.best.score < best.score - 0.5 else quiet + 1
 
@@ -109,131 +167,168 @@ class Search:
             if not last:
                 self.hall = reweighted(self.hall, self._options)
 
+    @property
+    def is_at_the_noise(self) -> bool:
+        return is_at_the_noise(self.hall.shooting, self.hall.best.solution.paths, self.smooth)
+
     def _begin(self) -> list[list[Proposal]]:
         """Proposals from the smoothed readings, for each equation. Whole systems of them are entered."""
-        paths, nodes = self.smooth.paths, Nodes(self._shortest, self.smooth.paths)
-        variables, slopes = self.courses.points(paths)[nodes.rows], self.smooth.slopes[nodes.rows]
-        still = np.zeros((len(nodes.rows), len(self._states), len(self._states)))
-        columns = Columns(self.rates, variables, [])
-        forms = nodes.weak_forms(Reference(slopes, still, []), paths, columns.sample(), coupled=False)
-        options = [self._propose(form, columns, i, [], _FIRST_PRICE) for i, form in enumerate(forms)]
+        paths, empty = self.smooth.paths, Sketch.of([])
+        linear = Linearised(self.frame, self._shortest, empty, paths, self.smooth.slopes)
+        columns = Columns(self.rates, linear.variables, [])
+        holes = range(len(self.frame.holes) if self.frame.is_free else 0)
+        forms = [linear.form(hole, columns.sample()) for hole in holes]
+        options = [self._propose(form, columns, hole, [], _FIRST_PRICE) for hole, form in enumerate(forms)]
         systems = []
         for plain, most in ((False, math.inf), (True, math.inf), (True, 3), (True, 2)):
             firsts = [
                 next(each for each in own if len(each.subset) <= most and (each.plain or not plain))
                 for own in options
             ]
-            systems.append(Sketch.of(flow for each in firsts for flow in each.flows))
-        self._enter(systems, paths)
-        if self.settings.known_laws and all(len(form.residuals) for form in forms):
+            systems.append([flow for each in firsts for flow in each.flows])
+        self._enter(systems, empty, paths)
+        self._offered = {hole: _leading(own) for hole, own in enumerate(options)}
+        self._enter(self._wholes(linear, empty, 3 * _FIRST_PRICE), empty, paths)
+        if self.settings.known_laws and forms and all(len(form.residuals) for form in forms):
             named = [fill_in(casting.terms, forms, columns) for casting in self.names]
             self.budget.spend(2_000_000 * len(named))
-            self._enter([Sketch.of(flows) for flows in named if flows], paths)
+            self._enter(filter(None, named), empty, paths)
         return options
 
     def _descend(self, options: list[list[Proposal]]) -> None:
         """Tries the first proposals one equation at a time. Owing nothing to the best, they can free it."""
-        for equation in self._states:
-            system = self.hall.best.loose.flows
-            self._enter(self._children(system, equation, options[equation]), self.smooth.paths)
+        for hole, proposals in enumerate(options):
+            best = self.hall.best.loose
+            self._enter(self._children(best.flows, hole, proposals), best, self.smooth.paths)
 
     def _propose(
-        self, form: WeakForm, columns: Columns, equation: int, system: Sequence[Flow], price: float
+        self, form: WeakForm, columns: Columns, hole: int, system: Sequence[Flow], price: float
     ) -> list[Proposal]:
-        proposals, work = propose(form, columns, equation, system, price)
+        proposals, work = propose(form, columns, self.prior, hole, system, price)
         self.budget.spend(work)
-        adds = "+" in self.settings.operators or "-" in self.settings.operators
-        return [each for each in proposals if adds or len(each.subset) < 2]
+        return [each for each in proposals if self._is_writable(each.subset)]
 
-    def _enter(self, sketches: Sequence[Sketch | None], paths: np.ndarray) -> list[Trial]:
-        fresh = {sketch.form: sketch for sketch in sketches if sketch}
+    def _is_writable(self, terms: Sequence[object]) -> bool:
+        return len(terms) < 2 or "+" in self.settings.operators or "-" in self.settings.operators
+
+    def _enter(self, systems: Iterable[list[Flow]], parent: Sketch, paths: np.ndarray) -> None:
+        sketches = (Sketch.of(flows, parent.known) for flows in systems)
+        fresh = {sketch.form: sketch for sketch in sketches if self._is_new(sketch.flows)}
         self._tried.update(fresh.keys())
-        return [trial for trial in self.hall.enter(fresh.values(), paths) if trial]
+        self.hall.enter(fresh.values(), paths)
 
-    def _children(self, system: Sequence[Flow], equation: int, proposals: Sequence[Proposal]) -> list[Sketch]:
-        """The system with one equation replaced: by the best new proposals, and by the best of each size."""
-        children: list[Sketch] = []
-        sizes: set[int] = set()
+    def _is_new(self, flows: Sequence[Flow]) -> bool:
+        """A form gets a second start if its first failed or ended far behind."""
+        form = tuple(sorted({(flow.hole, flow.rate.index) for flow in flows}))
+        known = self.hall.trials.get(form)
+        poor = known is None or known.score > self.hall.best.score + 30
+        return self._tried[form] < 1 + poor
+
+    def _children(self, system: Sequence[Flow], hole: int, proposals: Sequence[Proposal]) -> list[list[Flow]]:
+        """The system with one hole filled anew: by the best new proposals, and by the best of each size."""
+        children: list[list[Flow]] = []
+        sizes, most = set[int](), max(3, _TRIED // len(self.frame.holes) ** 0.7)
         for proposal in proposals:
-            leads = len(proposal.subset) not in sizes and len(proposal.subset) <= len(proposals[0].subset) + 1
-            sizes.add(len(proposal.subset))
-            close = (
-                proposal.score < proposals[0].score + _WORTH_TRYING
-                or len(children) < _TRIED_PER_EQUATION // 2
+            leads = (
+                len(proposal.subset) not in sizes
+                and -most / 3 <= len(proposal.subset) - len(proposals[0].subset) <= 1
             )
-            if leads or (close and len(children) < _TRIED_PER_EQUATION):
-                children += [
-                    each for each in replaced(system, equation, proposal.flows) if self._is_new(each)
-                ]
+            sizes.add(len(proposal.subset))
+            close = proposal.score < proposals[0].score + _WORTH_TRYING or len(children) < most // 2
+            if leads or (close and len(children) < most):
+                children += filter(self._is_new, replaced(system, hole, proposal.flows))
         return children
 
-    def _is_new(self, sketch: Sketch) -> bool:
-        """A form gets a second start if its first failed or ended far behind."""
-        known = self.hall.trials.get(sketch.form)
-        poor = known is None or known.score > self.hall.best.score + 30
-        return self._tried[sketch.form] < 1 + poor
-
-    def _expand(self, parent: Trial, coupled: bool, freely: bool = False) -> None:
-        """Tries other right-hand sides for each equation: sets of rates, or `freely` formed ones."""
-        system, paths = parent.loose.flows, parent.loose_solution.paths
-        nodes = Nodes(self.hall.shooting, paths)
-        variables = self.courses.points(paths)[nodes.rows]
-        columns = Columns(self.rates, variables, system)
-        forms = nodes.weak_forms(
-            Reference.of(parent.loose, variables, len(self._states)), paths, columns.sample(), coupled
+    def _wholes(self, linear: Linearised, parent: Sketch, price: float) -> list[list[Flow]]:
+        """New systems: of mass action, and of the rates that the leading trials and proposals have."""
+        if len(self.frame.holes) < 2:
+            return []
+        offered = [flow for trial in self.hall.ranked()[:10] for flow in trial.loose.flows]
+        offered += [flow for flows in self._offered.values() for flow in flows]
+        stepwise = Stepwise(
+            linear, Columns(self.rates, linear.variables, parent.flows, offered), self.prior, price
         )
-        self.budget.spend(_LINEARISING * len(nodes.rows) * len(forms) ** 2 + 40 * columns.values.size)
-        price = self.hall.price(parent.solution.loss, len(parent.solution.values))
-        winners = []
-        for equation, form in enumerate(forms):
-            if self.budget.used >= 1 or len(form.residuals) < 3:
-                continue
-            if freely:
-                proposals = self._shapes(form, variables, equation)
-                children = [each for flows in proposals for each in replaced(system, equation, flows)]
-                children = [each for each in children if self._is_new(each)]
-            else:
-                children = self._children(
-                    system, equation, self._propose(form, columns, equation, system, price)
-                )
-            ranked = sorted(self._enter(children, paths), key=lambda trial: trial.score)
-            winners.append([(equation, trial) for trial in ranked[: 2 if len(forms) == 2 else 1]])
-        self._combine(parent, [each for each in winners if each])
-        for trial in dict.fromkeys([parent, self.hall.best]):
-            children = [each for each in unshared(trial.loose) if self._is_new(each)]
-            self._enter(children, trial.loose_solution.paths)
+        systems = {Sketch.of(each).form: each for each in stepwise.search(parent.flows, self._random)}
+        self.budget.spend(stepwise.work)
+        return [each for each in systems.values() if self._is_new(each) and self._is_writable(each)][
+            :_TRIED_WHOLE
+        ]
 
-    def _combine(self, parent: Trial, winners: list[list[tuple[int, Trial]]]) -> None:
-        """Takes the winning change to several equations at once."""
-        winners, children = sorted(winners, key=lambda each: each[0][1].score), []
-        for count in range(2, len(winners) + 1):
-            for chosen in product(*winners[:count]):
-                sources = dict.fromkeys(self._states, parent) | dict(chosen)
-                flows = (
-                    flow for i, trial in sources.items() for flow in trial.loose.flows if flow.equation == i
-                )
-                children.append(Sketch.of(flows))
-        self._enter([each for each in children if self._is_new(each)], parent.loose_solution.paths)
+    def _linearised(self, parent: Trial, smoothly: bool = False) -> Linearised:
+        """About its own paths, or about the smoothed readings, which owe nothing to its faults."""
+        paths, slopes = parent.loose_solution.paths, None
+        if smoothly and self.frame.is_in_sight and not self.frame.system.sizes:
+            paths, slopes = self.smooth.paths, self.smooth.slopes
+        linear = Linearised(self.frame, self.hall.shooting, parent.loose, paths, slopes)
+        self.budget.spend(_LINEARISING * len(linear.variables) * len(self.frame.courses.states) ** 2)
+        return linear
 
-    def _shapes(self, form: WeakForm, variables: np.ndarray, equation: int) -> Iterator[list[Flow]]:
+    def _price(self, trial: Trial) -> float:
+        return self.hall.price(trial.solution.loss, len(trial.solution.values))
+
+    def _leap(self) -> None:
+        """Moves to whole other systems, for as long as that pays."""
+        while len(self.frame.holes) > 1 and self.budget.used < 1:
+            best = self.hall.best
+            for smoothly in (False, True):
+                if self.hall.best is best and (best.loose.form, smoothly) not in self._left:
+                    self._left.add((best.loose.form, smoothly))
+                    wholes = self._wholes(self._linearised(best, smoothly), best.loose, self._price(best))
+                    self._enter(wholes, best.loose, best.loose_solution.paths)
+            if not self.hall.best.score < best.score - 0.5:
+                break
+
+    def _forms(self, linear: Linearised, parent: Trial) -> Iterator[tuple[int, WeakForm, Columns]]:
+        """For each hole that is worth a close look. Of many reactions that might be, only those in use are."""
+        frame, columns = self.frame, Columns(self.rates, linear.variables, parent.loose.flows)
+        self.budget.spend(40 * columns.values.size)
+        used = {flow.hole for flow in parent.loose.flows}
+        for hole in self._random.permutation(len(frame.holes)).tolist():
+            worth = hole in used or hole in frame.equations or frame.is_given or len(frame.holes) < 5
+            if (
+                worth
+                and self.budget.used < 1
+                and len((form := linear.form(hole, columns.sample())).residuals) > 2
+            ):
+                yield hole, form, columns
+
+    def _expand(self, parent: Trial, smoothly: bool) -> None:
+        """Tries other sums of rates in each of its holes, and then several of those at once."""
+        system, paths, price = parent.loose.flows, parent.loose_solution.paths, self._price(parent)
+        linear = self._linearised(parent, smoothly)
+        for hole, form, columns in self._forms(linear, parent):
+            proposals = self._propose(form, columns, hole, system, price)
+            self._offered[hole] = _leading(proposals)
+            self._enter(self._children(system, hole, proposals), parent.loose, paths)
+        self._enter(unshared(parent.loose), parent.loose, paths)
+        if self.budget.used < 1:
+            self._enter(self._wholes(linear, parent.loose, price), parent.loose, paths)
+            self.examined.add(parent.loose.form)
+
+    def _expand_freely(self, parent: Trial) -> None:
+        """Tries what the search over formulas makes of each hole that is in use."""
+        system, linear = parent.loose.flows, self._linearised(parent)
+        for hole, form, _ in self._forms(linear, parent):
+            found = self._shapes(form, linear.variables, hole)
+            children = [each for flows in found for each in replaced(system, hole, flows)]
+            self._enter(children, parent.loose, parent.loose_solution.paths)
+
+    def _shapes(self, form: WeakForm, variables: np.ndarray, hole: int) -> Iterator[list[Flow]]:
         """What the search over formulas makes of a weak form. Its new rates join the usual ones."""
         seconds = _SHAPE_SECONDS * (self.settings.effort if self.budget.seconds is None else 4.0)
+        seconds *= len(self.frame.courses.states) / len(self.frame.holes)
         whole = self.budget.seconds or self.budget.work / WORK_PER_SECOND
         budget = self.budget.part(min(0.5, seconds / whole / max(1 - self.budget.used, 1e-3)))
-        seed = int(self._random.integers(2**31))
-        task = Task(
-            form.objective(variables),
-            self.rates.variables,
-            self.settings.operators,
-            budget,
-            seed,
-            self._workers,
+        places, seed = self.frame.holes[hole].arguments, int(self._random.integers(2**31))
+        objective = form.objective(np.ascontiguousarray(variables[:, places]))
+        names = [self.rates.variables[place] for place in places]
+        candidates = Shapes().search(
+            Task(objective, names, self.settings.operators, budget, seed, self._workers)
         )
-        candidates = Shapes().search(task)
         self.budget.spend(_SHAPE_SLOWNESS * budget.spent)
         for candidate in candidates[:4]:
             if len(self.rates.all) < self._usual_rates + _MOST_NOVEL_RATES:
-                sketch = Sketch.read({equation: candidate.expr}, candidate.values, self.rates)
+                sketch = Sketch.read({hole: candidate.expr}, candidate.values, self.rates)
                 yield from [sketch.flows] if sketch else []
 
     def _adapt(self, late: bool) -> None:
@@ -249,4 +344,5 @@ class Search:
         if self.hall is not before:
             self._tried = Counter(self.hall.trials.keys())
             self._expanded.clear()
+            self._left.clear()
         self._adapted_to = (late, self.hall.best.loose.form)

@@ -1,34 +1,35 @@
-"""A candidate system: which rates flow into which equation, and which of their constants are one."""
+"""A candidate system: which rates flow into which hole, and which of their constants are one."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from biosym._expressions import Expr, evaluate, number, symbol
-from biosym._expressions.numbers import tidy, with_minus
+from biosym._expressions.expanding import expand, times
+from biosym._expressions.numbers import tidy
 from biosym._kernels.tokens import CONSTANT, FIXED_TERM, TOKEN, token
-from biosym._model.dynamics.programs import Equations, term_code
-from biosym._search.systems.expanding import expand, times
+from biosym._model.dynamics.programs import term_code
 from biosym._search.systems.rates import Rate, Rates
 
 ROUND = -1  # the slot of a constant that is not fitted
-_TERM = 0.7
-_REUSED = 0.4  # a rate that another equation has already paid for
-_FOREIGN = 0.8  # a meeting of variables that changes a third
-_DRAINING = 1.5  # a loss that goes on when a positive state has run out
-_NO_CHANGE = 2.0  # the preference for no equation at all
 
 
 class Flow(NamedTuple):
-    equation: int
+    hole: int
     rate: Rate
     coefficient: float
     inner: tuple[float, ...] = ()
+
+
+class Summand(NamedTuple):
+    hole: int
+    negative: bool
+    expr: Expr
 
 
 class Link(NamedTuple):
@@ -39,48 +40,51 @@ class Link(NamedTuple):
 
 
 Form = tuple[tuple[int, int], ...]
+Column = tuple[tuple[int, float], ...]  # the states that a hole changes, and by how much
 
 
 @dataclass(frozen=True, eq=False)
 class Sketch:
     """`constants` are each term's coefficient, then each distinct rate's inner values; `links` has one for each.
 
-    `surcharge` is the cost in nats of the links that tie or round a constant.
+    `surcharge` is the cost in nats of the links that tie or round a constant. `known` are the values of the
+    frame's own parameters.
     """
 
     terms: tuple[tuple[int, Rate], ...]
     constants: np.ndarray
     links: tuple[Link, ...]
     surcharge: float = 0.0
+    known: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     @classmethod
-    def of(cls, flows: Iterable[Flow]) -> Sketch:
-        """With every constant free. A rate that flows into several equations keeps its last inner values."""
+    def of(cls, flows: Iterable[Flow], known: Sequence[float] | np.ndarray = ()) -> Sketch:
+        """With every constant free. A rate that flows into several holes keeps its last inner values."""
         merged: dict[tuple[int, Rate], float] = {}
         inner = {}
-        for equation, rate, coefficient, settings in flows:
-            merged[equation, rate] = merged.get((equation, rate), 0.0) + coefficient
+        for hole, rate, coefficient, settings in flows:
+            merged[hole, rate] = merged.get((hole, rate), 0.0) + coefficient
             inner[rate] = settings
         terms = tuple(sorted(merged, key=lambda term: (term[0], term[1].index)))
         constants = [merged[term] for term in terms]
         constants += [value for rate in dict.fromkeys(rate for _, rate in terms) for value in inner[rate]]
-        return cls(terms, np.array(constants), tuple(map(Link, range(len(constants)))))
+        return cls(terms, np.array(constants), tuple(map(Link, range(len(constants)))), known=np.array(known))
 
     @classmethod
     def read(cls, exprs: Mapping[int, Expr], values: Mapping[str, float], rates: Rates) -> Sketch | None:
-        """From right-hand sides in the rates' variables, by equation. None if a term is no usable rate."""
+        """From formulas in the rates' variables, by hole. None if a term is no usable rate."""
         flows = []
-        for equation, expr in exprs.items():
+        for hole, expr in exprs.items():
             for coefficient, part in expand(expr, rates.variables):
                 if not (adopted := rates.adopt(part, values)):
                     return None
                 rate, inner, multiple = adopted
-                flows.append(Flow(equation, rate, multiple * float(evaluate(coefficient, values)), inner))
+                flows.append(Flow(hole, rate, multiple * float(evaluate(coefficient, values)), inner))
         return cls.of(flows) if all(np.isfinite(flow.coefficient) for flow in flows) else None
 
     @cached_property
     def form(self) -> Form:
-        return tuple((equation, rate.index) for equation, rate in self.terms)
+        return tuple((hole, rate.index) for hole, rate in self.terms)
 
     @cached_property
     def places(self) -> dict[Rate, range]:
@@ -95,8 +99,8 @@ class Sketch:
     def flows(self) -> list[Flow]:
         constants = self.constants.tolist()
         return [
-            Flow(equation, rate, constants[i], tuple(constants[j] for j in self.places[rate]))
-            for i, (equation, rate) in enumerate(self.terms)
+            Flow(hole, rate, constants[i], tuple(constants[j] for j in self.places[rate]))
+            for i, (hole, rate) in enumerate(self.terms)
         ]
 
     @cached_property
@@ -107,57 +111,56 @@ class Sketch:
 
     @property
     def values(self) -> np.ndarray:
-        return np.array([self.constants[i] / self.links[i].factor for i in self._owners])
+        """Its own parameters, and then the frame's."""
+        return np.append([self.constants[i] / self.links[i].factor for i in self._owners], self.known)
 
     def at(self, values: np.ndarray) -> Sketch:
         padded = [*values.tolist(), 1.0]
-        return replace(self, constants=np.array([factor * padded[slot] for slot, factor in self.links]))
+        constants = np.array([factor * padded[slot] for slot, factor in self.links])
+        return replace(self, constants=constants, known=values[len(self._owners) :])
 
-    def cost(self, positive: Sequence[bool]) -> float:
-        """The structure's cost in nats. A rate is paid for once, in the equation where it is most at home."""
-        total = self.surcharge if self.terms else -_NO_CHANGE
-        for rate in self.places:
-            flows = [flow for flow in self.flows if flow.rate is rate]
-            costs = [term_cost(flow.equation, rate) for flow in flows]
-            # Mass action is cheap enough to recur by chance, unless it leaves one state and enters another.
-            transfers = rate.uses and len({flow.coefficient > 0 for flow in flows}) > 1
-            total += (
-                min(costs) + _REUSED * (len(flows) - 1) if transfers or not rate.mass_action else sum(costs)
-            )
-            for equation, _, coefficient, _ in flows:
-                total += _DRAINING * (coefficient < 0 and positive[equation] and equation not in rate.factors)
-        return total
-
-    def equations(self, variables: int) -> Equations:
-        code = bytearray(token(CONSTANT, 0.0) + token(FIXED_TERM, 1.0)) if not self.terms else bytearray()
-        for i, (equation, rate) in enumerate(self.terms):
-            links = (self.links[i], *(self.links[j] for j in self.places[rate]))
-            code += _code(equation, rate, links, variables)
+    @property
+    def limits(self) -> np.ndarray:
+        """Those of its own parameters, as the integrator takes them."""
         own = np.zeros((4, len(self.terms)))
         own[0], own[1], own[2] = -np.inf, np.inf, np.abs(self.constants[: len(self.terms)]) + 1e-100
-        limits = np.hstack([own, *(rate.limits for rate in self.places)])
-        return Equations(np.frombuffer(code, TOKEN), np.ascontiguousarray(limits[:, self._owners]))
+        return np.ascontiguousarray(np.hstack([own, *(rate.limits for rate in self.places)])[:, self._owners])
 
-    def expressions(self, variables: Sequence[str], states: int) -> tuple[list[Expr], dict[str, float]]:
-        """The right-hand sides as a person would write them, and their parameters, which come out positive."""
-        signs = [-1.0 if self.constants[i] * self.links[i].factor < 0 else 1.0 for i in self._owners]
-        signs = [sign if i < len(self.terms) else 1.0 for sign, i in zip(signs, self._owners, strict=True)]
-        renamed = {f"v{i}": symbol(name) for i, name in enumerate(variables)}
-        sums: list[list[tuple[bool, Expr]]] = [[] for _ in range(states)]
-        for i, (equation, rate) in enumerate(self.terms):
+    def program(self, variables: int, columns: Sequence[Column]) -> np.ndarray:
+        """For equations that are only sums of its terms. This is far quicker than compiling them whole."""
+        code = bytearray(token(CONSTANT, 0.0) + token(FIXED_TERM, 1.0)) if not self.terms else bytearray()
+        for i, (hole, rate) in enumerate(self.terms):
+            links = (self.links[i], *(self.links[j] for j in self.places[rate]))
+            code += _code(columns[hole], rate, links, variables)
+        return np.frombuffer(code, TOKEN)
+
+    @property
+    def signs(self) -> np.ndarray:
+        """For each of its own parameters: -1 if it is a negative coefficient."""
+        negative = [
+            i < len(self.terms) and self.constants[i] * self.links[i].factor < 0 for i in self._owners
+        ]
+        return np.where(negative, -1.0, 1.0)
+
+    def named(self, known: Sequence[str]) -> dict[str, float]:
+        """Its values times their `signs`, by name. The frame's have the `known` names."""
+        names = [*(f"#{slot}" for slot in range(len(self._owners))), *known]
+        return dict(
+            zip(names, (self.values * np.append(self.signs, np.ones(len(known)))).tolist(), strict=True)
+        )
+
+    def summands(self, arguments: Sequence[Expr], signs: Sequence[float] | None = None) -> list[Summand]:
+        """In the parameters #0, #1, ..., each of which stands for its value times any of the `signs`."""
+        renamed, found = {f"v{i}": expr for i, expr in enumerate(arguments)}, []
+        for i, (hole, rate) in enumerate(self.terms):
             slot, factor = self.links[i]
             inner = {
                 name: _constant(self.links[j]) for name, j in zip(rate.inner, self.places[rate], strict=True)
             }
             term = times(_constant(Link(slot, abs(factor))), rate.expr.substitute(renamed | inner))
-            sums[equation].append((factor * [*signs, 1.0][slot] < 0, tidy(term)))
-        values = {f"#{slot}": float(value) for slot, value in enumerate(self.values * signs)}
-        return [_total(terms) for terms in sums], values
-
-
-def term_cost(equation: int, rate: Rate) -> float:
-    foreign = equation not in rate.uses and len(rate.uses) > 1
-    return _TERM + rate.cost + _FOREIGN * foreign
+            sign = 1.0 if signs is None or slot == ROUND else signs[slot]
+            found.append(Summand(hole, factor * sign < 0, tidy(term)))
+        return found
 
 
 def _constant(link: Link) -> Expr:
@@ -167,19 +170,9 @@ def _constant(link: Link) -> Expr:
 
 
 @lru_cache(maxsize=4096)
-def _code(equation: int, rate: Rate, links: tuple[Link, ...], variables: int) -> bytes:
+def _code(column: Column, rate: Rate, links: tuple[Link, ...], variables: int) -> bytes:
     inner = {name: _constant(link) for name, link in zip(rate.inner, links[1:], strict=True)}
     slots = range(1 + max(slot for slot, _ in links))
     columns = [f"v{i}" for i in range(variables)] + [f"#{i}" for i in slots]
-    return term_code(_constant(links[0]) * rate.expr.substitute(inner), columns, equation)
-
-
-def _total(terms: list[tuple[bool, Expr]]) -> Expr:
-    """Gains first, then losses."""
-    if not terms:
-        return number(0)
-    (negative, total), *rest = sorted(terms, key=lambda term: term[0])
-    total = with_minus(total) if negative else total
-    for negative, term in rest:
-        total = total - term if negative else total + term
-    return total
+    expr = _constant(links[0]) * rate.expr.substitute(inner)
+    return b"".join(term_code(tidy(count * expr), columns, state) for state, count in column)

@@ -1,4 +1,4 @@
-"""Proposing right-hand sides: a beam search for small sets of rates that explain a weak form."""
+"""Proposing what fills a hole: a beam search for small sets of rates that explain a weak form."""
 
 import math
 from collections.abc import Sequence
@@ -9,24 +9,26 @@ from itertools import combinations, product
 import numpy as np
 
 from biosym._expressions import evaluate
+from biosym._search.systems.prior import Prior
 from biosym._search.systems.rates import Rate, Rates
-from biosym._search.systems.sketch import Flow, term_cost
+from biosym._search.systems.sketch import Flow
 from biosym._search.systems.weak import WeakForm
 
 _MOST_TERMS = 7
-_MOST_BENT = 2  # terms of one equation that are not mass action
-_BEAM = 16  # of each kind: the best, the best of mass action alone, and the cheapest
+_MOST_BENT = 2  # terms of one hole that are not mass action
+_BEAM = 10  # of mass action alone
 _KEPT = 24  # of each size
 _SAMPLE = 110
+_SETTINGS = 3  # of a rate that is offered
 
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
-    """Some columns, as one equation's right-hand side. Most are never tried, so are solved on demand."""
+    """Some columns, in one hole. Most are never tried, so are solved on demand."""
 
     score: float
     subset: tuple[int, ...]
-    equation: int
+    hole: int
     columns: "Columns"
     form: WeakForm
 
@@ -36,20 +38,34 @@ class Proposal:
 
     @cached_property
     def flows(self) -> list[Flow]:
-        return _best_of(np.array([self.subset], dtype=int), self.equation, self.columns, self.form)[1]
+        return _best_of(np.array([self.subset], dtype=int), self.hole, self.columns, self.form)[1]
 
 
 class Columns:
-    """Every rate's values at the nodes: a column for each of its inner settings, those `in_use` among them."""
+    """Every rate's values at the nodes: a column for each of its inner settings, those `in_use` among them.
 
-    def __init__(self, rates: Rates, variables: np.ndarray, in_use: Sequence[Flow]) -> None:
+    If some flows are `offered`, there are only those, the ones in use and mass action.
+    """
+
+    def __init__(
+        self,
+        rates: Rates,
+        variables: np.ndarray,
+        in_use: Sequence[Flow],
+        offered: Sequence[Flow] | None = None,
+    ) -> None:
         bindings = dict(zip(rates.variables, variables.T, strict=True))
         self._bindings, self._tangents = bindings, dict[int, np.ndarray]()
         current = {flow.rate: flow.inner for flow in in_use}
         blocks, self.rates, self.inner = [], list[Rate](), list[tuple[float, ...]]()
         self.current: dict[Rate, int] = {}
-        for rate in dict.fromkeys([*rates.all, *current]):
-            grid = np.vstack([current[rate], rate.grid]) if rate.inner and rate in current else rate.grid
+        grids = {rate: rate.grid for rate in rates.all if offered is None or rate.mass_action}
+        for _, rate, _, inner in offered or ():
+            if not rate.mass_action:
+                grids[rate] = np.vstack([*grids.get(rate, ()), inner])[:_SETTINGS] if inner else rate.grid
+        for rate, inner in current.items():
+            grids[rate] = np.vstack([inner, *grids.get(rate, ())]) if inner else rate.grid
+        for rate, grid in grids.items():
             values = evaluate(rate.expr, bindings | dict(zip(rate.inner, grid.T[:, :, None], strict=True)))
             values = np.broadcast_to(values, (len(grid), len(variables)))
             usable = np.all(np.abs(values) < 1e100, axis=1)
@@ -81,22 +97,34 @@ class Columns:
 
 
 def propose(
-    form: WeakForm, columns: Columns, equation: int, system: Sequence[Flow], price: float
+    form: WeakForm, columns: Columns, prior: Prior, hole: int, system: Sequence[Flow], price: float
 ) -> tuple[list[Proposal], int]:
-    """Right-hand sides of every size for one equation of a system, best first; and the work done.
+    """Sums of rates of every size for one hole of a system, best first; and the work done.
 
     `price` is the cost of a parameter, in nats.
     """
     matrix, target = form.transform @ columns.values, form.target
     norms = np.linalg.norm(matrix, axis=0)
     matrix = matrix / np.where(norms > 0, norms, np.inf)
-    by_rate = {rate: term_cost(equation, rate) + price * (1 + len(rate.inner)) for rate in set(columns.rates)}
-    costs = np.array([by_rate[rate] for rate in columns.rates])
-    costs[norms == 0] = np.inf
-    in_use = [(flow.equation, columns.current[flow.rate]) for flow in system if flow.rate in columns.current]
-    own = [column for place, column in in_use if place == equation]
-    shared = [column for place, column in in_use if place != equation]
-    costs[shared] = 0.5 + 0.5 * price
+    firsts = np.flatnonzero(np.diff(columns.indices, prepend=-1))
+    stops = np.append(firsts[1:], len(norms))
+    rates = [columns.rates[first] for first in firsts]
+    by_rate = np.array([prior.term(hole, rate) for rate in rates]).T + [
+        price * (1 + len(r.inner)) for r in rates
+    ]
+    costs = np.repeat(by_rate, stops - firsts, axis=1)  # with a positive coefficient, and with a negative one
+    costs[:, norms == 0] = np.inf
+    in_use = [(flow.hole, columns.current[flow.rate]) for flow in system if flow.rate in columns.current]
+    own = [column for place, column in in_use if place == hole]
+    shared = [column for place, column in in_use if place != hole and hole in prior.frame.equations]
+    costs[:, shared] += 0.5 + 0.5 * price - np.nan_to_num(costs[:, shared].min(axis=0))
+
+    def priced(chosen: np.ndarray) -> np.ndarray:
+        """The cost of each row of columns, with the signs that they take."""
+        design = matrix.T[chosen]
+        grams = design @ design.mT + 1e-13 * np.eye(chosen.shape[1])
+        negative = np.linalg.solve(grams, (design @ target)[:, :, None])[:, :, 0] < 0
+        return np.asarray(costs[negative * 1, chosen].sum(axis=1))
 
     spare = max(form.size - len(target), 0)
     expected = max(form.leftover * len(target) / max(spare, 1), 1e-14 * (target @ target), 1e-300)
@@ -106,11 +134,9 @@ def propose(
         excess = np.maximum(loss / expected, 1e-9)
         return len(target) / 2 * np.where((excess > 1) | (spare < 5), 1 + np.log(excess), excess)
 
-    proposals = [Proposal(float(misfit(target @ target)), (), equation, columns, form)]
+    proposals = [Proposal(float(misfit(target @ target)), (), hole, columns, form)]
     work = matrix.size * len(columns.values) // 4
     beam: list[tuple[int, ...]] = [()]
-    firsts = np.flatnonzero(np.diff(columns.indices, prepend=-1))
-    stops = np.append(firsts[1:], len(costs))
     for size in range(min(_MOST_TERMS, len(target) - 1)):
         if len(own) - 2 <= size:
             beam += [subset for subset in combinations(sorted(own), size) if subset not in beam]
@@ -119,31 +145,33 @@ def propose(
         chosen = np.array(beam, dtype=int).reshape(len(beam), size)
         bases = np.linalg.qr(matrix.T[chosen].transpose(0, 2, 1))[0].transpose(0, 2, 1)
         residuals = target - np.einsum("bk,bkm->bm", bases @ target, bases)
-        inside = (bases.reshape(-1, len(target)) @ matrix).reshape(len(beam), size, len(costs))
+        inside = (bases.reshape(-1, len(target)) @ matrix).reshape(len(beam), size, len(norms))
         room = 1 - np.einsum("bkc,bkc->bc", inside, inside)
-        gains = np.where(room > 1e-12, (residuals @ matrix) ** 2 / np.maximum(room, 1e-12), -np.inf)
-        totals = costs[chosen].sum(axis=1)[:, None] + costs
+        along = residuals @ matrix
+        gains = np.where(room > 1e-12, along**2 / np.maximum(room, 1e-12), -np.inf)
+        # A further term may turn the sign of an earlier one, which therefore counts at its cheaper one for now.
+        totals = costs.min(axis=0)[chosen].sum(axis=1)[:, None] + np.where(along > 0, *costs)
         scores = misfit(np.sum(residuals**2, axis=1)[:, None] - gains) + totals
         scores[np.ix_(np.sum(~columns.plain[chosen], axis=1) >= _MOST_BENT, ~columns.plain)] = np.inf
         work += 6_000_000 + scores.size * (150 + len(target) * (size + 1) // 4)
         best = np.minimum.reduceat(scores, firsts, axis=1)
         best[np.arange(len(beam))[:, None], np.searchsorted(firsts, chosen, "right") - 1] = np.inf
         plain = np.where(columns.plain[chosen].all(axis=1)[:, None] & columns.plain[firsts], best, np.inf)
-        cheap = np.where(plain < np.inf, totals[:, firsts], np.inf)
 
         found: dict[frozenset[int], tuple[float, tuple[int, ...]]] = {}
-        for ranking, count in ((best, _KEPT), (plain, _BEAM), (cheap, _BEAM)):
+        for ranking, count in ((best, _KEPT), (plain, _BEAM)):
             fresh: set[frozenset[int]] = set()
             for flat in _smallest(ranking.ravel(), count * (size + 1)):
                 member, group = divmod(flat, len(firsts))
                 column = firsts[group] + int(np.argmin(scores[member, firsts[group] : stops[group]]))
                 subset = tuple(sorted((*beam[member], int(column))))
                 key = frozenset(columns.rates[each].index for each in subset)
-                found.setdefault(key, (float(best[member, group]), subset))
+                found.setdefault(key, (float(best[member, group] - totals[member, column]), subset))
                 fresh.add(key)
                 if len(fresh) == count:
                     break
-        for key, (_, subset) in found.items():
+        exact = priced(np.array([subset for _, subset in found.values()], int).reshape(len(found), size + 1))
+        for (key, (nats, subset)), cost in zip(list(found.items()), exact.tolist(), strict=True):
             if tunable := [each for each in subset if columns.inner[each] and each not in shared]:
                 # Inner values on a grid are never quite right, which must not count against the rate.
                 tangents = form.transform @ np.vstack([columns.tangents(each) for each in tunable]).T
@@ -151,10 +179,11 @@ def propose(
                     [matrix[:, subset], tangents / (np.linalg.norm(tangents, axis=0) + 1e-300)]
                 )
                 left = target - design @ np.linalg.lstsq(design, target)[0]
-                found[key] = float(misfit(left @ left) + costs[list(subset)].sum()), subset
+                nats = float(misfit(left @ left))
                 work += 300_000
+            found[key] = nats + cost, subset
         beam = [subset for _, subset in found.values()]
-        proposals += [Proposal(score, subset, equation, columns, form) for score, subset in found.values()]
+        proposals += [Proposal(score, subset, hole, columns, form) for score, subset in found.values()]
         lowest = min(proposal.score for proposal in proposals)
         if (
             size >= len(own)
@@ -172,10 +201,10 @@ def fill_in(
     if not all(options.values()):
         return None
     flows = []
-    for equation, form in enumerate(forms):
-        rates = [rate for each, rate in terms if each == equation]
+    for hole, form in enumerate(forms):
+        rates = [rate for each, rate in terms if each == hole]
         subset, own = _best_of(
-            np.array(list(product(*(options[rate] for rate in rates)))), equation, columns, form
+            np.array(list(product(*(options[rate] for rate in rates)))), hole, columns, form
         )
         options |= {rate: [column] for rate, column in zip(rates, subset, strict=True)}
         flows += own
@@ -183,7 +212,7 @@ def fill_in(
 
 
 def _best_of(
-    subsets: np.ndarray, equation: int, columns: Columns, form: WeakForm
+    subsets: np.ndarray, hole: int, columns: Columns, form: WeakForm
 ) -> tuple[list[int], list[Flow]]:
     """The row of column numbers that explains the weak form best, and its flows."""
     matrices = (columns.values.T[subsets] @ form.transform.T).transpose(0, 2, 1)
@@ -192,7 +221,7 @@ def _best_of(
     best = np.argmin(np.linalg.norm(np.einsum("smk,sk->sm", matrices, amounts) - form.target, axis=1))
     pairs = zip(subsets[best].tolist(), amounts[best].tolist(), strict=True)
     return subsets[best].tolist(), [
-        Flow(equation, columns.rates[i], amount, columns.inner[i]) for i, amount in pairs
+        Flow(hole, columns.rates[i], amount, columns.inner[i]) for i, amount in pairs
     ]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from itertools import product
 
-from biosym._expressions import Expr, number
+from biosym._expressions.tree import Expr, number
 
 _ONE = number(1)
 

@@ -1,0 +1,117 @@
+"""A stated system on its data, with all that is known of its inputs, its initial values and its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from biosym._arguments.courses import with_interpolation, with_precision
+from biosym._arguments.equations import Layout, read_system
+from biosym._arguments.formulas import check_names, read_limits, read_mapping, read_numbers
+from biosym._arguments.initial import held_values
+from biosym._arguments.statements import Statement
+from biosym._errors import InputError
+from biosym._kernels.shooting import MOST_FITTED
+from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.dynamics.stretches import Stretches
+from biosym._model.dynamics.switches import with_switches
+from biosym._support.checks import listed
+
+
+class Known(NamedTuple):
+    """`values` has those to start from and those that are `held`. A file's own are `nominal`."""
+
+    values: dict[str, float]
+    held: dict[str, float]
+    ends: dict[str, tuple[float, float]]
+    initial: Mapping[str, Any]
+    estimate: Any
+    nominal: Mapping[str, float] | None = None
+
+    @classmethod
+    def read(cls, start: Any, fixed: Any, bounds: Any, initial: Any, estimate: Any) -> Known:
+        held = read_numbers("fixed", fixed)
+        ends = {name: read_limits(name, pair) for name, pair in read_mapping("bounds", bounds).items()}
+        return cls(
+            read_numbers("start", start) | held, held, ends, read_mapping("initial", initial), estimate
+        )
+
+    @property
+    def names(self) -> set[str]:
+        return {*self.values, *self.ends, *(self.nominal or ())}
+
+    def began(self, t0: Any) -> float | None:
+        """The time at which every run starts, which is 0 for a file's model."""
+        if t0 is None:
+            return None if self.nominal is None else 0.0
+        return read_numbers("t0", {"t0": t0})["t0"]
+
+
+def read_experiment(
+    statement: Statement,
+    table: pd.DataFrame,
+    layout: Layout,
+    known: Known,
+    interpolation: Any,
+    sigma: Any,
+    trials: Any,
+    pooled: bool,
+) -> tuple[Dynamic, dict[str, float]]:
+    """The system, and the values that were given for its parameters."""
+    if known.estimate is not None and known.nominal is None:
+        raise InputError(
+            "estimate chooses among the parameters of a file. With equations, hold the others with fixed."
+        )
+    system, rows = read_system(statement, table, layout)
+    courses = replace(with_interpolation(system.courses, interpolation), pooled=pooled)
+    courses, values, held = with_precision(courses, sigma, trials, table, rows), known.values, known.held
+    if known.nominal is not None:
+        values, held = from_file(system.parameters, known.nominal, values, held, known.estimate)
+    initial, notes = held_values(dict.fromkeys(statement.starts, "") | dict(known.initial), system)
+    begins = courses.times[courses.edges[:-1]]
+    if known.initial and layout.t0 is None and not statement.doses and begins.any():
+        notes.append(
+            f"The given initial values hold at each run's first time, such as {begins[begins != 0][0]:g}. "
+            "If they are for time 0, give t0=0."
+        )
+    courses = replace(courses, notes=(*courses.notes, *notes))
+    system = replace(system, stretches=Stretches(courses, system.stretches.positive, held=initial))
+    return with_parameters(system, values, held, known.ends), values
+
+
+def from_file(
+    names: Sequence[str],
+    nominal: Mapping[str, float],
+    values: dict[str, float],
+    held: dict[str, float],
+    estimate: Any,
+) -> tuple[dict[str, float], dict[str, float]]:
+    """A file's values are one of the starts, and those not to `estimate` are held."""
+    values = {name: nominal[name] for name in names if name in nominal} | values
+    if estimate is None:
+        return values, held
+    check_names(wanted := listed("estimate", estimate), names)
+    return values, {name: values[name] for name in names if name in nominal and name not in wanted} | held
+
+
+def with_parameters(
+    system: Dynamic,
+    values: Mapping[str, float],
+    held: Mapping[str, float],
+    ends: Mapping[str, tuple[float, float]],
+) -> Dynamic:
+    """With what is held and bounded, and with stops where its formulas switch."""
+    check_names([*values, *ends], system.parameters)
+    if (count := len(system.parameters) - len(held)) > MOST_FITTED:
+        raise InputError(f"The system has {count} parameters to fit; the limit is {MOST_FITTED}.")
+    stretches = system.stretches
+    courses = with_switches(stretches.courses, system.exprs, held)
+    return replace(
+        system,
+        stretches=Stretches(courses, stretches.positive, held=stretches.held),
+        bounds={name: pair for name, pair in ends.items() if name not in held},
+        held=frozenset(held),
+    )

@@ -1,0 +1,146 @@
+"""A whole discovery: the search in the measured states, and then with hidden ones where those do not fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from biosym._errors import InputError
+from biosym._inference import thresholds
+from biosym._inference.ranking import Ranking
+from biosym._inference.system_variation import Variation
+from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.stretches import Stretches
+from biosym._model.settings import Options, Settings
+from biosym._search.budget import Budget
+from biosym._search.systems.finishing import Finisher, doubt
+from biosym._search.systems.frame import Frame
+from biosym._search.systems.guessing import Guess
+from biosym._search.systems.hall import Mapper
+from biosym._search.systems.hidden import partners, roles, with_hidden
+from biosym._search.systems.search import Search
+from biosym._support.wording import count
+
+MOST_HIDDEN = 2
+_HIDDEN_UP_TO = 4  # measured states; with more, a misfit is far likelier to be a wrong term
+_LEAST_TIMES = 48  # in a run, between which the weak form integrates
+_BEFORE_HIDDEN = 0.3  # of a time limit
+
+
+class Outcome(NamedTuple):
+    frame: Frame
+    search: Search
+    ranking: Ranking
+
+    @property
+    def score(self) -> float:
+        return self.ranking.rivals[0].score
+
+
+def may_hide(frame: Frame, hidden: int | None) -> bool:
+    if hidden and not partners(frame):
+        raise InputError(
+            "hidden adds states to equations that are wholly open. In a template or a network, or beside "
+            "conserved totals, write the unmeasured states in yourself."
+        )
+    return (
+        hidden != 0
+        and len(partners(frame)) > 0
+        and bool(hidden or len(frame.courses.states) <= _HIDDEN_UP_TO)
+    )
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """Where states may be hidden, half of the `budget` of counted work is kept for them."""
+
+    settings: Settings
+    options: Options
+    budget: Budget
+    mapper: Mapper
+    workers: int
+
+    def run(self, frame: Frame, hidden: int | None) -> tuple[Ranking, list[str]]:
+        """With exactly so many `hidden` states, or with None as many as pay; and remarks."""
+        hiding, share = may_hide(frame, hidden), 1.0
+        if hiding and (hidden or self.budget.seconds is None):
+            share = _BEFORE_HIDDEN if hidden else 0.5
+        best, beaten = self._explored(frame, self.budget.part(share), (), hiding), list[Outcome]()
+        for level in range((hidden or MOST_HIDDEN) if hiding else 0):
+            # Few readings after a dose can hide a misfit, and there a compartment is the first thing to ask.
+            fits = best.search.is_at_the_noise and not (frame.courses.routes and level == 0)
+            if not hidden and (fits or self.budget.used >= 1):
+                break
+            part, richer = self.budget.part(1.0 if level + 1 == (hidden or MOST_HIDDEN) else 0.7), []
+            for empty in (True, False):
+                guesses = list(roles(best.frame, best.search.hall.best.loose, empty))
+                wider = with_hidden(best.frame, empty)
+                richer.append(self._explored(wider, part.part(0.5 if empty else 1.0), guesses, True))
+            winner, *beaten = sorted(richer if hidden else [best, *richer], key=lambda each: each.score)
+            if winner is best:
+                break
+            best = winner
+        return _with_rivals(best, beaten), _remarks(best)
+
+    def _explored(self, frame: Frame, budget: Budget, guesses: Sequence[Guess], hasty: bool) -> Outcome:
+        """Where runs vary by group or by subject, a second search is made with that variation evened out."""
+        courses = frame.courses
+        variation = Variation(courses, self.options)
+        varies = bool(courses.group or courses.subjects or courses.covariates)
+        for share in (0.4, 1.0) if varies else (1.0,):
+            finer, rows = variation.pooled.refined(_LEAST_TIMES)
+            part = budget.part(share)
+            search = Search(
+                _on(frame, finer), self.settings, self.options, part, self.mapper, self.workers, guesses
+            )
+            try:
+                search.run(hasty)
+            except KeyboardInterrupt:
+                self.budget.interrupt()
+            search.conclude()
+            finisher = Finisher(search, variation.pooled, rows, self.options)
+            ranking = finisher.ranking()
+            if varies:
+                variation.weigh([each.fit for each in (*ranking.rivals, *ranking.others, *finisher.named())])
+                guesses = [Guess.of(search.hall.best.loose, frame)]
+            if self.budget.interrupted:
+                break
+        ranking = variation.ranking() if varies else ranking
+        return Outcome(frame, search, replace(ranking, doubt=doubt(ranking.best, search)))
+
+
+def _on(frame: Frame, courses: Courses) -> Frame:
+    stretches = frame.system.stretches
+    return frame.on(Stretches(courses, stretches.positive, held=stretches.held))
+
+
+def _with_rivals(best: Outcome, beaten: Sequence[Outcome]) -> Ranking:
+    """One result has one set of states, so a close rival with others is only mentioned."""
+    ranking = best.ranking
+    for other in beaten:
+        if other.frame.hidden == best.frame.hidden:
+            known = {str(each.fit.predictor) for each in ranking.rivals}
+            more = [each for each in other.ranking.rivals if str(each.fit.predictor) not in known]
+            ranking = replace(ranking, rivals=sorted([*ranking.rivals, *more], key=lambda each: each.score))
+        elif other.score < best.score + thresholds.RIVAL_NATS:
+            number = other.frame.hidden
+            said = f"A system with {count(number, 'hidden state')} fits about as well; see it with hidden={number}."
+            ranking = replace(ranking, doubt=said)
+    return ranking
+
+
+def _remarks(best: Outcome) -> list[str]:
+    frame, search, stretches, remarks = best.frame, best.search, best.ranking.best.predictor.stretches, []
+    if frame.hidden:
+        names = " and ".join(frame.courses.states[-frame.hidden :])
+        remarks.append(
+            f"Inferred, and not measured: {names}. The readings cannot tell what a hidden state is, nor its unit, "
+            "so it is counted in that of the state which it trades with."
+        )
+    if search.prior.amounts and not search.prior.is_physical(search.hall.best.loose):
+        remarks.append("These equations can take a state below zero. None that cannot fits nearly as well.")
+    if not stretches.whole:
+        remarks.append(
+            "No system followed whole runs, as happens with chaos or chance events, so they were fitted in "
+            f"{len(stretches.firsts)} stretches. rmse is still that of whole runs."
+        )
+    return remarks
