@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from biosym._results.system import Equation, System
+from biosym._results.system import Equation, Reaction, System
 
 if TYPE_CHECKING:
     from biosym._api.discover_ode import discover_ode
     from biosym._api.fit_ode import fit_ode
 
-__all__ = ["Equation", "System", "discover_ode", "fit_ode"]
+__all__ = ["Equation", "Reaction", "System", "discover_ode", "fit_ode"]
 
 
 def __getattr__(name: str) -> Any:

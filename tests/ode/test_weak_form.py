@@ -4,9 +4,13 @@ import numpy as np
 import pytest
 
 from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.shooting import Shooting, Target
 from biosym._model.dynamics.stretches import Stretches
-from biosym._search.systems.weak import Nodes, Reference
+from biosym._search.systems import weak
+from biosym._search.systems.frame import Frame
+from biosym._search.systems.rates import Rates
+from biosym._search.systems.sketch import Flow, Sketch
 
 T = np.linspace(0, 5, 60)
 
@@ -18,11 +22,12 @@ def weak_form(readings, rate):
         T, readings[:, None], zeros, zeros[:, :0], np.array([0, 60]), ("1",), ("x",), (), ("x",)
     )
     target = Target(courses.readings, zeros + 1, zeros, np.zeros(1))
-    nodes = Nodes(Shooting(Stretches(courses, np.ones(1, bool)), target), path)
-    x = path[nodes.rows]
-    library = np.hstack([x**0, x, x**2])
-    reference = Reference(-rate * x, np.full((len(x), 1, 1), -rate), [np.empty((len(x), 0))])
-    return nodes.weak_forms(reference, path, library, coupled=True)[0], library
+    stretches = Stretches(courses, np.ones(1, bool))
+    frame = Frame(Dynamic((), {}, stretches), (), ()).with_columns(np.eye(1))
+    decay = Sketch.of([Flow(0, Rates(path, [True], ["*"]).all[1], -rate)])
+    linear = weak.Linearised(frame, Shooting(stretches, target), decay, path)
+    library = linear.variables ** np.arange(3)
+    return linear.form(0, library), library
 
 
 def test_a_regression_on_it_takes_the_step_that_simulation_would():

@@ -79,11 +79,15 @@ def read_ranges(role: str, given: Any, data: Data) -> dict[str, tuple[float, flo
     found = {}
     for column, pair in by_column(role, given, data.columns):
         x = data.X[:, data.columns.index(column)]
-        low, high = read_ends(pair, (x.min(), x.max()))
-        if not -math.inf < low <= high < math.inf:
-            raise InputError(
-                f"{role} gives {column!r} as {pair!r}. Give (low, high), finite and in that order, "
-                "with None for the data's own end."
-            )
-        found[column] = low, high
+        found[column] = read_range(role, column, pair, (x.min(), x.max()))
     return found
+
+
+def read_range(role: str, column: str, pair: Any, own: tuple[float, float]) -> tuple[float, float]:
+    low, high = read_ends(pair, own)
+    if not -math.inf < low <= high < math.inf:
+        raise InputError(
+            f"{role} gives {column!r} as {pair!r}. Give (low, high), finite and in that order, "
+            "with None for the data's own end."
+        )
+    return low, high

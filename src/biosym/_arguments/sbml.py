@@ -167,16 +167,13 @@ def _flows(model: Any, rules: dict[str, Expr]) -> dict[str, Expr]:
         rules[name] = _tree(law.getMath())
         for sign, parts in (("-", reaction.getListOfReactants()), ("+", reaction.getListOfProducts())):
             for part in parts:
-                ruled = part.isSetId() and (
-                    model.getRule(part.getId()) or model.getInitialAssignment(part.getId())
-                )
-                if ruled or part.isSetStoichiometryMath():
+                if (part.isSetId() and model.getRule(part.getId())) or part.isSetStoichiometryMath():
                     raise _refusal(f"a stoichiometry that is a formula (in {name})")
-                count = part.getStoichiometry()
-                term, species = (
-                    symbol(name) if count == 1 or math.isnan(count) else count * symbol(name),
-                    part.getSpecies(),
-                )
+                count, species, term = part.getStoichiometry(), part.getSpecies(), symbol(name)
+                if part.isSetId() and model.getInitialAssignment(part.getId()):
+                    term = symbol(part.getId()) * term
+                elif count != 1 and not math.isnan(count):
+                    term = count * term
                 if species in flows:
                     flows[species] = call(sign, flows[species], term)
                 else:

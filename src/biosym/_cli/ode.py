@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import biosym
-from biosym._cli import asking, keeping, options, printing, reading
+from biosym._cli import asking, keeping, knowledge, options, printing, reading
 from biosym._errors import InputError
 
 Time = Annotated[str | None, typer.Option("--time", metavar="COLUMN", help="The times of the readings.")]
@@ -24,7 +24,7 @@ Equations = Annotated[
 Interpolation = Annotated[
     options.Repeated, options.repeated("--interpolation", "[COLUMN=]WAY", "An input is held, or linear.")
 ]
-Model = Annotated[str | None, typer.Option(metavar="FILE", help="Fit this SBML model, and do not search.")]
+Model = Annotated[str | None, typer.Option(metavar="FILE", help="An SBML model to fit, or to complete.")]
 Observe = Annotated[
     options.Repeated,
     options.repeated("--observe", "COLUMN=FORMULA", "What a column measures, such as DV=A/V."),
@@ -38,6 +38,24 @@ Began = Annotated[float | None, typer.Option("--t0", metavar="TIME", help="When 
 Estimate = Annotated[
     str | None, typer.Option(metavar="NAMES", help="A model file's parameters to fit, between commas.")
 ]
+Template = Annotated[
+    options.Repeated,
+    options.repeated("--template", "STATE=FORMULA", "With unknown functions, as in X=f(S)*X."),
+]
+Reactions = Annotated[
+    options.Repeated, options.repeated("--reaction", "'A -> B'", "A reaction whose rate is to be found.")
+]
+Unknown = Annotated[
+    options.Repeated,
+    options.repeated("--unknown", "ID", "A reaction of the model whose rate is to be found."),
+]
+Conserved = Annotated[
+    options.Repeated, options.repeated("--conserved", "TOTAL", "Such as S+P; or 'none' to assume none.")
+]
+Hidden = Annotated[
+    int | None, typer.Option(metavar="N", help="Unmeasured states to add; by default, as the readings ask.")
+]
+Suggest = Annotated[int, typer.Option(metavar="N", min=0, help="Runs to make next.")]
 
 
 @partial(reading.reads_table, unread=(".yaml", ".yml"))
@@ -50,6 +68,12 @@ def ode(
     interpolation: Interpolation = None,
     equation: Equations = None,
     model: Model = None,
+    template: Template = None,
+    reaction: Reactions = None,
+    unknown: Unknown = None,
+    constraint: knowledge.Constraints = None,
+    conserved: Conserved = None,
+    hidden: Hidden = None,
     observe: Observe = None,
     dose: Doses = None,
     define: Define = None,
@@ -74,6 +98,8 @@ def ode(
     effort: options.Effort = 1.0,
     time_limit: options.TimeLimit = None,
     workers: options.Workers = None,
+    suggest: Suggest = 0,
+    suggest_range: knowledge.Ranges = None,
     derive: asking.Derive = None,
     save: keeping.Save = None,
     data: keeping.SaveData = True,
@@ -83,8 +109,10 @@ def ode(
 ) -> None:
     """Find the differential equations behind time courses, or fit given ones. FILE may be a PEtab problem."""
     is_petab = isinstance(table, str)
-    if sum(map(bool, (is_petab, equation, model))) > 1:
-        raise InputError("Give the equations once: with --equation, with --model, or in a PEtab problem.")
+    if sum(map(bool, (is_petab, equation, model, template, reaction))) > 1:
+        raise InputError(
+            "Give the equations once: with --equation, --model, --template or --reaction, or in a PEtab problem."
+        )
     if time is None and not is_petab:
         raise InputError("Name the column of the times with --time.")
     states: dict[str, str] = {}
@@ -110,30 +138,44 @@ def ode(
         "t0": t0,
     }
     given = {name: each for name, each in given.items() if each not in (None, {})}
+    sought = {
+        "template": options.assignments(template, str.strip, "--template 'X=f(S)*X'") or model,
+        "reactions": reaction or None,
+        "unknown": unknown or None,
+        "constraints": knowledge.constraints(constraint) or None,
+        "conserved": [each for each in conserved if each != "none"] if conserved else None,
+        "hidden": hidden,
+    }
+    within, fits = (
+        knowledge.ranges(suggest_range, "--suggest-range"),
+        is_petab or equation or (model and not unknown),
+    )
+    if fits and (unknown or constraint or conserved or hidden):
+        raise InputError(
+            "--unknown, --constraint, --conserved and --hidden apply to a search, not to given equations."
+        )
     if is_petab:
         system = biosym.ode.fit_ode(table, **common, **given)
-    elif equation or model:
+    elif fits:
         equations = options.assignments(equation, str.strip, "--equation 'x=-k*x'")
         if not all(equations) or not all(equations.values()):
             raise InputError("Write one equation for each state, as in --equation 'x=-k*x'.")
         system = biosym.ode.fit_ode(model or equations, table, **common, **given)
-    elif given:
-        raise InputError(
-            f"--{next(iter(given)).replace('doses', 'dose')} applies to given equations. "
-            "Add those with --equation or --model."
-        )
     else:
         system = biosym.ode.discover_ode(
             table,
             **{name: each for name, each in common.items() if each is not None},
+            **given,
+            **sought,
             known_laws=known_laws,
             operators=options.split_names(operators),
             workers=workers,
         )
     keeping.Keeper(save, data, report).keep(system)
     answers = asking.Answers(system, derive, [])
+    runs = system.suggest(suggest or 1, within).to_dict("records") if suggest or within else []
     if not as_json:
-        printing.show("\n".join([str(system), *answers.lines]))
+        printing.show("\n".join([str(system), *answers.lines, *map(_next_run, runs)]))
         return
     best = _described(system) | printing.estimates(system, fully=True)
     printing.show_json(
@@ -150,8 +192,15 @@ def ode(
             "noise": system.noise,
             "outliers": system.outliers,
             "notes": system.notes,
+            "suggestions": runs,
         }
     )
+
+
+def _next_run(run: dict[str, Any]) -> str:
+    *settings, (_, separates) = run.items()
+    aim = f"separates {separates}" if separates else "tightens the parameters"
+    return f"Run next: {', '.join(f'{name} = {value:g}' for name, value in settings)}. It {aim}."
 
 
 def _number_or_formula(text: str) -> float | str:
@@ -167,6 +216,10 @@ def _described(system: Any) -> dict[str, Any]:
         "equations": {
             state: {"formula": each.formula, "expression": each.expression} for state, each in system.items()
         },
+        "reactions": [
+            {"scheme": x.scheme, "rate": x.formula, "reactants": x.reactants, "products": x.products}
+            for x in system.reactions
+        ],
         "observables": system.observables,
         "parameters": {
             name: {"value": each.value, "stderr": each.stderr} for name, each in system.parameters.items()

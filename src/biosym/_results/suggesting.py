@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from biosym._arguments.knowledge import read_ranges
+from biosym._arguments.knowledge import by_column, read_range, read_ranges
 from biosym._errors import InputError
 from biosym._expressions import evaluate, to_text
 from biosym._inference.suggestions import possible_points, suggest
 from biosym._inference.summary import Summary
+from biosym._inference.system_suggestions import dials, suggest_runs
+from biosym._model.dynamics.dynamic import Dynamic
 from biosym._support.checks import whole
 
 if TYPE_CHECKING:
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
 
 
 _MOST_POINTS = 1536
+_MOST_RUNS = 24
 _MOST_RIVALS = 8
 
 
@@ -33,11 +36,7 @@ def suggestions(rivals: Sequence[Summary], n: int, ranges: Any) -> pd.DataFrame:
     chosen, formulas = suggest(rivals, points, n), [to_text(each.predictor.expr) for each in rivals]
     if not chosen:
         raise InputError(f"{formulas[0]} is undefined throughout these ranges. Choose others.")
-    names = [each.name for each in rivals]
-    called = [
-        str(name) if name and names.count(name) == 1 else formula
-        for name, formula in zip(names, formulas, strict=True)
-    ]
+    called = _called(rivals, formulas)
     X = np.array([each.point for each in chosen])
     table = pd.DataFrame(X, columns=list(data.columns))
     for name, values in {
@@ -48,6 +47,38 @@ def suggestions(rivals: Sequence[Summary], n: int, ranges: Any) -> pd.DataFrame:
     }.items():
         table[f"{name}_" if name in table else name] = values
     return table
+
+
+def next_runs(rivals: Sequence[Summary[Dynamic]], n: int, ranges: Any) -> pd.DataFrame:
+    import pandas as pd
+
+    whole("The number of runs to suggest", n, 1, _MOST_RUNS)
+    if rivals[0].data.withheld:
+        raise InputError("This result was saved without its measurements, which suggestions need.")
+    rivals, settable = rivals[:_MOST_RIVALS], dials(rivals[0].predictor)
+    if not settable:
+        raise InputError(
+            "A run of this system has nothing to choose: no measured start, steady input or dose."
+        )
+    for name, pair in by_column("ranges", ranges, list(settable)):
+        low, high = read_range("ranges", name, pair, settable[name][2:])
+        settable[name] = settable[name]._replace(low=low, high=high)
+    if not (chosen := suggest_runs(rivals, list(settable.values()), n)):
+        raise InputError("The system blows up throughout these ranges. Choose others.")
+    table = pd.DataFrame([each.point for each in chosen], columns=list(settable))
+    called = _called(rivals, [f"({each.predictor})" for each in rivals])
+    table["separates_" if "separates" in table else "separates"] = [
+        _separated(x.pairs, called) for x in chosen
+    ]
+    return table
+
+
+def _called(rivals: Sequence[Summary], formulas: Sequence[str]) -> list[str]:
+    names = [each.name for each in rivals]
+    return [
+        str(name) if name and names.count(name) == 1 else formula
+        for name, formula in zip(names, formulas, strict=True)
+    ]
 
 
 def _separated(pairs: Sequence[tuple[int, int]], called: Sequence[str]) -> str:

@@ -17,6 +17,7 @@ from biosym._inference.summary import Summary
 from biosym._inference.verdicts import Verdict
 from biosym._model.dynamics.courses import Courses
 from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.dynamics.reactions import Scheme
 from biosym._model.dynamics.simulation import finite_numbers, simulate
 from biosym._results.inputs import bind
 from biosym._results.result import Fitted
@@ -71,6 +72,11 @@ class System(Fitted[Dynamic], Mapping[str, "Equation"]):
     def observables(self) -> dict[str, str]:
         """The formula of each measured column that is not simply a state."""
         return observed_formulas(self._summary.predictor)
+
+    @property
+    def reactions(self) -> list[Reaction]:
+        """The equations as reactions. A term that stands in several of them is one reaction."""
+        return [Reaction(self._summary, scheme) for scheme in self._summary.predictor.steps]
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -144,6 +150,16 @@ class System(Fitted[Dynamic], Mapping[str, "Equation"]):
             self._measured("the bands of a system with inputs")
         return run_band(self._summary, place, times)
 
+    def suggest(self, n: int = 1, ranges: Mapping[str, Any] | None = None) -> pd.DataFrame:
+        """The starting values, steady inputs and doses of the `n` runs that best separate the rivals.
+
+        With no rival, they best tighten the parameters. `ranges` gives a column's (low, high); by default it is
+        the range that was seen.
+        """
+        from biosym._results.suggesting import next_runs
+
+        return next_runs(self._findings.contenders, n, ranges)
+
     def plot(self, ax: Any = None, *, kind: str | None = None) -> Any:
         """The trajectories beside the phase plane. Returns the first Matplotlib axes.
 
@@ -173,6 +189,13 @@ class System(Fitted[Dynamic], Mapping[str, "Equation"]):
         lines = [self.name] if self.name else []
         lines += [f"  {_change(state)}/{clock} = {equation.formula}" for state, equation in self.items()]
         lines += [f"  {line}" for line in statement_lines(self._summary.predictor)]
+        if self._findings.settings and any(each.reactants and each.products for each in self.reactions):
+            width = max(len(each.scheme) for each in self.reactions)
+            lines += [
+                "Reactions",
+                *(f"  {x.scheme:{width}}   {x.formula}" for x in self.reactions),
+                "Parameters",
+            ]
         lines += [*quantity_lines(self._summary), *self._initial_lines()]
         readings = courses.seen[np.isin(courses.run_of, self._summary.runs)].sum()
         lines.append(f"rmse {self.rmse:.4g}, {readings:,} readings")
@@ -233,6 +256,27 @@ class _Initial(float):
     value = property(float)
     stderr = property(lambda self: self.estimate.stderr)
     interval = property(lambda self: self.estimate.interval)
+
+
+class Reaction:
+    """A rate with its stoichiometry. `reactants` and `products` give each state's count, which may be a yield."""
+
+    def __init__(self, summary: Summary[Dynamic], scheme: Scheme) -> None:
+        self.reactants, self.products = (
+            {state: float(evaluate(count, summary.values)) for state, count in side.items()}
+            for side in (scheme.used, scheme.made)
+        )
+        self.scheme, self.formula = scheme.text, to_text(scheme.rate)
+        self._summary, self._exprs = summary, (scheme.rate, *scheme.used.values(), *scheme.made.values())
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        """Those of its rate, and its yields."""
+        known = self._summary.parameters
+        return {name: known[name] for expr in self._exprs for name in expr.symbols() if name in known}
+
+    def __repr__(self) -> str:
+        return f"{self.scheme}   {self.formula}"
 
 
 class Equation:

@@ -14,6 +14,7 @@ from biosym._expressions import Expr, evaluate, symbol, to_text
 from biosym._model.dynamics.courses import Courses
 from biosym._model.dynamics.draws import draw
 from biosym._model.dynamics.programs import Equations, compile_equations, kept_defined
+from biosym._model.dynamics.reactions import Scheme, steps_of
 from biosym._model.dynamics.shooting import SIMULATE, Descent, Shooting, Target
 from biosym._model.dynamics.stretches import Stretches
 from biosym._model.dynamics.switches import eased
@@ -70,6 +71,11 @@ class Dynamic(Predictor):
         """The variables and parameters in its formulas."""
         marks = [name for name, _, _ in self.marks]
         return list(dict.fromkeys(n for expr in self.formulas for n in expr.symbols() if n not in marks))
+
+    @property
+    def steps(self) -> list[Scheme]:
+        """Its equations as reactions."""
+        return steps_of(dict(zip(self.courses.states, self.exprs, strict=True)), self.parameters)
 
     @property
     def is_flat(self) -> bool:

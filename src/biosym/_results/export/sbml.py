@@ -1,5 +1,6 @@
-"""A system as an SBML Level 3 model: a species and a rate rule for each state, and an event for each jump."""
+"""A system as an SBML Level 3 model: a species for each state, its reactions, and an event for each jump."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -9,13 +10,15 @@ from biosym._errors import InputError
 from biosym._expressions import Expr, call, number, symbol, to_text
 from biosym._inference.summary import Summary
 from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.dynamics.reactions import Scheme, steps_of
 from biosym._results.export.dialects import Dialect, safe_names
 from biosym._support.wording import printable
 
 # Words of libSBML's formula syntax, in any case, and our own identifiers.
 _RESERVED = {"time", "pi", "avogadro", "exponentiale", "inf", "infinity", "nan", "notanumber"}
 _RESERVED |= {"true", "false", "vessel", "biosym_model"}
-_CLOCK = " clock"
+_CLOCK, _VESSEL = " clock", " vessel"
+_ONE_WAY = {"+", "*", "/", "**", "exp", "sqrt"}  # these keep a rate of amounts from turning negative
 
 
 def to_sbml(summary: Summary[Dynamic], run: Any = None) -> str:
@@ -67,9 +70,11 @@ def to_sbml(summary: Summary[Dynamic], run: Any = None) -> str:
                 jumps[name] = jumps.get(name, symbol(name)) + gain * amount
     initial = system.initial(summary.table)[place].tolist()
     for state, name in enumerate(courses.states):
-        model.species(name, initial[state], rates[state])
+        model.species(name, initial[state])
         if state in starts:
             model.begin(name, starts[state])
+    for place, scheme in enumerate(steps_of(dict(zip(courses.states, rates, strict=True)), values), 1):
+        model.reaction(f"reaction {place}", scheme, courses.states)
     for name, value in values.items():
         model.parameter(name, True).setValue(value)
     for name, _, expr in system.marks:  # a model has no last reading, so an increase counts from the start
@@ -85,7 +90,10 @@ class _Model:
 
     def __init__(self, library: Any, title: str | None, keys: list[str], labels: dict[str, str]) -> None:
         self._library, self._labels = library, labels
-        self._names = safe_names(keys, lambda name: name.lower() in _RESERVED) | {_CLOCK: "time"}
+        self._names = safe_names(keys, lambda name: name.lower() in _RESERVED) | {
+            _CLOCK: "time",
+            _VESSEL: "vessel",
+        }
         self._document = library.SBMLDocument(3, 2)
         self._model = self._document.createModel("biosym_model")
         self._model.setName(printable(title or "Fitted system"))
@@ -109,13 +117,37 @@ class _Model:
         rule.setVariable(self._names[key])
         rule.setMath(self._math(expr))
 
-    def species(self, key: str, start: float, rate: Expr) -> None:
+    def species(self, key: str, start: float) -> None:
         species = self._declare(self._model.createSpecies(), key, False)
         species.setCompartment("vessel")
         species.setInitialConcentration(start)
         species.setHasOnlySubstanceUnits(False)
         species.setBoundaryCondition(False)
-        self._govern(self._model.createRateRule(), key, rate)
+
+    def reaction(self, key: str, scheme: Scheme, states: Sequence[str]) -> None:
+        """A yield is a stoichiometry that is assigned from the parameters."""
+        reaction = self._model.createReaction()
+        reaction.setId(self._fresh(key))
+        reaction.setName(printable(scheme.text))
+        reaction.setReversible(any(node.op not in _ONE_WAY for node in scheme.rate.walk() if node.args))
+        for create, side in ((reaction.createReactant, scheme.used), (reaction.createProduct, scheme.made)):
+            for state, count in side.items():
+                part = create()
+                part.setSpecies(self._names[state])
+                part.setConstant(True)
+                if count.is_number:
+                    part.setStoichiometry(count.value)
+                else:
+                    part.setId(self._fresh(f"{key} {state}"))
+                    self.begin(f"{key} {state}", count)
+        for state in scheme.rate.symbols():
+            if state in states and state not in scheme.used | scheme.made:
+                reaction.createModifier().setSpecies(self._names[state])
+        reaction.createKineticLaw().setMath(self._math(symbol(_VESSEL) * scheme.rate))
+
+    def _fresh(self, key: str) -> str:
+        taken = set(self._names.values())
+        return self._names.setdefault(key, safe_names([key], taken.__contains__)[key])
 
     def parameter(self, key: str, constant: bool) -> Any:
         return self._declare(self._model.createParameter(), key, constant)

@@ -1,13 +1,13 @@
 """Formulas for a page. Browsers do not break a line of MathML, so a long one is set in pieces that wrap."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from markupsafe import Markup
 
-from biosym._expressions import Expr, to_text
+from biosym._expressions import Expr, number, symbol, to_text
 from biosym._expressions.names import renamed
-from biosym._expressions.numbers import without_minus
+from biosym._model.dynamics.reactions import Scheme, signed_terms
 from biosym._results.export.typesetting import Latex, MathML
 
 _WIDEST = 30  # characters, which a phone shows on one line
@@ -27,8 +27,9 @@ class Formula(NamedTuple):
 class Reaction(NamedTuple):
     """A rate, with the states that it lowers and raises."""
 
-    used: list[str]
-    made: list[str]
+    used: Markup
+    made: Markup
+    scheme: str
     rate: Markup
     text: str
 
@@ -53,33 +54,17 @@ def rates(exprs: Mapping[str, Expr]) -> Formula:
     return Formula(lines, text, f"\\begin{{aligned}}\n{latex}\n\\end{{aligned}}")
 
 
-def reactions(exprs: Mapping[str, Expr]) -> list[Reaction]:
-    """A term that stands in several equations, its factors in any order, is one reaction."""
-    found: dict[tuple[str, ...], Reaction] = {}
-    for state, expr in exprs.items():
-        for sign, term in _terms(expr):
-            key = tuple(sorted(_factors(term)))
-            if key == ("0",):
-                continue
-            reaction = found.setdefault(key, Reaction([], [], Markup(_wrapping(term)), to_text(term)))
-            (reaction.made if sign > 0 else reaction.used).append(state)
-    return list(found.values())
+def reactions(steps: Iterable[Scheme]) -> list[Reaction]:
+    def side(counts: Mapping[str, Expr]) -> Markup:
+        shown = (symbol(state) if x == number(1) else x * symbol(state) for state, x in counts.items())
+        return Markup(" + ".join(_math(_MATHML.formula(each)) for each in shown) or "∅")
 
-
-def _terms(expr: Expr, sign: int = 1) -> list[tuple[int, Expr]]:
-    if expr.op in ("+", "-"):
-        return _terms(expr.args[0], sign) + _terms(expr.args[1], sign if expr.op == "+" else -sign)
-    if positive := without_minus(expr):
-        return _terms(positive, -sign)
-    return [(sign, expr)]
-
-
-def _factors(expr: Expr) -> list[str]:
-    if expr.op == "*":
-        return _factors(expr.args[0]) + _factors(expr.args[1])
-    if expr.op == "/":
-        return _factors(expr.args[0]) + [f"/{each}" for each in _factors(expr.args[1])]
-    return [to_text(expr)]
+    return [
+        Reaction(
+            side(step.used), side(step.made), step.text, Markup(_wrapping(step.rate)), to_text(step.rate)
+        )
+        for step in steps
+    ]
 
 
 def _line(left: str, expr: Expr) -> Markup:
@@ -117,7 +102,7 @@ def _wrapping(expr: Expr, before: str = "", after: str = "", bracketed: bool = F
             _wrapping(args[1], _sign("·" if op == "*" else op), after, needs_brackets),
         ]
     elif op in ("+", "-", "neg"):
-        terms = _terms(expr)
+        terms = signed_terms(expr)
         signs = [_sign("+" if sign > 0 else "−") for sign, _ in terms]
         signs[0] = before if terms[0][0] > 0 else before + signs[0]
         ends = [""] * (len(terms) - 1) + [after]

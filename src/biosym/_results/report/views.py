@@ -136,7 +136,7 @@ class View:
     def reactions(self) -> list[formulas.Reaction]:
         if not self._system:
             return []
-        return formulas.reactions(dict(zip(self._system.courses.states, self._system.exprs, strict=True)))
+        return formulas.reactions(self._system.steps)
 
     @property
     def tables(self) -> Iterator[Table]:

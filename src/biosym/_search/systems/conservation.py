@@ -48,7 +48,7 @@ def stated_totals(texts: Sequence[str], courses: Courses) -> np.ndarray:
                 raise unknown_name("state", name, states)
         points = np.random.default_rng(0).uniform(1, 2, (len(states), 2))
         slopes = jacobian(expr, dict(zip(states, points, strict=True)), states)[1]
-        if not np.allclose(*slopes, atol=0) or not slopes.any():
+        if not np.allclose(slopes[0], slopes[1], atol=0) or not slopes.any():
             raise InputError(f"A conserved total is a sum of states, such as 'S + 2*P', and {text!r} is not.")
         rows.append(slopes[0])
     return np.array(rows).reshape(-1, len(states))

@@ -160,15 +160,15 @@ class Finisher:
 
     def _yields(self, sketch: Sketch) -> dict[str, str]:
         """The coefficients with which a state gains from another's loss, each with that of the loss."""
-        equations, slots, found = self._frame.equations, [link.slot for link in sketch.links], {}
+        equations, slots, found = self._frame.equations, [link.slot for link in sketch.links], dict[str, str]()
         flows = [
             (flow, slot) for flow, slot in zip(sketch.flows, slots, strict=False) if flow.hole in equations
         ]
         for (loss, lost), (gain, gained) in product(flows, repeat=2):
             feeds = gain.rate is loss.rate and equations[loss.hole] in loss.rate.factors
-            if feeds and loss.coefficient < 0 < gain.coefficient and ROUND not in (lost, gained):
-                if slots.count(gained) == 1 and self._search.prior.amounts:
-                    found.setdefault(f"#{gained}", f"#{lost}")
+            own = ROUND not in (lost, gained) and slots.count(gained) == 1
+            if feeds and own and loss.coefficient < 0 < gain.coefficient and self._search.prior.amounts:
+                found.setdefault(f"#{gained}", f"#{lost}")
         return found
 
     def _named(self, trial: Trial, casting: Casting, plain: Fit) -> Fit | None:

@@ -106,7 +106,7 @@ class Frame:
     def is_in_sight(self) -> bool:
         """Whether every state can be read off a smooth curve through its readings."""
         courses, system = self.courses, self.system
-        seen = courses.seen.any(axis=0)[: len(courses.states)]
+        seen = courses.seen[:, : len(courses.states)].any(axis=0)
         return bool(seen.all()) and not (courses.routes or system.starts or system.observables)
 
     def pulls(self, empty: bool) -> np.ndarray:

@@ -16,7 +16,8 @@ class Kind(NamedTuple):
     family: str = ""
 
 
-# K and L are levels of u, and J of v. W is a width of u and Z of v, M a midpoint, R a ratio, n a Hill slope, m and q powers.
+# K and L are levels of u, and J of v. W is a width of u, and Z of v.
+# M is a midpoint, R a ratio, n a Hill slope, m and q powers.
 KINDS = (
     Kind("u/(K + u)", 1.0, own=2.5),
     Kind("K/(K + u)", 2.4),

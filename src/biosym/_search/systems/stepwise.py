@@ -131,12 +131,18 @@ class Stepwise:
         rough = np.where(pulls > 0, *self._costs) - gains * (self._size / 2 / (losses + self._least))[:, None]
         rough[:, [*chosen, *barred]] = np.inf
         rows, added = np.arange(len(losses)), rough.argmin(axis=1)
-        cost = np.where(rough[rows, added] < np.inf, self._costs[1 * (pulls[rows, added] <= 0), added], np.inf)
+        cost = np.where(
+            rough[rows, added] < np.inf, self._costs[1 * (pulls[rows, added] <= 0), added], np.inf
+        )
         saved = np.append(np.minimum(self._costs[(amounts < 0) * 1, chosen], 1e9), 0.0)
-        scores = np.append(self._misfit(losses - gains[rows, added]) + cost - saved, self._misfit(losses) - saved)
+        scores = np.append(
+            self._misfit(losses - gains[rows, added]) + cost - saved, self._misfit(losses) - saved
+        )
         self.work += 500_000 + 60 * rough.size
         moves = []
-        for only_drops, dropped in (divmod(flat, len(rows)) for flat in np.argsort(scores)[:_CHECKED].tolist()):
+        for only_drops, dropped in (
+            divmod(flat, len(rows)) for flat in np.argsort(scores)[:_CHECKED].tolist()
+        ):
             kept = [each for place, each in enumerate(chosen) if place != dropped]
             if not only_drops and cost[dropped] < np.inf and len(kept) < self._size // 2:
                 kept.append(int(added[dropped]))

@@ -152,8 +152,8 @@ def open_model(path: str, unknown: Sequence[str]) -> tuple[Holes, dict[str, floa
         parameter.initDefaults()
         parameter.setId(key)
         reaction.createKineticLaw().setFormula(key)
-        parts = reaction.getListOfReactants(), reaction.getListOfProducts(), reaction.getListOfModifiers()
-        lists.append((reaction.getReversible(), [[x.getSpecies() for x in each] for each in parts]))
+        roles = reaction.getListOfReactants(), reaction.getListOfProducts(), reaction.getListOfModifiers()
+        lists.append((reaction.getReversible(), [[x.getSpecies() for x in each] for each in roles]))
     (statement, values), openings = statement_of(document), []
     for name, (reversible, parts) in zip(unknown, lists, strict=True):
         exprs = [statement.defined.get(species, symbol(species)) for each in parts for species in each]
