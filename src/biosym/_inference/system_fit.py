@@ -64,7 +64,9 @@ def first_aim(system: Dynamic, options: Options, target: Target | None = None) -
     courses, states = system.courses, len(system.courses.states)
     smoothable = not courses.routes and courses.weights is None
     free = smooth(courses, options.robust) if smoothable else unsmoothed(courses)
-    positive = np.where(courses.seen[:, :states].any(axis=0), free.positive[:states], system.stretches.positive)
+    positive = np.where(
+        courses.seen[:, :states].any(axis=0), free.positive[:states], system.stretches.positive
+    )
     whole = Stretches(courses, positive, None, system.stretches.held)
     if target is None and smoothable and not courses.pooled:
         target = first_target(whole, free, options)

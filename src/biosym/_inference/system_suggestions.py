@@ -76,7 +76,9 @@ def suggest_runs(
     for _ in range(min(count, int(np.isfinite(tightening).sum()))):
         # Diminishing returns turn later runs to the pairs that are still close.
         place = int(
-            np.argmax(np.log1p(gaps / (2 + evidence)) @ odds + _TIGHTENING * tightening * (best.weight or 1.0) ** 2)
+            np.argmax(
+                np.log1p(gaps / (2 + evidence)) @ odds + _TIGHTENING * tightening * (best.weight or 1.0) ** 2
+            )
         )
         parted = [pairs[pair] for pair in np.argsort(-odds) if gaps[place, pair] > _TOLD_APART]
         chosen.append(Suggestion(points[place], parted[:3]))

@@ -160,7 +160,11 @@ class Finisher:
 
     def _yields(self, sketch: Sketch) -> dict[str, str]:
         """The coefficients with which a state gains from another's loss, each with that of the loss."""
-        equations, slots, found = self._frame.equations, [link.slot for link in sketch.links], dict[str, str]()
+        equations, slots, found = (
+            self._frame.equations,
+            [link.slot for link in sketch.links],
+            dict[str, str](),
+        )
         flows = [
             (flow, slot) for flow, slot in zip(sketch.flows, slots, strict=False) if flow.hole in equations
         ]

@@ -73,13 +73,15 @@ class Search:
         self.rungs = ladder(courses, self.smooth.freedom) if frame.is_in_sight else [whole.stretches.pieces]
         seeds: list[tuple[Guess, dict[str, float], Solution]] = []
         if frame.is_given or not frame.is_in_sight:
+            # A hidden state that is quick enough to be stiff could as well be left out.
+            patient = whole.cut(self.rungs[-1], 1 if frame.hidden else None)
             guesses, part = guesses or list(simple_guesses(frame)), budget.part(_FOR_GUESSES)
             for place, guess in enumerate(guesses):
                 share = part.part(1 / (len(guesses) - place))
-                if found := fitted(frame, guess, whole, self.smooth, share, self._random):
+                if found := fitted(frame, guess, patient, self.smooth, share, self._random):
                     seeds.append((guess, *found))
             seeds.sort(key=lambda seed: seed[2].loss)
-        stiff = bool(seeds) and seeds[0][2].stiff
+        stiff = bool(seeds) and not frame.hidden and seeds[0][2].stiff
         self._shortest = whole.cut(self.rungs[0], None if stiff else 1)
         # A state that only jitters is a constant factor in any term, and would make a rival of each.
         paths = np.where(self.smooth.still, self.smooth.paths[0], self.smooth.paths)
