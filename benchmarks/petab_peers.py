@@ -36,7 +36,7 @@ def pypesto_times(path: Path, goal: float, seeds: int, cap: float, scratch: str)
     import pypesto.optimize
     import pypesto.petab
 
-    problem = pypesto.petab.PetabImporter.from_yaml(path, output_folder=f"{scratch}/amici").create_problem()
+    problem = pypesto.petab.PetabImporter.from_yaml(path, output_folder=f"{scratch}/built").create_problem()
     optimizer = pypesto.optimize.FidesOptimizer(verbose=50, options={"maxtime": cap})
 
     def attempt() -> bool:
