@@ -7,7 +7,6 @@ from scipy import optimize, stats
 from biosym._inference.averaging import averaged
 from biosym._inference.effects import sweep
 from biosym._inference.parameter import Parameter
-from biosym._inference.profile import profile_interval
 from biosym._model.blocks import cross_products, eliminate
 from biosym._model.likelihood import Likelihood
 from biosym._model.noise import Noise
@@ -122,23 +121,6 @@ def test_nested_effects_are_integrated_out_as_by_generalised_least_squares():
     last = slopes * (runs == 5)[:, None]
     np.testing.assert_allclose(found.levels[1].effects[5], variances[1] * (last.T @ precision @ left))
     np.testing.assert_allclose(found.levels[1].curvatures[5], last.T @ precision @ last)
-
-
-def test_a_profile_ends_where_the_loss_has_risen_by_t_squared():
-    t = stats.t.ppf(0.975, 9)
-    assert profile_interval(lambda held: (held - 3) ** 2 / 0.25, 3, 0.1, 9) == pytest.approx(
-        (3 - t / 2, 3 + t / 2), rel=1e-3
-    )
-    by_factors = profile_interval(lambda held: np.log(held / 3) ** 2, 3, 3, 9, positive=True)
-    assert by_factors == pytest.approx(3 * np.exp([-t, t]), rel=1e-2)
-
-
-def test_a_profile_that_flattens_has_no_end_but_its_limit():
-    def rise(held):
-        return 4 * (1 - 3 / held) ** 2
-
-    assert profile_interval(rise, 3, 1.5, 9, positive=True)[1] == np.inf
-    assert profile_interval(rise, 3, 1.5, 9, (0, 50), positive=True)[1] == 50
 
 
 def test_an_average_has_the_quantiles_of_the_mixture():

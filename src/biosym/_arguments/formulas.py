@@ -100,10 +100,11 @@ def hypothesis(
             raise InputError(f"{name} = {given[name]:g} is outside its bounds, {low:g} to {high:g}.")
     named = [*given, *limits]
     if isinstance(formula, laws.Law):
-        variants = [
-            catalogue.restricted(each, frozenset(held), limits)
-            for each in _variants(formula, data, named, any_order)
-        ]
+        variants = []
+        for each in _variants(formula, data, named, any_order):
+            floors = catalogue.floors(each.naming.key, data)
+            floors = {name: ends for name, ends in floors.items() if name not in named}
+            variants.append(catalogue.restricted(each, frozenset(held), floors | limits))
         _check_size(variants[0].form, data)
         rows = len(data.y) / (len(data.labels) or 1)
         if data.subjects:

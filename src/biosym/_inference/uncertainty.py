@@ -1,9 +1,8 @@
 """Standard errors and intervals of a fit's parameters, and of functions of them."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from itertools import compress
 
 import numpy as np
@@ -12,18 +11,18 @@ from biosym._expressions import Expr, call, evaluate, symbol
 from biosym._inference import thresholds
 from biosym._inference.doubts import doubts
 from biosym._inference.fit import Fit
-from biosym._inference.profile import profile_interval
+from biosym._inference.profile import Profile
 from biosym._inference.significance import around, t_limit
 from biosym._inference.solver import refit, solve
 from biosym._inference.spread import Spread, population_spread
 from biosym._model.blocks import Blocks, cross_products, eliminate, root
+from biosym._model.catalogue.variants import floors
 from biosym._model.form import Form
 from biosym._model.predictor import HELD, OWN, TRIAL, Predictor
 from biosym._model.problem import Problem
 
 _FEWEST_EFFECTIVE_DOF = 5.0
-_DRAWS, _RESTARTS = 12, 3
-_FAR_OUT = 16.0  # variances
+_DRAWS = 12
 _UNBOUNDED = (-math.inf, math.inf)
 
 
@@ -75,7 +74,7 @@ class Uncertainty:
         fit, form, naming = self.fit, self.fit.predictor, self.fit.naming
         if not naming or not naming.raised or fit.dof < 2 or fit.is_exact or not isinstance(form, Form):
             return None
-        wider = _raised(form, naming.raised)
+        wider = _raised(form, naming.raised, tuple(floors(naming.key, fit.problem.data).items()))
         [name] = set(wider.names) - set(form.names)
         columns = form.named(fit.table.T) | {name: np.zeros(len(fit.table))}
         roles = replace(
@@ -216,75 +215,35 @@ class Uncertainty:
             and error <= 1e-3 * max(abs(value), 1e-9)
         ):
             return around(value, error, spread.dof, False)
-        pinned = replace(problem, roles=replace(problem.roles, pin=(curve, name)))
-        unit = (
-            1.0
-            if fit.likelihood.noise.fixed_scale
-            else max(fit.loss, fit.likelihood.floor) / max(spread.dof, 1)
+        if fit.likelihood.counted:
+            variance = spread.variance
+        elif fit.likelihood.noise.fixed_scale:
+            variance = 1.0
+        else:
+            variance = max(fit.loss, fit.likelihood.floor) / max(spread.dof, 1)
+        profile = Profile(
+            problem,
+            table,
+            curve,
+            name,
+            moves,
+            fit.loss,
+            variance * widening**2,
+            spread.t_dof,
+            self._is_stranded,
         )
-        unit = spread.variance if fit.likelihood.counted else unit
-        cells = pinned.slots != problem.slots
-
-        def interval(by_factors: bool) -> tuple[float, float]:
-            path = _Path(pinned, table, cells, moves, by_factors)
-            rise = partial(path.rise, fit.loss, unit * widening**2)
-            return profile_interval(
-                rise, value, error * widening, spread.t_dof, limits, by_factors, path.holds_at
-            )
-
         # A step of one standard error could leap the values near 0 that the data rule out, as for a large Km.
         vague = not positive and error > value > 0 and name not in predictor.linear
-        if vague and (ends := interval(True))[0] > 0:
+        if vague and (ends := profile.interval(error * widening, True))[0] > 0:
             return ends
-        return interval(positive)
+        return profile.interval(error * widening, positive)
 
-
-class _Path:
-    """The fits with some `cells` of the table held further and further out."""
-
-    def __init__(
-        self, problem: Problem, table: np.ndarray, cells: np.ndarray, moves: np.ndarray, by_factors: bool
-    ) -> None:
-        self._problem, self._cells, self._by_factors = problem, cells, by_factors
-        self._value, self._visited = float(table[cells][0]), [(0.0, table)]
-        # Along a valley that is followed by factors, the others run off by factors too.
-        scaled = (problem.predictor.by_factors & (table > 0)) | (by_factors & (table * moves > 0))
-        moves = moves * self._value if by_factors else moves
-        self._powers, self._shifts = np.where(scaled, moves / table, 0.0), np.where(scaled, 0.0, moves)
-
-    def _position(self, held: float) -> float:
-        return math.log(held / self._value) if self._by_factors else held - self._value
-
-    def rise(self, least: float, unit: float, held: float) -> float:
-        position = self._position(held)
-        # A fit further out may have left the valley, so start from the nearest one on the way here.
-        inner = [each for each in self._visited if not position or 0 <= each[0] / position <= 1]
-        start_at, nearest = max(inner, key=lambda each: abs(each[0]))
-        distance = position - start_at
-        best = self._from(
-            nearest * np.exp(np.minimum(self._powers * distance, 250.0)) + self._shifts * distance, held
+    @cached_property
+    def _is_stranded(self) -> bool:
+        errors = np.sqrt(np.abs(self.spread.covariances.diagonal(axis1=1, axis2=2)))
+        return bool(
+            (errors > thresholds.RUNAWAY_ERROR * self.fit.table)[:, self.fit.predictor.by_factors].any()
         )
-        # A leap in the loss may be a start that is stranded, as on a step with no slope to follow.
-        for start in self._other_starts(nearest):
-            if best.loss < least + _FAR_OUT * unit:
-                break
-            best = min(best, self._from(start, held), key=lambda each: each.loss)
-        if best.loss < math.inf:
-            self._visited.append((position, best.table))
-        return (best.loss - least) / unit
-
-    def _from(self, start: np.ndarray, held: float) -> Fit:
-        return solve(self._problem, np.where(self._cells, held, start), TRIAL)
-
-    def _other_starts(self, nearest: np.ndarray) -> Iterator[np.ndarray]:
-        yield nearest
-        if len(nearest) == 1 and self._problem.predictor.linear:
-            yield from self._problem.predictor.draws(self._problem.data, nearest, _RESTARTS)
-
-    def holds_at(self, end: float) -> bool:
-        position = self._position(end)
-        nearest = min(self._visited, key=lambda each: abs(each[0] - position))[1]
-        return self._problem.predictor.is_computable(self._problem.data, nearest)
 
 
 @np.errstate(all="ignore")
@@ -333,8 +292,8 @@ def _in_terms_of(
 
 
 @lru_cache(maxsize=256)
-def _raised(form: Form, expr: Expr) -> Form:
-    return replace(form, expr=expr, mirrors=())
+def _raised(form: Form, expr: Expr, bounds: tuple[tuple[str, tuple[float, float]], ...]) -> Form:
+    return replace(form, expr=expr, bounds={**dict(bounds), **form.bounds}, mirrors=())
 
 
 @lru_cache(maxsize=512)

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import cgutils, event
+from numba.extending import intrinsic, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,6 +42,36 @@ def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     """
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return numba.njit(error_model="numpy", **options)(function)
+
+
+def plain(function: Function) -> Function:
+    """A function that stays Python for Python's callers, and that kernels compile into themselves."""
+    return cast(Function, register_jitable(error_model="numpy", no_cfunc_wrapper=True)(function))
+
+
+def address_of(compiled: Any) -> int:
+    """Of a kernel that has run, for `call_at`."""
+    result = compiled.overloads[compiled.signatures[0]]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+
+
+@intrinsic
+def call_at(typing_context: Any, address: Any, arguments: Any) -> Any:
+    """Calls a kernel that returns an integer, with a tuple of arguments of the types that it was compiled for.
+
+    Numba optimises a callee again inside each function that leads to it by name. For the solver that takes 13 s.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kinds, convention = list(arguments), context.call_conv
+        function = builder.inttoptr(values[0], convention.get_function_type(numba.int64, kinds).as_pointer())
+        given = cgutils.unpack_tuple(builder, values[1])
+        status, result = convention.call_function(builder, function, numba.int64, kinds, given)
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return result
+
+    return numba.int64(address, arguments), generate
 
 
 class _Announcer(event.Listener):

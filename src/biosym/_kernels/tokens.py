@@ -13,6 +13,7 @@ import numpy as np
 from biosym.operators import TABLE
 
 LANES = 16  # rows per vector step; data are padded to a multiple of it
+LARGEST_LOG = 230.0  # of a parameter that is fitted as its logarithm
 
 COMPILED = [operator for operator in TABLE.values() if operator.formula is None]
 OPCODE = {operator.name: code for code, operator in enumerate(COMPILED)}

@@ -9,17 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from biosym._expressions import Expr, call, evaluate, symbol
+from biosym._expressions import Expr, call, evaluate
 from biosym._expressions.derivatives import jacobian
+from biosym._kernels.tokens import LARGEST_LOG
 from biosym._model.draws import draw, units_of
 from biosym._model.formulas import Formula, FormulaFits, linear_parameters
 from biosym._model.likelihood import Likelihood
 from biosym._model.objective import Effort, Objective
 from biosym._model.observations import Data
-from biosym._model.predictor import AS_IT_STANDS, CLOSE, OWN, Predictor, Step
+from biosym._model.predictor import CLOSE, OWN, Predictor, Step
 
-_RUNAWAY = 16.0
-_LARGEST_LOG = 230.0
 _NUDGE, _CHECKED_ROWS = 1e-7, 200
 
 
@@ -100,22 +99,10 @@ class Form(Predictor):
         logged: bool = False,
     ) -> FormulaFits:
         """One curve, from each row of `starts`. If `logged`, the objective's response is the logarithm."""
-        formula, logs = _compiled(self, held | self.held, logged)
-        if logs is None:
-            return formula.fit(objective, starts, effort)
-        starts = np.array(starts, dtype=float, ndmin=2)
-        np.log(np.maximum(np.abs(starts), 1e-100), out=starts, where=logs)
-        fits = formula.fit(objective, starts, effort)
-        moves = (fits.values - starts).compress(logs, axis=1)
-        if np.maximum.reduce(np.abs(moves), axis=None) > _RUNAWAY:
-            # Where the data set no bound, one step can leap fifty decades for no gain that matters.
-            nearer = fits.values.copy()
-            nearer[:, logs] = starts[:, logs] + moves.clip(-_RUNAWAY, _RUNAWAY)
-            tamed = formula.fit(objective, nearer, AS_IT_STANDS)
-            alike = tamed.losses <= fits.losses * (1 + 1e-5)
-            fits.values[alike], fits.losses[alike] = tamed.values[alike], tamed.losses[alike]
-        np.exp(np.minimum(np.maximum(fits.values, -_LARGEST_LOG), _LARGEST_LOG), out=fits.values, where=logs)
-        return fits
+        return self.compiled(held, logged).fit(objective, starts, effort)
+
+    def compiled(self, held: frozenset[str], logged: bool) -> Formula:
+        return _compiled(self, held, logged)
 
     def draws(self, data: Data, table: np.ndarray, count: int) -> np.ndarray:
         rows = np.where(self.held_in(data), table[0], np.abs(draw(self, Objective(data.X, data.y), count, 0)))
@@ -136,7 +123,7 @@ class Form(Predictor):
     @np.errstate(all="ignore")
     def is_computable(self, data: Data, table: np.ndarray) -> bool:
         """False where a value has reached the solver's limit, or the curve no longer follows its own slopes."""
-        if (np.abs(np.log(table[:, self.by_factors])) > _LARGEST_LOG - 1).any():
+        if (np.abs(np.log(table[:, self.by_factors])) > LARGEST_LOG - 1).any():
             return False
         bindings = self.bindings(
             data.take(np.arange(0, len(data.y), 1 + len(data.y) // _CHECKED_ROWS)), table
@@ -152,16 +139,9 @@ class Form(Predictor):
 
 
 @lru_cache(maxsize=2048)
-def _compiled(form: Form, held: frozenset[str], logged: bool) -> tuple[Formula, np.ndarray | None]:
-    """The formula to give the solver, and which of its parameters are logarithms, if any are."""
+def _compiled(form: Form, held: frozenset[str], logged: bool) -> Formula:
     expr = call("log", form.expr) if logged else form.expr
-    movable = [name for name in form.names if name not in held and name not in form.bounds]
-    by_factors = set(movable) & form.positive
-    if by_factors:
-        by_factors -= set(linear_parameters(expr, movable))
-        expr = expr.substitute({name: call("exp", symbol(name)) for name in by_factors})
-    logs = np.array([name in by_factors for name in form.names]) if by_factors else None
-    return Formula(expr, form.inputs, form.bounds, held), logs
+    return Formula(expr, form.inputs, form.bounds, held | form.held, form.positive)
 
 
 def best_of(fits: FormulaFits) -> tuple[np.ndarray, float]:

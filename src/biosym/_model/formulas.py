@@ -3,10 +3,13 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from types import ModuleType
 
 import numpy as np
 
-from biosym._expressions import Expr, number
+from biosym._expressions import Expr, call, number, symbol
 from biosym._expressions.inlining import inline
 from biosym._kernels.tokens import (
     CONSTANT,
@@ -19,7 +22,7 @@ from biosym._kernels.tokens import (
     Programs,
     token,
 )
-from biosym._model.objective import CONVERGE, Effort, Objective
+from biosym._model.objective import CONVERGE, Effort, Objective, as_array, solver_address
 
 _ONE = number(1)
 _POWERS = {
@@ -110,18 +113,30 @@ class Formula:
     """An expression compiled once, to be fitted or evaluated many times.
 
     `inputs` name the objective's columns in order; every other symbol is a parameter. Those in `held`
-    keep their starting values. A bounded parameter is moved by the solver even if it is linear.
+    keep their starting values. Those that are `positive` move by factors, unless they are linear or bounded.
     """
 
     def __init__(
-        self, expr: Expr, inputs: Sequence[str], bounds: Bounds | None = None, held: Collection[str] = ()
+        self,
+        expr: Expr,
+        inputs: Sequence[str],
+        bounds: Bounds | None = None,
+        held: Collection[str] = (),
+        positive: Collection[str] = (),
     ) -> None:
         self.names = [name for name in expr.symbols() if name not in inputs]
-        expr = inline(expr)
         self._columns = {name: column for column, name in enumerate(inputs)}
         self._held = held
-        bounds = bounds or {}
-        self.linear = linear_parameters(expr, [n for n in self.names if n not in held and n not in bounds])
+        expr, bounds = inline(expr), bounds or {}
+        free = [name for name in self.names if name not in held]
+        unbounded = [name for name in free if name not in bounds]
+        self.linear = linear_parameters(expr, [*unbounded, *(name for name in free if name in bounds)])
+        # The solver can keep one linear parameter within bounds. Any others are moved like the rest.
+        for name in [name for name in self.linear if name in bounds][1:]:
+            self.linear.remove(name)
+        logs = [name for name in unbounded if name in positive and name not in self.linear]
+        if logs:
+            expr = expr.substitute({name: call("exp", symbol(name)) for name in logs})
         self._code = bytearray()
         self._owners: dict[int, int] = {}  # token to parameter
         for name, part in (split_linear(expr, self.linear) or {}).items():
@@ -130,11 +145,11 @@ class Formula:
                 self._emit_parameter(TERM, name)
             else:
                 self._code += token(FIXED_TERM, 1.0)
-        self._places, self._sources = np.array(list(self._owners.items()), dtype=np.int64).reshape(-1, 2).T
-        self._limits = np.array([bounds.get(name, (-math.inf, math.inf)) for name in self.names]).reshape(
-            -1, 2
-        )
-        self._bounded = bool(bounds)
+        tokens = np.frombuffer(self._code, TOKEN)
+        owners = np.full(len(tokens), -1)
+        owners[list(self._owners)] = list(self._owners.values())
+        about = [(*bounds.get(name, (-math.inf, math.inf)), name in logs) for name in self.names]
+        self._job = tokens, owners, np.array(about, dtype=float).reshape(-1, 3).T.copy()
 
     def _emit_parameter(self, op: int, name: str) -> None:
         index = self._owners[len(self._code) // TOKEN.itemsize] = self.names.index(name)
@@ -157,24 +172,31 @@ class Formula:
 
     def programs(self, values: np.ndarray) -> Programs:
         """A program for each row of parameter values, which are in the order of `names`."""
-        return self._loaded(np.atleast_2d(values))[0]
-
-    def _loaded(self, values: np.ndarray) -> tuple[Programs, np.ndarray]:
-        """The programs, and a view of their tokens' values with a row for each."""
-        count, tokens = len(values), np.frombuffer(self._code * len(values), TOKEN)
-        numbers = tokens["value"].reshape(count, -1)
-        numbers[:, self._places] = values.take(self._sources, axis=1)
-        edges = np.arange(0, len(tokens) + 1, numbers.shape[1])
-        return Programs(tokens, edges[:-1], edges[1:]), numbers
+        values, (code, owners, _) = np.atleast_2d(values), self._job
+        tokens = np.tile(code, len(values))
+        tokens["value"].reshape(len(values), -1)[:, owners >= 0] = values[:, owners[owners >= 0]]
+        edges = np.arange(0, len(tokens) + 1, len(code))
+        return Programs(tokens, edges[:-1], edges[1:])
 
     def fit(self, objective: Objective, starts: np.ndarray, effort: Effort = CONVERGE) -> FormulaFits:
-        """Fits from each row of `starts`. Linear parameters need no start; any number will do."""
-        values, bounds = np.array(starts, dtype=float, ndmin=2), None
-        if self._bounded:
-            values = np.clip(values, *self._limits.T)
-            bounds = np.zeros((len(values), len(self._code) // TOKEN.itemsize, 2))
-            bounds[:, self._places] = self._limits[self._sources]
-        programs, numbers = self._loaded(values)
-        losses = objective.fit(programs, effort, bounds=bounds).losses
-        values[:, self._sources] = numbers.take(self._places, axis=1)
+        """Fits from each row of `starts`. Linear parameters need no start; any number will do.
+
+        With groups, each starts from the group before, and the values are the last one's.
+        """
+        values = np.array(starts, dtype=float, ndmin=2, order="C")
+        losses = np.zeros(len(values))
+        for part in objective.parts:
+            _kernels().fit_rows(
+                (*self._job, solver_address(), *part.padded), as_array(effort), values, losses
+            )
         return FormulaFits(values, losses)
+
+    def profile(self, objective: Objective, effort: Effort, *walk: np.ndarray) -> bool:
+        """Takes the arrays of `walking.walk`, for the parameter that is held."""
+        job = (*self._job, solver_address(), *objective.padded)
+        return bool(_kernels().profile(job, as_array(effort), *walk))
+
+
+@cache
+def _kernels() -> ModuleType:
+    return import_module("biosym._kernels.rows")

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from biosym._expressions import symbol
 from biosym._kernels.tokens import CONSTANT, LANES, TERM, Programs, token
 
 _NONE = np.empty(0)
@@ -115,9 +116,8 @@ class Objective:
         effort: Effort,
         seeds: np.ndarray | None = None,
         goals: np.ndarray | None = None,
-        bounds: np.ndarray | None = None,
     ) -> Fits:
-        """Fits each program in place. `bounds` holds a low and a high for each token.
+        """Fits each program in place.
 
         A descent that clearly cannot get below its `goal` is cut short. With groups, each starts from
         the group before, and the programs are left with the last group's values.
@@ -125,12 +125,11 @@ class Objective:
         fit, count = _solver(), len(programs.starts)
         seeds = np.arange(count, dtype=np.uint64) if seeds is None else seeds
         goals = _no_goals(count) if goals is None else goals
-        limits = _NONE if bounds is None else np.ascontiguousarray(bounds, dtype=float).ravel()
-        settings = _as_array(effort)
+        settings = as_array(effort)
         total, work, sizes = None, 0, np.empty(count, np.int64)
         for part in self.parts:
-            inputs, losses = part._padded[0], np.empty(count)
-            work += fit(*programs, *part._padded, limits, settings, seeds, goals, losses, sizes) * (
+            inputs, losses = part.padded[0], np.empty(count)
+            work += fit(*programs, *part.padded, _NONE, settings, seeds, goals, losses, sizes) * (
                 inputs.shape[1] + 100
             )
             total = losses if total is None else total + losses
@@ -141,13 +140,13 @@ class Objective:
         """Each program's value on the rows, as it stands."""
         from biosym._kernels.evaluation import evaluate
 
-        inputs = self._padded[0]
+        inputs = self.padded[0]
         out = aligned_zeros(len(programs.starts), inputs.shape[1])
         evaluate(*programs, inputs, out)
         return out[:, : len(self.y)]
 
     @cached_property
-    def _padded(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def padded(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The kernels' arrays. Padding repeats rows, so that it is as well defined as they are, at weight 0."""
         n, d = self.X.shape
         inputs = aligned_zeros(d, n)
@@ -177,7 +176,7 @@ def _no_goals(count: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=64)
-def _as_array(effort: Effort) -> np.ndarray:
+def as_array(effort: Effort) -> np.ndarray:
     return np.array(effort, dtype=float)
 
 
@@ -190,12 +189,21 @@ def aligned_zeros(count: int, rows: int) -> np.ndarray:
 
 
 @cache
+def solver_address() -> int:
+    from biosym._kernels.compiling import address_of
+
+    Objective(np.ones((1, 1)), np.ones(1)).fit(Programs.join([token(CONSTANT, 1.0) + token(TERM)]), CONVERGE)
+    return address_of(_solver())
+
+
+@cache
 def load_kernels() -> None:
     """Compiles the kernels or loads them from the cache, so that no time limit pays for it."""
-    programs = Programs.join([token(CONSTANT, 1.0) + token(TERM)])
-    objective = Objective(np.ones((1, 1)), np.ones(1))
-    objective.fit(programs, CONVERGE)
-    objective.values(programs)
+    from biosym._model.formulas import Formula
+
+    formula, objective = Formula(symbol("a"), ["x"]), Objective(np.ones((1, 1)), np.ones(1))
+    formula.fit(objective, np.ones(1))
+    objective.values(programs := formula.programs(np.ones(1)))
     summary(programs)
 
 

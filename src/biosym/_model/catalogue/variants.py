@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from itertools import compress, permutations
+from typing import Any
 
 import numpy as np
 
@@ -270,11 +271,26 @@ def for_shares(variant: Variant, data: Data) -> Variant | None:
     return replace(variant, form=form, naming=naming, starts=ordered, requires=requires)
 
 
+def floors(key: str, data: Data) -> dict[str, tuple[float, float]]:
+    """Where no reading is negative, neither is the plateau that a law falls to at high doses."""
+    if key not in CATALOGUE or data.subjects or is_log(data.meaning.y_scale) or data.y.min() < 0:
+        return {}
+    roles = CATALOGUE[key].parameters
+    return {name: (0.0, math.inf) for name in roles if roles[name].meaning == _HIGH_PLATEAU and name != "top"}
+
+
 def restricted(variant: Variant, held: frozenset[str], bounds: Mapping[str, tuple[float, float]]) -> Variant:
-    """The variant with some parameters fixed or bounded by the user."""
-    if not held and not bounds:
-        return variant
-    return replace(variant, form=replace(variant.form, held=held, bounds=bounds))
+    """The variant with some parameters fixed or bounded."""
+    own = tuple((name, ends) for name, ends in bounds.items() if name in variant.form.names)
+    return _restricted(variant, held, own) if held or own else variant
+
+
+@lru_cache(maxsize=256)
+def _restricted(variant: Variant, held: frozenset[str], bounds: tuple[tuple[str, Any], ...]) -> Variant:
+    """Kept, since a form is compiled once and a batch fits one to every curve."""
+    return replace(
+        variant, form=replace(variant.form, held=held, bounds={**variant.form.bounds, **dict(bounds)})
+    )
 
 
 @cache
