@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from biosym._cli import keeping, options, printing, reading
+from biosym._cli import asking, keeping, options, printing, reading
 from biosym._support.wording import printable
 from biosym._support.writing import write_text
 
@@ -49,6 +49,8 @@ def batch(
     start: options.Start = None,
     fixed: options.Fixed = None,
     bounds: options.Bounds = None,
+    derive: asking.Derive = None,
+    dose_at: asking.DoseAt = None,
     noise: options.Noise = "auto",
     robust: options.Robust = True,
     weights: options.Weights = None,
@@ -77,6 +79,8 @@ def batch(
         **options.about_parameters(start, fixed, bounds),
         weights=weights,
         **options.about_columns(x_scale, y_scale, input_kind),
+        derive=derive,
+        dose_at=asking.targets(dose_at),
         noise=noise,
         robust=robust,
         seed=seed,
@@ -104,6 +108,9 @@ def batch(
                     for line in lines:
                         printing.show(line.removesuffix("\r\n"))
     if report:
+        for name, values in job.closing.items():
+            for row, value in zip(drawn, values.tolist(), strict=False):
+                row[name] = value
         write_text(report, page(job, job.fitted(drawn, range(len(drawn)))))
     if job.resumed:
         _tell([f"Kept {job.resumed:,} curves from the earlier run."])

@@ -18,6 +18,7 @@ from biosym._inference.parameter import Interval, NeverReached, Parameter
 from biosym._inference.significance import t_limit
 from biosym._inference.spread import Spread
 from biosym._inference.summary import Summary
+from biosym._inference.thresholds import RUN_OFF
 from biosym._inference.uncertainty import Uncertainty
 from biosym._model.form import Form
 from biosym._model.formulas import split_linear
@@ -218,8 +219,9 @@ def _interval(uncertainty: Uncertainty, known: _Crossing, curve: int) -> Interva
     low, high = _profiled(uncertainty, known, curve)
     if uncertainty.raised:
         wider = _profiled(uncertainty.raised, known, curve)
-        return min(low, wider[0]), max(high, wider[1])
-    return low, high
+        low, high = min(low, wider[0]), max(high, wider[1])
+    # So far beyond the doses, an end is set by the law's tail and not by any reading.
+    return low, math.inf if high > RUN_OFF * np.abs(known.question.tested).max() > known.dose else high
 
 
 def _profiled(uncertainty: Uncertainty, known: _Crossing, curve: int) -> Interval:

@@ -118,10 +118,10 @@ def _split(residuals: np.ndarray, settings: np.ndarray, fitted: int, levels: int
     return LackOfFit(between, within, spare, max(between - within, 0.0) * distinct / len(residuals), chance)
 
 
-def chance(restricted: Fit, full: Fit) -> float:
-    """The p-value of a fit against one with more parameters that contains it."""
+def chance(restricted: Fit, full: Fit, tried: int = 0) -> float:
+    """The p-value of a fit against one with more parameters that contains it, and for which more were `tried`."""
     before, after = (max(fit.loss, full.likelihood.floor) for fit in (restricted, full))
-    extra = max(full.count - restricted.count, 1)
+    extra = max(full.count - restricted.count, 1) + tried
     if full.likelihood.noise.fixed_scale:
         return chi_square_test(before - after, extra)
     plain = f_test(before, after, extra, full.dof)

@@ -132,7 +132,7 @@ def _is_flat(fit: Fit) -> bool:
         apart = Factor("", tuple(places), places)
         data = replace(data, curves=data.series, curve_count=len(places), group=apart, subjects=())
         likelihood = Likelihood(data, likelihood.noise)
-    constant = fit_constant(likelihood, _level(data.inputs))
+    constant = fit_level(likelihood)
     if constant.loss <= likelihood.floor:
         return True
     if follow_a_course(constant):
@@ -182,6 +182,12 @@ def fit_constant(likelihood: Likelihood, form: Form, structure: float = 0.0) -> 
         Problem(likelihood, form, structure, roles=Roles(random=(*form.names,) if data.subjects else ())),
         levels,
     )
+
+
+@lru_cache(maxsize=1)
+def fit_level(likelihood: Likelihood) -> Fit[Form]:
+    """Kept, since a verdict and a p-value both need it."""
+    return fit_constant(likelihood, _level(likelihood.data.inputs))
 
 
 @lru_cache(maxsize=64)

@@ -59,7 +59,7 @@ def address_of(compiled: Any) -> int:
 def call_at(typing_context: Any, address: Any, arguments: Any) -> Any:
     """Calls a kernel that returns an integer, with a tuple of arguments of the types that it was compiled for.
 
-    Numba optimises a callee again inside each function that leads to it by name. For the solver that takes 13 s.
+    Numba optimises a callee again inside each function that leads to it by name, at seconds each.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

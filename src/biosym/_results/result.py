@@ -76,15 +76,28 @@ class Fitted(Result, Generic[P]):
             raise InputError(
                 f"derive takes a formula as text, such as 'Vmax/Km', not {type(formula).__name__}."
             )
-        expr = parse(formula, list(known))
+        summary = self._summary
+        raised = summary.naming.raised if summary.naming else None
+        dropped = {*raised.symbols()}.difference(known, summary.data.inputs) if raised else set()
+        expr = parse(formula, [*known, *dropped])
         for name in expr.symbols():
-            if name not in known:
+            if name not in known and name not in dropped:
                 raise unknown_name("parameter", name, known)
-        if expr.is_symbol:
-            return self._summary.estimate(known[expr.name])
-        return self._summary.estimate(
-            Derived(expr.substitute({k: each.formula for k, each in known.items()}), "")
-        )
+        if expr.name in known:
+            return summary.estimate(known[expr.name])
+        expr = expr.substitute({name: each.formula for name, each in known.items()})
+        found = summary.estimate(Derived(expr.substitute(dict.fromkeys(dropped, 0.0)), ""))
+        # A baseline that was dropped is 0, but only as surely as the data say.
+        if (
+            dropped & {*expr.symbols()}
+            and summary.fit
+            and summary.curve is not None
+            and not summary.data.subjects
+        ):
+            if wider := summary.uncertainty.raised:
+                ends = (*found.interval, *wider.interval(expr, summary.curve))
+                return Parameter(found.value, found.stderr, (min(ends), max(ends)), unit=found.unit)
+        return found
 
     @property
     def shared(self) -> list[str]:

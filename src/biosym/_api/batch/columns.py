@@ -7,24 +7,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from biosym._api.batch.fitting import Row
+Row = dict[str, Any]
 
 _ENDS = ("", "_low", "_high", "_stderr")
 _LEADING = ("status", "verdict", "law")
-_TRAILING = ("rmse", "points", "noise", "formula", "fitted_expression")
+_FIT = ("rmse", "points", "noise")
+_TRAILING = ("formula", "fitted_expression")
 _OTHER = ("other_law", "other_expression", "other_rmse")
 
 
 class Columns:
-    """Where two would have one name, the findings keep it, and then the labels.
+    """Where two would have one name, the findings keep it, then the labels, and then the estimates.
 
     `quantities` says of each whether it belongs only to a form that no curve may take, as the EC50 does in a
     screen of inhibitors. The columns of those are `spare`, and the results end without them if they stay empty.
     """
 
-    def __init__(self, labels: Iterable[Hashable], quantities: Mapping[str, bool], searching: bool) -> None:
+    def __init__(
+        self,
+        labels: Iterable[Hashable],
+        quantities: Mapping[str, bool],
+        measures: Iterable[str],
+        searching: bool,
+    ) -> None:
         trailing = [*_TRAILING, *(_OTHER if searching else ()), "notes"]
-        taken = {*_LEADING, *trailing, *_OTHER}
+        taken = {*_LEADING, *_FIT, *trailing, *_OTHER}
 
         def unused(name: str) -> str:
             while name in taken:
@@ -34,11 +41,14 @@ class Columns:
 
         self.labels = [unused(str(label)) for label in labels]
         self.estimates = {name: [unused(name + end) for end in _ENDS] for name in quantities}
-        self.names = [*self.labels, *_LEADING, *chain(*self.estimates.values()), *trailing]
+        self.measures = {name: unused(name) for name in measures}
+        self.names = [*self.labels, *_LEADING, *chain(*self.estimates.values()), *_FIT]
+        self.names += [*self.measures.values(), *trailing]
         self.spare = [self.estimates[name] for name, is_spare in quantities.items() if is_spare]
 
     def cells(self, label: Sequence[Any], findings: Row, estimates: Row) -> list[Any]:
-        row = findings | dict(zip(self.labels, label, strict=True))
+        row = {self.measures.get(name, name): cell for name, cell in findings.items()}
+        row |= dict(zip(self.labels, label, strict=True))
         for name, columns in self.estimates.items():
             row.update(zip(columns, estimates.get(name, ()), strict=False))
         return [_plain(row.get(name)) for name in self.names]
@@ -57,13 +67,15 @@ class Columns:
     @property
     def types(self) -> dict[str, type]:
         """Columns of numbers stay so even when they are empty."""
-        numbers = {*chain(*self.estimates.values()), "rmse", "other_rmse"}
+        numbers = {*chain(*self.estimates.values()), *self.measures.values(), "rmse", "other_rmse"}
         return {name: float for name in self.needed if name in numbers}
 
 
 def _plain(cell: Any) -> Any:
     """As JSON and a spreadsheet hold it."""
+    if cell is None:
+        return None
     cell = cell.item() if isinstance(cell, np.generic) else cell
     if isinstance(cell, str | int | float):
         return cell if cell == cell else None
-    return None if cell is None or cell is pd.NA or cell is pd.NaT else str(cell)
+    return None if cell is pd.NA or cell is pd.NaT else str(cell)

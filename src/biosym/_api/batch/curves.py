@@ -146,6 +146,12 @@ class Curves(Sequence[Curve]):
             changes[self.sizes > 0] = np.maximum.reduceat(y, starts) - np.minimum.reduceat(y, starts)
         return changes
 
+    def rise(self, channel: int) -> bool:
+        """Whether the channel's curves, taken together, end well above where they began."""
+        own = (self.channels == channel) & (self.sizes > 0)
+        gains = self._y[self._cuts[1:][own] - 1] - self._y[self._cuts[:-1][own]]
+        return bool(gains.sum() > 0.5 * self.changes[own].sum())
+
     @cached_property
     def _scales(self) -> list[float]:
         channels = range(len(self.channel_names))

@@ -1,58 +1,72 @@
 """From one curve to its row of results. These functions run in the workers."""
 
-import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from biosym._api.batch import outline
+from biosym._api.batch import outline, screening, slopes
+from biosym._api.batch.columns import Row
 from biosym._api.batch.curves import Curve
+from biosym._api.batch.estimates import estimates_of, runs_away
 from biosym._api.batch.judging import fit_plan, is_correlated, share, stands_out
 from biosym._api.batch.plan import Plan, Request
-from biosym._api.batch.searching import key_of, own_law, replaces, simpler_law
+from biosym._api.batch.searching import formula_of, key_of, own_law, replaces, simpler_law
 from biosym._errors import InputError
 from biosym._expressions import to_text
 from biosym._inference.fit import Fit
 from biosym._inference.remarks import OUTLIERS
 from biosym._inference.summary import Summary, summarise
-from biosym._inference.thresholds import PLAIN_MISFIT, RUN_OFF
 from biosym._model.form import Form
 from biosym._model.observations import LARGEST, Data
-
-Row = dict[str, Any]
+from biosym._model.turns import turns
 
 _FEWEST_POINTS = 3
 _DENSE = 16
-_TIGHT_RATIO = 10.0  # between the ends of an interval
 
 
 def rows_of(curves: Sequence[Curve], plans: Sequence[Plan], request: Request) -> list[tuple[Row, Row]]:
     """For each curve, the findings and the estimates. A user's parameter may have any name, so they stay apart."""
     rows = []
     for curve in curves:
+        plan = plans[curve.channel]
         try:
-            findings, estimates = _row(curve, plans[curve.channel], request)
+            findings, estimates = _row(curve, plan, request)
         except Exception as error:  # whatever is wrong with one curve must not cost the others
             reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
             findings, estimates = {"status": "failed", "notes": reason}, {}
-        notes = " ".join(filter(None, [findings.get("notes"), *(() if curve.fault else curve.data.notes)]))
-        rows.append((findings | {"points": len(curve.data.y), "notes": notes or None}, estimates))
+        measures, lacking = ({}, "") if _fault(curve) else _measures(curve.data, plan)
+        notes = [findings.get("notes"), lacking, *(() if curve.fault else curve.data.notes)]
+        findings |= {"points": len(curve.data.y), "notes": " ".join(filter(None, notes)) or None}
+        rows.append((measures | findings, estimates))
     return rows
+
+
+def _measures(data: Data, plan: Plan) -> tuple[Row, str]:
+    """Those that need no law, and why any is lacking."""
+    if plan.assay == "screen":
+        return screening.measures(data), ""
+    return slopes.measures(data, plan.assay == "growth") if plan.assay else ({}, "")
+
+
+def _fault(curve: Curve) -> Row | None:
+    data = curve.data
+    if curve.fault:
+        return {"status": "failed", "notes": curve.fault}
+    if not len(data.y):
+        return {"status": "empty", "notes": "It has no readings."}
+    sizes = np.abs(data.y).max(), np.abs(data.X).max()
+    if max(sizes) > LARGEST or any(0 < size < 1 / LARGEST for size in sizes):
+        return {"status": "failed", "notes": "Its numbers are too large or small to fit. Change their unit."}
+    if data.censoring.all():
+        return {"status": "failed", "notes": "Every reading is only a limit."}
+    return None
 
 
 def unfit(curve: Curve) -> Row | None:
     """The findings on a curve that no law should be fitted to."""
     data = curve.data
-    sizes = np.abs(data.y).max(initial=0), np.abs(data.X).max(initial=0)
-    if curve.fault:
-        return {"status": "failed", "notes": curve.fault}
-    if not len(data.y):
-        return {"status": "empty", "notes": "It has no readings."}
-    if max(sizes) > LARGEST or any(0 < size < 1 / LARGEST for size in sizes):
-        return {"status": "failed", "notes": "Its numbers are too large or small to fit. Change their unit."}
-    if data.censoring.all():
-        return {"status": "failed", "notes": "Every reading is only a limit."}
+    if fault := _fault(curve):
+        return fault
     if data.settings[-1] + 1 < _FEWEST_POINTS:
         return _without_law("too_few_points", "It has too few distinct points for any law.")
     if outline.is_dead(data, curve.scale):
@@ -65,7 +79,7 @@ def _without_law(status: str, sentence: str) -> Row:
 
 
 def _flat(data: Data) -> Row:
-    return _without_law("no_effect", f"It stays near {np.median(data.y):.3g}.")
+    return _without_law("no_effect", f"It stays near {np.median(data.y):.3g}.") | {"p": 1.0}
 
 
 def _row(curve: Curve, plan: Plan, request: Request) -> tuple[Row, Row]:
@@ -82,52 +96,50 @@ def _row(curve: Curve, plan: Plan, request: Request) -> tuple[Row, Row]:
         if not searching:
             raise
         return _alone(data, plan, request), {}
-    model = summarise(fit)
+    model, tested = summarise(fit), {"p": screening.chance_of_no_effect(fit)}
     if model.verdict != "no_effect":
-        return _fitted_row(fit, model, plan, request)
+        findings, estimates = _fitted_row(fit, model, plan, request)
+        return tested | findings, estimates
     if not outline.moves(data, plan.usual_rmse):
-        return _without_law("no_effect", model.verdict.sentence), {}
+        return tested | _without_law("no_effect", model.verdict.sentence), {}
     # The law is blind to what this curve does.
     missed = _without_law(
         "poor_fit", f"The law fits it no better than a constant. {outline.course(data)}".strip()
     )
-    return _alone(data, plan, request) if searching else missed, {}
+    return tested | (_alone(data, plan, request) if searching else missed), {}
 
 
 def _fitted_row(fit: Fit[Form], model: Summary[Form], plan: Plan, request: Request) -> tuple[Row, Row]:
     data, verdict, sentence = model.data, model.verdict.kind, model.verdict.sentence
     suspect = verdict != "too_few_points" and stands_out(fit, plan)
-    if suspect and is_correlated(fit):
+    if suspect and is_correlated(fit) and verdict == "adequate":
         verdict, sentence = "poor_fit", f"The law misses it by {share(fit):.0%} of its range."
-    # Where the law misses every curve a little, only those that it misses by more are singled out.
-    status = (
-        "ok" if verdict == "adequate" or (verdict == "poor_fit" and plan.drifts and not suspect) else verdict
-    )
-    if status == "ok" and _runs_away(model):
-        status = "unbounded"
+    is_loose = runs_away(model)
     findings = {
-        "status": status,
+        "status": verdict if verdict != "adequate" else "unbounded" if is_loose else "ok",
         "verdict": verdict,
         "law": key_of(fit),
-        "formula": to_text(fit.predictor.expr),
+        "formula": formula_of(fit.predictor),
         "rmse": model.rmse,
         "noise": model.noise.kind,
     }
-    if request.law is None and (suspect or status == "poor_fit"):
+    # Where the law misses every curve a little, only those that it misses by more are searched.
+    if request.law is None and (suspect or (verdict == "poor_fit" and not plan.drifts)):
         if replaces(own := own_law(data, plan, request), fit):
             findings |= _other(own)
     # On a sparse curve, an unbounded plateau only means that the doses stop short.
-    elif request.law is None and status == "unbounded" and len(data.y) >= _DENSE:
+    elif request.law is None and is_loose and len(data.y) >= _DENSE:
         findings |= _other(simpler) if (simpler := simpler_law(data, fit, request)) else {}
-    status = str(findings["status"])
-    # The numbers of a law that does not describe the curve would pass for results.
-    is_wrong = status == "other_law" or (status == "poor_fit" and share(fit) > PLAIN_MISFIT)
-    is_loose = status == "unbounded" or (status == "poor_fit" and not is_wrong and _runs_away(model))
-    estimates, remarks = ({}, []) if is_wrong else _estimates(model, is_loose)
-    if is_wrong or is_loose:
+    estimates, remarks = {}, []
+    if not _is_another_shape(model, str(findings["status"])):
+        estimates, remarks = estimates_of(model, plan, request, is_loose)
+        if plan.assay == "screen":
+            findings["effect"] = screening.effect(data, model.fitted)
+    if any(estimates.get(name, [None])[0] is None for name in model.values):
         findings["fitted_expression"] = to_text(model.expressions[0])
+        findings["status"] = "unbounded" if findings["status"] == "ok" else findings["status"]
     notes = [
-        outline.course(data) if status != "ok" else "",
+        outline.course(data) if verdict == "poor_fit" or findings["status"] == "other_law" else "",
         sentence if verdict != "adequate" else "",
         *remarks,
     ]
@@ -136,6 +148,13 @@ def _fitted_row(fit: Fit[Form], model: Summary[Form], plan: Plan, request: Reque
     if model.noise.outliers:
         notes += [note for note in model.notes if note.startswith(OUTLIERS)]
     return findings | {"notes": " ".join(filter(None, notes))}, estimates
+
+
+def _is_another_shape(model: Summary[Form], status: str) -> bool:
+    """A law that only rises or falls says nothing of a curve that turns, nor of one that has a law of its own."""
+    if status not in ("other_law", "poor_fit") or (len(model.data.inputs) == 1 and turns(model.fitted)):
+        return False
+    return status == "other_law" or bool(outline.turns(model.data))
 
 
 def _alone(data: Data, plan: Plan, request: Request) -> Row:
@@ -156,28 +175,3 @@ def _other(fit: Fit[Form]) -> Row:
         "other_expression": to_text(summarise(fit).expressions[0]),
         "other_rmse": fit.rmse,
     }
-
-
-def _is_open(low: float, high: float) -> bool:
-    """Far along a valley a profile is stopped by rounding, so an end that far out bounds nothing."""
-    near, far = sorted((abs(low), abs(high)))
-    return math.isinf(far) or 0 < RUN_OFF * near < far
-
-
-def _runs_away(model: Summary) -> bool:
-    """Whether the curve shows too little of the law to bound a plateau or an amplitude."""
-    return any(_is_open(*model.parameters[name].interval) for name in model.predictor.linear)
-
-
-def _estimates(model: Summary, is_loose: bool) -> tuple[Row, list[str]]:
-    """The numbers, and what a reader should know before using them."""
-    quantities, estimates = model.parameters | model.derived, {}
-    for name, each in quantities.items():
-        low, high = each.interval
-        # In a fit that runs away, any other value is only where the solver stopped.
-        is_known = not is_loose or low == high or (low != 0 and 1 / _TIGHT_RATIO < high / low < _TIGHT_RATIO)
-        estimates[name] = [each.value, low, high, each.stderr] if is_known else [None, low, high, None]
-    loose = [name for name, each in quantities.items() if _is_open(*each.interval)]
-    outside = [name for name, each in quantities.items() if each.extrapolated]
-    listed = {"Not bounded by the data": loose, "Outside the tested range": outside}
-    return estimates, [f"{title}: {', '.join(names)}." for title, names in listed.items() if names]

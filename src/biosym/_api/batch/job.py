@@ -2,6 +2,7 @@
 
 import math
 import os
+from array import array
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -14,23 +15,26 @@ import numpy as np
 import pandas as pd
 
 import biosym
+from biosym._api.batch import screening, slopes
 from biosym._api.batch.choosing import SEARCHED, plan_for
-from biosym._api.batch.columns import Columns
+from biosym._api.batch.columns import Columns, Row
 from biosym._api.batch.curves import Curves
 from biosym._api.batch.fitted import Fitted
-from biosym._api.batch.fitting import Row, rows_of
+from biosym._api.batch.fitting import rows_of
 from biosym._api.batch.journal import Journal
 from biosym._api.batch.plan import Plan, Request
 from biosym._arguments.formulas import MAX_PARAMETERS
 from biosym._arguments.settings import fit_options, search_settings, worker_count
-from biosym._errors import InputError
-from biosym._expressions import to_text
+from biosym._errors import InputError, unknown_name
+from biosym._expressions import parse, to_text
+from biosym._inference.doses import Target
 from biosym._inference.hypotheses import Hypothesis
 from biosym._inference.summary import Summary
-from biosym._model.catalogue.laws import CATALOGUE, Law
+from biosym._model.catalogue.laws import CATALOGUE, Law, find
 from biosym._model.noise import Noise
 from biosym._model.problem import Roles
 from biosym._model.units.quantities import unit
+from biosym._results.model import read_target
 from biosym._support.executors import as_executor, in_order, local_processes
 from biosym._support.progress import reporting
 
@@ -40,6 +44,7 @@ _TASK_SECONDS, _START_SECONDS = 0.25, 2.5
 _AHEAD_FOR_EACH, _AHEAD_ON_EXECUTOR = 8, 512
 _MOST_PROCESSES = 61  # as many as Windows can wait for
 _MOST_LISTED = 12
+_MEASURES = {"screen": screening.SCREEN, "course": slopes.COURSE, "growth": slopes.COURSE + slopes.GROWTH}
 
 
 class Job:
@@ -64,19 +69,35 @@ class Job:
         x_scale: str | Mapping[str, str] | None = None,
         y_scale: str | None = None,
         input_kind: str | None = None,
+        derive: str | Sequence[str] | None = None,
+        dose_at: Mapping[str, float] | Sequence[Mapping[str, float]] | None = None,
     ) -> None:
-        if law is None and (start or fixed or bounds):
-            raise InputError("start, fixed and bounds name the parameters of a law. Give law as well.")
+        if law is None and (start or fixed or bounds or derive):
+            raise InputError(
+                "start, fixed, bounds and derive name the parameters of a law. Give law as well."
+            )
         search = search_settings("plain", seed, effort, None)
         law = law.key if isinstance(law, Law) else law
         self.settings = Request(
-            law, fit_options(noise, robust), start, fixed, bounds, search.seed, search.effort
+            law,
+            fit_options(noise, robust),
+            start,
+            fixed,
+            bounds,
+            search.seed,
+            search.effort,
+            derive=_formulas(derive),
+            targets=_targets(dose_at),
         )
         self.curves = Curves(table, by, y, x, weights)
         self.curves.settle_meaning(x_scale, y_scale, input_kind)
         self.notes = self.curves.notes
         if law is not None:
-            self._wanted(Plan(law))  # a fault in the formula is no one curve's, so it stops the batch
+            # A fault in the formula is no one curve's, so it stops the batch.
+            known = list(self._quantities(Plan(law)))
+            for text in self.settings.derive:
+                for name in set(parse(text, known).symbols()).difference(known):
+                    raise unknown_name("parameter", name, known)
 
     def rows(
         self,
@@ -86,13 +107,16 @@ class Job:
         overwrite: bool = False,
         progress: bool | Callable[[float], None] | None = None,
     ) -> Generator[Row, None, None]:
-        """Each is saved before it is yielded. Those that `out` already holds are not fitted again."""
+        """Each is saved before it is yielded. Those that `out` already holds are not fitted again.
+
+        `q` depends on all the rows, so it is empty in these. At the end it is in `closing`, and in `out`.
+        """
         mapper = partial(in_order, as_executor(executor), _AHEAD_ON_EXECUTOR)
         cores = worker_count(workers, useful=_MOST_PROCESSES)
         with ExitStack() as stack:
             journal = None
             if out is not None:
-                identity = {"data": self.curves.fingerprint(), "settings": repr(self.settings)}
+                identity = {"data": self.curves.fingerprint(), "settings": self.settings.identity}
                 journal = stack.enter_context(Journal(out, identity, overwrite))
             self.resumed = done = journal.count if journal else 0
             if journal and done and journal.version != biosym.__version__:
@@ -121,8 +145,9 @@ class Job:
                 self._tally(row)
                 report(count / len(self.curves), count)
                 yield row
+            self.closing = self._closing()
             if journal:
-                journal.finish(self.columns.needed)
+                journal.finish(self.columns.needed, self.closing)
 
     def fitted(
         self, rows: Iterable[Mapping[str, Any]], places: Iterable[int] | None = None
@@ -167,13 +192,24 @@ class Job:
         for status, count in self.counts.most_common():
             some = ", ".join(self._examples[status]) + (", ..." if count > _MOST_LISTED else "")
             lines.append(f"{count:>7,}  {status:<14}  {'' if status == 'ok' else some}".rstrip())
+        for rates in self.closing.values():
+            if any(plan.assay == "screen" for plan in self.plans):
+                lines.append(f"{np.count_nonzero(rates < 0.05):>7,}  have q < 0.05")
         return lines
 
     def _tally(self, row: Row) -> None:
         self.counts[row["status"]] += 1
+        chance = row.get(self.columns.measures["p"])
+        self._chances.append(math.nan if chance is None else chance)
         if self.counts[row["status"]] <= _MOST_LISTED:
             label = "/".join(map(str, islice(row.values(), len(self.curves.keys))))
             self._examples.setdefault(row["status"], []).append(label)
+
+    def _closing(self) -> dict[str, np.ndarray]:
+        name = self.columns.measures["q"]
+        if name not in self.columns.names:  # a run that was begun without it
+            return {}
+        return {name: screening.false_discovery_rates(np.array(self._chances))}
 
     def _seconds_each(self) -> float:
         fit = _FIT_SECONDS + _POINT_SECONDS * min(float(self.curves.sizes.mean()), 2000)
@@ -187,11 +223,21 @@ class Job:
         data = data.take(np.arange(MAX_PARAMETERS + len(data.y)) % len(data.y))
         return plan.wanted(replace(data, censoring=0 * data.censoring), self.settings)
 
-    def _sized(self, plan: Plan) -> Plan:
+    def _completed(self, plan: Plan, channel: int) -> Plan:
+        plan = replace(plan, assay=self._assay(find(plan.law), channel))
         if not plan.law:
             return plan
         wanted = self._wanted(plan)
         return replace(plan, fewest_points=len((wanted.form or wanted.variants[0].form).free))
+
+    def _assay(self, law: Law | None, channel: int) -> str:
+        data = self.curves[0].data
+        kind = data.meaning.kind or (law.input if law else "")
+        if len(data.inputs) > 1 or kind not in ("dose", "time"):
+            return ""
+        if kind == "dose":
+            return "screen"
+        return "growth" if (law and law.field == "growth") or self.curves.rise(channel) else "course"
 
     def _quantities(self, plan: Plan) -> dict[str, bool]:
         """The names that a row may have estimates for, and whether the law's usual form has each."""
@@ -205,11 +251,17 @@ class Job:
         return {name: name in usual for name in names}
 
     def _adopt(self, plans: list[Plan]) -> None:
-        self.plans, self.counts = [self._sized(plan) for plan in plans], Counter[str]()
+        self.plans = [self._completed(plan, channel) for channel, plan in enumerate(plans)]
+        self.counts, self._chances = Counter[str](), array("d")
         self._examples: dict[str, list[str]] = {}
         found = [self._quantities(plan) for plan in plans if plan.law]
         spare = {name: not any(each.get(name) for each in found) for name in chain(*found)}
-        self.columns = Columns(self.curves.labels, spare, self.settings.law is None)
+        spare |= dict.fromkeys([*self.settings.derive, *(each.name for each in self.settings.targets)], False)
+        assays = {plan.assay for plan in self.plans}
+        if "screen" in assays:
+            spare[screening.ABSOLUTE] = True
+        measures = dict.fromkeys(chain(("p", "q"), *(_MEASURES[assay] for assay in sorted(assays) if assay)))
+        self.columns = Columns(self.curves.labels, spare, measures, self.settings.law is None)
 
     def _fresh(self, done: int, mapper: Callable[..., Iterator[Any]]) -> Generator[list[Any], None, None]:
         total = len(self.curves)
@@ -220,3 +272,19 @@ class Job:
         for rows in mapper(rows_of, calls):
             for (findings, estimates), label in zip(rows, labels, strict=False):
                 yield self.columns.cells(label, findings, estimates)
+
+
+def _formulas(derive: Any) -> tuple[str, ...]:
+    texts = derive if isinstance(derive, list | tuple) else [derive] if derive else []
+    if not all(isinstance(each, str) for each in texts):
+        raise InputError(f"derive takes formulas as text, such as 'Vmax/Km', not {derive!r}.")
+    return tuple(texts)
+
+
+def _targets(dose_at: Any) -> tuple[Target, ...]:
+    given = dose_at if isinstance(dose_at, list | tuple) else [dose_at] if dose_at else []
+    if not all(isinstance(each, Mapping) and each.keys() <= {"percent", "response"} for each in given):
+        raise InputError(
+            f"dose_at takes {{'percent': 10}}, {{'response': 50}} or a list of such, not {dose_at!r}."
+        )
+    return tuple(read_target(**each) for each in given)

@@ -6,8 +6,9 @@ written at the end. A row goes into the record first, so a growing CSV is the st
 
 import hashlib
 import json
+import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
@@ -36,6 +37,7 @@ class Journal:
         self._stack, self._digests = ExitStack(), list[str]()
         self.count = self._sound_bytes = 0
         self._is_final = False
+        self._closing: Mapping[str, Any] = {}
 
     def __enter__(self) -> Self:
         with ExitStack() as stack, self._errors():
@@ -106,7 +108,11 @@ class Journal:
 
     def _cells(self, names: Sequence[str]) -> Iterator[list[Any]]:
         places = [self._head["columns"].index(name) for name in names]
-        return ([row[place] for place in places] for row in self.rows())
+        closing = {self._head["columns"].index(name): values for name, values in self._closing.items()}
+        for number, row in enumerate(self.rows()):
+            for place, values in closing.items():
+                row[place] = None if math.isnan(values[number]) else float(values[number])
+            yield [row[place] for place in places]
 
     def _csv_lines(self, names: Sequence[str]) -> Iterator[bytes]:
         yield _encoded(names, self._head["encoding"])
@@ -149,10 +155,11 @@ class Journal:
             self.count += 1
             yield cells
 
-    def finish(self, names: list[str]) -> None:
-        """Leaves the output with these of its columns."""
-        if self._is_final or (self._is_csv and names == self._head["columns"]):
+    def finish(self, names: list[str], closing: Mapping[str, Any]) -> None:
+        """Leaves the output with these of its columns. `closing` has the numbers of any that waited for the end."""
+        if self._is_final or (self._is_csv and names == self._head["columns"] and not closing):
             return
+        self._closing = closing
         draft = self._path.with_suffix(".draft")
         with self._errors():
             if self._is_csv:

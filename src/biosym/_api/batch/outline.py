@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from biosym._inference.significance import f_test
+from biosym._inference.thresholds import MISFIT_BELOW
 from biosym._model.observations import Data
 
 # A curve is dead if it moves little beside the others, and also beside its own level or its own noise.
@@ -35,11 +37,24 @@ def is_dead(data: Data, scale: float) -> bool:
     change = float(np.ptp(steadied(y)))
     if not change:
         return True
-    if change > 2 * _OF_OTHERS * scale or data.X.shape[1] > 1:
+    # Evaporation and settling take time, so doses cannot mimic them.
+    if change > 2 * _OF_OTHERS * scale or data.X.shape[1] > 1 or data.meaning.kind == "dose":
         return False
-    if change - 3 * scatter(y) * (len(y) >= _DENSE) > _OF_OTHERS * scale:
+    is_dense = data.settings[-1] + 1 >= _DENSE
+    if change - 3 * scatter(y) * is_dense > _OF_OTHERS * scale:
         return False
-    return change < _OF_LEVEL * abs(float(np.median(y))) or not moves(data)
+    return change < _OF_LEVEL * abs(float(np.median(y))) or (
+        is_dense and not moves(data) and not _bends(data)
+    )
+
+
+def _bends(data: Data) -> bool:
+    """Whether a parabola shows in it beyond doubt. A drift is all but straight."""
+    x = (data.X[:, 0] - data.X[0, 0]) / np.ptp(data.X[:, 0])
+    line, parabola = (
+        np.sum((np.polyval(np.polyfit(x, data.y, degree), x) - data.y) ** 2) for degree in (1, 2)
+    )
+    return f_test(line, max(parabola, 1e-300), 1, len(x) - 3) < MISFIT_BELOW
 
 
 def moves(data: Data, usual_noise: float = math.inf) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from biosym._arguments.formulas import hypothesis, read_formula
+from biosym._inference.doses import Target
 from biosym._inference.hypotheses import Hypothesis
 from biosym._model.observations import Data
 from biosym._model.settings import Options
@@ -24,6 +25,13 @@ class Request:
     seed: int
     effort: float
     operators: tuple[Definition, ...] = field(default_factory=lambda: tuple(registered()))  # for the workers
+    # A saved run is known by the repr, which must stay as it was for a run without these.
+    derive: tuple[str, ...] = field(default=(), repr=False)
+    targets: tuple[Target, ...] = field(default=(), repr=False)
+
+    @property
+    def identity(self) -> str:
+        return repr(self) + "".join(map(repr, (*self.derive, *self.targets)))
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,7 @@ class Plan:
     noise: str = "auto"
     variant: str = ""
     fewest_points: int = 0
+    assay: str = ""  # "screen", "growth" or any other "course", for the columns that need no law
 
     @classmethod
     def saved(cls, fields: Mapping[str, Any]) -> "Plan":

@@ -45,6 +45,8 @@ def discover_each(
     x_scale: str | Mapping[str, str] | None = None,
     y_scale: str | None = None,
     input_kind: str | None = None,
+    derive: str | Sequence[str] | None = None,
+    dose_at: Mapping[str, float] | Sequence[Mapping[str, float]] | None = None,
     noise: str = "auto",
     robust: bool = True,
     seed: int = 0,
@@ -63,6 +65,8 @@ def discover_each(
     executor: any `concurrent.futures` executor, or a Dask client.
     start, fixed, bounds: as for `fit`. weights, x_scale, y_scale, input_kind, noise, robust, seed, effort,
         progress: as for `discover`.
+    derive: formulas in the law's parameters, such as "Vmax/Km". Each gets columns, as a parameter does.
+    dose_at: the same for `{"percent": 10}` or `{"response": 50}`, or a list of such.
     workers: local processes; by default one a core.
     out: a .csv or .xlsx file. Rows are saved as they come, and the same call continues a run that was stopped.
     overwrite: start afresh, whatever `out` holds.
@@ -81,13 +85,16 @@ def discover_each(
         x_scale=x_scale,
         y_scale=y_scale,
         input_kind=input_kind,
+        derive=derive,
+        dose_at=dose_at,
         noise=noise,
         robust=robust,
         seed=seed,
         effort=effort,
     )
     rows = [tuple(row.values()) for row in job.rows(executor, workers, out, overwrite, progress)]
-    batch = Batch(pd.DataFrame(rows, columns=job.columns.names)[job.columns.needed].astype(job.columns.types))
+    whole = pd.DataFrame(rows, columns=job.columns.names).assign(**job.closing)
+    batch = Batch(whole[job.columns.needed].astype(job.columns.types))
     for name, label in zip(job.columns.labels, job.curves.labels, strict=True):
         batch[name] = job.curves.labels[label]  # in the user's own types
     batch._job, batch.attrs["notes"] = job, [*job.notes, *job.summary]

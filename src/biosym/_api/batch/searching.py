@@ -1,6 +1,7 @@
 """The search on one curve of a batch."""
 
 from contextlib import suppress
+from functools import lru_cache
 
 from biosym._api.batch import outline
 from biosym._api.batch.judging import fit_plan, is_correlated, share, stands_out
@@ -32,7 +33,12 @@ _AS_CLOSE = 1.15  # times the RMSE
 
 def key_of(fit: Fit[Form]) -> str:
     """A named law's key, or else the formula."""
-    return fit.naming.key if fit.naming else to_text(fit.predictor.expr)
+    return fit.naming.key if fit.naming else formula_of(fit.predictor)
+
+
+@lru_cache(maxsize=256)
+def formula_of(form: Form) -> str:
+    return to_text(form.expr)
 
 
 def own_law(data: Data, plan: Plan, request: Request) -> Fit[Form]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from biosym._api.batch import Fitted
 
 TILE_POINTS = 40
+_VOLCANO_POINTS = 3000
 
 
 def common_axes(curves: Sequence[Fitted]) -> tuple[Axis, Axis]:
@@ -97,6 +98,22 @@ def detail(curve: Fitted, most_points: int, names: Mapping[str, str]) -> Panel:
         if key:
             panel.legend.append((names.get(curve.row[key], "Fitted"), line))
     scene.explain(panel, int(drawn.sum()), len(y), cut=bool((shown != y).any()))
+    return panel
+
+
+def volcano(
+    effects: np.ndarray, chances: np.ndarray, rates: np.ndarray, links: Sequence[tuple[int, str]]
+) -> Panel:
+    heights = -np.log10(np.maximum(chances, 1e-300))
+    panel = Panel(Axis.around("Effect at the top dose", effects), Axis.around("−log10 p", heights))
+    for name, own, colour in (("q < 0.05", rates < 0.05, BLUE), ("The rest", rates >= 0.05, FAINT)):
+        places = np.flatnonzero(own)
+        places = places[_evenly(len(places), _VOLCANO_POINTS)]
+        if len(places):
+            size, linked = scene.point_size(len(effects)), [links[place] for place in places]
+            panel.marks.append(Points(effects[places], heights[places], colour, "o", size, linked))
+            shown = f", {len(places):,} drawn" if len(places) < own.sum() else ""
+            panel.legend.append((f"{name} ({own.sum():,}{shown})", panel.marks[-1]))
     return panel
 
 

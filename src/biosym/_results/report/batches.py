@@ -67,7 +67,7 @@ def page(job: Job, curves: Iterable[Fitted]) -> str:
         plates=laid_out,
         loose=[] if laid_out else _loose_tiles(drawn, labels),
         hints=list(_hints(drawn, len(job.curves))),
-        volcano=None,
+        volcano=_volcano(job, table, labels),
         listed="All curves" if len(table) < MOST_LISTED else f"The first {len(table):,} curves",
         example=f"{[*estimated, 'rmse'][0]} < 1",
         table=content,
@@ -80,6 +80,17 @@ def page(job: Job, curves: Iterable[Fitted]) -> str:
         notes=job.notes,
         methods=list(methods.of_batch(job, table, _NAMES)),
     )
+
+
+def _volcano(job: Job, table: pd.DataFrame, labels: Sequence[str]) -> tuple[Markup, str] | None:
+    """A screen's effects against their significance."""
+    names = [job.columns.measures.get(name) for name in ("effect", "p", "q")]
+    if not set(names) <= set(table.columns) or len(known := table[names].dropna()) < 2:
+        return None
+    effects, chances, rates = known.to_numpy(float).T
+    panel = batches.volcano(effects, chances, rates, [(place, labels[place]) for place in known.index])
+    caption = "Each curve's effect at the top dose, against its p-value. Click a point to open it."
+    return svg.figure([panel], [300], 720), caption
 
 
 def _tiles(curves: Mapping[int, Fitted], labels: Sequence[str]) -> dict[int, _Tile]:
@@ -136,6 +147,7 @@ def _table(
     glosses = job.glosses(drawn)
     estimates = {columns[0]: (name, columns) for name, columns in job.columns.estimates.items()}
     unlisted = _UNLISTED | {each for columns in job.columns.estimates.values() for each in columns[1:]}
+    unlisted.add(job.columns.measures.get("specific_rate_stderr", ""))
     conditions = job.columns.labels[len(job.curves.keys) :]
     columns = []
     for head in table.columns:

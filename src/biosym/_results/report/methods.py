@@ -160,6 +160,8 @@ def of_batch(job: Job, table: pd.DataFrame, names: Mapping[str, str]) -> Iterato
         yield f"Bounded: {', '.join(f'{name} within {tuple(ends)}' for name, ends in asked.bounds.items())}."
     if len(fitted):
         yield "Intervals are 95% profile-likelihood limits, and assume the law."
+    if len(fitted) and job.closing:
+        yield "p compares the law with a constant by an F-test, and q is Benjamini and Hochberg's rate over all curves."
 
 
 def _screening(robust: bool) -> str:

@@ -1,0 +1,115 @@
+"""A time course's area and slopes, which need no law."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from biosym._model.observations import Data
+from biosym._model.scales import base_of, is_log
+
+COURSE = ("auc", "initial_slope", "max_slope", "max_slope_at")
+GROWTH = ("specific_rate", "specific_rate_stderr", "specific_rate_lag")
+_CLEAR = 3.0  # standard errors
+_WIDENING = 1.4
+_MAD_TO_SD = 1.4826
+
+
+class Tangent(NamedTuple):
+    slope: float
+    stderr: float
+    time: float
+    level: float
+
+
+def averaged(data: Data) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct inputs, and the mean reading at each. A limit counts as its number."""
+    counts = np.bincount(data.settings)
+    return data.X[np.cumsum(counts) - 1, 0], np.bincount(data.settings, data.y) / counts
+
+
+def measures(data: Data, grows: bool) -> tuple[dict[str, float], str]:
+    """The cells of `COURSE` and of `GROWTH`, and why there is no specific rate, if there is none."""
+    t, y = averaged(data)
+    if len(t) < 3:
+        return {}, ""
+    noise = _noise(t, y)
+    rise, fall = _steepest(t, y, noise), _steepest(t, -y, noise)
+    steepest = rise if rise.slope >= fall.slope else fall._replace(slope=-fall.slope)
+    cells = float(np.trapezoid(y, t)), _initial_slope(t, y, noise), steepest.slope, steepest.time
+    found = dict(zip(COURSE, cells, strict=True))
+    if not grows:
+        return found, ""
+    if is_log(scale := data.meaning.y_scale):
+        factor = math.log(base_of(scale))
+        logs, errors = (-factor if scale.startswith("-") else factor) * y, factor * noise
+    else:
+        clear = np.where(y > _CLEAR * noise, y, np.nan)
+        logs, errors = np.log(clear), noise / clear
+    growth = _steepest(t, logs, errors)
+    if math.isnan(growth.slope):
+        return found, "No specific rate: too few readings in a row stand clear of the noise above 0."
+    return found | dict(zip(GROWTH, (growth.slope, growth.stderr, _lag(t, logs, growth)), strict=True)), ""
+
+
+def _noise(t: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Each reading's, from how far readings of its size lie off the line between their neighbours."""
+    share = (t[1:-1] - t[:-2]) / (t[2:] - t[:-2])
+    misses = np.abs(y[1:-1] - (1 - share) * y[:-2] - share * y[2:]) / np.sqrt(1 + share**2 + (1 - share) ** 2)
+    parts = np.array_split(np.argsort(y[1:-1], kind="stable"), min(max(len(y) // 10, 1), 4))
+    levels, sizes = np.array([(np.median(y[1:-1][part]), np.median(misses[part])) for part in parts]).T
+    steps = np.diff(np.unique(y))
+    # Readings that repeat are rounded, and that alone is an error.
+    rounding = float(steps.min()) / math.sqrt(12) if 0 < len(steps) < 0.8 * len(y) else 0.0
+    return np.maximum(
+        np.interp(y, levels, _MAD_TO_SD * sizes), max(rounding, 1e-12 * np.abs(y).max(), 1e-150)
+    )
+
+
+@np.errstate(all="ignore")
+def _steepest(t: np.ndarray, y: np.ndarray, errors: np.ndarray) -> Tangent:
+    """The line through the run of readings whose slope is highest for certain. Noise thus calls for longer runs."""
+    count, missing, x = len(t), np.isnan(y), t - t.mean()
+    v, z = np.where(missing, 0.0, errors**2), np.where(missing, 0.0, y)
+    sums = np.zeros((8, count + 1))
+    np.cumsum([missing, x, x * x, z, x * z, v, v * x, v * x * x], axis=1, out=sums[:, 1:])
+    shortest = min(max(count // 4, 3), 5)
+    widths = np.unique(np.geomspace(shortest, count, 2 + int(math.log(count / shortest, _WIDENING))).round())
+    firsts = np.concatenate([np.arange(count + 1 - int(width)) for width in widths])
+    sizes = np.repeat(widths, (count + 1 - widths).astype(int))
+    gaps, sx, sxx, sz, sxz, sv, svx, svxx = sums[:, firsts + sizes.astype(int)] - sums[:, firsts]
+    middles = sx / sizes
+    spreads = sxx - sx * middles
+    slopes = (sxz - sz * middles) / spreads
+    stderrs = np.sqrt(np.abs(svxx - 2 * svx * middles + sv * middles**2)) / spreads
+    certain = np.where((gaps == 0) & (spreads > 0), slopes - _CLEAR * stderrs, -np.inf)
+    best = int(certain.argmax())
+    if not certain[best] > -np.inf:
+        return Tangent(math.nan, math.nan, math.nan, math.nan)
+    return Tangent(slopes[best], stderrs[best], middles[best] + t.mean(), sz[best] / sizes[best])
+
+
+def _initial_slope(t: np.ndarray, y: np.ndarray, noise: np.ndarray) -> float:
+    """That of a parabola through the first readings: as many as still agree with fewer (Lepski's rule)."""
+    low, high, found, count = -math.inf, math.inf, math.nan, min(4, len(t))
+    while True:
+        span = t[count - 1] - t[0]
+        powers = np.vander((t[:count] - t[0]) / span, 3, increasing=True)
+        pulls = np.linalg.solve(powers.T @ powers, powers.T)[1] / span
+        slope, error = float(pulls @ y[:count]), float(np.linalg.norm(pulls * noise[:count]))
+        if not low <= slope <= high:
+            return found
+        if count == len(t):
+            return slope
+        low, high, found = max(low, slope - 2 * error), min(high, slope + 2 * error), slope
+        count = min(math.ceil(count * _WIDENING), len(t))
+
+
+def _lag(t: np.ndarray, logs: np.ndarray, growth: Tangent) -> float:
+    """Where the steepest tangent leaves the starting level. NaN without growth, or with a start in the noise."""
+    if growth.slope <= _CLEAR * growth.stderr or math.isnan(logs[0]):
+        return math.nan
+    lag = growth.time - (growth.level - logs[0]) / growth.slope
+    if len(early := logs[t < (t[0] + lag) / 2]):
+        lag = growth.time - (growth.level - np.nanmedian(early)) / growth.slope
+    return float(max(lag, t[0]))
