@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from biosym._arguments.arrays import as_table, exact_column, read_vector, refuse_any
+from biosym._arguments.batches import as_readings, weights_in
 from biosym._arguments.design import Design, read_design
 from biosym._arguments.roles import check_unused, named_inputs, other_columns
 from biosym._arguments.unmentioned import explaining
@@ -46,7 +47,8 @@ def read_data(
     others = (x, weights, group, subject, covariates, trials, sigma)
     if all(each is None for each in others) and (data := _clean_curve(X, y)):
         return data
-    table, named = as_table(X, group, subject)
+    whole, named = as_table(X, group, subject)
+    table = as_readings(whole, y, *others)
     notes = list(table.attrs.get("notes", ()))
     if not len(table):
         raise InputError("The data have no rows. Check the file, and any filter on it.")
@@ -54,6 +56,8 @@ def read_data(
         raise InputError("Say what the response is: y is a column's name, or its values.")
     response, y_label, (target, censoring) = read_vector(table, y, "y")
     taken = [y_label]
+    if weights is None and trials is None and sigma is None:
+        weights = weights_in(whole, y, notes)
     beside = _beside(table, {"weights": weights, "trials": trials, "sigma": sigma}, taken)
     design = read_design(table, group, subject, covariates)
     taken += [each.label for each in design.columns]

@@ -16,7 +16,7 @@ from biosym._model.problem import Problem
 _FURTHEST_LOG = 30.0  # past the value, or past 1 for a value that has run off towards 0 or infinity
 _FURTHEST_STEPS = 1e7
 _FAR_OUT = 16.0  # variances
-_RESTARTS, _RESTARTS_IF_STRANDED = 3, 8
+_RESTARTS = 3
 
 
 class Profile(NamedTuple):
@@ -91,8 +91,7 @@ class Profile(NamedTuple):
         # Other starts are seldom needed, and drawing them costs more than a walk.
         if not run(path):
             settings[-1] = False
-            count = _RESTARTS_IF_STRANDED if self.stranded else _RESTARTS
-            run(np.vstack([path, predictor.draws(problem.data, table, count)[:, 0]]))
+            run(np.vstack([path, predictor.draws(problem.data, table, _RESTARTS)[:, 0]]))
         return ends
 
     def _without_false_ends(

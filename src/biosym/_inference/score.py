@@ -8,7 +8,6 @@ from biosym._inference import thresholds
 from biosym._model.problem import Problem
 
 _REPEAT_COST = 1.0  # nats; one curve's value of a parameter is close to the others'
-_FEATURES, _FEATURE_COST = 7, 0.4
 
 
 def score(problem: Problem, loss: float) -> float:
@@ -37,20 +36,6 @@ def prospect(problem: Problem, loss: float) -> float:
     spare = likelihood.size - problem.count
     loss = loss * (likelihood.size - kinds) / spare if spare > 1 else math.inf
     return float(likelihood.exact.description_length(loss, kinds, problem.structure)) + likelihood.offset
-
-
-def once_in_a_batch(problem: Problem, loss: float) -> float:
-    """The part of the score that many curves of one form pay together: the prior, and the parameters' kinds."""
-    exact, count = problem.likelihood.exact, problem.count
-    loss = max(loss, problem.likelihood.floor)
-    first = exact.description_length(loss, count, problem.structure) - exact.description_length(loss, 0)
-    # Each curve still pays a little over what needless parameters gain by chance.
-    return float(first) - 0.5 * exact.size * math.log(exact.size / max(exact.size - count, 0.5)) - 0.5 * count
-
-
-def where_none_is_exact(problem: Problem, rmse: float) -> float:
-    """The score of a dense curve that every law misses smoothly. It then shows only a few features of its form."""
-    return _FEATURES * math.log(max(rmse, 1e-150)) + _FEATURE_COST * problem.count + problem.structure
 
 
 def _noise_nats(problem: Problem) -> float:

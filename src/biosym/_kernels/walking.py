@@ -8,7 +8,7 @@ import numpy as np
 
 from biosym._kernels.compiling import plain
 
-_MOST_STEPS = 60
+_MOST_STEPS, _MOST_DOUBTS = 60, 3
 _TOLERANCE = 2e-3  # of the limit's t value
 
 
@@ -40,6 +40,7 @@ def walk(
         # The excess over the limit is -1 at the best fit, and roughly linear in the distance.
         near, below, far, above = 0.0, -1.0, math.inf, math.inf
         last, before, distance = 0.0, -1.0, min(step, furthest)
+        doubts = _MOST_DOUBTS
         for p in range(size):
             inner[p] = best[p] = path[0, p]
         for _ in range(_MOST_STEPS):
@@ -80,6 +81,10 @@ def walk(
                     inner[p] = best[p]
             else:
                 far, above = distance, excess
+            # A leap this close to a good fit may be no rise at all, but a failure from a start further off.
+            if far - near < 0.1 * far and below < -0.2 and doubts:
+                distance, far, above, doubts = far, math.inf, math.inf, doubts - 1
+                continue
             if near >= furthest or far - near < 1e-7 * far:
                 break
             slow = abs(excess) > 0.5 * abs(before)

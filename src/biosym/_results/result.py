@@ -88,15 +88,10 @@ class Fitted(Result, Generic[P]):
         expr = expr.substitute({name: each.formula for name, each in known.items()})
         found = summary.estimate(Derived(expr.substitute(dict.fromkeys(dropped, 0.0)), ""))
         # A baseline that was dropped is 0, but only as surely as the data say.
-        if (
-            dropped & {*expr.symbols()}
-            and summary.fit
-            and summary.curve is not None
-            and not summary.data.subjects
-        ):
-            if wider := summary.uncertainty.raised:
-                ends = (*found.interval, *wider.interval(expr, summary.curve))
-                return Parameter(found.value, found.stderr, (min(ends), max(ends)), unit=found.unit)
+        profiled = summary.fit and not summary.data.subjects and dropped & {*expr.symbols()}
+        if profiled and summary.curve is not None and (wider := summary.uncertainty.raised):
+            ends = (*found.interval, *wider.interval(expr, summary.curve))
+            return Parameter(found.value, found.stderr, (min(ends), max(ends)), unit=found.unit)
         return found
 
     @property

@@ -12,11 +12,10 @@ import numpy as np
 
 from biosym._api.batch.curves import Curves
 from biosym._api.batch.fitting import unfit
-from biosym._api.batch.judging import fit_plan, is_correlated, share
+from biosym._api.batch.judging import fit_plan, is_correlated, once_in_a_batch, share, where_none_is_exact
 from biosym._api.batch.plan import Plan, Request
 from biosym._api.batch.searching import by_closeness, key_of, search_curve, textbook_laws
 from biosym._errors import InputError
-from biosym._inference.score import once_in_a_batch, where_none_is_exact
 from biosym._inference.thresholds import CLEAR_NATS, PLAIN_MISFIT
 from biosym._inference.verdicts import judge
 from biosym._model.catalogue.laws import CATALOGUE
@@ -51,6 +50,7 @@ class Trial(NamedTuple):
     parameters: int = 0
     correlated: bool = False
     rows: int = 0
+    explained: float = 0.0  # of the variance
     share: float = math.inf
     flat: bool = False
     variant: str = ""
@@ -162,6 +162,7 @@ def try_plans(data: Data, plans: Sequence[Plan], request: Request) -> list[Trial
                 fit.count,
                 is_correlated(fit),
                 len(data.y),
+                max(1 - fit.rmse**2 / float(np.var(data.y)), 0.0),
                 share(fit),
                 judge(fit, "") == "no_effect",
                 fit.naming.key if fit.naming else "",
@@ -176,9 +177,13 @@ def _suiting_most(plans: Sequence[Plan], trials: Sequence[Sequence[Trial]], mean
     Real curves often follow no short formula that closely. A textbook law for such an input is then worth more
     than a closer form whose parameters mean nothing, so the closest of those stands.
     """
-    scores, once, closeness, rmses, counts, correlated, rows = np.moveaxis(
-        np.array([[each[:7] for each in row] for row in trials]), 2, 0
+    scores, once, closeness, rmses, counts, correlated, rows, explained = np.moveaxis(
+        np.array([[each[:8] for each in row] for row in trials]), 2, 0
     )
+    named, whole = np.array([plan.law in CATALOGUE for plan in plans]), scores + once
+    # An odd shape must also beat every named law on each curve alone, as it would have to in a search.
+    best_named = whole[:, named].min(axis=1, keepdims=True, initial=np.inf)
+    stands = named | ((whole + CLEAR_NATS < best_named).mean(axis=0) >= _MOST)
     # A short curve can be fitted almost exactly by luck, so part of the others' scatter is added to its own.
     scatter = _SHARED_SCATTER * np.median(rmses.min(axis=1)) ** 2 / np.maximum(rows, 1)
     scores += 0.5 * rows * np.log1p(scatter / np.maximum(rmses, 1e-140) ** 2)
@@ -186,8 +191,13 @@ def _suiting_most(plans: Sequence[Plan], trials: Sequence[Sequence[Trial]], mean
         [plan.law in CATALOGUE and not out_of_place(meaning, CATALOGUE[plan.law]) for plan in plans]
     )
     cost = once.max(axis=0) + np.where(usual, 0.0, 2 * CLEAR_NATS)
+    scores[:, ~stands] = np.inf
     regrets = np.minimum(scores - scores.min(axis=1, keepdims=True), _MOST_REGRET)
-    explains = ((regrets < CLEAR_NATS + counts) & (correlated == 0)).mean(axis=0) >= _MOST
+    explains = stands & (((regrets < CLEAR_NATS + counts) & (correlated == 0)).mean(axis=0) >= _MOST)
     if explains.any() or not usual.any():
-        return int(np.where(explains | ~explains.any(), regrets.sum(axis=0) + cost, np.inf).argmin())
+        return int(
+            np.where(explains if explains.any() else stands, regrets.sum(axis=0) + cost, np.inf).argmin()
+        )
+    # A cheap law is no bargain if it leaves out the course itself, as a line does with a rhythm.
+    usual &= explained.mean(axis=0) >= 0.5 * explained.mean(axis=0)[usual].max()
     return int(np.where(usual, closeness.sum(axis=0), np.inf).argmin())

@@ -22,6 +22,7 @@ from biosym._model.turns import turns
 
 _FEWEST_POINTS = 3
 _DENSE = 16
+_REVERSAL = 0.25  # of a curve's change: a slighter one still leaves a plateau to speak of
 
 
 def rows_of(curves: Sequence[Curve], plans: Sequence[Plan], request: Request) -> list[tuple[Row, Row]]:
@@ -154,7 +155,7 @@ def _is_another_shape(model: Summary[Form], status: str) -> bool:
     """A law that only rises or falls says nothing of a curve that turns, nor of one that has a law of its own."""
     if status not in ("other_law", "poor_fit") or (len(model.data.inputs) == 1 and turns(model.fitted)):
         return False
-    return status == "other_law" or bool(outline.turns(model.data))
+    return status == "other_law" or bool(outline.turns(model.data, _REVERSAL))
 
 
 def _alone(data: Data, plan: Plan, request: Request) -> Row:

@@ -12,6 +12,9 @@ from biosym._inference.thresholds import PLAIN_MISFIT
 from biosym._model.form import Form
 from biosym._model.noise import possible_kind
 from biosym._model.observations import Data
+from biosym._model.problem import Problem
+
+_FEATURES, _FEATURE_COST = 7, 0.4
 
 
 def fit_plan(data: Data, plan: Plan, request: Request) -> Fit[Form]:
@@ -24,6 +27,20 @@ def fit_plan(data: Data, plan: Plan, request: Request) -> Fit[Form]:
         # Another curve's values may have led into the wrong valley.
         return min(fit, fit_plan(data, replace(plan, start={}), request), key=by_score)
     return fit
+
+
+def once_in_a_batch(problem: Problem, loss: float) -> float:
+    """The part of the score that many curves of one form pay together: the prior, and the parameters' kinds."""
+    exact, count = problem.likelihood.exact, problem.count
+    loss = max(loss, problem.likelihood.floor)
+    first = exact.description_length(loss, count, problem.structure) - exact.description_length(loss, 0)
+    # Each curve still pays a little over what needless parameters gain by chance.
+    return float(first) - 0.5 * exact.size * math.log(exact.size / max(exact.size - count, 0.5)) - 0.5 * count
+
+
+def where_none_is_exact(problem: Problem, rmse: float) -> float:
+    """The score of a dense curve that every law misses smoothly. It then shows only a few features of its form."""
+    return _FEATURES * math.log(max(rmse, 1e-150)) + _FEATURE_COST * problem.count + problem.structure
 
 
 def share(fit: Fit) -> float:

@@ -65,12 +65,12 @@ def moves(data: Data, usual_noise: float = math.inf) -> bool:
     return len(data.y) > 4 and float(np.ptp(steadied(data.y))) > _OF_NOISE * min(scatter(data.y), usual_noise)
 
 
-def turns(data: Data) -> list[int]:
-    """The rows at which a curve in one input clearly changes direction."""
+def turns(data: Data, share: float = _SWING) -> list[int]:
+    """The rows at which a curve in one input clearly changes direction, by at least a `share` of its change."""
     if data.X.shape[1] > 1 or len(data.y) < 5:
         return []
     y = steadied(data.y)
-    swing = max(_SWING * float(np.ptp(y)), 4 * scatter(data.y))
+    swing = max(share * float(np.ptp(y)), 4 * scatter(data.y))
     found, direction, low, high = [], 0, 0, 0
     for row, value in enumerate(y):
         low, high = row if value < y[low] else low, row if value > y[high] else high

@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from biosym._api.batch import outline
-from biosym._api.batch.judging import fit_plan, is_correlated, share, stands_out
+from biosym._api.batch.judging import fit_plan, is_correlated, share, stands_out, where_none_is_exact
 from biosym._api.batch.phases import PHASES
 from biosym._api.batch.plan import Plan, Request
 from biosym._api.discover import INTERRUPTED, search
@@ -14,7 +14,6 @@ from biosym._expressions import to_text
 from biosym._inference.findings import Findings
 from biosym._inference.fit import Fit, by_score
 from biosym._inference.hypotheses import best_fit, fit_laws
-from biosym._inference.score import where_none_is_exact
 from biosym._inference.thresholds import CLEAR_NATS
 from biosym._model.catalogue.laws import CATALOGUE
 from biosym._model.catalogue.variants import applicable, out_of_place

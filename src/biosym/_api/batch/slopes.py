@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from biosym._model.observations import Data
 from biosym._model.scales import base_of, is_log
@@ -53,11 +54,15 @@ def measures(data: Data, grows: bool) -> tuple[dict[str, float], str]:
 
 
 def _noise(t: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Each reading's, from how far readings of its size lie off the line between their neighbours."""
-    share = (t[1:-1] - t[:-2]) / (t[2:] - t[:-2])
-    misses = np.abs(y[1:-1] - (1 - share) * y[:-2] - share * y[2:]) / np.sqrt(1 + share**2 + (1 - share) ** 2)
-    parts = np.array_split(np.argsort(y[1:-1], kind="stable"), min(max(len(y) // 10, 1), 4))
-    levels, sizes = np.array([(np.median(y[1:-1][part]), np.median(misses[part])) for part in parts]).T
+    """Each reading's, from how far readings of its size lie off the polynomial through their neighbours."""
+    width = 5 if len(t) > 7 else 3
+    times, readings = (sliding_window_view(each, width) for each in (t, y))
+    gaps = (times[:, :, None] - times[:, None, :]) / np.ptp(times, axis=1)[:, None, None]
+    pulls = 1 / (gaps + np.eye(width)).prod(axis=2)  # a divided difference
+    misses = np.abs(np.sum(pulls * readings, axis=1)) / np.linalg.norm(pulls, axis=1)
+    middles = readings[:, width // 2]
+    parts = np.array_split(np.argsort(middles, kind="stable"), min(max(len(misses) // 12, 1), 4))
+    levels, sizes = np.array([(np.median(middles[part]), np.median(misses[part])) for part in parts]).T
     steps = np.diff(np.unique(y))
     # Readings that repeat are rounded, and that alone is an error.
     rounding = float(steps.min()) / math.sqrt(12) if 0 < len(steps) < 0.8 * len(y) else 0.0

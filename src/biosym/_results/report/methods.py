@@ -161,7 +161,7 @@ def of_batch(job: Job, table: pd.DataFrame, names: Mapping[str, str]) -> Iterato
     if len(fitted):
         yield "Intervals are 95% profile-likelihood limits, and assume the law."
     if len(fitted) and job.closing:
-        yield "p compares the law with a constant by an F-test, and q is Benjamini and Hochberg's rate over all curves."
+        yield "p compares the law with a constant by an F-test, and q is its Benjamini-Hochberg rate."
 
 
 def _screening(robust: bool) -> str:
