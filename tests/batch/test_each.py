@@ -57,8 +57,14 @@ def test_lysing_cultures_of_a_real_plate_are_flagged():
     readings = biosym.read_table(REAL_PLATE).groupby("well")["value"]
     blank, lysed = readings.max() < 0.15, readings.last() < 0.9 * readings.max()
     assert set(batch.index[batch.status == "no_effect"]) == set(blank.index[blank])
-    assert set(batch.index[batch.status == "poor_fit"]) == set(lysed.index[lysed & ~blank])
-    grown = batch[batch.status == "ok"]
+    assert set(batch.status[lysed & ~blank]) == {"poor_fit"} and set(batch.verdict[batch.status == "ok"]) <= {
+        "adequate"
+    }
+    assert set(batch.index[batch.notes.str.contains("then falls", na=False)]) == set(
+        lysed.index[lysed & ~blank]
+    )
+    assert batch.A[(readings.last() < 0.6 * readings.max()) & ~blank].isna().all()
+    grown = batch[batch.A.notna() & ~lysed]
     assert len(grown) > 15 and (grown.baseline + grown.A - readings.last()).abs().max() < 0.08
 
 

@@ -25,13 +25,14 @@ class Request:
     seed: int
     effort: float
     operators: tuple[Definition, ...] = field(default_factory=lambda: tuple(registered()))  # for the workers
-    # A saved run is known by the repr, which must stay as it was for a run without these.
     derive: tuple[str, ...] = field(default=(), repr=False)
     targets: tuple[Target, ...] = field(default=(), repr=False)
 
     @property
     def identity(self) -> str:
-        return repr(self) + "".join(map(repr, (*self.derive, *self.targets)))
+        """What a saved run is known by. A setting that format 1 lacked stands in it only if it is given."""
+        stated = repr(self).replace(", random=None", "")
+        return stated + "".join(map(repr, (*self.derive, *self.targets)))
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,8 @@ from biosym._model.scales import base_of, is_log
 COURSE = ("auc", "initial_slope", "max_slope", "max_slope_at")
 GROWTH = ("specific_rate", "specific_rate_stderr", "specific_rate_lag")
 _CLEAR = 3.0  # standard errors
+_FLOOR = 0.2  # a reading with a larger relative error is lost in the noise
+_EVEN = 4.0  # between the relative noise of small readings and of large ones
 _WIDENING = 1.4
 _MAD_TO_SD = 1.4826
 
@@ -34,7 +36,7 @@ def measures(data: Data, grows: bool) -> tuple[dict[str, float], str]:
     t, y = averaged(data)
     if len(t) < 3:
         return {}, ""
-    noise = _noise(t, y)
+    noise = np.maximum(_noise(t, y), _rounding(y))
     rise, fall = _steepest(t, y, noise), _steepest(t, -y, noise)
     steepest = rise if rise.slope >= fall.slope else fall._replace(slope=-fall.slope)
     cells = float(np.trapezoid(y, t)), _initial_slope(t, y, noise), steepest.slope, steepest.time
@@ -45,8 +47,8 @@ def measures(data: Data, grows: bool) -> tuple[dict[str, float], str]:
         factor = math.log(base_of(scale))
         logs, errors = (-factor if scale.startswith("-") else factor) * y, factor * noise
     else:
-        clear = np.where(y > _CLEAR * noise, y, np.nan)
-        logs, errors = np.log(clear), noise / clear
+        errors = _relative_noise(t, y, noise)
+        logs = np.log(np.where(errors < _FLOOR, y, np.nan))
     growth = _steepest(t, logs, errors)
     if math.isnan(growth.slope):
         return found, "No specific rate: too few readings in a row stand clear of the noise above 0."
@@ -63,12 +65,22 @@ def _noise(t: np.ndarray, y: np.ndarray) -> np.ndarray:
     middles = readings[:, width // 2]
     parts = np.array_split(np.argsort(middles, kind="stable"), min(max(len(misses) // 12, 1), 4))
     levels, sizes = np.array([(np.median(middles[part]), np.median(misses[part])) for part in parts]).T
+    return np.asarray(np.interp(y, levels, _MAD_TO_SD * sizes))
+
+
+def _rounding(y: np.ndarray) -> float:
+    """Readings that repeat are rounded, and that alone is an error."""
     steps = np.diff(np.unique(y))
-    # Readings that repeat are rounded, and that alone is an error.
-    rounding = float(steps.min()) / math.sqrt(12) if 0 < len(steps) < 0.8 * len(y) else 0.0
-    return np.maximum(
-        np.interp(y, levels, _MAD_TO_SD * sizes), max(rounding, 1e-12 * np.abs(y).max(), 1e-150)
-    )
+    step = float(steps.min()) if 0 < len(steps) < 0.8 * len(y) else 0.0
+    return max(step / math.sqrt(12), 1e-12 * float(np.abs(y).max()), 1e-150)
+
+
+def _relative_noise(t: np.ndarray, y: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """Counts that span decades are as smooth at the bottom as at the top, which only their logarithms show."""
+    errors = noise / np.maximum(y, 1e-150)
+    if y.min() > 0 and (even := _noise(t, np.log(y))).max() < _EVEN * even.min():
+        errors = np.minimum(errors, np.maximum(even.max(), _rounding(y) / y))
+    return np.asarray(errors)
 
 
 @np.errstate(all="ignore")
@@ -87,7 +99,8 @@ def _steepest(t: np.ndarray, y: np.ndarray, errors: np.ndarray) -> Tangent:
     spreads = sxx - sx * middles
     slopes = (sxz - sz * middles) / spreads
     stderrs = np.sqrt(np.abs(svxx - 2 * svx * middles + sv * middles**2)) / spreads
-    certain = np.where((gaps == 0) & (spreads > 0), slopes - _CLEAR * stderrs, -np.inf)
+    chance = 0.5 + math.sqrt(2 * math.log(count))  # errors: more than the luckiest of so many runs gains
+    certain = np.where((gaps == 0) & (spreads > 0), slopes - chance * stderrs, -np.inf)
     best = int(certain.argmax())
     if not certain[best] > -np.inf:
         return Tangent(math.nan, math.nan, math.nan, math.nan)
