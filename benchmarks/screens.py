@@ -94,9 +94,7 @@ def real_screen():
     )
     hits = rows[rows.regulation == "down"].join(table.groupby("name").dose.max(), on="name")
     close, strong = np.abs(np.log2(hits.IC50 / hits.EC50_uM)) < 1, hits[hits.effect < -0.5]
-    print(
-        f"Of {len(hits)} published hits, {close.mean():.1%} are within twofold and {(hits.q < 0.05).mean():.1%} called."
-    )
+    print(f"Of {len(hits)} hits, {close.mean():.1%} are within twofold, {(hits.q < 0.05).mean():.1%} called.")
     print(f"Failed: {(rows.status == 'failed').sum()} of {len(rows)}.", end=" ")
     print(f"Bounded at the top dose: {(strong.IC50_low >= strong.dose).sum()} of {len(strong)} strong hits.")
 

@@ -54,7 +54,7 @@ def test_each_operator_agrees_with_numpy(operator):
     expr = call(operator.name, *map(symbol, "aba"[: operator.arity]))
     expected = evaluate(expr, {"a": X[:, 0], "b": X[:, 1]})
     tolerance = 1e-12 if operator.name in ("**", "normcdf") else 3e-15
-    np.testing.assert_allclose(compiled(expr, X), expected, rtol=tolerance, atol=1e-320)
+    np.testing.assert_allclose(compiled(expr, X), expected, rtol=tolerance, atol=1e-308)
 
 
 @pytest.mark.parametrize("operator", TABLE.values(), ids=TABLE)

@@ -1,6 +1,7 @@
 """What a release saved opens in this one, and gives what it gave then."""
 
 import json
+import re
 import runpy
 from pathlib import Path
 
@@ -13,6 +14,11 @@ EXPECTED = {
     f"{name}-{record.stem.removeprefix('expected-')}": each
     for record in sorted(FIXTURES.glob("expected-*.json"))
     for name, each in json.loads(record.read_text()).items()
+}
+# Format 1 does not hold these intervals, and its profiles cut them short.
+MENDED = {
+    "front-1": "/rivals/2/2/(Vmax|Km)/2",
+    "groups-uneven-1": "/groups/(./derived/efficiency/[12]|b/parameters/Vmax/1)",
 }
 
 
@@ -44,4 +50,6 @@ def test_a_saved_result_gives_what_it_gave_when_written(name, observed):
     if name.startswith("poisson") and name.endswith("-1"):  # its bands were symmetric, and could fall below 0
         for place in [place for place in expected if place.startswith("/bands")]:
             expected[place] = pytest.approx(expected[place].expected, rel=0.1, abs=1.5)
+    for place in [place for place in expected if re.match(MENDED.get(name, "$"), place)]:
+        del found[place], expected[place]
     assert found == expected

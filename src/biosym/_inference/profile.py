@@ -8,7 +8,7 @@ import numpy as np
 
 from biosym._inference.significance import t_limit
 from biosym._inference.solver import solve
-from biosym._inference.thresholds import RUN_OFF
+from biosym._inference.thresholds import RUN_OFF, RUNAWAY_ERROR
 from biosym._model.form import Form
 from biosym._model.predictor import TRIAL
 from biosym._model.problem import Problem
@@ -64,7 +64,11 @@ class Profile(NamedTuple):
         ends = [low, high]
         for place, side in enumerate((-1, 1)):
             if not math.isnan(distance := side * float(found[place, -1])):
-                ends[place] = value * math.exp(distance) if by_factors else value + distance
+                if not by_factors:
+                    ends[place] = value + distance
+                # From a value that has not run off itself, only a valley leads that far.
+                elif abs(distance) < 2 * math.log(RUN_OFF) or stderr > RUNAWAY_ERROR * value:
+                    ends[place] = value * math.exp(distance)
         return self._without_false_ends(value, ends, (low, high), by_factors, found)
 
     def _walked(self, settings: np.ndarray) -> np.ndarray:

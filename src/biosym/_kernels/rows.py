@@ -18,7 +18,7 @@ _RUNAWAY = 16.0
 
 
 @plain
-def _descend(job: Any, values: np.ndarray, effort: np.ndarray, steps: float, still: int) -> float:
+def _descend(job: Any, values: np.ndarray, effort: np.ndarray, steps: float, still: np.int64) -> float:
     """In place, on the tokens' own scale. The linear parameter `still` keeps its value."""
     code, owners, about, solver, X, target, weights, transform = job
     count = len(code)

@@ -43,7 +43,7 @@ class Result:
 
 
 def summary_of(result: Result) -> Summary:
-    return result._summary  # type: ignore[no-any-return]
+    return result._summary
 
 
 class Fitted(Result, Generic[P]):

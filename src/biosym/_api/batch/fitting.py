@@ -131,7 +131,7 @@ def _fitted_row(fit: Fit[Form], model: Summary[Form], plan: Plan, request: Reque
     # On a sparse curve, an unbounded plateau only means that the doses stop short.
     elif request.law is None and is_loose and len(data.y) >= _DENSE:
         findings |= _other(simpler) if (simpler := simpler_law(data, fit, request)) else {}
-    estimates, remarks = {}, []
+    estimates, remarks = Row(), list[str]()
     if not _is_another_shape(model, str(findings["status"])):
         estimates, remarks = estimates_of(model, plan, request, is_loose)
         if plan.assay == "screen":

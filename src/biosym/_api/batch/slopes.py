@@ -65,6 +65,8 @@ def _noise(t: np.ndarray, y: np.ndarray) -> np.ndarray:
     middles = readings[:, width // 2]
     parts = np.array_split(np.argsort(middles, kind="stable"), min(max(len(misses) // 12, 1), 4))
     levels, sizes = np.array([(np.median(middles[part]), np.median(misses[part])) for part in parts]).T
+    # A few readings may lie close by luck, so a part counts as quieter than the whole only by a clear margin.
+    sizes = np.maximum(sizes, np.minimum(np.median(misses), 2 * sizes))
     return np.asarray(np.interp(y, levels, _MAD_TO_SD * sizes))
 
 
@@ -78,7 +80,8 @@ def _rounding(y: np.ndarray) -> float:
 def _relative_noise(t: np.ndarray, y: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Counts that span decades are as smooth at the bottom as at the top, which only their logarithms show."""
     errors = noise / np.maximum(y, 1e-150)
-    if y.min() > 0 and (even := _noise(t, np.log(y))).max() < _EVEN * even.min():
+    is_wide = y.min() > 0 and np.mean(errors > _FLOOR) > 0.25
+    if is_wide and (even := _noise(t, np.log(y))).max() < _EVEN * even.min():
         errors = np.minimum(errors, np.maximum(even.max(), _rounding(y) / y))
     return np.asarray(errors)
 
