@@ -11,7 +11,7 @@ from biosym._search.tempering import for_a_pilot
 
 _PILOT_SHARE = 0.15
 _ASIDE_SHARE = 0.08
-_RANKING_SECONDS = 0.02
+_RANKING_SECONDS, _RANKING_A_ROW = 0.02, 2e-5
 
 
 class Run:
@@ -28,21 +28,27 @@ class Run:
 
     def search_and_weigh(self, contest: Contest) -> None:
         budget = self._task.budget
-        contest.is_late = lambda: budget.seconds is not None and budget.overdue
-        self._search(for_a_pilot(contest.local.steering), _PILOT_SHARE)
+        contest.is_late = lambda: budget.time_left < 0
+        pilot = for_a_pilot(contest.local.steering)
+        self._search(pilot, _PILOT_SHARE)
         contest.prepare()
         before = budget.elapsed
         unusual = self._weigh(contest)
         # The noise will be weighed again, and ranking takes about as long.
-        self._finishing = _RANKING_SECONDS + 2 * (budget.elapsed - before)
-        # The pilot's misfit can pass for unusual noise, so some budget is kept in case the choice changes.
-        for share in (0.6, 1.0) if unusual else (1.0,):
-            if budget.used >= 1:
+        self._finishing = _RANKING_SECONDS + _RANKING_A_ROW * len(pilot.y) + 2 * (budget.elapsed - before)
+        # A misfit can pass for unusual noise. So some budget is kept in case the choice changes, and a
+        # pilot that is still short of the noise goes on undisturbed.
+        stale = unusual and contest.may_mistake_misfit()
+        for share in (0.6, 1.0) if unusual and budget.time_left > 5 * self._finishing else (1.0,):
+            if budget.used >= 1 or budget.time_left < 0.7 * self._finishing:
                 break
-            self._search(searchable(contest.steering, self._task.seed), share, contest.breach)
-            changed = self._weigh(contest)
-            if not changed and budget.seconds is None:
+            self._search(
+                pilot if stale else searchable(contest.steering, self._task.seed), share, contest.breach
+            )
+            changed = not contest.is_late() and self._weigh(contest)
+            if not (changed or stale) and budget.seconds is None:
                 break
+            stale = False
 
     def _search(self, objective: Objective, share: float, breach: Breach | None = None) -> None:
         seeds = self.candidates or self._task.seeds

@@ -18,7 +18,7 @@ from biosym._inference.departure import leniently
 from biosym._inference.fit import Fit, by_score
 from biosym._inference.groups import share
 from biosym._inference.hypotheses import Hypothesis, fit_laws
-from biosym._inference.misfit import chance, follow_a_course
+from biosym._inference.misfit import chance, follow_a_course, misfit
 from biosym._inference.noise import choose_noise
 from biosym._inference.outliers import lone_supports
 from biosym._inference.ranking import Ranking, Rival, distinct, rank, staircase
@@ -44,6 +44,7 @@ from biosym._model.turns import fewest_cycles, outruns_design
 
 _NATS_IN_REACH = 10.0
 _LEADING_LAWS = 10
+_AMPLE_SECONDS = 0.4  # under a shorter time limit, fewer fits get a hearing
 _LEADERS, _LEADERS_WHEN_COSTLY = 20, 4
 
 Search = Callable[[Objective], Sequence[Candidate]]
@@ -69,6 +70,7 @@ class Contest:
         self._set_aside: set[tuple[int, ...]] = set()
         self.breach: Breach | None = None  # for the search to prune with
         self.is_late: Callable[[], bool] = lambda: False  # whether a time limit has passed
+        self._has_time = (settings.time_limit or math.inf) >= _AMPLE_SECONDS
         self.notes: list[str] = []
         self.earlier: Sequence[Candidate] = ()  # from a search that is being continued
         self._form = cache(self._new_form)
@@ -139,6 +141,8 @@ class Contest:
         kind = None if fit is None or self._known_laws else functions_in(fit.predictor)
         key = columns, kind, self.local.noise.outline, self._turn
         if key not in self._catalogue:
+            if kind is not None and self._catalogue and self.is_late():
+                return self.local.steering, []
             variants = (each for each in self._variants(columns) if kind in (None, functions_in(each.form)))
             found = fit_laws(variants, self.local)
             laws = [(each, self._with_strangeness(law)) for each, law, allowed in found if allowed]
@@ -156,7 +160,9 @@ class Contest:
     def _leading_laws(self, shapes: Sequence[Fit]) -> list[Fit]:
         if not self._known_laws:
             return []
-        contests = (self._laws(each)[1] for each in [None, *sorted(shapes, key=by_score)[:3]])
+        # Each set of inputs has laws of its own to be fitted.
+        best = sorted(shapes, key=by_score)[: 3 if self._has_time else 0]
+        contests = (self._laws(each)[1] for each in [None, *best])
         laws = {law: None for each in contests for _, law in each if law.count < max(self.local.size - 1, 2)}
         leading: dict[Fit, None] = {}
         for order in (_by_prospect, _whatever_the_headers):
@@ -179,10 +185,10 @@ class Contest:
         before = self.local.noise
         shapes = self._shapes(_shortlist(candidates, 3, 1), searched)
         fits = sorted([*shapes, *self._leading_laws(shapes)], key=by_score)
-        leaders: list[Fit] = []
+        leaders, most = list[Fit](), 4 if self._has_time else 2
         for fit in fits:
             # A flexible leader bends to the very things to be found, so simpler ones get a hearing too.
-            if len(leaders) < 4 and (not leaders or fit.count < leaders[-1].count) and self._sound(fit):
+            if len(leaders) < most and (not leaders or fit.count < leaders[-1].count) and self._sound(fit):
                 leaders.append(fit)
         if leaders and self._data.subjects:
             return self._weigh_subjects([*leaders, *filter(self._sound, fits[:_LEADERS_WHEN_COSTLY])])
@@ -205,6 +211,13 @@ class Contest:
             chosen = carry_over(chosen, self._whole_plain, self._options)
         self.whole = chosen.likelihood
         return self.local.noise.outline != before.outline
+
+    def may_mistake_misfit(self) -> bool:
+        """Whether the noise was judged by a shape that has yet to reach it."""
+        leader = self._leader
+        if leader is None or leader.naming or self._data.subjects:
+            return False
+        return bool(leader.likelihood.noise.correlation or misfit(leader))
 
     def _weigh_subjects(self, leaders: Sequence[Fit]) -> bool:
         """Evens the readings out by the leader that suits the subjects best, if it is a new one."""
@@ -306,7 +319,8 @@ class Contest:
         # Sharing parameters between groups saves most for the forms that have most.
         reach = _NATS_IN_REACH * min(self._data.curve_count, 6) ** 1.5
         for fit in pool:
-            if len(leaders) == count or (leaders and _by_prospect(fit) > _by_prospect(leaders[0]) + reach):
+            enough = len(leaders) == count or (len(leaders) >= _LEADERS_WHEN_COSTLY and self.is_late())
+            if enough or (leaders and _by_prospect(fit) > _by_prospect(leaders[0]) + reach):
                 break
             if not any(self._probes.same(fit, each) for each in leaders) and self._sound(fit):
                 leaders.append(fit)

@@ -40,6 +40,10 @@ class Budget:
         return time.perf_counter() - self._began
 
     @property
+    def time_left(self) -> float:
+        return math.inf if self.seconds is None else self.seconds - self.elapsed
+
+    @property
     def overdue(self) -> bool:
         """Whether to drop work in hand. Never so for counted work, whose result must not depend on timing."""
         return self.used == math.inf or (self.seconds is not None and self.used >= 1)
