@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -20,7 +19,7 @@ from biosym._search.shapes.leaders import USUAL_LEVELS, Entry
 from biosym._search.shapes.library import Library
 from biosym._search.shapes.screening import Results
 from biosym._search.shapes.search import ShapeSearch
-from biosym._search.shapes.shape import Factor, Shape, Term, all_terms, normalise
+from biosym._search.shapes.shape import Factor, Shape, Term, all_terms, columns, normalise
 from biosym._search.workers import Workers
 from biosym._support.collector import collector_paused
 
@@ -98,11 +97,33 @@ class Shapes:
             self._running = search, task, encoder
             # After the last sample on which shapes grow, little is left to do.
             share = 1.0 if last else 0.85 if stage and 4 * len(sample.y) > _GROWING_UP_TO else 0.55
-            _run(search, budget.part(share), task.workers, grow, later=stage > 0)
+            self._run(search, budget.part(share), task, grow, later=stage > 0)
             hurried = task.budget.interrupted or (budget.overdue and sample is not task.objective)
             best = search.leaders.finalists(*((24, 2) if grow and not hurried else (6, 1)))
             shapes = [entry.shape for entry in _most_needed_first(best)]
         return shapes
+
+    def _run(self, search: ShapeSearch, budget: Budget, task: Task, grow: bool, later: bool) -> None:
+        """`later` says that the leaders come from a smaller sample."""
+        inherited = min(search.leaders.best.level, USUAL_LEVELS) if later else -1
+        for_all_inputs = self.default_work(SAMPLES[0], len(task.inputs))
+
+        def settled() -> bool:
+            """A simple leader in few of the inputs has few rivals to try, so it needs to stand for less long."""
+            best = search.leaders.best
+            used = min(max(len(columns(best.shape)), 3), len(task.inputs))
+            patience = budget.work * min(0.6, 0.04 * (best.level + 1))
+            patience *= self.default_work(SAMPLES[0], used) / for_all_inputs
+            if best.level <= inherited:
+                patience /= 6  # it has already stood once, and the new rows call for nothing longer
+            return search.screen.work > 1.5 * search.work_at_best + patience
+
+        try:
+            with _quick_switching(), Workers(task.workers, budget) as pool:
+                search.run(budget, pool, lambda: budget.seconds is None and settled(), grow)
+        except KeyboardInterrupt:
+            budget.interrupt()
+            search.screen.abandon()
 
 
 def _most_needed_first(finalists: list[Entry]) -> list[Entry]:
@@ -112,26 +133,6 @@ def _most_needed_first(finalists: list[Entry]) -> list[Entry]:
         if entry.size < min(each.size for each in needed):
             needed.append(entry)
     return list(dict.fromkeys([*needed, *finalists]))
-
-
-def _run(search: ShapeSearch, budget: Budget, workers: int | Executor, grow: bool, later: bool) -> None:
-    """`later` says that the leaders come from a smaller sample."""
-    inherited = min(search.leaders.best.level, USUAL_LEVELS) if later else -1
-
-    def settled() -> bool:
-        """A simple leader has few rivals to try, so it needs to stand for less long."""
-        level = search.leaders.best.level
-        patience = budget.work * min(0.6, 0.04 * (level + 1))
-        if level <= inherited:
-            patience /= 6  # it has already stood once, and the new rows call for nothing longer
-        return budget.seconds is None and search.screen.work > 1.5 * search.work_at_best + patience
-
-    try:
-        with _quick_switching(), Workers(workers, budget) as pool:
-            search.run(budget, pool, settled, grow)
-    except KeyboardInterrupt:
-        budget.interrupt()
-        search.screen.abandon()
 
 
 @contextmanager
