@@ -93,6 +93,23 @@ def test_the_held_out_laws_are_other_laws():
     assert {len(law["inputs"]) for law in held} == set(range(1, 9))
 
 
+def test_a_published_law_gets_a_coefficient_for_each_term_and_keeps_its_values(tmp_path):
+    law = {"name": "a", "formula": "3*x0**2.5/(1 + x0**2.5 + x1**2)", "inputs": [[0.1, 10, "log"]] * 2}
+    (path := tmp_path / "rates.json").write_text(json.dumps([law]))
+    (problem,) = benchmark.suite(path, noise=0)
+    assert sorted(problem.parameters.values()) == [1, 1, 1, 2.5, 3]
+    np.testing.assert_allclose(problem.y, predict(law["formula"], problem.X))
+
+
+def test_srsd_has_both_signs_and_proportional_noise_and_is_scored_by_relative_error(tmp_path):
+    law = {"name": "a", "formula": "x0/x1", "inputs": [[1e-3, 1e3, "log"]] * 2, "signs": ["+-", "+"]}
+    (path := tmp_path / "srsd.json").write_text(json.dumps([law]))
+    (noisy,), (clean,) = (benchmark.suite(path, points=500, noise=noise) for noise in (0.01, 0))
+    assert (noisy.X < 0).mean(axis=0) == pytest.approx([0.5, 0], abs=0.08)
+    assert np.std(noisy.y / predict("x0/x1", noisy.X)) == pytest.approx(0.01, rel=0.15)
+    assert score(clean, "x0/x1")["precise"] and not score(clean, "x0/x1 + 1e-7")["precise"]
+
+
 def test_feynman_noise_is_a_share_of_the_rms_on_fitted_rows(shared_data):
     table = shared_data / "feynman" / "feynman_equations.csv"
     problems = {p.name: p for p in benchmark.suite(table, points=900, noise=0.1)}

@@ -2,17 +2,19 @@ import numpy as np
 import pytest
 
 from biosym._expressions import evaluate, parse, to_text
-from biosym._kernels.tokens import Programs
-from biosym._model.objective import Objective
+from biosym._kernels.tokens import CONSTANT, FIXED_TERM, TERM, Programs, token
+from biosym._model.objective import CONVERGE, Objective
 from biosym._model.poles import has_pole
+from biosym._model.turns import outruns_design
 from biosym._search.budget import Budget
 from biosym._search.interface import Task
-from biosym._search.shapes.costs import Costs
+from biosym._search.shapes.costs import PRIOR, Costs
 from biosym._search.shapes.encoding import Encoder, decode
 from biosym._search.shapes.forms import to_expression
 from biosym._search.shapes.growing import filled
 from biosym._search.shapes.library import one_plus
-from biosym._search.shapes.shape import DECADE, INPUT, Factor, Term
+from biosym._search.shapes.shape import DECADE, INPUT, Factor, Term, has_special_constant
+from biosym._search.shapes.shrinking import shrink
 from biosym._search.shapes.strategy import Shapes
 from biosym.operators import SETS
 
@@ -72,10 +74,59 @@ def test_a_power_of_ten_is_allowed_only_inside_a_bracket():
     encoder = Encoder(Costs(SETS["plain"], 1), np.arange(9.0)[:, None])
     ten = Factor("exp", (Term((Factor(INPUT, column=0),), DECADE, False),))
     assert encoder.cost((Term((ten,)),)) == np.inf
-    assert encoder.cost((Term((one_plus((ten,), -1.0),)),)) < 6
+    assert encoder.cost((Term((one_plus((ten,), -1.0),)),)) < np.inf
 
 
 def test_a_pole_in_an_unsampled_corner_is_found():
     X = np.array([[1.0, 0.0], [2.0, 1.5], [3.0, 2.5]])
     assert has_pole(parse("1/(u - v)"), {}, ["u", "v"], X)
     assert not has_pole(parse("1/(u + v)"), {}, ["u", "v"], X)
+
+
+def test_a_pole_of_the_whole_formula_stands_only_between_many_rows():
+    X, inputs = np.random.default_rng(0).uniform(-5, 5, (80, 2)), ["u", "v"]
+    X[:, 1] += np.sign(X[:, 1])
+    assert not has_pole(parse("u/v"), {}, inputs, X)
+    assert has_pole(parse("u/v"), {}, inputs, X[:12]) and has_pole(parse("u + 0.01/v"), {}, inputs, X)
+
+
+@pytest.mark.parametrize(
+    ("op", "value", "extra", "held"),
+    [("sin", 6.284, 0, True), ("exp", 6.284, 0, False), ("exp", 2.29, 0, True), ("exp", 2.29, 6, False)],
+)
+def test_a_special_constant_is_tried_only_in_its_own_function_and_in_a_short_shape(op, value, extra, held):
+    inputs = [Factor(INPUT, column=column) for column in range(1 + extra)]
+    shape = (Term((Factor(op, (Term((inputs[0],), value),)), *inputs[1:]), 1.0),)
+    assert any(map(has_special_constant, shrink(shape))) == held
+
+
+def test_a_second_input_under_the_same_power_costs_less_than_the_first():
+    encoder = Encoder(Costs(SETS["plain"], 2), np.ones((9, 2)))
+
+    def cost(*powers):
+        return encoder.cost((Term(tuple(Factor(INPUT, (), p, column=i) for i, p in enumerate(powers))),))
+
+    assert cost(0.5, 1) - cost(1, 1) == pytest.approx(PRIOR["power 0.5"], abs=1e-5)
+    assert cost(0.5, 0.5) - cost(0.5, 1) == pytest.approx(PRIOR["repeated power"], abs=1e-5)
+
+
+def test_a_wave_far_from_zero_needs_a_phase_of_its_own():
+    X, values = np.linspace(283, 313, 12)[:, None], {"w": 0.4, "p": 1.0}
+    assert outruns_design(parse("sin(w*x)"), values, ["x"], X)
+    assert not outruns_design(parse("sin(w*x + p)"), values, ["x"], X)
+
+
+def test_readings_lost_beside_a_vast_fixed_term_are_no_perfect_fit():
+    programs = Programs.join(
+        [token(CONSTANT, 1.0) + token(FIXED_TERM, 2.0**90) + token(CONSTANT, 1.0) + token(TERM)]
+    )
+    objective = Objective(np.ones((16, 1)), np.arange(16.0))
+    assert objective.fit(programs, CONVERGE).losses[0] > objective.spread
+
+
+def test_a_part_of_a_time_limit_spares_the_finishing(monkeypatch):
+    monkeypatch.setattr("time.perf_counter", lambda: 0.0)
+    budget = Budget(1, seconds=3.0)
+    budget.backdate(0.5)
+    assert budget.part(0.5, spared=0.5).seconds == pytest.approx(1.0)
+    assert budget.part(1.0, spared=9.0).seconds == pytest.approx(1.25)

@@ -95,11 +95,13 @@ def project(state: Any, nodes: Any) -> float:
                 fixed = True
     state.warm = state.block >= state.rows
 
-    size = state.outputs
+    size, least = state.outputs, 0.0
     if fixed:
         if state.row_starts:
             _transform(state, residuals)
         add_multiple((size, residuals, state.target, residuals, -1.0))
+        # Beside a vast fixed term the readings are lost to rounding, and what is left may cancel to nothing.
+        least = 1e-31 * dot((size, residuals, residuals))
     else:
         copy((size, residuals, state.target))
     for j in range(state.terms):
@@ -123,7 +125,7 @@ def project(state: Any, nodes: Any) -> float:
     for i in range(state.count):
         if nodes[i].op == TERM:
             nodes[i].ratio = state.coefficients[nodes[i].slot]
-    loss = dot((size, residuals, residuals))
+    loss = dot((size, residuals, residuals)) + least
     return loss if loss < np.inf else np.inf
 
 

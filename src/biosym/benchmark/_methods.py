@@ -78,6 +78,7 @@ METHODS: dict[str, Method] = {
     "linear": Method(partial(_polynomial, degree=1), "numpy"),
     "cubic": Method(partial(_polynomial, degree=3), "numpy"),
     "operon": Method(_peers.operon, "pyoperon", "operon"),
+    "parfam": Method(_peers.parfam, "parfam", "parfam"),
     "pysr": Method(_peers.pysr, "pysr", "pysr"),
     "gplearn": Method(_peers.gplearn, "gplearn", "gplearn"),
     "sisso": Method(_peers.sisso, "TorchSisso", "sisso"),

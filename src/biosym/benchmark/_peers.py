@@ -90,6 +90,17 @@ def _shortest_description(front: list[dict[str, Any]], X: np.ndarray, y: np.ndar
 
 
 @_on_scaled_data
+def parfam(X: np.ndarray, y: np.ndarray, seed: int, seconds: float) -> str:
+    """Its ratios of polynomials alone. Its search through the other families takes minutes."""
+    from parfam import ParFamWrapper
+
+    degrees = {"degree_output_numerator": 2, "degree_output_denominator": 2}
+    model = ParFamWrapper(iterate=False, functions=[], function_names=[], separate_test_set=False, **degrees)
+    model.fit(X, y, time_limit=seconds, seed=seed)
+    return str(model.get_formula([f"x{i}" for i in range(X.shape[1])], decimals=12))
+
+
+@_on_scaled_data
 def pysr(X: np.ndarray, y: np.ndarray, seed: int, seconds: float) -> str:
     from pysr import PySRRegressor
 
