@@ -12,6 +12,7 @@ import contextlib
 import io
 import json
 import multiprocessing
+import re
 import resource
 import signal
 import sys
@@ -215,13 +216,124 @@ def odd_table(rng):
     return pd.DataFrame(table), options
 
 
+def dosing_table(rng):
+    """As NONMEM's, with some of its optional columns, and with odd cells."""
+    table = {"ID": [1] * 5 + [2] * 5, "TIME": [0, 1, 3, 6, 9] * 2, "AMT": [8, 0, 0, 4, 0] * 2}
+    table["DV"] = [0, 6.1, 3.2, 0, 2.2, 0, 5.7, 3.4, 0, 2.1]
+    usual = {
+        "RATE": 20,
+        "DUR": 0.4,
+        "II": 2,
+        "ADDL": 2,
+        "EVID": 1,
+        "MDV": 1,
+        "CMT": 1,
+        "SS": 0,
+        "CENS": 0,
+        "DVID": 0,
+    }
+    for name in rng.sample(sorted(usual), rng.randint(0, 4)):
+        table[name] = [usual[name] if amount else 0 for amount in table["AMT"]]
+    for _ in range(rng.randint(0, 3)):
+        odd = rng.choice(
+            [None, ".", "C", -1, 0, 2, 4, 101, 0.5, 1e-300, 1e6, 1e300, "<1", *rng.sample(CELLS, 2)]
+        )
+        table[rng.choice(sorted(table))][rng.randrange(10)] = odd
+    options = {rng.choice(["run", "subject", "group"]): "ID", "observe": {"DV": "C"}, "doses": {"C": "AMT"}}
+    if rng.random() < 0.4:
+        text = tree(rng, 2, names=["C", "C", "AMT", "k", "V", "t", "increase(C)"])
+        role, key = rng.choice([("observe", "DV"), ("doses", "C"), ("initial", "C"), ("define", "k")])
+        options[role] = {key: text}
+    return pd.DataFrame(table), options
+
+
+def use_dosing(case):
+    system = fit_ode({"C": "-k*C"}, case[0], time="TIME", effort=0.1, **case[1])
+    str(system), system.export("sbml"), system.report(written(""))
+    system.save(path := written(""))
+    try:
+        biosym.load(path)
+    except InputError as error:
+        raise AssertionError("What was saved must open.") from error
+
+
+@cache
+def sbml_text():
+    equations = {"S": "r*S*(1 - S/K) - d*P*(t > 4)", "P": "sqrt(S) - P"}
+    known = {"fixed": {"d": 0.01}, "initial": {"P": "K/9"}}
+    return fit_ode(equations, COURSE, time="t", effort=0.1, **known).export("sbml")
+
+
+def sbml_file(rng):
+    """Mostly still XML: a line is lost or repeated, or has a word or a number changed."""
+    lines = sbml_text().splitlines()
+    words = [
+        "S",
+        "P",
+        "r",
+        "t",
+        "plus",
+        "divide",
+        "power",
+        "delay",
+        "false",
+        "true",
+        "NaN",
+        "INF",
+        "",
+        *NUMBERS,
+    ]
+    for _ in range(rng.randint(1, 2)):
+        place = rng.randrange(2, len(lines))
+        found = list(re.finditer(r'(?<=")[^" =]*(?=")|(?<=> )\S+(?= <)|(?<=<)\w+(?=/>)', lines[place]))
+        if found and rng.random() < 0.8:
+            start, stop = rng.choice(found).span()
+            lines[place] = lines[place][:start] + rng.choice(words) + lines[place][stop:]
+        else:
+            lines[place] = rng.choice(["", lines[place] * 2, mutated(rng, lines[place])])
+    return "\n".join(lines)
+
+
+def petab_files(rng):
+    tables = {
+        "measurement": [["observableId", "simulationConditionId", "preequilibrationConditionId", "time"]],
+        "condition": [["conditionId", "d", "S"], ["one", 0.01, "K"], ["two", 0.1, ""]],
+        "observable": [
+            ["observableId", "observableFormula", "noiseFormula", "observableTransformation"],
+            ["y", "observableParameter1_y*S", "noiseParameter1_y + 0.01*y", rng.choice(["lin", "log10"])],
+        ],
+        "parameter": [
+            ["parameterId", "parameterScale", "lowerBound", "upperBound", "nominalValue", "estimate"]
+        ],
+    }
+    before = rng.choice(["", "two"])
+    tables["measurement"][0] += ["measurement", "observableParameters", "noiseParameters"]
+    tables["measurement"] += [["y", "one", before, t, y, 1, "sd"] for t, y in COURSE.to_numpy()]
+    tables["parameter"] += [[name, "log10", 0.01, 100, 1, 1] for name in ("r", "K", "sd")]
+    for _ in range(rng.randint(1, 2)):
+        row = rng.choice(rng.choice(list(tables.values())))
+        row[rng.randrange(len(row))] = rng.choice([*NUMBERS, "", "inf", "r", "P", "r;K", "two", tree(rng, 2)])
+    files = {
+        f"{name}.tsv": "\n".join("\t".join(map(str, row)) for row in rows) for name, rows in tables.items()
+    }
+    listed = {f"{name}_files": [f"{name}.tsv"] for name in list(tables)[:3]} | {"sbml_files": ["model.xml"]}
+    config = {"format_version": 1, "parameter_file": "parameter.tsv", "problems": [listed]}
+    config = altered(rng, config) if rng.random() < 0.1 else config
+    return files | {"model.xml": sbml_text(), "problem.yaml": json.dumps(config)}
+
+
+def use_petab(files):
+    paths = [written(text, name) for name, text in files.items()]
+    str(fit_ode(paths[-1], effort=0.02))
+
+
 @cache
 def folder():
     return tempfile.TemporaryDirectory()
 
 
-def written(content):
-    path = Path(folder().name) / "case.json"
+def written(content, name="case.json"):
+    path = Path(folder().name) / name
     path.write_text(content if isinstance(content, str) else json.dumps(content), errors="replace")
     return path
 
@@ -232,8 +344,16 @@ def saved_results():
     front = biosym.discover(RATES[:6], "v", x="S", **QUICK)
     dated = biosym.fit("a + b*t", DATED, "S", x="t")
     system = fit_ode({"S": "r*S*(1 - S/K)"}, COURSE, time="t", effort=0.1)
+    stated = {
+        "observe": {"S": "increase(A)/V"},
+        "doses": {"D": "F*AMT"},
+        "initial": {"A": "V"},
+        "fixed": {"F": 1},
+    }
+    doses = COURSE.assign(AMT=T % 4, DUR=T % 2)
+    dosed = fit_ode({"D": "-k*D", "A": "k*D"}, doses, time="t", effort=0.1, **stated)
     found = []
-    for result in (grouped, front, dated, system):
+    for result in (grouped, front, dated, system, dosed):
         for data in (True, False):
             result.save(path := written(""), data=data)
             found.append(json.loads(path.read_text()))
@@ -297,7 +417,7 @@ def use_model(result, table=RATES):
 def use_saved(content):
     result = biosym.load(written(content))
     if hasattr(result, "simulate"):
-        str(result), result.simulate(1.0, T), result.export("latex")
+        str(result), result.simulate([1.0] * len(result), T), result.export("latex"), result.export("sbml")
     else:
         use_model(result, RATES.assign(t=DATED["t"][3]))
         for kind in ("python", "r", "latex", "excel"):
@@ -326,6 +446,13 @@ TARGETS = {
         lambda text: use_model(biosym.discover(RATES, "v", template=text, **QUICK)),
     ),
     "ode": (30, formula, lambda text: str(fit_ode({"S": text}, COURSE, time="t", effort=0.1))),
+    "dosing": (200, dosing_table, use_dosing),
+    "sbml": (
+        150,
+        sbml_file,
+        lambda text: str(fit_ode(written(text, "model.xml"), COURSE, time="t", effort=0.02)),
+    ),
+    "petab": (100, petab_files, use_petab),
     "prior": (300, prior, use_prior),
     "text": (1000, text_file, use_file),
     "workbook": (100, workbook, use_file),
@@ -418,6 +545,8 @@ def main():
     saved_results()  # loads the kernels once, for all the children
     faulty = False
     for target in args.targets or TARGETS:
+        if target == "petab":
+            import petab.v1  # noqa: F401  # it takes seconds, which are no case's fault
         if args.case is not None:
             print(case := case_of(target, args.seed, args.case))
             with warnings.catch_warnings(action="error"):

@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from biosym._arguments.equations import MAX_STATES
+from biosym._arguments.formulas import read_limits, read_numbers
 from biosym._arguments.sbml import TIME, Reactions, reactions_of
 from biosym._errors import InputError
 from biosym._expressions import Expr, call, identifiers, number, parse, symbol
@@ -24,6 +26,12 @@ from biosym._model.dynamics.stretches import Stretches
 _SCALES: dict[str, Any] = {"lin": np.asarray, "log": np.log, "log10": np.log10}
 _LONG = 1e9  # where no reading has a time to go by
 _BEFORE, _CONDITION = "preequilibrationConditionId", "simulationConditionId"
+_REQUIRED = {
+    "measurement": ["observableId", _CONDITION, "measurement", "time"],
+    "parameter": ["parameterScale", "lowerBound", "upperBound", "estimate"],
+    "observable": ["observableFormula", "noiseFormula"],
+    "condition": [],
+}
 
 
 @dataclass(frozen=True)
@@ -125,15 +133,14 @@ def read_petab(path: str | os.PathLike) -> Petab:
     if any(math.isnan(expr.value) for _, expr in system.starts):
         raise InputError("A species of the PEtab problem has no initial value. Give it one in the model.")
     system = replace(system, sizes={name: 1.0 for name in parameters.index if name in system.used})
-    nominal = parameters.get("nominalValue", pd.Series(dtype=float)).dropna()
     estimated = parameters[parameters["estimate"] == 1]
-    bounds = {
-        name: (float(row["lowerBound"]), float(row["upperBound"])) for name, row in estimated.iterrows()
-    }
+    bounds = {name: read_limits(name, row[["lowerBound", "upperBound"]].tolist()) for name, row in estimated.iterrows()}
+    given = parameters["nominalValue"]
+    nominal = read_numbers("The PEtab problem", given[given.notna() | ~given.index.isin(bounds)].to_dict())
     in_logs = rows[rows["scale"] != "lin"]
     bases = np.where((in_logs["scale"] == "log10") & (not logged), math.log(10), 1.0)
     jacobian = float(np.log(in_logs["measurement"] * bases).sum())
-    return Petab(system, deviations, nominal.astype(float).to_dict(), bounds, logged, jacobian)
+    return Petab(system, deviations, nominal, bounds, logged, jacobian)
 
 
 def _loaded(path: str | os.PathLike) -> Any:
@@ -152,13 +159,12 @@ def _loaded(path: str | os.PathLike) -> Any:
         listed = [config["parameter_file"], *(each for part in config["problems"] for each in part.values())]
         if "://" in str(listed):
             raise _refusal("files that are not on this computer")
-        problem = petab.v1.Problem.from_yaml(path)
-        parts = {
-            "measurement": ("observableId", _CONDITION, "measurement", "time"),
-            "parameter": ("lowerBound", "upperBound", "estimate"),
-        }
-        for part, columns in (parts | {"observable": ("observableFormula", "noiseFormula")}).items():
-            getattr(problem, f"{part}_df")[list(columns)]
+        with warnings.catch_warnings(action="ignore"):  # its own use of pandas is no concern of the user's
+            problem = petab.v1.Problem.from_yaml(path)
+        for part, columns in _REQUIRED.items():
+            getattr(problem, f"{part}_df")[columns]
+        numbers = ["lowerBound", "upperBound", "nominalValue", "estimate"]
+        problem.parameter_df[numbers] = problem.parameter_df.reindex(columns=numbers).astype(float)
     except InputError:
         raise
     except Exception as error:  # the library raises whatever pandas, YAML or its own checks do
@@ -226,9 +232,10 @@ def _measurements(problem: Any) -> pd.DataFrame:
 
 def _term(text: str) -> Expr:
     try:
-        return number(float(text))
+        value = float(text)
     except ValueError:
         return symbol(text.strip())
+    return number(read_numbers("The PEtab problem", {"a cell": value})["a cell"])
 
 
 def _overrides(kind: str, observable: str, texts: str) -> dict[str, Expr]:

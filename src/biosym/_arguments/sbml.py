@@ -105,6 +105,10 @@ def reactions_of(document: Any) -> Reactions:
                 f"libSBML finds the model inconsistent, and cannot {option}. Check it with a validator."
             )
     model = document.getModel()
+    if model.getAssignmentRule(TIME) and not model.getElementBySId("t_"):  # usually the time, under its own name
+        model.getElementBySId(TIME).setId("t_")
+        for element in model.getListOfAllElements():
+            element.renameSIdRefs(TIME, "t_")
     rules = {r.getVariable(): _tree(r.getMath()) for r in model.getListOfRules() if r.isAssignment()}
     rates = {r.getVariable(): _tree(r.getMath()) for r in model.getListOfRules() if r.isRate()}
     initial = {

@@ -131,7 +131,7 @@ def deepest_valleys(
 def _off_the_brink(system: Dynamic, table: np.ndarray, shooting: Shooting) -> np.ndarray | None:
     """A fit on the brink of blowing up may do so when integrated more closely. Then one near it serves."""
     count, random = len(system.parameters), np.random.default_rng(0)
-    free = [name not in system.held for name in system.parameters]
+    free = np.array([name not in system.held for name in system.parameters], bool)
     trials = [table]
     for reach in np.geomspace(1e-6, 0.1, 6):
         paths = [system.paths(each) for each in trials]
@@ -161,7 +161,7 @@ def _among_twins(
     It is the nearest to the user's start, or else that in which the hidden, dosed and first states empty soonest.
     """
     best, courses, twins = leaders[0], system.courses, leaders[:1]
-    first, moving = best.solution, [name not in system.held for name in system.parameters]
+    first, moving = best.solution, np.array([name not in system.held for name in system.parameters], bool)
     errors = np.sqrt(np.abs(np.diag(shooting.covariance(first))))
     determined = (errors < np.abs(first.values)) & moving  # one long valley has no twins
     for each in leaders[1:]:

@@ -36,6 +36,7 @@ class Valley:
     solution: Solution
     nats: float
     geometric: np.ndarray
+    weights: np.ndarray | None = None  # that it calls for, in place of the first ones
 
 
 class Valleys:
@@ -112,6 +113,9 @@ class Valleys:
             hits = sum(depth < found[0].nats + _SAME_DEPTH for depth in depths)
             return min(max(hits / needed, self.starts / most, self.work / (effort * _MOST_WORK)), 1.0)
 
+        if set(self._start) - self._system.held:  # the user's start counts in full, however stiff it is
+            given = self._descend(shooting, *self._round(found, random)[0], _REFINE._replace(steps=0))
+            found += self._leaders([given, self.refined(shooting, given)])[:1]
         while done() < 1 and not self.cut_short:
             screened = []
             for place, start in enumerate(self._round(found, random)):
@@ -158,7 +162,7 @@ class Valleys:
                 leader = leaders[min(random.geometric(0.5), len(leaders)) - 1].solution
                 shaken = leader.values * 10 ** random.normal(0, random.uniform(0, 0.5), len(values))
                 values, paths = np.where(random.random(len(values)) < 0.25, values, shaken), leader.paths
-            elif place % 2 == 0 and not found:
+            elif place % 2 == 0 and not self.starts:
                 values = np.array(
                     [self._start.get(*each) for each in zip(system.parameters, values, strict=True)]
                 )
@@ -170,7 +174,8 @@ class Valleys:
 
     def refined(self, shooting: Shooting, valley: Valley, geometric: np.ndarray | None = None) -> Valley:
         geometric = valley.geometric if geometric is None else geometric
-        return self._descend(shooting, valley.solution.values, valley.solution.paths, geometric, _REFINE)
+        start = valley.solution.values, valley.solution.paths, geometric
+        return self._descend(shooting, *start, _REFINE, weights=valley.weights)
 
     def _descend(
         self,
@@ -180,12 +185,15 @@ class Valleys:
         geometric: np.ndarray,
         descent: Descent,
         goal: float = math.inf,
+        weights: np.ndarray | None = None,
     ) -> Valley:
         """By turns, the values and the weights that they call for."""
         limits = free_limits(np.clip(values, *self._limits))
         limits[:2], limits[3] = self._limits, geometric
         equations = self._system.equations._replace(limits=limits)
-        solution = shooting.fit(equations, values, paths, descent, goal)
+        initial = shooting.stretches.initial(paths, shooting.floors)
+        weights = shooting.target.weights if weights is None else weights
+        solution = shooting.shoot(equations, values, initial, descent, goal, weights=weights)
         self.work += solution.work
         weights, nats = self._weigh(shooting, solution)
         for _ in range(2 if descent is _SCREEN else 12):
@@ -193,16 +201,16 @@ class Valleys:
                 break
             again = shooting.shoot(equations, solution.values, solution.initial, descent, weights=weights)
             self.work += again.work
-            weights, fewer = self._weigh(shooting, again)
+            theirs, fewer = self._weigh(shooting, again)
             gain = nats - fewer
             if gain > 0:
-                solution, nats = again, fewer
+                solution, nats, weights = again, fewer, theirs
             if not gain > 10 * descent.nats:
                 break
         negative = np.sum((solution.values < 0) & ~self.signed)
         negative += np.any(solution.initial[shooting.stretches.openers][self._hidden] < 0)
         loss = shooting.loss_on(solution.paths) if nats < math.inf else math.inf
-        return Valley(replace(solution, loss=loss), nats + FOR_A_NEGATIVE_VALUE * negative, geometric)
+        return Valley(replace(solution, loss=loss), nats + FOR_A_NEGATIVE_VALUE * negative, geometric, weights)
 
     def _weigh(self, shooting: Shooting, solution: Solution) -> tuple[np.ndarray | None, float]:
         """Other weights, unless the outputs have but one level of noise; and minus the log likelihood."""

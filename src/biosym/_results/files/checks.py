@@ -116,7 +116,7 @@ def courses(found: Courses) -> None:
     require(not np.isnan(np.fmax.reduceat(found.drivers, edges[:-1])).any(), "courses.drivers")
     if found.kept_scales:
         require(len(found.kept_scales) == len(found.outputs), "scales")
-        require(all(0 < each < LARGEST for each in found.kept_scales), "scales")
+        require(all(1 / LARGEST < each < LARGEST for each in found.kept_scales), "scales")
     require(len(found.kept_settings) in (0, len(found.inputs)), "courses.kept_settings")
     require(found.settling is None or (np.abs(found.settling) <= LARGEST).all(), "courses.settling")
     require(all(0 <= each < states for each in found.routes), "courses.routes")
