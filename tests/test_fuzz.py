@@ -36,7 +36,7 @@ def test_only_input_errors_come_out():
     done = python("fuzz.py", "--scale", "0.1", "--seconds", "30")
     assert done.returncode == 0, done.stdout + done.stderr
     counts = np.array(re.findall(r"(\d+) accepted, (\d+) refused, 0 faults", done.stdout), dtype=int)
-    assert len(counts) == 13 and (counts.sum(axis=0) > 100).all()
+    assert len(counts) == 16 and (counts.sum(axis=0) > 100).all()
 
 
 @on_linux

@@ -144,6 +144,16 @@ def test_variation_between_subjects_is_no_missing_term():
     assert system.contrast("r", "b", "a").ratio.value == pytest.approx(2, rel=0.25)
 
 
+def test_runs_that_differ_are_not_blamed_on_the_equations():
+    right, wrong = (
+        fit_ode({"x": rate}, cultures(0.15), time="t", run="flask", robust=False)
+        for rate in ("r*x*(1 - x/K)", "r*x")
+    )
+    assert right.verdict == wrong.verdict == "poor_fit"
+    assert "Name the runs with subject" in str(right.verdict)
+    assert "subject" not in str(wrong.verdict)
+
+
 def test_a_typical_value_on_its_bound_leaves_the_others_to_be_fitted():
     table, law = cultures(0.1), {"x": "r*x*(1 - (x/K)**n)"}
     bounded, held = (

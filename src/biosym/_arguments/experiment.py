@@ -70,6 +70,8 @@ def read_experiment(
     courses, values, held = with_precision(courses, sigma, trials, table, rows), known.values, known.held
     if known.nominal is not None:
         values, held = from_file(system.parameters, known.nominal, values, held, known.estimate)
+    if set(system.parameters) <= set(held):  # nothing is left to vary
+        courses = replace(courses, subjects=(), covariates={})
     initial, notes = held_values(dict.fromkeys(statement.starts, "") | dict(known.initial), system)
     begins = courses.times[courses.edges[:-1]]
     if known.initial and layout.t0 is None and not statement.doses and begins.any():

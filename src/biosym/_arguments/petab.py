@@ -22,6 +22,7 @@ from biosym._inference.system_errors import Deviation
 from biosym._model.dynamics.courses import TO_SETTLE, Courses
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.stretches import Stretches
+from biosym._model.observations import LARGEST
 
 _SCALES: dict[str, Any] = {"lin": np.asarray, "log": np.log, "log10": np.log10}
 _LONG = 1e9  # where no reading has a time to go by
@@ -55,6 +56,8 @@ def read_petab(path: str | os.PathLike) -> Petab:
     parameters, model = problem.parameter_df, reactions_of(problem.model.sbml_document)
     if len(model.rates) > MAX_STATES:
         raise InputError(f"The model has {len(model.rates)} states; the limit is {MAX_STATES}.")
+    for name in set(parameters.index) & {*model.rates, *model.rules}:
+        raise _refusal(f"a parameter {name!r} that changes in the model")
     rows = _measurements(problem)
     runs = rows[[_BEFORE, _CONDITION]].drop_duplicates().reset_index(drop=True)
     rows["run"] = rows.groupby([_BEFORE, _CONDITION], sort=False).ngroup()
@@ -134,7 +137,10 @@ def read_petab(path: str | os.PathLike) -> Petab:
         raise InputError("A species of the PEtab problem has no initial value. Give it one in the model.")
     system = replace(system, sizes={name: 1.0 for name in parameters.index if name in system.used})
     estimated = parameters[parameters["estimate"] == 1]
-    bounds = {name: read_limits(name, row[["lowerBound", "upperBound"]].tolist()) for name, row in estimated.iterrows()}
+    bounds = {
+        name: read_limits(name, row[["lowerBound", "upperBound"]].tolist())
+        for name, row in estimated.iterrows()
+    }
     given = parameters["nominalValue"]
     nominal = read_numbers("The PEtab problem", given[given.notna() | ~given.index.isin(bounds)].to_dict())
     in_logs = rows[rows["scale"] != "lin"]
@@ -206,10 +212,10 @@ def _measurements(problem: Any) -> pd.DataFrame:
     for name in ("time", "measurement"):
         rows[name] = pd.to_numeric(table[name], errors="coerce").astype(float)
     # A steady state is read as long after the start as a run that first comes to rest is given.
-    latest = rows["time"][rows["time"] < np.inf].max()
+    latest = float(rows["time"][rows["time"] < np.inf].max())
     rows["time"] = rows["time"].replace(np.inf, TO_SETTLE * latest if latest > 0 else _LONG)
-    possible = np.isfinite(rows["measurement"]) & ((rows["scale"] == "lin") | (rows["measurement"] > 0))
-    for place in rows.index[~(possible & (rows["time"] >= 0) & rows["scale"].isin(_SCALES))][:1]:
+    possible = (rows["measurement"].abs() < LARGEST) & ((rows["scale"] == "lin") | (rows["measurement"] > 0))
+    for place in rows.index[~(possible & rows["time"].between(0, LARGEST) & rows["scale"].isin(_SCALES))][:1]:
         raise InputError(
             f"Measurement {place + 1} needs a time from 0 on, and a value that its transformation allows."
         )

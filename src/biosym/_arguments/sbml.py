@@ -105,7 +105,9 @@ def reactions_of(document: Any) -> Reactions:
                 f"libSBML finds the model inconsistent, and cannot {option}. Check it with a validator."
             )
     model = document.getModel()
-    if model.getAssignmentRule(TIME) and not model.getElementBySId("t_"):  # usually the time, under its own name
+    if model.getAssignmentRule(TIME) and not model.getElementBySId(
+        "t_"
+    ):  # usually the time, under its own name
         model.getElementBySId(TIME).setId("t_")
         for element in model.getListOfAllElements():
             element.renameSIdRefs(TIME, "t_")

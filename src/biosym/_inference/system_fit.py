@@ -10,6 +10,7 @@ from biosym._errors import InputError
 from biosym._inference import thresholds
 from biosym._inference.fit import Fit, by_score
 from biosym._inference.hypotheses import STATED_COST
+from biosym._inference.misfit import misfit
 from biosym._inference.noise import check_noise, choose_noise
 from biosym._inference.solver import solve
 from biosym._inference.subjects import varying
@@ -19,6 +20,8 @@ from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.shooting import Shooting, Target
 from biosym._model.dynamics.smoothing import Smooth, smooth, unsmoothed
 from biosym._model.dynamics.stretches import Stretches
+from biosym._model.likelihood import Likelihood
+from biosym._model.observations import Factor
 from biosym._model.predictor import CLOSE, TRIAL
 from biosym._model.problem import Problem, Roles
 from biosym._model.settings import Options, Settings
@@ -30,6 +33,10 @@ _ALIKE = 0.3  # of the noise, summed over all the readings: paths that differ by
 _HOPELESS = (
     "From every start that was tried, the equations blow up or are undefined. "
     "Check their signs, and give plausible values with start and initial."
+)
+_DIFFERING = (
+    "The runs do not share their parameters, but the equations fit once those may vary. "
+    "Name the runs with subject, or with group if they are treatments."
 )
 
 
@@ -94,7 +101,7 @@ def deepest_valleys(
     valleys = Valleys(replace(system, stretches=whole), shooting, free, start, weigher)
     shooting, leaders = valleys.deepest(np.random.default_rng(settings.seed), settings.effort, report)
     if not leaders:
-        raise InputError(_HOPELESS)
+        raise InputError(f"The time ran out. {_HOPELESS}" if valleys.cut_short else _HOPELESS)
     released = valleys.refined(shooting, leaders[0], system.limits[0, : len(system.parameters)] > 0)
     if released.nats < leaders[0].nats - 0.01:
         leaders.insert(0, released)
@@ -203,10 +210,26 @@ def runs_away(fit: Fit[Dynamic]) -> bool:
     return not np.all(np.abs(fit.predictor.shown(data, fit.table)) < _RUNAWAY * largest)
 
 
+def _runs_differ(fit: Fit[Dynamic]) -> bool:
+    system, courses = fit.predictor, fit.predictor.courses
+    random = varying(system, None)
+    if len(courses.runs) < 2 or courses.subjects or not random or not misfit(fit):
+        return False
+    each = Factor("run", courses.runs, np.arange(len(courses.runs)))
+    stretches = Stretches(
+        replace(courses, subjects=(each,)), system.stretches.positive, held=system.stretches.held
+    )
+    likelihood = Likelihood(stretches.data, replace(fit.likelihood.noise, correlations=(0.0,), outliers=()))
+    roles = replace(fit.problem.roles, random=random)
+    varied = solve(Problem(likelihood, replace(system, stretches=stretches), roles=roles), fit.table, TRIAL)
+    varied = choose_noise(plain_about(stretches, system.paths(varied.table)), [varied], Options()) or varied
+    return varied.score < fit.score - RIVALLING and not misfit(varied)
+
+
 def objection(fit: Fit[Dynamic]) -> str:
-    """To equations that follow only stretches, and those not closely."""
+    """To equations that follow only stretches, and those not closely; or that miss only since the runs differ."""
     if fit.predictor.stretches.whole:
-        return ""
+        return _DIFFERING if _runs_differ(fit) else ""
     exact, outputs = fit.likelihood.exact, np.asarray(fit.problem.data.outputs)[fit.problem.data.noisy]
     spread = sum(exact.subset(np.flatnonzero(outputs == each)).spread for each in np.unique(outputs))
     if fit.loss < thresholds.FOLLOWED * spread:

@@ -70,7 +70,7 @@ def drawn_starts(
     for expr, scale in zip(known.observables, courses.scales[len(courses.states) :], strict=True):
         sized.append((expr.substitute(unmarked), np.full(count, scale)))
     gaps = np.diff(courses.times[courses.seen.any(axis=1)])
-    turnovers = max(40.0, courses.span / gaps[gaps > 0].min(initial=np.inf) / 3)
+    turnovers = np.clip(courses.span / gaps[gaps > 0].min(initial=np.inf) / 3, 40.0, 1e15)
     starts = draw(known.exprs, names, levels, courses.span, random, turnovers, sized)
     if free and names:
         variables = dict(zip(courses.variables, courses.points(free.paths).T, strict=True))

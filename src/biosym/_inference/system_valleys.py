@@ -78,6 +78,8 @@ class Valleys:
         try:
             self._explore(shooting, found, random, effort, report)
         except KeyboardInterrupt:
+            if not found:
+                raise
             self.cut_short = True
         best = self._leaders(found)
         if len(self._rungs) == 1:  # one long valley must not crowd out another that is as deep
@@ -123,7 +125,8 @@ class Valleys:
                 valley = self._descend(shooting if stiff else hasty, *start, _SCREEN, goal)
                 screened.append((valley, place < _ROUND))
                 self.starts += 1
-                self.cut_short = not report(done(), self.starts)
+                hopeful = bool(found) or any(each.nats < math.inf for each, _ in screened)
+                self.cut_short = not report(done(), self.starts) and (hopeful or self.starts > _ROUND)
                 if self.cut_short or done() == 1:
                     break
             screened.sort(key=lambda each: each[0].nats)
@@ -210,7 +213,9 @@ class Valleys:
         negative = np.sum((solution.values < 0) & ~self.signed)
         negative += np.any(solution.initial[shooting.stretches.openers][self._hidden] < 0)
         loss = shooting.loss_on(solution.paths) if nats < math.inf else math.inf
-        return Valley(replace(solution, loss=loss), nats + FOR_A_NEGATIVE_VALUE * negative, geometric, weights)
+        return Valley(
+            replace(solution, loss=loss), nats + FOR_A_NEGATIVE_VALUE * negative, geometric, weights
+        )
 
     def _weigh(self, shooting: Shooting, solution: Solution) -> tuple[np.ndarray | None, float]:
         """Other weights, unless the outputs have but one level of noise; and minus the log likelihood."""
