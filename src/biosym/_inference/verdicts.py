@@ -87,7 +87,7 @@ def judge_rivals(ranking: Ranking, called: Sequence[str]) -> Verdict:
 
 def _is_long(fit: Fit) -> bool:
     """Whether it has so many rivals of its own length that a search can have tried few of them."""
-    if fit.naming or fit.is_exact or not isinstance(fit.predictor, Form):
+    if fit.naming or not isinstance(fit.predictor, Form):
         return False
     return fit.problem.structure + thresholds.NATS_A_VALUE * len(fit.predictor.free) > thresholds.LONG_NATS
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from biosym._model.objective import Effort, Objective
 from biosym._search.budget import Budget
-from biosym._search.interface import Breach
+from biosym._search.interface import WORK_PER_SECOND, Breach
 from biosym._search.shapes import growing, shrinking
 from biosym._search.shapes.climbing import Climber
 from biosym._search.shapes.clues import Clues
@@ -38,6 +38,8 @@ _ON_CURVES = (25, 10, 8, 25, 22, 7, 3)
 _ON_SURFACES = (20, 8, 15, 17, 8, 15, 17)
 _TOWARDS_A_RATIO = (7, 6, 14, 5, 2, 16, 50)  # while one leads, or a shape too long to be the law
 _STEPS, _CLIMBS_FROM = (NEAR, SHRINK, WIDE, FAR), 16  # on fewer rows, a climb's best is a fluke
+_WHEN_LOST = (22, 8, 5, 30, 5, 15, 15)
+_WORK_ON_RATIOS = 0.8 * WORK_PER_SECOND
 _LONG = 15  # levels
 
 _KEPT_PER_LEVEL = 3  # from each batch
@@ -130,9 +132,17 @@ class ShapeSearch:
         if self._objective.X.shape[1] == 1:
             return _ON_CURVES
         best = self.leaders.best
-        if best.level > _LONG or all(factor.op in (INPUT, SUM) for factor in all_factors(best.shape)):
+        if self.is_lost:
+            # A ratio that is not found soon is seldom there, though ever longer ones fit ever better.
+            return _TOWARDS_A_RATIO if self.screen.planned < _WORK_ON_RATIOS else _WHEN_LOST
+        if all(factor.op in (INPUT, SUM) for factor in all_factors(best.shape)):
             return _TOWARDS_A_RATIO
         return _ON_SURFACES
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether the leader is too long to be the law."""
+        return self.leaders.best.level > _LONG
 
     def _keep(self, results: Results, per_level: int = _KEPT_PER_LEVEL) -> None:
         if self._watch:

@@ -301,8 +301,14 @@ def without_fractions(term: Term) -> Term:
 
 
 def without_minus(term: Term) -> Term:
-    """`a*(1 - b*x)` for `-a*(b*x - 1)`."""
+    """`a*(1 - b*x)` for `-a*(b*x - 1)`, and `a*log(u/v)` for `-a*log(v/u)`."""
     for place, factor in enumerate(term.factors if term.value < 0 else ()):
+        if factor.op == "log" and factor[2:4] == (1, False) and len(factor.inner) == 1:
+            (ratio,) = factor.inner
+            if ratio.value and not ratio.tie and any(f.power < 0 for f in ratio.factors):
+                inverse = tuple(f._replace(power=-f.power) for f in ratio.factors)
+                flipped = factor._replace(inner=(Term(inverse, 1 / ratio.value, ratio.free),))
+                return Term((*term.factors[:place], flipped, *term.factors[place + 1 :]), -term.value)
         if (
             factor.op == SUM
             and not factor.free

@@ -98,6 +98,9 @@ class Shapes:
             # After the last sample on which shapes grow, little is left to do.
             share = 1.0 if last else 0.85 if stage and 4 * len(sample.y) > _GROWING_UP_TO else 0.55
             self._run(search, budget.part(share), task, grow, later=stage > 0)
+            if not stage and not last and search.is_lost:
+                # More rows would only bear out the misfit, and slow the search.
+                self._run(search, budget.part(share), task, grow, later=False)
             hurried = task.budget.interrupted or (budget.overdue and sample is not task.objective)
             best = search.leaders.finalists(*((24, 2) if grow and not hurried else (6, 1)))
             shapes = [entry.shape for entry in _most_needed_first(best)]
