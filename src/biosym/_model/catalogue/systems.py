@@ -20,6 +20,7 @@ class Named:
     equations: Sequence[str]
     meanings: Mapping[str, str]
     ascending: Sequence[str] = ()
+    grows: bool = False
     derived: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
     @cached_property

@@ -5,17 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from biosym._inference import thresholds
-from biosym._inference.misfit import serial_z
 from biosym._inference.system_starts import likelihood_about
 from biosym._model.dynamics.ladder import follows
 from biosym._model.dynamics.shooting import Shooting, Target
-from biosym._model.dynamics.smoothing import Smooth
 from biosym._model.settings import Options
 from biosym._search.systems.hall import Hall
 from biosym._search.systems.sketch import Sketch
 
-_FAR_MORE = 3.0
 _CERTAIN = 5.0  # standard errors
 _JOLT = 0.02  # about how far a new candidate's parameters start from their best
 
@@ -63,20 +59,6 @@ def reweighted(hall: Hall, options: Options) -> Hall:
     if moved < 0.1 and np.abs(new.carry - old.carry).max() < 0.1:
         return hall
     return hall.carried_to(shooting.aimed(new))
-
-
-def is_at_the_noise(shooting: Shooting, paths: np.ndarray, free: Smooth) -> bool:
-    """Whether the paths leave no pattern, and not far more than a smooth curve does."""
-    weights = shooting.target.weights * shooting.courses.counted
-    misses = weights * shooting.courses.misses(paths)
-    loss, series = float(np.sum(misses**2)), [a[b > 0] for a, b in zip(misses.T, weights.T, strict=True)]
-    close = loss < _FAR_MORE * shooting.loss_of(free.residuals)
-    return loss < 2 * shooting.floor or (close and not has_a_pattern(series))
-
-
-def has_a_pattern(series: Sequence[np.ndarray]) -> bool:
-    """In the residuals of any output, or of all."""
-    return max(map(serial_z, [*series, np.concatenate(series)])) > thresholds.RUNS_Z
 
 
 def trim(hall: Hall) -> None:

@@ -1,6 +1,7 @@
 """Totals that the readings conserve, and the reactions that leave them unchanged."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations, compress, product
 from typing import Any
 
@@ -18,6 +19,7 @@ from biosym._support.checks import listed
 _STEADY_ABOVE = 0.01  # the p-value of a drift in a total
 _SERIAL_Z = 2.5
 _NEEDED = 4.0  # times the total's variance: what leaving out any one of its members must bring
+_TO_TELL_LEVELS = 20  # readings of a state
 _WAVES = 6
 _MOST_IN_A_REACTION = 3  # states
 
@@ -35,7 +37,12 @@ def conserving(frame: Frame, conserved: Any, hiding: bool) -> tuple[Frame, list[
         remarks = [f"The readings conserve {each}, and so do the equations." for each in sums]
     else:
         return frame, remarks
-    return frame.with_columns(allowed_reactions(totals)) if len(totals) else frame, remarks
+    if not len(totals):
+        return frame, remarks
+    if (totals == 1).all() and courses.counted.sum(axis=0).max() < _TO_TELL_LEVELS:
+        # The parts of one total have one unit, and a few readings cannot show that their noise differs.
+        frame = frame.with_courses(replace(courses, pooled=True))
+    return frame.with_columns(allowed_reactions(totals)), remarks
 
 
 def stated_totals(texts: Sequence[str], courses: Courses) -> np.ndarray:

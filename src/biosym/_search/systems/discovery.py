@@ -1,22 +1,23 @@
 """A whole discovery: the search in the measured states, and then with hidden ones where those do not fit."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+import numpy as np
 
 from biosym._errors import InputError
 from biosym._inference import thresholds
 from biosym._inference.ranking import Ranking
 from biosym._inference.system_variation import Variation
-from biosym._model.dynamics.courses import Courses
-from biosym._model.dynamics.stretches import Stretches
 from biosym._model.settings import Options, Settings
 from biosym._search.budget import Budget
-from biosym._search.systems.finishing import Finisher, doubt
+from biosym._search.systems.finishing import Finisher, Hopeless, doubt
 from biosym._search.systems.frame import Frame
 from biosym._search.systems.guessing import Guess
 from biosym._search.systems.hall import Mapper
-from biosym._search.systems.hidden import partners, roles, with_hidden
+from biosym._search.systems.hidden import partners, rises, roles, with_hidden
 from biosym._search.systems.search import Search
 from biosym._support.wording import count
 
@@ -34,6 +35,12 @@ class Outcome(NamedTuple):
     @property
     def score(self) -> float:
         return self.ranking.rivals[0].score
+
+    @property
+    def is_makeshift(self) -> bool:
+        best = self.ranking.best
+        odd = any(rate.degree not in (0, 1) for rate in self.search.hall.best.loose.places)
+        return odd and not best.naming and best.dof > 2 * best.count
 
 
 def may_hide(frame: Frame, hidden: int | None) -> bool:
@@ -66,15 +73,23 @@ class Discovery:
             share = _BEFORE_HIDDEN if hidden else 0.5
         best, beaten = self._explored(frame, self.budget.part(share), (), hiding), list[Outcome]()
         for level in range((hidden or MOST_HIDDEN) if hiding else 0):
-            # Few readings after a dose can hide a misfit, and there a compartment is the first thing to ask.
-            fits = best.search.is_at_the_noise and not (frame.courses.routes and level == 0)
-            if not hidden and (fits or self.budget.used >= 1):
+            # One curve seldom shows its misfit, but an odd rate that cannot be told from others is a sign of one.
+            lone = level == 0 and np.count_nonzero(frame.courses.seen.any(axis=0)) == 1
+            suspect = lone and (bool(frame.courses.routes) or best.is_makeshift)
+            if not hidden and (self.budget.used >= 1 or not (suspect or best.search.falls_short)):
                 break
             part, richer = self.budget.part(1.0 if level + 1 == (hidden or MOST_HIDDEN) else 0.7), []
-            for empty in (True, False):
+            # A precursor or a pool shows in a rise, and a state that only falls has no need of one.
+            starts = (True, False) if rises(best.search.smooth.paths, best.frame) else (True,)
+            for place, empty in enumerate(starts):
                 guesses = list(roles(best.frame, best.search.hall.best.loose, empty))
-                wider = with_hidden(best.frame, empty)
-                richer.append(self._explored(wider, part.part(0.5 if empty else 1.0), guesses, True))
+                own = part.part(1 / (len(starts) - place))
+                with suppress(Hopeless):
+                    richer.append(self._explored(with_hidden(best.frame, empty), own, guesses, True))
+            if hidden and not richer:
+                raise InputError(
+                    f"No system with {count(hidden, 'hidden state')} could be fitted. Try fewer."
+                )
             winner, *beaten = sorted(richer if hidden else [best, *richer], key=lambda each: each.score)
             if winner is best:
                 break
@@ -90,7 +105,13 @@ class Discovery:
             finer, rows = variation.pooled.refined(_LEAST_TIMES)
             part = budget.part(share)
             search = Search(
-                _on(frame, finer), self.settings, self.options, part, self.mapper, self.workers, guesses
+                frame.with_courses(finer),
+                self.settings,
+                self.options,
+                part,
+                self.mapper,
+                self.workers,
+                guesses,
             )
             try:
                 search.run(hasty)
@@ -108,11 +129,6 @@ class Discovery:
         return Outcome(frame, search, replace(ranking, doubt=doubt(ranking.best, search)))
 
 
-def _on(frame: Frame, courses: Courses) -> Frame:
-    stretches = frame.system.stretches
-    return frame.on(Stretches(courses, stretches.positive, held=stretches.held))
-
-
 def _with_rivals(best: Outcome, beaten: Sequence[Outcome]) -> Ranking:
     """One result has one set of states, so a close rival with others is only mentioned."""
     ranking = best.ranking
@@ -123,7 +139,7 @@ def _with_rivals(best: Outcome, beaten: Sequence[Outcome]) -> Ranking:
             ranking = replace(ranking, rivals=sorted([*ranking.rivals, *more], key=lambda each: each.score))
         elif other.score < best.score + thresholds.RIVAL_NATS:
             number = other.frame.hidden
-            said = f"A system with {count(number, 'hidden state')} fits about as well; see it with hidden={number}."
+            said = f"A system with {count(number, 'hidden state') if number else 'no hidden state'} fits about as well; see it with hidden={number}."
             ranking = replace(ranking, doubt=said)
     return ranking
 
@@ -136,8 +152,11 @@ def _remarks(best: Outcome) -> list[str]:
             f"Inferred, and not measured: {names}. The readings cannot tell what a hidden state is, nor its unit, "
             "so it is counted in that of the state which it trades with."
         )
-    if search.prior.amounts and not search.prior.is_physical(search.hall.best.loose):
-        remarks.append("These equations can take a state below zero. None that cannot fits nearly as well.")
+    if search.prior.amounts and search.prior.objections(search.hall.best.loose):
+        remarks.append(
+            "These equations can take from an empty state, or make a product of nothing. "
+            "No others fit nearly as well."
+        )
     if not stretches.whole:
         remarks.append(
             "No system followed whole runs, as happens with chaos or chance events, so they were fitted in "

@@ -9,7 +9,9 @@ import numpy as np
 from biosym._errors import InputError
 from biosym._expressions import Expr, evaluate, symbol
 from biosym._expressions.names import letters, renamed
+from biosym._inference import thresholds
 from biosym._inference.fit import Fit, by_score
+from biosym._inference.misfit import serial_z
 from biosym._inference.noise import choose_noise
 from biosym._inference.ranking import Ranking, Rival, rank, still_standing
 from biosym._inference.solver import refit, solve
@@ -23,7 +25,6 @@ from biosym._model.objective import Effort
 from biosym._model.predictor import SCREENING, TRIAL
 from biosym._model.problem import Problem
 from biosym._model.settings import Options
-from biosym._search.systems.adapting import has_a_pattern
 from biosym._search.systems.hall import Trial
 from biosym._search.systems.naming import Casting
 from biosym._search.systems.search import Search
@@ -40,10 +41,15 @@ _HOPELESS = (
 )
 
 
+class Hopeless(InputError):
+    """Nothing that a search tried can be fitted."""
+
+
 def doubt(fit: Fit, search: Search) -> str:
     """Why a system with no rival is still not decisive, if it is not."""
     data = fit.problem.data
-    if not fit.is_exact and has_a_pattern([fit.residuals[rows] for rows in data.of_output]):
+    series = [fit.residuals[rows] for rows in data.of_output]
+    if not fit.is_exact and max(map(serial_z, [*series, np.concatenate(series)])) > thresholds.RUNS_Z:
         return "Its residuals follow a pattern, so a term or a state may be missing."
     if search.hall.best.loose.form not in search.examined:
         return "The search ended before each term had met its rivals; give it more time or effort."
@@ -64,14 +70,14 @@ class Finisher:
         while self._ranked and not search.prior.allows(self._ranked[0].sketch, True):
             self._ranked.pop(0)
         if not self._ranked:
-            raise InputError(_HOPELESS)
+            raise Hopeless(_HOPELESS)
         self._heard = {trial: self._under_own_noise(trial) for trial in self._challengers()}
         self._likelihood = min(self._heard.values(), key=by_score).likelihood
 
     def ranking(self) -> Ranking:
         first = next((place for place, trial in enumerate(self._ranked) if self._rival(trial)), None)
         if first is None:
-            raise InputError(_HOPELESS)
+            raise Hopeless(_HOPELESS)
         ranked = self._ranked[first:]
         rivals = rank(self._distinct(ranked))
         # The others are known only as well as a ranking needs.
@@ -82,7 +88,7 @@ class Finisher:
 
     def named(self) -> list[Rival]:
         """The best few that have a name, however far behind they are."""
-        return list(filter(None, map(self._rival, self._search.hall.named()[:_MOST_SIMPLER])))
+        return list(filter(None, map(self._rival, self._search.hall.named()[:_MOST_RIVALS])))
 
     def _challengers(self) -> list[Trial]:
         """A flexible form can absorb the slow wander of real readings, so named and simpler ones get a hearing."""

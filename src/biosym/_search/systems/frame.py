@@ -73,6 +73,10 @@ class Frame:
     def on(self, stretches: Stretches) -> Frame:
         return replace(self, system=replace(self.system, stretches=stretches))
 
+    def with_courses(self, courses: Courses) -> Frame:
+        stretches = self.system.stretches
+        return self.on(Stretches(courses, stretches.positive, held=stretches.held))
+
     @property
     def courses(self) -> Courses:
         return self.system.courses

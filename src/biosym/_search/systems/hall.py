@@ -16,10 +16,11 @@ from biosym._search.systems.sketch import Form, Sketch
 from biosym._search.systems.tightening import tighten
 
 _OVERHEAD = 2_500_000  # of the Python around one fit, in node evaluations
+_COMPILING = 100_000  # likewise, for each node of a system that is compiled whole
 _HOPELESS = 40.0  # nats behind the best
 _CARRIED_OVER = 8
 _SIMPLER_CARRIED_OVER = 6
-_NAMED_CARRIED_OVER = 4
+_NAMED_CARRIED_OVER = 8
 
 Mapper = Callable[[Callable[..., Solution], Iterable[Sketch]], Iterator[Solution]]
 
@@ -61,7 +62,11 @@ class Hall:
         return self.prior.frame.compiled(sketch)
 
     def spend(self, solution: Solution, forms: int = 0) -> Solution:
-        self.budget.spend(solution.work // 2 + _OVERHEAD, forms)
+        frame = self.prior.frame
+        compiling = (
+            0 if frame.is_bare else _COMPILING * sum(expr.size() + 15 for expr in frame.system.formulas)
+        )
+        self.budget.spend(solution.work // 2 + _OVERHEAD + compiling, forms)
         return solution
 
     def price(self, loss: float, count: int) -> float:
@@ -127,6 +132,7 @@ class Hall:
 
     def _scored(self, loose: Sketch, loose_solution: Solution, sketch: Sketch, solution: Solution) -> Trial:
         structure = self.prior.frame.cost + min(self.prior.cost(sketch), self._names.cost(sketch))
+        structure += self.prior.objections(sketch)
         score = self.shooting.score(solution.loss, self._count(sketch), structure)
         return Trial(loose, loose_solution, sketch, solution, structure, score)
 

@@ -12,13 +12,22 @@ from biosym._search.systems.frame import Frame
 from biosym._search.systems.guessing import Guess
 from biosym._search.systems.sketch import Sketch, Summand
 
-# In nats. Another state can always take up some of a misfit, and so must take up much of it.
-_COST, _COST_A_READING = 2.0, 0.03
+# In nats. Another state can always take up some of a misfit, and so must take up much of it. Initial values of
+# its own can also take up whatever sets the runs apart.
+_COST_A_READING, _FREE_READINGS, _COST_A_START = 0.03, 100, 2.0
 
 
 def partners(frame: Frame) -> list[int]:
     """The measured states that may trade with a hidden one: those in no conserved total."""
     return list(frame.equations.values())
+
+
+def rises(paths: np.ndarray, frame: Frame) -> bool:
+    """Whether anything that is read goes up in most runs, with no dose or input to account for it."""
+    courses = frame.courses
+    runs = [paths[rows][:, courses.seen.any(axis=0)] for rows in courses.slices]
+    ups = [np.max(each - np.minimum.accumulate(each), axis=0) > 0.1 * np.ptp(each, axis=0) for each in runs]
+    return bool(np.mean(ups, axis=0).max() >= 0.5) and not (courses.routes or courses.inputs)
 
 
 def with_hidden(frame: Frame, empty: bool) -> Frame:
@@ -40,7 +49,8 @@ def with_hidden(frame: Frame, empty: bool) -> Frame:
     )
     unit = np.eye(count + 1)
     columns = [*np.pad(frame.columns, ((0, 0), (0, 1))), *(unit[count] - unit[partners(frame)]), unit[count]]
-    cost = frame.cost + _COST + _COST_A_READING * int(courses.counted.sum())
+    cost = frame.cost + _COST_A_READING * max(int(courses.counted.sum()) - _FREE_READINGS, 0)
+    cost += 0.0 if empty else _COST_A_START * len(courses.runs)
     return replace(frame, system=system, hidden=frame.hidden + 1, cost=cost).with_columns(np.array(columns))
 
 

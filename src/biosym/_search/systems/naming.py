@@ -93,9 +93,12 @@ class Names:
     """The catalogue's systems that these rates can write. Unless `favoured`, a name saves nothing.
 
     `columns` has the stoichiometry of each hole, if there is one.
+    A lone state that is `falling` follows no law of growth.
     """
 
-    def __init__(self, rates: Rates, columns: np.ndarray | None, favoured: bool) -> None:
+    def __init__(
+        self, rates: Rates, columns: np.ndarray | None, favoured: bool, falling: bool = False
+    ) -> None:
         self._favoured, self._columns = favoured, columns
         self._castings: dict[Signature, list[Casting]] = defaultdict(list)
         states = 0 if columns is None else columns.shape[1]
@@ -107,7 +110,7 @@ class Names:
                 for coefficient, part in expand(expr, rates.variables)
             ]
             known = [(equation, found[0], sign) for equation, found, sign in terms if found]
-            if len(known) == len(terms):
+            if len(known) == len(terms) and not (falling and named.grows):
                 signature = frozenset((equation, rate.family, sign) for equation, rate, sign in known)
                 self._castings[signature].append(
                     Casting(named, exprs, list(dict.fromkeys(term[:2] for term in known)))

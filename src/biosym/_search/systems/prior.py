@@ -8,6 +8,7 @@ import numpy as np
 from biosym._expressions import Expr, symbol
 from biosym._model.constraints.proof import unproved
 from biosym._model.constraints.region import Region
+from biosym._model.dynamics.smoothing import Smooth
 from biosym._model.observations import Data
 from biosym._model.settings import Knowledge
 from biosym._search.systems.frame import Frame
@@ -18,34 +19,55 @@ REUSED = 0.4  # a rate that another equation has already paid for
 FORBIDDEN = 1e6
 _TERM = 0.7
 _FOREIGN = 1.2  # a meeting of molecules that changes none of them
+_BYSTANDER = 2.5  # each variable in the rate of a reaction that does not change it
+_EXTRA_ORDER = 1.2  # each order of a reaction beyond what its reactants give
+_IDLE = 3.0  # each argument that a template's function was given, and does without
 _NO_CHANGE = 2.0  # the preference for no equation at all
-_KINETIC = 1.4  # among amounts, the rarer kinds of rate are rarer still
+# Among amounts the rarer kinds of rate are rarer still. Nothing follows its equations exactly, and the fewer the
+# readings, the likelier an odd rate is to fit a quirk of theirs.
+_KINETIC, _FEW_READINGS, _MOST_KINETIC = 1.3, 60.0, 2.6
+_USED_UP = 0.02  # of a state's first value
 # A loss that goes on when its state has run out. If some state goes negative, the others may be no amounts either.
 _DRAINING, _DRAINING_A_READING, _DRAINING_AMONG_SIGNED = 12.0, 0.05, 1.5
 
 
-class Prior:
-    """`positive` says which states are never clearly below zero."""
+def _products(frame: Frame, free: Smooth) -> set[int]:
+    """If some state is used up in every run: those that only pile up, and so are made of others."""
+    courses = frame.courses
+    measured = np.flatnonzero(courses.seen[:, : len(courses.states)].any(axis=0))
+    runs = [free.paths[rows][:, measured] for rows in courses.slices]
+    used_up = np.all([each[-1] < _USED_UP * each[0] for each in runs], axis=0)
+    piled = np.all([np.ptp(each, axis=0) < 1.2 * (each[-1] - each[0]) for each in runs], axis=0)
+    return (
+        set(measured[piled].tolist()) if used_up.any() and not (courses.inputs or courses.routes) else set()
+    )
 
-    def __init__(self, frame: Frame, rates: Rates, positive: np.ndarray) -> None:
-        self.frame, self.amounts, courses = frame, bool(positive.all()), frame.courses
-        self._draining = _DRAINING_AMONG_SIGNED
+
+class Prior:
+    """`free` are curves through the readings. If no state is ever clearly below zero, the states are `amounts`."""
+
+    def __init__(self, frame: Frame, rates: Rates, free: Smooth) -> None:
+        courses, self.frame, self._choice = frame.courses, frame, rates.choice
+        positive, readings = free.positive[: len(courses.states)], int(courses.counted.sum())
+        self.amounts, self._draining, self._kinetic = bool(positive.all()), _DRAINING_AMONG_SIGNED, 1.0
         if self.amounts:
-            self._draining = _DRAINING + _DRAINING_A_READING * int(courses.counted.sum())
+            self._draining = _DRAINING + _DRAINING_A_READING * readings
+            self._kinetic = min(_KINETIC + _FEW_READINGS / max(readings, 1), _MOST_KINETIC)
         places = {expr: place for place, expr in enumerate(frame.arguments)}
-        self._at_home, self.needs = list[frozenset[int]](), list[tuple[frozenset[int], ...]]()
+        own = {i: places.get(symbol(name)) for i, name in enumerate(courses.states)}
+        self._changed, self._needs = list[frozenset[int]](), list[tuple[frozenset[int], ...]]()
         for hole, pulls, last in zip(frame.holes, frame.pulls(False), frame.pulls(True), strict=True):
-            own = {i: places.get(symbol(name)) for i, name in enumerate(courses.states)}
             within = {state: place for state, place in own.items() if place in hole.arguments}
             changed = frozenset(place for state, place in within.items() if pulls[state])
-            self._at_home.append(
+            self._changed.append(
                 frozenset(hole.arguments) if frame.columns is None else changed | hole.factors
             )
             drained = ([i for i in within if positive[i] and sign * last[i] < 0] for sign in (1, -1))
-            self.needs.append(tuple(frozenset(map(within.__getitem__, each)) for each in drained))
-        self._regions = {
-            place: self._region(place, rates) for place, h in enumerate(frame.holes) if h.constraints
-        }
+            self._needs.append(tuple(frozenset(map(within.__getitem__, each)) for each in drained))
+        self._products = _products(frame, free) if self.amounts else set()
+        firsts = free.paths[courses.edges[:-1]]
+        self._nascent = {own[i] for i in self._products if firsts[:, i].max() < _USED_UP * courses.scales[i]}
+        self._regions = {i: self._region(i, rates) for i, hole in enumerate(frame.holes) if hole.constraints}
         self._costs: dict[tuple[int, Rate], tuple[float, float]] = {}
 
     def term(self, hole: int, rate: Rate) -> tuple[float, float]:
@@ -61,40 +83,61 @@ class Prior:
         own = self.frame.holes[hole]
         if not (rate.uses <= set(own.arguments) and own.factors <= rate.factors):
             return math.inf
-        foreign = not rate.uses & self._at_home[hole] and (len(rate.uses) > 1 or rate.degree > 1)
-        return _TERM + rate.cost * (_KINETIC if self.amounts else 1.0) + _FOREIGN * foreign
+        near = rate.uses & self._changed[hole]
+        # A state that a term changes needs no choosing.
+        cost = _TERM + self._kinetic * (rate.cost - self._choice * len(near))
+        if hole not in self.frame.equations:
+            order = len(rate.uses) if rate.degree < 0 else rate.degree
+            extra = max(order - max(len(own.factors), 1), 0) if self.frame.columns is not None else 0
+            return cost + _BYSTANDER * len(rate.uses - near) + _EXTRA_ORDER * self._kinetic * extra
+        return cost + _FOREIGN * (not near and (len(rate.uses) > 1 or rate.degree > 1))
 
     def drains(self, hole: int, rate: Rate, negative: bool) -> bool:
-        """Whether it can take from a state that is empty."""
-        needs = self.needs[hole]
+        """Whether it can take from a state that is empty, make a product of nothing, or wait for one to start."""
+        needs = self._needs[hole]
+        if rate.factors & self._nascent - needs[negative]:
+            return True
+        if self.frame.equations.get(hole) in self._products and not negative:
+            return rate.factors <= self._products
         return not (needs[0] | needs[1] if rate.signed else needs[negative]) <= rate.factors
 
-    def is_physical(self, sketch: Sketch) -> bool:
-        return not any(self.drains(flow.hole, flow.rate, flow.coefficient < 0) for flow in sketch.flows)
+    def objections(self, sketch: Sketch) -> float:
+        """The part of the cost that no name takes away."""
+        cost = self._draining * sum(self.drains(f.hole, f.rate, f.coefficient < 0) for f in sketch.flows)
+        return cost + FORBIDDEN * (not self.allows(sketch, False))
 
     def cost(self, sketch: Sketch) -> float:
-        """A rate is paid for once, in the hole where it is most at home."""
+        """A rate that leaves one state and enters another is paid for once, where it is most at home."""
         total = sketch.surcharge if sketch.terms else -_NO_CHANGE
         for rate in sketch.places:
             flows = [flow for flow in sketch.flows if flow.rate is rate]
             costs = [min(self.plain(flow.hole, rate), FORBIDDEN) for flow in flows]
-            # Mass action is cheap enough to recur by chance, unless it leaves one state and enters another.
-            transfers = rate.uses and len({flow.coefficient > 0 for flow in flows}) > 1
-            once = (transfers or not rate.mass_action) and not self.frame.is_given
-            total += min(costs) + REUSED * (len(flows) - 1) if once else sum(costs)
-            total += self._draining * sum(self.drains(f.hole, rate, f.coefficient < 0) for f in flows)
-        return total + FORBIDDEN * (self.frame.is_given and not self.allows(sketch, False))
+            signs = {flow.coefficient > 0 for flow in flows if flow.hole in self.frame.equations}
+            if rate.uses and len(signs) > 1:
+                total += min(costs) + REUSED * (len(flows) - 1)
+            else:  # mass action is cheap enough to recur by chance
+                total += sum(costs) if rate.mass_action else (min(costs) + sum(costs)) / 2
+        for place, hole in enumerate(self.frame.holes if self.frame.columns is None else ()):
+            used = (rate.uses for each, rate in sketch.terms if each == place)
+            total += _IDLE * self._kinetic * len(set(hole.arguments).difference(*used))
+        return total
 
     def allows(self, sketch: Sketch, proved: bool) -> bool:
-        """Whether each named hole has a rate, and keeps to its constraints: on a grid, or `proved` everywhere."""
-        for place, hole in enumerate(self.frame.holes):
+        """Whether each hidden state acts, and each named hole has a rate within its constraints.
+
+        Those hold on a grid, or are `proved` everywhere.
+        """
+        count = len(self.frame.courses.states)
+        if set(range(count - self.frame.hidden, count)).difference(*(rate.uses for rate in sketch.places)):
+            return False
+        for place, hole in enumerate(self.frame.holes if self.frame.is_given else ()):
             terms: Sequence[Expr] = [
                 flow.coefficient
                 * flow.rate.expr.substitute(dict(zip(flow.rate.inner, flow.inner, strict=True)))
                 for flow in sketch.flows
                 if flow.hole == place
             ]
-            if hole.name and not terms:
+            if not terms:
                 return False
             if region := self._regions.get(place):
                 body = sum(terms[1:], terms[0])

@@ -90,7 +90,7 @@ class Rates:
         self._still = {name for i, name in enumerate(self.variables) if i not in varying}
         for group in groups or [varying]:
             own = [i for i in varying if i in group]
-            self._choice = 0.5 * math.log(max(len(own), 1))
+            self.choice = 0.5 * math.log(max(len(own), 1))
             self._add_mass_action(own)
             for kind in KINDS:
                 self._add_kind(kind, [i for i in own if i not in plain])
@@ -104,7 +104,7 @@ class Rates:
                 powers = [self._power(i, chosen.count(i)) for i in sorted(set(chosen))]
                 self._add(
                     reduce(mul, powers) if powers else number(1),
-                    cost + self._choice * degree + _PURE_POWER * (degree > 2 and len(powers) == 1),
+                    cost + self.choice * degree + _PURE_POWER * (degree > 2 and len(powers) == 1),
                     degree=degree,
                 )
 
@@ -120,10 +120,10 @@ class Rates:
             expr = template.substitute(
                 {name: self._power(i, 1) for name, i in zip("uv", chosen, strict=False)}
             )
-            cost, family = kind.cost + self._choice * count, (kind.family or kind.text, chosen)
+            cost, family = kind.cost + self.choice * count, (kind.family or kind.text, chosen)
             self._add(expr, cost, chosen, (family, None))
             for other in varying if count == 1 and (few or kind.cost <= 1) else ():
-                extra = kind.own if other in chosen else min(_TIMES_ANOTHER * kind.cost, 1.8) + self._choice
+                extra = kind.own if other in chosen else min(_TIMES_ANOTHER * kind.cost, 1.8) + self.choice
                 self._add(times(self._power(other, 1), expr), cost + extra, chosen, (family, other))
 
     def _add(
@@ -234,7 +234,7 @@ class Rates:
                 if node.op == "**" and node.args[1].is_number:
                     cost += max(abs(node.args[1].value) - 2, 0.0)
             elif node.name in self._probes:
-                cost += 0.4 + self._choice
+                cost += 0.4 + self.choice
         return cost
 
 

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from biosym._expressions import evaluate
+from biosym._inference import thresholds
+from biosym._inference.misfit import serial_z
 from biosym._inference.system_fit import first_aim
 from biosym._model.dynamics.courses import Courses
 from biosym._model.dynamics.ladder import ladder
@@ -15,7 +17,7 @@ from biosym._model.settings import Options, Settings
 from biosym._search.budget import Budget
 from biosym._search.interface import WORK_PER_SECOND, Task
 from biosym._search.shapes.strategy import Shapes
-from biosym._search.systems.adapting import is_at_the_noise, lengthened, reweighted, trim
+from biosym._search.systems.adapting import lengthened, reweighted, trim
 from biosym._search.systems.frame import Frame
 from biosym._search.systems.guessing import Guess, fitted, simple_guesses
 from biosym._search.systems.hall import Hall, Mapper, Trial
@@ -36,6 +38,8 @@ _SHAPE_SLOWNESS = 2  # a dense transform takes this much more time than the work
 _SHAPE_SECONDS = 0.1  # for one hole at a time, at effort 1
 _MOST_NOVEL_RATES = 40
 _NEAR_THE_NOISE = 1.3  # times the smoother's loss
+_FAR_FROM_THE_NOISE = 2.5  # likewise
+_TO_TELL_A_MISFIT = 8  # readings
 _FIRST_PRICE = 5.0  # of a parameter, in nats, on the smoothed readings
 _BEFORE_THE_LAST_CLIMB = 0.82  # of the budget
 _FOR_GUESSES = 0.4  # likewise
@@ -88,8 +92,9 @@ class Search:
         known = seeds[0][1] if seeds else dict.fromkeys(frame.system.sizes, 1.0)
         self.rates = self._rates(seeds[0][2].paths if seeds and not frame.is_in_sight else paths, known)
         self._usual_rates = len(self.rates.all)
-        self.names = Names(self.rates, frame.columns, settings.known_laws and not frame.is_given)
-        self.prior = Prior(frame, self.rates, self.smooth.positive[: len(courses.states)])
+        falling = bool(np.all(paths[courses.edges[1:] - 1, 0] < paths[courses.edges[:-1], 0]))
+        self.names = Names(self.rates, frame.columns, settings.known_laws and not frame.is_given, falling)
+        self.prior = Prior(frame, self.rates, self.smooth)
         self.hall = Hall(self._shortest, self.prior, self.names, budget, mapper)
         empty = Sketch.of([], [known[name] for name in frame.system.sizes])
         self.hall.enter([empty], self.smooth.paths, urgent=True)
@@ -145,7 +150,7 @@ class Search:
         quiet, searched = 0, set[Form]()
         patience = self.settings.effort * (2 + 2 * len(self.frame.courses.states))
         while self.budget.used < (1 if self.hall.shooting.stretches.whole else _BEFORE_THE_LAST_CLIMB):
-            if quiet >= patience and (self.budget.seconds is None or (hasty and not self.is_at_the_noise)):
+            if quiet >= patience and (self.budget.seconds is None or (hasty and self.falls_short)):
                 break
             self._leap()
             self._adapt(late=quiet >= 3 or self.budget.used > 0.6)
@@ -170,8 +175,17 @@ class Search:
                 self.hall = reweighted(self.hall, self._options)
 
     @property
-    def is_at_the_noise(self) -> bool:
-        return is_at_the_noise(self.hall.shooting, self.hall.best.solution.paths, self.smooth)
+    def falls_short(self) -> bool:
+        """Whether the best misses by far more than a smooth curve does; or, with one output, by any pattern."""
+        shooting = self.hall.shooting
+        weights = shooting.target.weights * shooting.courses.counted
+        misses = (weights * shooting.courses.misses(self.hall.best.solution.paths))[weights > 0]
+        if misses @ misses < 2 * shooting.floor or shooting.size < _TO_TELL_A_MISFIT:
+            return False
+        patterned = np.count_nonzero(weights.any(axis=0)) == 1 and serial_z(misses) > thresholds.RUNS_Z
+        return bool(
+            patterned or misses @ misses > _FAR_FROM_THE_NOISE * shooting.loss_of(self.smooth.residuals)
+        )
 
     def _begin(self) -> list[list[Proposal]]:
         """Proposals from the smoothed readings, for each equation. Whole systems of them are entered."""
