@@ -1,6 +1,7 @@
 """Recovery of differential equations, beside PySINDy. docs/dynamics.md has the method and the figures.
 
 python benchmarks/ode.py odebench --time-limit 10 --pysindy
+python benchmarks/ode.py published --time-limit 10 --pysindy
 python benchmarks/ode.py textbook --seeds 3 --known-laws
 python benchmarks/ode.py held-out --seeds 2
 python benchmarks/ode.py logistic --seeds 40
@@ -228,10 +229,13 @@ def main() -> None:
         REPORTS[options.suite](options.seeds)
         return
 
+    decisive: list[bool] = []
+
     def ours(X: list[np.ndarray], t: np.ndarray, seed: int) -> list[str]:
         settings = {name: getattr(options, name) for name in ("effort", "time_limit", "known_laws")}
         system = discover_ode(X, [t] * len(X), seed=seed, workers=1, progress=False, **settings)
-        return [equation.expression for equation in system.values()]
+        decisive.append(system.verdict == "decisive")
+        return [equation.expression for equation in system.values()][: X[0].shape[1]]
 
     methods: dict[str, Method] = {"biosym": ours}
     if options.pysindy:
@@ -255,7 +259,9 @@ def main() -> None:
                 began = time.process_time()
                 found = method(readings, case.t, seed)
                 seconds = time.process_time() - began
-                forms, fit = in_form(case, found, clean), r_squared(case, found, fresh, truth)
+                forms, fit = [False] * len(found), -np.inf
+                if not any("H" in text for text in found):  # no system here has a hidden state
+                    forms, fit = in_form(case, found, clean), r_squared(case, found, fresh, truth)
                 forms = in_range(found) if options.suite == "saturating" and all(forms) else forms
                 results.setdefault((case.group, name), []).append((forms, fit > 0.9, seconds))
                 if not options.quiet:
@@ -272,6 +278,8 @@ def main() -> None:
             f"{sum(map(len, forms))} equations in form; {sum(fits)} with R2 > 0.9 from a new start; "
             f"CPU seconds: median {np.median(seconds):.2f}, most {max(seconds):.2f}"
         )
+    right = [all(row[0]) for (_, name), rows in results.items() if name == "biosym" for row in rows]
+    print(f"{sum(np.logical_and(right, decisive))} of {sum(decisive)} decisive verdicts are right")
 
 
 if __name__ == "__main__":

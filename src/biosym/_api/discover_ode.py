@@ -23,7 +23,7 @@ from biosym._model.dynamics.shooting import load_integrator
 from biosym._results.system import System
 from biosym._search.budget import Budget
 from biosym._search.systems import templates
-from biosym._search.systems.conservation import conserving
+from biosym._search.systems.conservation import conserving, is_normalised
 from biosym._search.systems.discovery import MOST_HIDDEN, Discovery, may_hide
 from biosym._search.systems.search import default_work
 from biosym._support.checks import listed, whole
@@ -149,6 +149,14 @@ def discover_ode(
     frame, remarks = conserving(
         templates.frame_of(system, holes, constraints, values), conserved, bool(hidden)
     )
+    if noise == "auto" and sigma is None and trials is None and is_normalised(frame):
+        frame, options = (
+            frame.with_courses(replace(frame.courses, pooled=True)),
+            replace(options, noise="constant"),
+        )
+        remarks.append(
+            "They add up too exactly for errors of their own, so all states have one level of noise."
+        )
     options = for_courses(options, frame.courses)
     work = settings.effort * default_work(frame.courses) * (2 if may_hide(frame, hidden) else 1)
     load_integrator()

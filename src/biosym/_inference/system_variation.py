@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from biosym._errors import InputError
+from biosym._expressions import Expr, symbol
 from biosym._inference.covariates import with_covariates
 from biosym._inference.fit import Fit, by_score
 from biosym._inference.groups import check_shared, share
@@ -17,10 +18,19 @@ from biosym._inference.subjects import check_random, varying
 from biosym._inference.system_starts import plain_about
 from biosym._model.dynamics.courses import Courses
 from biosym._model.dynamics.dynamic import Dynamic
+from biosym._model.dynamics.reactions import signed_terms
 from biosym._model.dynamics.stretches import Stretches
 from biosym._model.predictor import TRIAL
 from biosym._model.problem import Roles
 from biosym._model.settings import Options
+
+
+def _terms(fit: Fit[Dynamic]) -> set[tuple[int, int, Expr]]:
+    """Each one's equation, sign and shape, whatever its parameters are called."""
+    system = fit.predictor
+    blanks = dict.fromkeys(system.parameters, symbol(""))
+    shapes = [expr.substitute(blanks) for expr in system.exprs]
+    return {(place, *term) for place, expr in enumerate(shapes) for term in signed_terms(expr)}
 
 
 class Variation:
@@ -61,8 +71,7 @@ class Variation:
         check_shared(first.fit, self._options.shared)
         check_random(first.fit.predictor, self._options.random)
         best = with_covariates(share(refit(first.fit), self._options.shared))
-        size = len(first.fit.predictor.parameters)
-        larger = [each for each in rest if not each.fit.naming and len(each.fit.predictor.parameters) > size]
+        larger = [each for each in rest if not each.fit.naming and _terms(first.fit) < _terms(each.fit)]
         return Ranking([replace(first, fit=best), *(each for each in rest if each not in larger)], larger)
 
     @property

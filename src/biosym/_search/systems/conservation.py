@@ -1,7 +1,6 @@
 """Totals that the readings conserve, and the reactions that leave them unchanged."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations, compress, product
 from typing import Any
 
@@ -13,13 +12,14 @@ from biosym._expressions.derivatives import jacobian
 from biosym._expressions.names import renamed
 from biosym._inference.significance import f_test
 from biosym._model.dynamics.courses import Courses
+from biosym._model.dynamics.smoothing import smooth
 from biosym._search.systems.frame import Frame
 from biosym._support.checks import listed
 
 _STEADY_ABOVE = 0.01  # the p-value of a drift in a total
 _SERIAL_Z = 2.5
 _NEEDED = 4.0  # times the total's variance: what leaving out any one of its members must bring
-_TO_TELL_LEVELS = 20  # readings of a state
+_NORMALISED = 0.2  # of the variance that independent errors would give a total
 _WAVES = 6
 _MOST_IN_A_REACTION = 3  # states
 
@@ -39,10 +39,18 @@ def conserving(frame: Frame, conserved: Any, hiding: bool) -> tuple[Frame, list[
         return frame, remarks
     if not len(totals):
         return frame, remarks
-    if (totals == 1).all() and courses.counted.sum(axis=0).max() < _TO_TELL_LEVELS:
-        # The parts of one total have one unit, and a few readings cannot show that their noise differs.
-        frame = frame.with_courses(replace(courses, pooled=True))
     return frame.with_columns(allowed_reactions(totals)), remarks
+
+
+def is_normalised(frame: Frame) -> bool:
+    """Whether the readings add up more exactly than their noise allows, as shares of a whole do."""
+    if frame.columns is None or frame.is_given or frame.columns.sum(axis=1).any() or not frame.is_in_sight:
+        return False
+    courses = frame.courses
+    totals = [np.nanvar(courses.readings[rows].sum(axis=1)) for rows in courses.slices]
+    return bool(
+        np.mean(totals) < _NORMALISED * np.sum(np.mean(smooth(courses, False).residuals ** 2, axis=0))
+    )
 
 
 def stated_totals(texts: Sequence[str], courses: Courses) -> np.ndarray:

@@ -13,7 +13,7 @@ from biosym._inference.ranking import Ranking
 from biosym._inference.system_variation import Variation
 from biosym._model.settings import Options, Settings
 from biosym._search.budget import Budget
-from biosym._search.systems.finishing import Finisher, Hopeless, doubt
+from biosym._search.systems.finishing import Finisher, doubt
 from biosym._search.systems.frame import Frame
 from biosym._search.systems.guessing import Guess
 from biosym._search.systems.hall import Mapper
@@ -84,7 +84,7 @@ class Discovery:
             for place, empty in enumerate(starts):
                 guesses = list(roles(best.frame, best.search.hall.best.loose, empty))
                 own = part.part(1 / (len(starts) - place))
-                with suppress(Hopeless):
+                with suppress(InputError):
                     richer.append(self._explored(with_hidden(best.frame, empty), own, guesses, True))
             if hidden and not richer:
                 raise InputError(
@@ -121,7 +121,7 @@ class Discovery:
             finisher = Finisher(search, variation.pooled, rows, self.options)
             ranking = finisher.ranking()
             if varies:
-                variation.weigh([each.fit for each in (*ranking.rivals, *ranking.others, *finisher.named())])
+                variation.weigh(finisher.finalists(ranking))
                 guesses = [Guess.of(search.hall.best.loose, frame)]
             if self.budget.interrupted:
                 break
@@ -139,7 +139,8 @@ def _with_rivals(best: Outcome, beaten: Sequence[Outcome]) -> Ranking:
             ranking = replace(ranking, rivals=sorted([*ranking.rivals, *more], key=lambda each: each.score))
         elif other.score < best.score + thresholds.RIVAL_NATS:
             number = other.frame.hidden
-            said = f"A system with {count(number, 'hidden state') if number else 'no hidden state'} fits about as well; see it with hidden={number}."
+            has = count(number, "hidden state") if number else "no hidden state"
+            said = f"A system with {has} fits about as well; see it with hidden={number}."
             ranking = replace(ranking, doubt=said)
     return ranking
 

@@ -32,6 +32,7 @@ from biosym._search.systems.sketch import ROUND, Sketch
 
 _MOST_RIVALS = 8
 _MOST_SIMPLER = 5
+_FINALISTS, _FAR_BEHIND = 4, 3.0  # the second is times the best's loss
 _NATS_PAST_THE_BEST = 5.0
 _SAME = 2e-3  # relative difference between two right-hand sides that are one function written two ways
 _ENOUGH_TO_TELL = 80  # readings; with more, a fit barely depends on its weights
@@ -39,10 +40,6 @@ _HOPELESS = (
     "No rate that was tried keeps to the constraints and lets the equations run. Check their signs, and give "
     "plausible values with start and initial."
 )
-
-
-class Hopeless(InputError):
-    """Nothing that a search tried can be fitted."""
 
 
 def doubt(fit: Fit, search: Search) -> str:
@@ -70,14 +67,14 @@ class Finisher:
         while self._ranked and not search.prior.allows(self._ranked[0].sketch, True):
             self._ranked.pop(0)
         if not self._ranked:
-            raise Hopeless(_HOPELESS)
+            raise InputError(_HOPELESS)
         self._heard = {trial: self._under_own_noise(trial) for trial in self._challengers()}
         self._likelihood = min(self._heard.values(), key=by_score).likelihood
 
     def ranking(self) -> Ranking:
         first = next((place for place, trial in enumerate(self._ranked) if self._rival(trial)), None)
         if first is None:
-            raise Hopeless(_HOPELESS)
+            raise InputError(_HOPELESS)
         ranked = self._ranked[first:]
         rivals = rank(self._distinct(ranked))
         # The others are known only as well as a ranking needs.
@@ -86,9 +83,11 @@ class Finisher:
         others = [each for each in self._for_the_front(ranked) if each.fit not in kept]
         return Ranking(rivals, others, objection=objection(rivals[0].fit))
 
-    def named(self) -> list[Rival]:
-        """The best few that have a name, however far behind they are."""
-        return list(filter(None, map(self._rival, self._search.hall.named()[:_MOST_RIVALS])))
+    def finalists(self, ranking: Ranking) -> list[Fit]:
+        """Those worth a fit to each group and subject: the leaders, and simpler or named ones not far behind."""
+        named = filter(None, map(self._rival, self._search.hall.named()[:_MOST_RIVALS]))
+        fits = [each.fit for each in (*ranking.rivals[:_FINALISTS], *ranking.others, *named)]
+        return [fit for fit in fits if fit.loss <= _FAR_BEHIND * ranking.best.loss]
 
     def _challengers(self) -> list[Trial]:
         """A flexible form can absorb the slow wander of real readings, so named and simpler ones get a hearing."""

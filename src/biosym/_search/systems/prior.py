@@ -130,7 +130,7 @@ class Prior:
         count = len(self.frame.courses.states)
         if set(range(count - self.frame.hidden, count)).difference(*(rate.uses for rate in sketch.places)):
             return False
-        for place, hole in enumerate(self.frame.holes if self.frame.is_given else ()):
+        for place in range(len(self.frame.holes) if self.frame.is_given else 0):
             terms: Sequence[Expr] = [
                 flow.coefficient
                 * flow.rate.expr.substitute(dict(zip(flow.rate.inner, flow.inner, strict=True)))

@@ -145,7 +145,8 @@ class Rates:
     def _is_defined(self, expr: Expr) -> bool:
         point = dict.fromkeys(expr.symbols(), 0.7)
         empty = [self.variables[i] for i in self._vanishing if self.variables[i] in point]
-        return all(np.isfinite(evaluate(expr, point | {name: 0.0})) for name in empty)
+        ends = [evaluate(expr, point | {name: np.array([1e-30, 1e-60])}) for name in empty]
+        return all(abs(near - nearer) < 0.1 for near, nearer in ends)
 
     def _waves(self, expr: Expr) -> float:
         """The extra cost of taking an amount for an angle. A wave of many cycles could match any wander."""
