@@ -113,8 +113,32 @@ def incidence(random: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame({"week": weeks[1:], "cases": random.poisson(-np.diff(states[:, 0]))})
 
 
+def pathway(random: np.random.Generator) -> pd.DataFrame:
+    def slopes(s: np.ndarray, _: float) -> list[float]:
+        made, used = 2 * s[0] / (3 + s[0]), 0.4 * s[1]
+        return [-made, made - used, used]
+
+    times, runs = np.arange(21), []
+    for tube, start in zip("AB", ([20, 0, 0], [5, 4, 0]), strict=True):
+        levels = odeint(slopes, start, times) + random.normal(0, 0.1, (len(times), 3))
+        runs.append(pd.DataFrame(levels.round(2), columns=["S", "M", "P"]).assign(tube=tube, min=times))
+    return pd.concat(runs)[["tube", "min", "S", "M", "P"]]
+
+
+def fermenter(random: np.random.Generator) -> pd.DataFrame:
+    def slopes(s: np.ndarray, _: float) -> list[float]:
+        growth = 0.5 * s[1] / (8 + s[1]) * np.exp(-s[2] / 25) * s[0]
+        return [growth, -growth / 0.1, 4.5 * growth]
+
+    hours, runs = np.arange(25), []
+    for batch, start in enumerate(([0.5, 100, 1], [0.3, 30, 1], [1, 60, 30]), 1):
+        levels = odeint(slopes, start, hours) + random.normal(0, [0.05, 0.5, 0.3], (len(hours), 3))
+        runs.append(pd.DataFrame(levels.round(2), columns=["X", "S", "P"]).assign(batch=batch, hour=hours))
+    return pd.concat(runs)[["batch", "hour", "X", "S", "P"]]
+
+
 if __name__ == "__main__":
     tables = [inhibition, dose_response, cells, flasks, outbreak, standards, samples, screen, antibiotic]
-    for seed, simulate in enumerate([*tables, infants, incidence]):
+    for seed, simulate in enumerate([*tables, infants, incidence, pathway, fermenter]):
         path = Path(__file__).with_name(f"{simulate.__name__}.csv")
         simulate(np.random.default_rng(seed)).to_csv(path, index=False, float_format="%g")
