@@ -27,7 +27,7 @@ from biosym._model.problem import Problem
 from biosym._model.settings import Options
 from biosym._search.systems.hall import Trial
 from biosym._search.systems.naming import Casting
-from biosym._search.systems.search import Search
+from biosym._search.systems.search import HOPELESS, Search
 from biosym._search.systems.sketch import ROUND, Sketch
 
 _MOST_RIVALS = 8
@@ -36,10 +36,6 @@ _FINALISTS, _FAR_BEHIND = 4, 3.0  # the second is times the best's loss
 _NATS_PAST_THE_BEST = 5.0
 _SAME = 2e-3  # relative difference between two right-hand sides that are one function written two ways
 _ENOUGH_TO_TELL = 80  # readings; with more, a fit barely depends on its weights
-_HOPELESS = (
-    "No rate that was tried keeps to the constraints and lets the equations run. Check their signs, and give "
-    "plausible values with start and initial."
-)
 
 
 def doubt(fit: Fit, search: Search) -> str:
@@ -67,14 +63,14 @@ class Finisher:
         while self._ranked and not search.prior.allows(self._ranked[0].sketch, True):
             self._ranked.pop(0)
         if not self._ranked:
-            raise InputError(_HOPELESS)
+            raise InputError(HOPELESS)
         self._heard = {trial: self._under_own_noise(trial) for trial in self._challengers()}
         self._likelihood = min(self._heard.values(), key=by_score).likelihood
 
     def ranking(self) -> Ranking:
         first = next((place for place, trial in enumerate(self._ranked) if self._rival(trial)), None)
         if first is None:
-            raise InputError(_HOPELESS)
+            raise InputError(HOPELESS)
         ranked = self._ranked[first:]
         rivals = rank(self._distinct(ranked))
         # The others are known only as well as a ranking needs.

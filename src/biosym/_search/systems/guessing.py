@@ -18,6 +18,7 @@ from biosym._search.systems.frame import Frame
 from biosym._search.systems.sketch import Sketch, Summand
 
 _EFFORT = 0.4
+_FEWEST_STARTS = 3  # enough where the slopes of the smoothed readings guide them
 _A_START = 4_000_000  # node evaluations' worth of Python
 
 
@@ -76,7 +77,7 @@ def fitted(
         nonlocal booked
         budget.spend(valleys.work // 2 - booked + _A_START)
         booked = valleys.work // 2
-        return budget.used < 1 or starts < 4
+        return starts < _FEWEST_STARTS or (budget.used < 1 and not frame.is_in_sight)
 
     leaders = valleys.deepest(random, _EFFORT, report, climbing=False)[1]
     if not leaders:

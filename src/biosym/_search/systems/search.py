@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from biosym._errors import InputError
 from biosym._expressions import evaluate
 from biosym._inference import thresholds
 from biosym._inference.misfit import serial_z
@@ -42,9 +43,13 @@ _FAR_FROM_THE_NOISE = 2.5  # likewise
 _TO_TELL_A_MISFIT = 8  # readings
 _FIRST_PRICE = 5.0  # of a parameter, in nats, on the smoothed readings
 _BEFORE_THE_LAST_CLIMB = 0.82  # of the budget
-_FOR_GUESSES = 0.4  # likewise
+_FOR_GUESSES = 0.3  # likewise
 _LINEARISING = 50_000  # node evaluations for each node, hole and state
 _RUN_OUT = 1e-3  # of a variable's largest value
+HOPELESS = (
+    "No rate that was tried keeps to the constraints and lets the equations run. Check their signs, and give "
+    "plausible values with start and initial."
+)
 
 
 def default_work(courses: Courses) -> float:
@@ -82,6 +87,11 @@ class Search:
             guesses, part = guesses or list(simple_guesses(frame)), budget.part(_FOR_GUESSES)
             for place, guess in enumerate(guesses):
                 share = part.part(1 / (len(guesses) - place))
+                if seeds:  # the frame's own parameters may well stay as they are
+                    best = min(seeds, key=lambda seed: seed[2].loss)[1]
+                    guess = guess._replace(
+                        values={**guess.values, **{k: best[k] for k in frame.system.sizes}}
+                    )
                 if found := fitted(frame, guess, patient, self.smooth, share, self._random):
                     seeds.append((guess, *found))
             seeds.sort(key=lambda seed: seed[2].loss)
@@ -105,6 +115,8 @@ class Search:
                 flows += sketch.flows if sketch else []
             known_values = [values[name] for name in frame.system.sizes]
             self.hall.enter([Sketch.of(flows, known_values)], solution.paths, urgent=True)
+        if not self.hall.trials:
+            raise InputError(HOPELESS)
         self._tried: Counter[Form] = Counter()
         self._offered: dict[int, list[Flow]] = {}
         self._expanded: Counter[Form] = Counter()
@@ -140,7 +152,7 @@ class Search:
 
     def run(self, hasty: bool = False) -> None:
         """Under a time limit it uses all of the time, unless it is `hasty` and stuck above the noise."""
-        if not self._shortest.size or not self.hall.trials:
+        if not self._shortest.size:
             return
         firsts = self._begin() if self.frame.is_in_sight and not self.frame.system.sizes else []
         if self.budget.seconds:
@@ -192,7 +204,7 @@ class Search:
         paths, empty = self.smooth.paths, Sketch.of([])
         linear = Linearised(self.frame, self._shortest, empty, paths, self.smooth.slopes)
         columns = Columns(self.rates, linear.variables, [])
-        holes = range(len(self.frame.holes) if self.frame.is_free else 0)
+        holes = range(len(self.frame.holes) if self.frame.is_free or len(self.frame.holes) == 1 else 0)
         forms = [linear.form(hole, columns.sample()) for hole in holes]
         options = [self._propose(form, columns, hole, [], _FIRST_PRICE) for hole, form in enumerate(forms)]
         systems = []
@@ -205,7 +217,7 @@ class Search:
         self._enter(systems, empty, paths)
         self._offered = {hole: _leading(own) for hole, own in enumerate(options)}
         self._enter(self._wholes(linear, empty, 3 * _FIRST_PRICE), empty, paths)
-        if self.settings.known_laws and forms and all(len(form.residuals) for form in forms):
+        if self.settings.known_laws and self.frame.is_free and all(len(form.residuals) for form in forms):
             named = [fill_in(casting.terms, forms, columns) for casting in self.names]
             self.budget.spend(2_000_000 * len(named))
             self._enter(filter(None, named), empty, paths)

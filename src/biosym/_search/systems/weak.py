@@ -111,6 +111,11 @@ class Linearised:
             places = state * len(anchors) + np.arange(len(anchors))
             self._forced[state][np.ix_(self._read + places, len(self._rows) + places)] = mixed
             np.subtract.at(self._forced[state], np.ix_(self._read + places, anchors), mixed)
+        if self._known.size:
+            loose = [name not in self._frame.system.held for name in self._frame.system.sizes]
+            self._known[self._read :] = (
+                np.einsum("imk,kip->mp", self._forced[:, self._read :], self._pushes) * loose
+            )
 
     def _place(self, rows: np.ndarray, most: int) -> np.ndarray:
         """Up to `most` rows with distinct times, closer together where the readings move fast."""
@@ -137,12 +142,15 @@ class Linearised:
             self.values[hole] += np.nan_to_num(value)
             inner[hole] += slopes
         filled = self._bindings | dict(zip(blanks, self.values, strict=True))
-        linear = [jacobian(expr, filled, [*states, *blanks]) for expr in frame.system.exprs]
+        linear = [
+            jacobian(expr, filled, [*states, *blanks, *frame.system.sizes]) for expr in frame.system.exprs
+        ]
         outer = np.stack([slopes for _, slopes in linear], axis=1)
-        self._pulls, self._freedoms = outer[:, :, len(states) :], inner[:, :, len(states) :]
+        outer, self._pulls, self._pushes = np.split(outer, [len(states), len(states) + len(blanks)], axis=2)
+        self._freedoms = inner[:, :, len(states) :]
         through = np.einsum("kih,hkj->kij", self._pulls, inner[:, :, : len(states)])
         rates = np.nan_to_num(np.column_stack([rate for rate, _ in linear]))
-        return rates, outer[:, :, : len(states)] + through
+        return rates, outer + through
 
     def _respond(self, jacobians: np.ndarray, spare: int) -> None:
         """How the readings move with each equation's value at each node, with `spare` rows and columns."""
