@@ -86,7 +86,6 @@ def test_a_yield_of_a_half_stays_a_parameter_through_sbml_and_saving(tmp_path):
     X = course(lambda a, b: [-0.2 * a, 0.1 * a - 0.05 * b], [100, 0], t)
     table = pd.DataFrame(X + np.random.default_rng(0).normal(0, 0.5, X.shape), columns=["A", "B"]).assign(t=t)
     system = find(table, time="t", known_laws=False)
-    system = find(table, time="t", reactions=["A -> f B", "B ->"]) if system.name else system
     first = system.reactions[0]
     name = first.scheme.split()[2]
     assert first.parameters[name].interval[0] < 0.5 < first.parameters[name].interval[1]

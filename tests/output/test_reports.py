@@ -236,7 +236,7 @@ def test_a_system_shows_its_reactions_its_columns_and_what_to_try(made, opened):
     reactions = pd.read_csv(downloaded(page, "[data-name=Reactions]", "Save CSV"))
     assert dict(zip(reactions["Rate"], reactions["Reaction"], strict=True)) == {
         "b*S*I": "S -> I",
-        "g*I": "I -> ",
+        "g*I": "I ->",
     }
     assert re.search(r"S\s+not observed.*I\s+in_bed", page.inner_text("[data-name=States]"), re.DOTALL)
     assert not page.locator(".advice").count()
