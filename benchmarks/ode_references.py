@@ -86,6 +86,7 @@ def cases(data: Path) -> dict[str, tuple[dict, pd.DataFrame, dict, dict[str, flo
                 "observe": {"cp": "C", "pca": "R"},
                 "doses": {"D": "amt"},
                 "initial": {"R": "R0"},
+                "bounds": {"Emax": (0, 1)},
             },
             {"V": 7.92, "CL": 0.131, "kout": 0.055, "EC50": 1.01},
         ),
@@ -163,7 +164,7 @@ def main() -> None:
             seconds = time.process_time() - began
             values = {formula: system.derive(formula).value for formula in reference}
             found = "  ".join(f"{key} {x:.4g} ({x / reference[key] - 1:+.1%})" for key, x in values.items())
-            print(f"{name:22}{seconds:6.2f} s  {system.noise:13}{found}", flush=True)
+            print(f"{name:22}{seconds:6.2f} s  {system.noise:18}{found}", flush=True)
             if options.verbose:
                 print(system, end="\n\n")
 

@@ -166,7 +166,7 @@ def test_published_problems_simulate_as_published(shared_data, name):
     both = theirs.merge(nominal.residuals, **keys)
     assert len(both) == len(theirs)
     np.testing.assert_allclose(both["fitted"], both["simulation"], rtol=2e-4, atol=1e-9)
-    assert nats(fit_ode(folder / f"{folder.name}.yaml", effort=0.05)) <= nats(nominal) + 1e-3
+    assert nats(fit_ode(folder / f"{folder.name}.yaml", effort=0.05)) <= nats(nominal)
 
 
 def test_perelsons_model_simulates_as_in_roadrunner(shared_data):

@@ -162,3 +162,14 @@ def test_a_typical_value_on_its_bound_leaves_the_others_to_be_fitted():
     )
     assert values(bounded) == pytest.approx(values(held), rel=5e-3)
     assert bounded.parameters["n"].interval[1] == 0.8
+
+
+def test_intervals_too_costly_to_profile_are_first_order_and_said_to_be(monkeypatch):
+    monkeypatch.setattr("biosym._model.dynamics.dynamic._MOST_TO_PROFILE", 0)
+    t, X = datasets.decay_ode(n=12, noise=0.4)
+    system = fit_ode({"x": "-k*x"}, X, t, noise="constant", robust=False)
+    k = system.parameters["k"]
+    assert k.interval == pytest.approx(
+        k.value * np.exp(np.array([-2.228, 2.228]) * k.stderr / k.value), rel=1e-3
+    )
+    assert any("first-order" in note for note in system.notes)

@@ -17,6 +17,7 @@ from biosym._model.predictor import AS_IT_STANDS
 from biosym._support.wording import some
 
 OUTLIERS = "Left out of the fit as gross outliers"
+FIRST_ORDER = "Intervals are first-order, since profiles of so large a system would take minutes."
 _LISTED = 12
 
 
@@ -34,6 +35,8 @@ def remarks(uncertainty: Uncertainty) -> tuple[str, ...]:
         )
     if uncertainty.fit.population:
         notes.append(_subjects(uncertainty.fit))
+    elif not uncertainty.is_profiled and not data.subjects:
+        notes.append(FIRST_ORDER)
     notes += _equivalents(uncertainty.fit)
     notes.append(_noise(uncertainty.fit))
     found = lack_of_fit(uncertainty.fit) if "shared" in likelihood.noise.doubted else None

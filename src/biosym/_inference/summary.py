@@ -367,7 +367,7 @@ class Summary(Generic[P]):
         return float(self.spread.linearised(formula, self.predictor.names)[2][curve])
 
     def _interval(self, formula: Expr, curve: int) -> tuple[float, float]:
-        if self.fit and not self.data.subjects:
+        if self.fit and self.uncertainty.is_profiled:
             return self.uncertainty.interval(formula, curve)
         spread, error = self.spread, self._error(formula, curve)
         value = float(evaluate(formula, self.predictor.named(spread.table[curve])))

@@ -19,6 +19,7 @@ from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.shooting import Target
 from biosym._model.dynamics.stretches import Stretches
 from biosym._model.likelihood import Likelihood
+from biosym._model.predictor import TRIAL
 from biosym._model.problem import Problem
 from biosym._model.scatter import noise_about
 from biosym._model.settings import Options, Settings
@@ -179,14 +180,22 @@ def best_under_errors(
 
     if errors.follows_the_system:
         table = errors.polished(system, table)
+    given = table.copy()
+    given[:, :count] = [start.get(*each) for each in zip(system.parameters, table[0], strict=False)]
+    # The search integrates loosely, and so may end a little behind a start that was already the best.
+    table = min(
+        table,
+        np.clip(given, *system.limits),
+        key=lambda each: errors.likeliest(each[0, :count], system.paths(each), _MOST_TURNS)[1],
+    )
     problem, nats, own = weighted(table)
     for _ in range(0 if errors.follows_the_system else _MOST_TURNS):
-        trial = solve(problem, table).table
+        trial = solve(problem, table, TRIAL).table
         reweighted, fewer, theirs = weighted(trial)
         gain = nats - fewer
         if gain > 0:
             table, problem, nats, own = trial, reweighted, fewer, theirs
-        if not gain > 100 * _SETTLED or not errors.own:
+        if not gain > 1000 * _SETTLED or not errors.own:
             break
     loss = problem.likelihood.working(problem.predictor.means(problem.data, table)).loss
     return Fit(problem, table, loss), nats, dict(zip(errors.own, own.tolist(), strict=True)), remarks

@@ -120,6 +120,11 @@ class Uncertainty:
             names |= set(predictor.free) - set(predictor.linear)
         return names
 
+    @cached_property
+    def is_profiled(self) -> bool:
+        """Otherwise intervals are first-order."""
+        return not (self.fit.problem.data.subjects or self.fit.predictor.is_costly(self.fit.table))
+
     def interval(self, quantity: Expr, curve: int) -> tuple[float, float]:
         """A simplification that the data have not established does not narrow it."""
         low, high = self.own_interval(quantity, curve)

@@ -128,6 +128,10 @@ class Predictor:
         """Each row turned into the textbook one among those that give the same curve."""
         return table
 
+    def is_costly(self, table: np.ndarray) -> bool:
+        """Whether profiles of all its parameters would take minutes."""
+        return False
+
     def is_computable(self, data: Data, table: np.ndarray) -> bool:
         """False where rounding or overflow has set in."""
         return True

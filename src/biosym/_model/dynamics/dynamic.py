@@ -23,6 +23,8 @@ from biosym._model.objective import Effort, Objective
 from biosym._model.observations import Data
 from biosym._model.predictor import HELD, OWN, Predictor, Step
 
+_MOST_TO_PROFILE = 5e8  # the integrator's work on one step of a fit, times the parameters
+
 
 @dataclass(frozen=True, eq=False)
 class Dynamic(Predictor):
@@ -178,6 +180,12 @@ class Dynamic(Predictor):
         return found.paths, slopes if np.isfinite(slopes).all() else np.nan_to_num(
             slopes, posinf=0.0, neginf=0.0
         )
+
+    def is_costly(self, table: np.ndarray) -> bool:
+        count = len(self.sizes)
+        free = count - len(self.held)
+        once = _unaimed(self.stretches).shoot(self.equations, table[0, :count], table[:, count:], SIMULATE)
+        return once.work * free > _MOST_TO_PROFILE
 
     def paths(self, table: np.ndarray) -> np.ndarray:
         return self.traced(self.stretches, table)[0]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import biosym
 from biosym._expressions import to_text
 from biosym._inference.findings import Findings
+from biosym._inference.remarks import FIRST_ORDER
 from biosym._inference.summary import Summary
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.observations import Data
@@ -129,7 +130,8 @@ def _estimation(summary: Summary, findings: Findings | None) -> Iterator[str]:
     if data.subjects:
         yield "Intervals and bands are first-order 95% limits, and assume this form."
     else:
-        yield "Intervals are 95% profile-likelihood limits, and bands are first-order; both assume this form."
+        limits = "first-order" if FIRST_ORDER in summary.notes else "profile-likelihood"
+        yield f"Intervals are 95% {limits} limits, and bands are first-order; both assume this form."
         if summary.spread.doubts or (summary.naming and summary.naming.raised):
             yield "Intervals also cover any baseline or other noise that the data leave open."
     if any(map(summary.is_typical, summary.values)):
