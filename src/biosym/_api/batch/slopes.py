@@ -102,7 +102,7 @@ def _steepest(t: np.ndarray, y: np.ndarray, errors: np.ndarray) -> Tangent:
     spreads = sxx - sx * middles
     slopes = (sxz - sz * middles) / spreads
     stderrs = np.sqrt(np.abs(svxx - 2 * svx * middles + sv * middles**2)) / spreads
-    chance = math.sqrt(2 * math.log(count))  # errors: what the luckiest of so many runs gains
+    chance = 0.25 + math.sqrt(2 * math.log(count))  # errors: above what the luckiest of so many runs gains
     certain = np.where((gaps == 0) & (spreads > 0), slopes - chance * stderrs, -np.inf)
     best = int(certain.argmax())
     if not certain[best] > -np.inf:
