@@ -16,6 +16,7 @@ from pathlib import Path
 import lmfit
 import numpy as np
 import pandas as pd
+from screens import curvecurator
 
 PLATE = Path(__file__).parents[2] / "shared/data/lab_files/biotek_epoch2_growth.csv"
 DOSES = np.geomspace(0.001, 30, 10)
@@ -70,6 +71,9 @@ def main():
     parser.add_argument("--curves", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", default="2")
+    parser.add_argument(
+        "--curvecurator", metavar="COMMAND", help="also time this program on a tenth of the curves"
+    )
     given = parser.parse_args()
     workers, table = ["--workers", given.workers], screen(given.curves, given.seed)
     warnings.simplefilter("ignore")
@@ -91,6 +95,12 @@ def main():
             print(
                 f"lmfit, {title}: {1e3 * theirs:.2f} ms ({theirs / ours:.1f}x); failed on {failures} of {count}"
             )
+        if given.curvecurator:
+            # It needs a control, and readings as shares of that.
+            readings = table["response"].to_numpy().reshape(-1, len(DOSES))[: given.curves // 10].clip(0.1)
+            readings = np.column_stack([np.full(len(readings), 100.0), readings])
+            theirs = curvecurator(given.curvecurator, np.append(0, DOSES), readings)[1] / len(readings)
+            print(f"CurveCurator, whole command, no intervals: {1e3 * theirs:.2f} ms ({theirs / ours:.1f}x)")
         if PLATE.exists():
             command("\n96 real wells, with search", PLATE, data.with_stem("plate"), workers)
 

@@ -20,6 +20,7 @@ DESIGNS = {
     "8 doses": np.array([0, *np.geomspace(0.003, 10, 8)]),
     "16 doses": np.array([0, *np.geomspace(0.001, 30, 16)]),
     "6 doses twice": np.repeat([0, *np.geomspace(0.03, 10, 6)], 2),
+    "6 doses thrice, shared errors": np.repeat([0, *np.geomspace(0.03, 10, 6)], 3),
 }
 SETTINGS = """
 [Meta]
@@ -54,7 +55,11 @@ def screen(doses, count, seed):
     sizes = hits * random.uniform(0.1, 0.9, count) * random.choice([-1, -1, -1, 1], count)
     middles, slopes = 10 ** random.uniform(-2, 1, (count, 1)), random.uniform(0.7, 2, (count, 1))
     curves = 1 + sizes[:, None] * doses**slopes / (middles**slopes + doses**slopes)
-    return np.abs(random.normal(curves, 0.06 * random.lognormal(0, 0.3, (count, 1)))), hits
+    noise = 0.06 * random.lognormal(0, 0.3, (count, 1))
+    readings = random.normal(curves, noise)
+    if np.count_nonzero(doses == 0) == 3:  # a dose is diluted once, with an error as large as a well has
+        readings += np.repeat(random.normal(0, noise, (count, len(doses) // 3)), 3, axis=1)
+    return np.abs(readings), hits
 
 
 def curvecurator(command, doses, readings):

@@ -14,8 +14,14 @@ NUMBER = "<number>"
 SYMBOL = "<symbol>"
 
 
+class _Remembering:
+    """Slots that are filled on first use, and so cost a search's short-lived trees nothing."""
+
+    __slots__ = ("_hash", "_symbols")
+
+
 @dataclass(frozen=True, slots=True)
-class Expr:
+class Expr(_Remembering):
     """A number, a symbol, or an operator from the table applied to `args`.
 
     A symbol is an input or a parameter according to what it is bound to, so a parameter that occurs
@@ -26,6 +32,11 @@ class Expr:
     args: tuple[Expr, ...] = ()
     name: str = ""
     value: float = 0.0
+
+    def __hash__(self) -> int:
+        if (known := getattr(self, "_hash", None)) is None:
+            object.__setattr__(self, "_hash", known := hash((self.op, self.args, self.name, self.value)))
+        return known
 
     @property
     def is_number(self) -> bool:
@@ -48,7 +59,10 @@ class Expr:
 
     def symbols(self) -> list[str]:
         """The distinct symbol names, in reading order."""
-        return list(dict.fromkeys(node.name for node in self.walk() if node.op == SYMBOL))
+        if (known := getattr(self, "_symbols", None)) is None:
+            known = tuple(dict.fromkeys([node.name for node in self.walk() if node.op == SYMBOL]))
+            object.__setattr__(self, "_symbols", known)
+        return list(known)
 
     def substitute(self, replacements: Mapping[str, Expr | float]) -> Expr:
         """This tree with the named symbols replaced, all at once."""
@@ -107,13 +121,18 @@ def _wrap(item: Expr | float) -> Expr:
 
 def evaluate(expr: Expr, values: Mapping[str, Any]) -> np.ndarray:
     """The value for arrays or numbers bound to the symbols, broadcast together. Undefined gives NaN."""
-
-    def visit(node: Expr) -> Any:
-        if node.op == NUMBER:
-            return np.float64(node.value)
-        if node.op == SYMBOL:
-            return np.asarray(values[node.name], dtype=np.float64)
-        return TABLE[node.op].compute(*map(visit, node.args))
-
+    if expr.op == SYMBOL:
+        return np.asarray(values[expr.name], dtype=np.float64)
     with np.errstate(all="ignore"):
-        return np.asarray(visit(expr))
+        return np.asarray(_value(expr, values))
+
+
+def _value(node: Expr, values: Mapping[str, Any]) -> Any:
+    if args := node.args:
+        return TABLE[node.op].compute(*[_value(arg, values) for arg in args])
+    return as_floats(node.value if node.op == NUMBER else values[node.name])
+
+
+def as_floats(value: Any) -> Any:
+    """NumPy's scalars are several times as quick as its arrays of no dimensions."""
+    return np.float64(value) if isinstance(value, float) else np.asarray(value, dtype=np.float64)

@@ -1,7 +1,6 @@
 """The dose at which a law reaches a response, or a share of its full effect."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial, reduce
 from operator import add, mul
@@ -63,22 +62,18 @@ def dose_at(summary: Summary[Form], target: Target) -> Parameter:
     scale, tested = data.meaning.x_scale(column), data.X[summary.rows, data.inputs.index(name)]
     if is_log(scale):
         tested = evaluate(rescaled(symbol(name), scale, "linear"), {name: tested})
-    question = _Question(name, scale, target, tested)
+    question = _Question(name, scale, target, tested, float(tested.min()), float(tested.max()))
     crossing = _Crossing(question, summary.predictor, summary.table[summary.curve])
     if math.isnan(crossing.dose):
         found: Parameter = NeverReached(
             math.nan, interval=partial(crossing.bound, summary.spread, summary.curve), meaning=target.meaning
         )
     else:
-        nearby = summary.estimate(Derived(crossing.nearby, target.meaning), crossing.dose)
-        profiled = summary.fit and not data.subjects
-        found = Parameter(
-            crossing.dose,
-            lambda: nearby.stderr,
-            partial(_interval, summary.uncertainty, crossing, summary.curve) if profiled else nearby.interval,
-            target.meaning,
-            not tested.min() <= crossing.dose <= tested.max(),
-        )
+        found = summary.estimate(Derived(crossing.nearby, target.meaning), crossing.dose)
+        if summary.fit and not data.subjects:
+            profile = partial(_interval, summary.uncertainty, crossing, summary.curve)
+            found = Parameter(found.value, partial(getattr, found, "stderr"), profile, target.meaning)
+        found.extrapolated = not question.lowest <= crossing.dose <= question.highest
     found.unit = unit(symbol(name), summary.predictor, summary.values, data, is_log(scale))
     return found
 
@@ -104,31 +99,37 @@ class _Question(NamedTuple):
     scale: str
     target: Target
     tested: np.ndarray  # as doses
+    lowest: float
+    highest: float
 
 
 class _Crossing:
     """Where one curve meets its target, which is where `gap`, a formula in the parameters and the dose, is 0."""
 
     def __init__(self, question: _Question, form: Form, row: np.ndarray) -> None:
-        self.question, self.form, self.named = question, form, form.named(row)
+        self.question, self.form, self.named = question, form, form.named(row.tolist())
         self.law = _in_doses(form, question.input, question.scale)
         self.level = self._level()
-        self.gap = self.law - self.level
-        self.dose: float = invert(self._at, evaluate(self.level, self.named), question.tested)
+        self.gap, self._root = _equation(self.law, self.level)
+        self.dose = float(evaluate(self._root, self.named)) if self._root else math.nan
+        # A formula may give only one of two roots, and then the tested range says which is meant.
+        if not question.lowest <= self.dose <= question.highest or question.lowest < 0:
+            self._root = None
+            self.dose = invert(self._at, evaluate(self.level, self.named), question.tested)
 
     def _at(self, doses: np.ndarray) -> np.ndarray:
         return evaluate(self.law, self.named | {_DOSE: doses})
 
     def _level(self) -> Expr:
-        (kind, value), tested = self.question.target, self.question.tested
+        kind, value = self.question.target
         if kind == "response":
             return number(value)
-        reach = float(np.abs(tested).max())
+        reach = max(self.question.highest, -self.question.lowest)
         end = self._plateau(reach * _FACTORS) if kind == "percent" else None
         # A sigmoid in time or voltage has its other plateau far to the left, and not at 0.
         start = self._plateau(-reach * _FACTORS) if end and not is_log(self.question.scale) else None
         if not start or self._alike(start, end):
-            start = self._plateau(reach / _FACTORS)
+            start = self._limit(0.0) or self._plateau(reach / _FACTORS)
         if start and kind == "remainder":
             return value / 100 * start
         if not start or not end or self._alike(start, end):
@@ -153,31 +154,34 @@ class _Crossing:
         # Where the arithmetic gives out, as in x/(1 + x**9), the values stop meaning anything.
         settled = np.flatnonzero(np.abs(values[8:] - values[:-8]) < _SETTLED * self.size)
         settled = settled[settled >= np.nan_to_num(np.abs(np.diff(values[:60]))).argmax()]
-        if not len(settled):
+        return self._limit(float(doses[settled[0] + 8])) if len(settled) else None
+
+    def _limit(self, dose: float) -> Expr | None:
+        value, slopes = jacobian(self.law, self.named | {_DOSE: dose}, self.form.names)
+        if not math.isfinite(value):
             return None
-        far = float(doses[settled[0] + 8])
-        value, slopes = jacobian(self.law, self.named | {_DOSE: far}, self.form.names)
-        counts = slopes.round()
+        counts = [round(slope) for slope in slopes.tolist()]
         if np.abs(slopes - counts).max() > 1e-6:
-            return self.law.substitute({_DOSE: far})
+            return self.law.substitute({_DOSE: dose})
         # Most are a parameter or a sum of some, and in that form they leave the others free to be solved for.
-        rest = float(value - counts @ np.array(list(self.named.values())))
-        rest = float(f"{rest:.9g}") if abs(rest) > 1e3 * _SETTLED * self.size else 0.0
-        terms = [count * symbol(name) for name, count in self.form.named(counts).items() if count]
-        return reduce(add, terms, number(rest))
+        rest = float(value) - sum(map(mul, counts, self.named.values()))
+        rest = float(f"{rest:.9g}") if rest and abs(rest) > 1e3 * _SETTLED * self.size else 0.0
+        return _sum_of(tuple(self.form.names), tuple(counts), rest)
 
     @cached_property
     @np.errstate(all="ignore")
     def slopes(self) -> np.ndarray:
         """Of the dose, in each parameter."""
         slopes = jacobian(self.gap, self.named | {_DOSE: self.dose}, [*self.form.names, _DOSE])[1]
-        return np.asarray(np.nan_to_num(-slopes[:-1] / slopes[-1]))
+        return np.asarray(-slopes[:-1] / slopes[-1] if slopes[-1] else 0 * slopes[:-1])
 
     @property
     def nearby(self) -> Expr:
         """A formula in the parameters with the dose's value and slopes."""
+        if self._root:
+            return self._root
         slopes = {name: slope for name, slope in self.form.named(self.slopes).items() if slope}
-        if self.question.tested.min() < 0 or not self.dose > 0:
+        if self.question.lowest < 0 or not self.dose > 0:
             moves = (slope * (symbol(name) - self.named[name]) for name, slope in slopes.items())
             return reduce(add, moves, number(self.dose))
         factors = []
@@ -197,16 +201,42 @@ class _Crossing:
         unclear = np.flatnonzero(~(np.abs(gaps) > t_limit(spread.t_dof) * errors))
         return float(doses[max(unclear[0] - 1, 0) if len(unclear) else -1]), math.inf
 
-    def pivots(self) -> Iterator[tuple[str, Expr]]:
+    def is_solved(self, pivot: str, solution: Expr) -> bool:
+        """One that has no say in where the curve crosses, as a plateau has none in an ED50, comes out as 0/0."""
+        found, wanted = float(evaluate(solution, self.named | {_DOSE: self.dose})), self.named[pivot]
+        return math.isclose(found, wanted, rel_tol=1e-5) or abs(found - wanted) < 1e-9 * self.size
+
+    def pivots(self) -> list[tuple[str, Expr]]:
         """Parameters that the dose could take the place of, each as a formula in it, the best first."""
-        form, pulls = self.form, self.form.named(np.abs(self.slopes))
+        plateaus, others = _solutions(self.form, self.law, self.level)
+        pulls = self.form.named(np.abs(self.slopes).tolist())
         # A plateau can put the curve through any point, so its profile meets no edge.
-        for name in sorted(form.linear, key=lambda name: -pulls[name]):
-            if (parts := split_linear(self.gap, [name])) and "" in parts:
-                yield name, -parts[""] / parts[name]
-        for name in dict.fromkeys([*form.paces, *form.free]):
-            if name not in form.held and (solution := isolate(self.law, name, self.level)):
-                yield name, solution
+        return [*sorted(plateaus.items(), key=lambda each: -pulls[each[0]]), *others.items()]
+
+
+# The curves of a batch ask the same of one form, so the formulas are kept.
+@lru_cache(maxsize=256)
+def _equation(law: Expr, level: Expr) -> tuple[Expr, Expr | None]:
+    return law - level, isolate(law, _DOSE, level)
+
+
+@lru_cache(maxsize=256)
+def _sum_of(names: tuple[str, ...], counts: tuple[int, ...], rest: float) -> Expr:
+    terms = [count * symbol(name) for name, count in zip(names, counts, strict=True) if count]
+    return reduce(add, terms, number(rest))
+
+
+@lru_cache(maxsize=256)
+def _solutions(form: Form, law: Expr, level: Expr) -> tuple[dict[str, Expr], dict[str, Expr]]:
+    """For those parameters that enter linearly, and for those that stand in the law once."""
+    splits = {name: split_linear(law - level, [name]) for name in form.linear}
+    isolated = {
+        name: isolate(law, name, level) for name in (*form.paces, *form.free) if name not in form.held
+    }
+    return (
+        {name: -parts[""] / parts[name] for name, parts in splits.items() if parts and "" in parts},
+        {name: solution for name, solution in isolated.items() if solution},
+    )
 
 
 @lru_cache(maxsize=256)
@@ -221,7 +251,7 @@ def _interval(uncertainty: Uncertainty, known: _Crossing, curve: int) -> Interva
         wider = _profiled(uncertainty.raised, known, curve)
         low, high = min(low, wider[0]), max(high, wider[1])
     # So far beyond the doses, an end is set by the law's tail and not by any reading.
-    return low, math.inf if high > RUN_OFF * np.abs(known.question.tested).max() > known.dose else high
+    return low, math.inf if high > RUN_OFF * known.question.highest > known.dose else high
 
 
 def _profiled(uncertainty: Uncertainty, known: _Crossing, curve: int) -> Interval:
@@ -233,13 +263,11 @@ def _profiled(uncertainty: Uncertainty, known: _Crossing, curve: int) -> Interva
     own, doses = every[curve], np.array([each.dose for each in every])
     if math.isnan(own.dose):
         return own.bound(uncertainty.spread, curve)
-    columns = fit.predictor.named(fit.table.T) | {_DOSE: doses}
     for pivot, solution in own.pivots():
-        is_alone = pivot not in fit.problem.roles.shared or np.allclose(doses, own.dose, rtol=1e-7, atol=0)
-        if is_alone and np.allclose(
-            evaluate(solution, columns), columns[pivot], rtol=1e-5, atol=1e-9 * own.size
-        ):
-            changed = _with_dose_as(own.form, pivot, solution, bool(question.tested.min() >= 0 < doses.min()))
+        if pivot in fit.problem.roles.shared and not np.ptp(doses) < 1e-7 * abs(own.dose):
+            continue
+        if all(each.is_solved(pivot, solution) for each in every):
+            changed = _with_dose_as(own.form, pivot, solution, question.lowest >= 0 < min(doses.tolist()))
             slopes = np.array([each.slopes for each in every])
             return uncertainty.in_place_of(pivot, changed, doses, slopes, curve)
     return uncertainty.own_interval(own.nearby, curve)

@@ -67,7 +67,7 @@ class Profile(NamedTuple):
                 if not by_factors:
                     ends[place] = value + distance
                 # From a value that has not run off itself, only a valley leads that far.
-                elif abs(distance) < 2 * math.log(RUN_OFF) or stderr > RUNAWAY_ERROR * value:
+                elif abs(distance) < math.log(RUN_OFF) or stderr > RUNAWAY_ERROR * value:
                     ends[place] = value * math.exp(distance)
         return self._without_false_ends(value, ends, (low, high), by_factors, found)
 

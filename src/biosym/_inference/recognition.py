@@ -76,7 +76,7 @@ class Probes:
                 continue
             match = form.fit(target, law.table[0], _MATCH)
             values = form.usual(match.values)
-            if not (match.losses[0] <= _TO_ROUNDING * (curve @ curve) and variant.allows(values)[0]):
+            if not (match.losses[0] <= _TO_ROUNDING * (curve @ curve) and variant.allows(values[0])):
                 continue
             if len(form.names) <= size or self._all_matter(form, values[0]):
                 return variant, values[0]

@@ -6,14 +6,14 @@ from functools import lru_cache
 from biosym._inference.thresholds import LEVEL
 
 
-def f_test(restricted: float, full: float, extra: int, dof: int) -> float:
+def f_test(restricted: float, full: float, extra: float, dof: float) -> float:
     """The chance that `extra` needless parameters lower a sum of squares from `restricted` to `full`.
 
     `dof` is that of the full fit's residuals. With nothing to test, the chance is 1.
     """
     from scipy.special import fdtrc
 
-    if min(extra, dof) < 1:
+    if min(extra, dof) <= 0:
         return 1.0
     return float(fdtrc(extra, dof, max(restricted / full - 1, 0.0) * dof / extra))
 

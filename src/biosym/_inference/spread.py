@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -74,6 +75,8 @@ class Spread:
     @np.errstate(all="ignore")
     def widening(self, slopes: np.ndarray, row: int) -> float:
         """The factor by which the doubts widen the interval of a quantity with these slopes."""
+        if not self.doubts:
+            return 1.0
         reaches = [
             t_limit(each.t_dof) ** 2 * (slopes @ each.covariances[row] @ slopes)
             for each in (self, *self.doubts)
@@ -83,13 +86,24 @@ class Spread:
 
     def linearised(self, quantity: Expr, names: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each row: a formula in the parameters, its derivatives in them, and its standard error."""
+        if quantity not in self._known:
+            self._known[quantity] = self._linearised(quantity, names)
+        return self._known[quantity]
+
+    @cached_property
+    def _known(self) -> dict[Expr, tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        return {}
+
+    def _linearised(self, quantity: Expr, names: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         if quantity.is_symbol:
             place = names.index(quantity.name)
             values, slopes = self.table[:, place], np.zeros(self.table.shape)
             slopes[:, place] = 1.0
             variances = self.covariances[:, place, place]
         else:
-            values, slopes = jacobian(quantity, dict(zip(names, self.table.T, strict=True)), names)
+            columns = self.table[0].tolist() if len(self.table) == 1 else self.table.T
+            values, slopes = jacobian(quantity, dict(zip(names, columns, strict=True)), names)
+            values, slopes = values.reshape(-1), slopes.reshape(self.table.shape)
             with np.errstate(all="ignore"):
                 variances = np.einsum("gi,gij,gj->g", slopes, self.covariances, slopes)
         errors = np.sqrt(np.where(np.isnan(variances), np.inf, np.abs(variances)))

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -148,7 +149,7 @@ class Uncertainty:
                 return mapped
         values, slopes, errors = self.spread.linearised(quantity, predictor.names)
         value, error = float(values[curve]), float(errors[curve])
-        columns = predictor.named(fit.table.T)
+        columns = named if len(fit.table) == 1 else predictor.named(fit.table.T)
         for pivot in [name for name in free if name not in fit.problem.roles.shared] or free:
             movable = pivot not in predictor.bounds and set(free) <= set(predictor.parameters)
             if movable and (changed := _in_terms_of(predictor, quantity, pivot, columns)):
@@ -163,9 +164,10 @@ class Uncertainty:
     ) -> tuple[float, float]:
         """The interval of a quantity that `changed` calls `pivot`, from its values and slopes on every curve."""
         predictor, moves = self.fit.predictor, self._moves(slopes[curve], curve)
-        columns = predictor.named(self.fit.table.T) | {pivot: values}
-        along = predictor.named(moves.T) | {pivot: np.sum(moves * slopes, axis=1)}
-        table, moves = (np.column_stack([each[name] for name in changed.names]) for each in (columns, along))
+        table, place = self.fit.table.copy(), predictor.names.index(pivot)
+        table[:, place], moves[:, place] = values, (moves * slopes).sum(axis=1)
+        order = [predictor.names.index(name) for name in changed.names]
+        table, moves = table.take(order, axis=1), moves.take(order, axis=1)
         with np.errstate(all="ignore"):
             variance = abs(slopes[curve] @ self.spread.covariances[curve] @ slopes[curve])
         error = math.sqrt(variance) if variance < math.inf else math.inf
@@ -181,7 +183,8 @@ class Uncertainty:
         curve = curve if slots[curve] == OWN else int(np.argmax(slots == slots[curve]))
         if (name, curve) not in self._known:
             error = math.sqrt(abs(self.spread.covariances[curve, place, place]))
-            slopes = np.eye(fit.table.shape[1])[place]
+            slopes = np.zeros(fit.table.shape[1])
+            slopes[place] = 1.0
             widening, moves = self.spread.widening(slopes, curve), self._moves(slopes, curve)
             self._known[name, curve] = self._profile(
                 fit.problem, fit.table, name, curve, error, widening, moves
@@ -281,9 +284,7 @@ def _through(
     return float(found.min()), float(found.max())
 
 
-def _in_terms_of(
-    predictor: Predictor, quantity: Expr, pivot: str, named: dict[str, np.ndarray]
-) -> Predictor | None:
+def _in_terms_of(predictor: Predictor, quantity: Expr, pivot: str, named: dict[str, Any]) -> Predictor | None:
     """With the symbol `pivot` as the quantity, if on every curve that is linear in it, or in logarithms."""
     # Beside a value that has all but vanished, a wrong solution would pass; so the last probe has none.
     probe = {name: np.append(named[name], 0.3 + 0.07 * i) for i, name in enumerate(quantity.symbols())}

@@ -75,6 +75,15 @@ def walk(
             if abs(excess) < _TOLERANCE:
                 near = far = secant if abs(secant - distance) < 0.02 * distance else distance
                 break
+            # A profile that has risen and levelled off has no end, whatever the arithmetic does further out.
+            if (
+                by_factors
+                and -0.98 < excess < 0
+                and distance - last > 2
+                and abs(excess - before) < _TOLERANCE
+            ):
+                far = math.inf
+                break
             if excess < 0:
                 near, below = distance, excess
                 for p in range(size):

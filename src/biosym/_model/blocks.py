@@ -48,9 +48,10 @@ def eliminate(curvatures: np.ndarray, slots: np.ndarray) -> Blocks:
 
 def inverse(matrices: np.ndarray) -> np.ndarray:
     """Of cross-product matrices, whatever the columns' units. What the data do not determine comes out huge."""
-    scales = np.sqrt(np.maximum(np.diagonal(matrices, axis1=-2, axis2=-1), 1e-260))
+    scales = np.sqrt(np.maximum(matrices.diagonal(axis1=-2, axis2=-1), 1e-260))
     scales = scales[..., None] * scales[..., None, :]
-    sizes, directions = np.linalg.eigh(np.nan_to_num(matrices / scales))
+    scaled = matrices / scales
+    sizes, directions = np.linalg.eigh(scaled if np.isfinite(scaled).all() else np.nan_to_num(scaled))
     return np.asarray((directions / np.maximum(sizes, _SINGULAR)[..., None, :]) @ directions.mT / scales)
 
 

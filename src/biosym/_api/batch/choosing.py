@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from biosym._api.batch.fitting import unfit
 from biosym._api.batch.judging import fit_plan, is_correlated, once_in_a_batch, share, where_none_is_exact
 from biosym._api.batch.plan import Plan, Request
 from biosym._api.batch.searching import by_closeness, key_of, search_curve, textbook_laws
+from biosym._api.batch.significance import FEWEST_POOLED, Sounding, sounding, usual_of
 from biosym._errors import InputError
 from biosym._inference.thresholds import CLEAR_NATS, PLAIN_MISFIT
 from biosym._inference.verdicts import judge
@@ -28,7 +29,8 @@ Mapper = Callable[[Callable[..., Any], list[tuple[Any, ...]]], Iterator[Any]]
 
 SEARCHED, TRIED = 8, 24
 _FAILURES = (InputError, ArithmeticError, np.linalg.LinAlgError)
-_LOOKED_AT = 400
+_LOOKED_AT, _SCATTERED = 400, 192
+_SHORT = 40  # readings; a longer curve knows its own noise well enough
 _NAMED, _UNNAMED = 8, 4
 _SHARED_SCATTER = 4  # readings
 _MOST = 0.6
@@ -57,6 +59,29 @@ class Trial(NamedTuple):
 
 
 def plan_for(curves: Curves, channel: int, request: Request, mapper: Mapper) -> Plan:
+    plan = _law_and_noise(curves, channel, request, mapper)
+    members = np.random.default_rng(0).permutation(np.flatnonzero(curves.channels == channel))[:_SCATTERED]
+    if (
+        not plan.law
+        or len(members) < FEWEST_POOLED
+        or plan.drifts
+        or np.median(curves.sizes[members]) > _SHORT
+    ):
+        return plan
+    sample = [curve.data for curve in map(curves.__getitem__, members) if not unfit(curve)]
+    parts = [(sample[first : first + TRIED], plan, request) for first in range(0, len(sample), TRIED)]
+    return replace(plan, usual=usual_of(list(chain(*mapper(sound, parts)))))
+
+
+def sound(sample: Sequence[Data], plan: Plan, request: Request) -> list[Sounding]:
+    found = []
+    for data in sample:
+        with suppress(*_FAILURES):
+            found.append(sounding(fit_plan(data, plan, request)))
+    return found
+
+
+def _law_and_noise(curves: Curves, channel: int, request: Request, mapper: Mapper) -> Plan:
     sample = list(islice(_lively(curves, channel), TRIED))
     if request.law is not None:
         plans = [Plan(request.law)]

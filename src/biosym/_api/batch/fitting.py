@@ -11,11 +11,15 @@ from biosym._api.batch.estimates import estimates_of, runs_away
 from biosym._api.batch.judging import fit_plan, is_correlated, share, stands_out
 from biosym._api.batch.plan import Plan, Request
 from biosym._api.batch.searching import formula_of, key_of, own_law, replaces, simpler_law
+from biosym._api.batch.significance import chance_of_no_effect
 from biosym._errors import InputError
 from biosym._expressions import to_text
 from biosym._inference.fit import Fit
+from biosym._inference.misfit import misfit
 from biosym._inference.remarks import OUTLIERS
 from biosym._inference.summary import Summary, summarise
+from biosym._inference.thresholds import EFFECT_BELOW
+from biosym._inference.verdicts import Verdict
 from biosym._model.form import Form
 from biosym._model.observations import LARGEST, Data
 from biosym._model.turns import turns
@@ -97,7 +101,9 @@ def _row(curve: Curve, plan: Plan, request: Request) -> tuple[Row, Row]:
         if not searching:
             raise
         return _alone(data, plan, request), {}
-    model, tested = summarise(fit), {"p": screening.chance_of_no_effect(fit)}
+    model, tested = summarise(fit), {"p": chance_of_no_effect(fit, plan.usual)}
+    if plan.usual.dof and model.verdict == "no_effect" and tested["p"] < EFFECT_BELOW and not misfit(fit):
+        model.verdict = Verdict("adequate")  # too short to show its effect alone, but not beside the others
     if model.verdict != "no_effect":
         findings, estimates = _fitted_row(fit, model, plan, request)
         return tested | findings, estimates
@@ -135,7 +141,7 @@ def _fitted_row(fit: Fit[Form], model: Summary[Form], plan: Plan, request: Reque
     if not _is_another_shape(model, str(findings["status"])):
         estimates, remarks = estimates_of(model, plan, request, is_loose)
         if plan.assay == "screen":
-            findings["effect"] = screening.effect(data, model.fitted)
+            findings["effect"] = screening.effect(data, model.fitted[fit.likelihood.kept])
     if any(estimates.get(name, [None])[0] is None for name in model.values):
         findings["fitted_expression"] = to_text(model.expressions[0])
         findings["status"] = "unbounded" if findings["status"] == "ok" else findings["status"]

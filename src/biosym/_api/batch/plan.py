@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from biosym._api.batch.significance import Usual
 from biosym._arguments.formulas import hypothesis, read_formula
 from biosym._inference.doses import Target
 from biosym._inference.hypotheses import Hypothesis
@@ -52,12 +53,15 @@ class Plan:
     noise: str = "auto"
     variant: str = ""
     fewest_points: int = 0
+    usual: Usual = Usual()
     assay: str = ""  # "screen", "growth" or any other "course", for the columns that need no law
 
     @classmethod
     def saved(cls, fields: Mapping[str, Any]) -> "Plan":
         """A record of format 1 may hold fields that no longer decide anything."""
-        return cls(**{name: value for name, value in fields.items() if name in cls.__dataclass_fields__})
+        known = {name: value for name, value in fields.items() if name in cls.__dataclass_fields__}
+        known["usual"] = Usual(*known.get("usual", ()))
+        return cls(**known)
 
     def wanted(self, data: Data, request: Request) -> Hypothesis:
         formula = read_formula(self.law, data.columns)

@@ -9,11 +9,8 @@ from biosym._api.batch.slopes import averaged
 from biosym._errors import InputError
 from biosym._expressions import evaluate, symbol
 from biosym._inference.doses import Target, dose_at
-from biosym._inference.fit import Fit
-from biosym._inference.misfit import chance
 from biosym._inference.parameter import Parameter
 from biosym._inference.summary import Summary
-from biosym._inference.verdicts import fit_level
 from biosym._model.form import Form
 from biosym._model.observations import Data
 from biosym._model.scales import is_log, rescaled
@@ -26,12 +23,6 @@ _HALF = Target("remainder", 50.0)
 def as_doses(data: Data, x: np.ndarray) -> np.ndarray:
     scale = data.meaning.x_scale(data.columns[0])
     return evaluate(rescaled(symbol("x"), scale, "linear"), {"x": x}) if is_log(scale) else x
-
-
-def chance_of_no_effect(fit: Fit[Form]) -> float:
-    """A baseline that was tried and dropped has had its chance to fit the noise too, so it counts."""
-    constant, idle = fit_level(fit.likelihood), int(bool(fit.naming and fit.naming.raised))
-    return 1.0 if constant.is_exact else chance(constant, fit, idle)
 
 
 def effect(data: Data, responses: np.ndarray) -> float:
@@ -67,13 +58,3 @@ def as_bound(potency: Parameter, data: Data) -> tuple[float, float] | None:
         return None
     low, high = potency.interval
     return (0.0, max(high, lowest)) if potency.value < lowest else (min(low, highest), math.inf)
-
-
-def false_discovery_rates(chances: np.ndarray) -> np.ndarray:
-    """Benjamini and Hochberg's. A curve with no p-value gets none, and does not count."""
-    from scipy.stats import false_discovery_control
-
-    rates, tested = chances.copy(), ~np.isnan(chances)
-    if tested.any():
-        rates[tested] = false_discovery_control(chances[tested])
-    return rates

@@ -78,7 +78,7 @@ def _phases(data: Data, request: Request) -> list[Fit[Form]]:
         with suppress(InputError):
             wanted = hypothesis(law, data)
             fit = best_fit(wanted, data, request.options)
-            if wanted.variants[0].allows(fit.table).all():
+            if wanted.variants[0].allows(fit.table[0]):
                 found.append(fit)
     return found
 

@@ -33,6 +33,7 @@ _OUT_OF_PLACE = {
 _STARTS = 10
 _MOST_PARAMETERS = 8
 _MOST_CYCLES = 64
+_FROM_THE_RESPONSE, _KEPT_ROWS = ("low", "high", "best", "wave"), 500
 _HIGH_PLATEAU = "plateau at high doses"
 _ZERO = re.compile("(time )?zero")
 _STANDS_IN = {"-": "neg", "*": "neg", "+": "-", "log": "log10"}
@@ -64,12 +65,12 @@ class Variant:
     def operators(self) -> frozenset[str]:
         return frozenset(node.op for node in self.form.expr.walk() if node.args)
 
-    def allows(self, values: np.ndarray) -> np.ndarray:
-        """Which rows of values have the signs and the order that the law requires."""
-        allowed = (values[:, self.form.by_factors] > 0).all(axis=1)
-        if self.requires.args:
-            allowed &= evaluate(self.requires, self.form.named(values.T)) > 0
-        return np.asarray(allowed)
+    def allows(self, values: np.ndarray) -> bool:
+        """Whether a row of values has the signs and the order that the law requires."""
+        named = self.form.named(values.tolist())
+        if not all(value > 0 for name, value in named.items() if name in self.form.positive):
+            return False
+        return not self.requires.args or bool(evaluate(self.requires, named) > 0)
 
     def fit(
         self, objective: Objective, draws: "Draws", given: Mapping[str, float] | None = None
@@ -80,12 +81,14 @@ class Variant:
             starts[:, self.form.names.index(name)] = value
         if self.needs:
             rough = self.form.fit(objective, starts, ROUGH)
-            starts = rough.values[np.argsort(rough.losses)[:2]]
+            starts = rough.values[rough.losses.argsort()[:2]]
         fits = self.form.fit(objective, starts[:2])
         values = self.form.usual(fits.values)
-        allowed = self.allows(values) & (fits.losses < math.inf)
-        best = np.lexsort((fits.losses, ~allowed))[0]
-        return values[best], float(fits.losses[best]), bool(allowed[best])
+        order = fits.losses.argsort(kind="stable").tolist()
+        for place in order:
+            if fits.losses[place] < math.inf and self.allows(values[place]):
+                return values[place], float(fits.losses[place]), True
+        return values[order[0]], float(fits.losses[order[0]]), False
 
 
 def _formulas(law: Law) -> list[Expr]:
@@ -308,6 +311,11 @@ class Draws:
         self._drawn: dict[tuple[str, Expr], np.ndarray] = {}
 
     def starts(self, variant: Variant) -> np.ndarray:
+        if len(self._X) <= _KEPT_ROWS and variant.needs.isdisjoint(_FROM_THE_RESPONSE):
+            return _starts_at(variant, self._X.tobytes(), len(self._X)).copy()
+        return self.drawn(variant)
+
+    def drawn(self, variant: Variant) -> np.ndarray:
         arguments = dict(zip(variant.inputs, variant.conversion.arguments, strict=True))
         drawn = {
             name: self._draw(name, arguments.get(name, arguments["x"]), variant.form.inputs)
@@ -348,3 +356,9 @@ class Draws:
         return waves[np.abs(np.exp(1j * np.outer(waves, x)) @ (y - y.mean())).argmax()] * (
             0.95 + 0.1 * shares
         )
+
+
+@lru_cache(maxsize=64)
+def _starts_at(variant: Variant, inputs: bytes, rows: int) -> np.ndarray:
+    """Kept, since the curves of a batch share their inputs."""
+    return Draws(Objective(np.frombuffer(inputs).reshape(rows, -1), np.zeros(rows))).drawn(variant)

@@ -69,7 +69,7 @@ def page(job: Job, curves: Iterable[Fitted]) -> str:
         hints=list(_hints(drawn, len(job.curves))),
         volcano=_volcano(job, table, labels),
         listed="All curves" if len(table) < MOST_LISTED else f"The first {len(table):,} curves",
-        example=f"{[*estimated, 'rmse'][0]} < 1",
+        example="q < 0.05" if "effect" in table else f"{[*estimated, 'rmse'][0]} < 1",
         table=content,
         figures={
             place: svg.figure([batches.detail(each, points, _NAMES)], [220], 420)
@@ -148,9 +148,13 @@ def _table(
     estimates = {columns[0]: (name, columns) for name, columns in job.columns.estimates.items()}
     unlisted = _UNLISTED | {each for columns in job.columns.estimates.values() for each in columns[1:]}
     unlisted.add(job.columns.measures.get("specific_rate_stderr", ""))
+    if "effect" not in job.columns.measures:
+        unlisted.add(job.columns.measures["p"])
     conditions = job.columns.labels[len(job.curves.keys) :]
     columns = []
-    for head in table.columns:
+    # What every curve has comes before the law's values, which many lack.
+    first = {*job.columns.labels, "status", *job.columns.measures.values()}
+    for head in sorted(table.columns, key=lambda each: each not in first):
         if head in estimates:
             name, (_, low, high, *_) = estimates[head]
             if table[[head, low]].notna().any(axis=None):

@@ -164,6 +164,8 @@ def of_batch(job: Job, table: pd.DataFrame, names: Mapping[str, str]) -> Iterato
         yield "Intervals are 95% profile-likelihood limits, and assume the law."
     if len(fitted) and job.closing:
         yield "p compares the law with a constant by an F-test, and q is its Benjamini-Hochberg rate."
+        if any(plan.usual.dof for plan in job.plans):
+            yield "In that test each curve's variance is moderated by the others' (empirical Bayes)."
 
 
 def _screening(robust: bool) -> str:
