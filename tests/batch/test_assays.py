@@ -133,9 +133,9 @@ def test_a_real_screen_agrees_with_its_published_potencies():
 
 
 def test_short_curves_lend_each_other_their_noise_but_not_to_a_noisy_one():
-    doses, random = np.geomspace(0.01, 10, 6), np.random.default_rng(0)
+    doses = np.geomspace(0.01, 10, 6)
     flat = {f"flat{n}": 100 + 0 * doses for n in range(40)}
-    weak, noisy = 100 - 14 * doses / (0.3 + doses), 100 + np.sort(random.normal(0, 40, 6))
+    weak, noisy = 100 - 14 * doses / (0.3 + doses), np.array([150, 90, 140, 70, 100, 40])
     table = courses(doses, 2, weak=weak, noisy=noisy, **flat).rename(columns={"time": "dose"})
     together, alone = (discover_each(each, x="dose", law="hill", workers=1) for each in (table, table[:12]))
     assert together.p[0] < alone.p[0] / 100

@@ -8,7 +8,7 @@ import numpy as np
 
 from biosym._inference.significance import t_limit
 from biosym._inference.solver import solve
-from biosym._inference.thresholds import RUN_OFF, RUNAWAY_ERROR
+from biosym._inference.thresholds import RUN_OFF
 from biosym._model.form import Form
 from biosym._model.predictor import TRIAL
 from biosym._model.problem import Problem
@@ -64,11 +64,7 @@ class Profile(NamedTuple):
         ends = [low, high]
         for place, side in enumerate((-1, 1)):
             if not math.isnan(distance := side * float(found[place, -1])):
-                if not by_factors:
-                    ends[place] = value + distance
-                # From a value that has not run off itself, only a valley leads that far.
-                elif abs(distance) < math.log(RUN_OFF) or stderr > RUNAWAY_ERROR * value:
-                    ends[place] = value * math.exp(distance)
+                ends[place] = value * math.exp(distance) if by_factors else value + distance
         return self._without_false_ends(value, ends, (low, high), by_factors, found)
 
     def _walked(self, settings: np.ndarray) -> np.ndarray:
@@ -114,6 +110,10 @@ class Profile(NamedTuple):
         if failing and not by_factors:
             # Steps by amounts cannot place an end that is so much nearer to 0 than the value is.
             false += [place for place in found if RUN_OFF * abs(ends[place]) < abs(value)]
+        if by_factors and len(found) == 2 and not failing:
+            # With one end close by, the value has not run off, and only a valley leads so far the other way.
+            near, far = sorted(found, key=lambda place: fits[place, -1])
+            false = [far] if fits[far, -1] > max(math.log(RUN_OFF), 4 * fits[near, -1]) else []
         low, high = (limits[place] if place in false else ends[place] for place in (0, 1))
         return low, high
 
