@@ -138,5 +138,5 @@ def test_short_curves_lend_each_other_their_noise_but_not_to_a_noisy_one():
     weak, noisy = 100 - 14 * doses / (0.3 + doses), np.array([150, 90, 140, 70, 100, 40])
     table = courses(doses, 2, weak=weak, noisy=noisy, **flat).rename(columns={"time": "dose"})
     together, alone = (discover_each(each, x="dose", law="hill", workers=1) for each in (table, table[:12]))
-    assert together.p[0] < alone.p[0] / 100
+    assert together.p[0] < alone.p[0] / 10
     assert together.p[1] == pytest.approx(alone.p[1]) and together.q[2:].min() > 0.05

@@ -14,7 +14,7 @@ LAW = parse("low + (high - low)/(1 + x/K)")
 
 def ends_of(loss, by_factors, furthest=50.0):
     """How far a value of 3 can go before the loss is 4."""
-    ends, settings = np.empty((2, 2)), np.array([3, by_factors, 0.3, furthest, furthest, 0, 4, np.inf, 0])
+    ends, settings = np.empty((2, 2)), np.array([3, by_factors, 0.3, furthest, furthest, 0, 4, np.inf, 1, 0])
     assert walk(lambda _, values: loss(values[0]), None, np.array([[3.0], [1], [1], [1]]), settings, ends)
     return ends[:, 1]
 
@@ -35,7 +35,7 @@ def test_the_compiled_walk_is_the_plain_one():
     objective = Objective(X[:, None], y)
     best = Formula(LAW, ["x"], positive=["K"]).fit(objective, np.ones(3))
     path = np.array([best.values[0], [0, 0, 1], [0, 0, 1], [0, 0, 1]])
-    settings = np.array([path[0, 2], 1, 0.1, 30, 30, best.losses[0], 1.5 * best.losses[0], np.inf, 0])
+    settings = np.array([path[0, 2], 1, 0.1, 30, 30, best.losses[0], 1.5 * best.losses[0], np.inf, 1, 0])
 
     def refit(_, values):
         share = 1 / (1 + X / values[2])

@@ -60,7 +60,9 @@ class Profile(NamedTuple):
             self.least + (0.9 * goal**2 if self.stranded else max(_FAR_OUT, 2 * goal**2)) * self.variance
         )
         reach = min(room[0], furthest), min(room[1], furthest)
-        found = self._walked(np.array([value, by_factors, step, *reach, self.least, limit, suspect, 0.0]))
+        found = self._walked(
+            np.array([value, by_factors, step, *reach, self.least, limit, suspect, stderr < value, 0.0])
+        )
         ends = [low, high]
         for place, side in enumerate((-1, 1)):
             if not math.isnan(distance := side * float(found[place, -1])):

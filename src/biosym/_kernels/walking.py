@@ -33,7 +33,8 @@ def walk(
         settings[5],
         settings[6],
     )
-    suspect, can_draw, size = settings[7], settings[8] > 0, path.shape[1]
+    suspect, can_draw, size = settings[7], settings[9] > 0, path.shape[1]
+    can_level = by_factors and settings[8] > 0  # not from a value that has run off, where all is level
     inner, trial = np.empty(size), np.empty(size)
     for end in range(2):
         side, furthest, best = 2.0 * end - 1, settings[3 + end], ends[end]
@@ -76,12 +77,7 @@ def walk(
                 near = far = secant if abs(secant - distance) < 0.02 * distance else distance
                 break
             # A profile that has risen and levelled off has no end, whatever the arithmetic does further out.
-            if (
-                by_factors
-                and -0.98 < excess < 0
-                and distance - last > 2
-                and abs(excess - before) < _TOLERANCE
-            ):
+            if can_level and -0.98 < excess < 0 and distance - last > 2 and abs(excess - before) < _TOLERANCE:
                 far = math.inf
                 break
             if excess < 0:

@@ -39,7 +39,7 @@ class Sounding(NamedTuple):
 
 
 class Usual(NamedTuple):
-    """The `variance` that curves have under one `kind` of noise, which is worth `dof` degrees of freedom to each."""
+    """The `variance` that curves have under one `kind` of noise. It is worth `dof` degrees of freedom to each."""
 
     kind: str = ""
     variance: float = 0.0
