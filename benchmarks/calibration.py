@@ -1,6 +1,6 @@
 """Whether verdicts and intervals mean what they say, on simulated data whose law is known.
 
-python benchmarks/calibration.py [verdicts] [intervals] [noise] [correlated] [founding] [speed] [--seeds N]
+python benchmarks/calibration.py [verdicts] [intervals] [estimates] [noise] [correlated] [founding] [speed] [--seeds N]
 """
 
 import argparse
@@ -12,10 +12,25 @@ import numpy as np
 
 import biosym
 from biosym.benchmark import laws
+from biosym.benchmark._problem import predict
 from biosym.symbolic import solved
 
 LAWS = Path(__file__).with_name("laws.json")
 UNNAMED = Path(__file__).with_name("unnamed_laws.json")
+SHARED = {
+    "michaelis_menten": ("EC50", "K"),
+    "hill": ("EC50", "K"),
+    "four_parameter_logistic": ("IC50", "C"),
+    "holling_type_3": ("EC50", "1/sqrt(a*h)"),
+    "exponential_association": ("half_life", "log(2)/k"),
+    "exponential_decay": ("half_life", "log(2)/k"),
+    "biexponential": ("half_life", "log(2)/b"),
+    "bateman": ("half_life", "log(2)/e"),
+    "substrate_inhibition": ("peak", "sqrt(K*I)"),
+    "ricker": ("peak", "1/b"),
+    "gaussian_tuning": ("peak", "m"),
+    "logistic": ("max_rate", "L*k/4"),
+}
 DESIGNS = list(product((24, 150), (0.02, 0.1)))
 
 
@@ -64,6 +79,26 @@ def intervals(seeds):
         print(
             f"{path.name}, {points} points, {noise:.0%} noise: intervals cover {np.mean(hits):.1%} of {len(hits)}"
         )
+
+
+def estimates(seeds):
+    """Intervals over the rivals, and those of the best alone. A quantity that no rival has counts as missed."""
+    rows = []
+    for problem in laws(LAWS, points=24, noise=0.05, seeds=range(seeds.start, seeds.start + 5 * len(seeds))):
+        if problem.name not in SHARED:
+            continue
+        name, formula = SHARED[problem.name]
+        truth = float(predict(formula, problem.X[:1], problem.parameters)[0])
+        front = biosym.discover(problem.X, problem.y, workers=1)
+        overall = front.estimate(name) if any(name in each.derived for each in front.rivals) else None
+        ends = [
+            each.interval if each else (np.nan, np.nan) for each in (overall, front.best.derived.get(name))
+        ]
+        rows.append([(low <= truth <= high, (high - low) / truth) for low, high in ends])
+    for label, (hits, widths) in zip(
+        ("Over the rivals", "The best alone"), np.transpose(rows, (1, 2, 0)), strict=True
+    ):
+        print(f"{label}: covers {share(hits)}, median width {np.nanmedian(widths):.2f} of the value")
 
 
 def noise(seeds):
@@ -141,7 +176,9 @@ def speed(seeds):
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (verdicts, intervals, noise, correlated, founding, speed)}
+    parts = {
+        each.__name__: each for each in (verdicts, intervals, estimates, noise, correlated, founding, speed)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*")
     parser.add_argument("--seeds", type=int, default=2, help="Scales the number of runs of every part.")

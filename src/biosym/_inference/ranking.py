@@ -137,12 +137,16 @@ class Ranking:
         ]
 
     def _is_likelier(self, rival: Rival) -> bool:
-        """An odd form must beat the usual law by more than it must beat its own kind."""
+        """A textbook law stands at longer odds against an odd form, or if it fits significantly better."""
         best = self.rivals[0]
         if rival.least_loss is None or not rival.fit.naming or best.fit.predictor.is_flat:
             return False
         odd = not best.fit.naming or best.prior.guessed > max(rival.prior.guessed, 0.0)
-        return odd and rival.score < best.score + thresholds.NAMED_REACH
+        if rival.score >= best.score + thresholds.NAMED_REACH:
+            return False
+        return odd or (
+            rival.fit.count > best.fit.count and chance(best.fit, rival.fit) < thresholds.BETTER_BELOW
+        )
 
     def front(self) -> list[Fit]:
         """Simplest first, each with a lower loss than the last, and with the best among them."""

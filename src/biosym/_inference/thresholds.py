@@ -11,6 +11,7 @@ PRIOR_SHARE = 0.8  # of an unfamiliar form's extra cost that counts when ruling 
 NAMED_REACH = 6.0  # readers ask about a textbook law, so one stays listed at longer odds
 # An unnamed formula is never decisive past this length: its structure's cost, and so much for each fitted value.
 LONG_NATS, NATS_A_VALUE = 55.0, 4.0
+BETTER_BELOW = 0.03  # the p-value at which such a law fits better than the best, and so is not ruled out
 
 # The departure of a living thing from its law, as shares of the response's standard deviation, and the chance
 # that there is one. Set on the development half of the real curves, with the simulated laws as a check.
