@@ -42,7 +42,9 @@ def _reason(fit: Fit) -> str:
             noise.strained
             or abs(serial_z((fit.likelihood.objective.transform @ fit.residuals)[exact])) > thresholds.RUNS_Z
         )
-        swings = share if noise.strained else share * noise.correlation**2
+        # The fitted correlation is less than the residuals' own where it was held down, or a bound binds.
+        seen = serial_z(fit.residuals[exact]) / math.sqrt(exact.sum())
+        swings = share * max(noise.correlation, seen) ** 2
         wide = swings > (thresholds.ODD_SWINGS if odd else thresholds.ANY_SWINGS)
         return "its residuals swing too widely to be noise" if wide else ""
     runs = _runs(fit, exact)
