@@ -83,7 +83,8 @@ def test_three_wells_are_too_few():
 def test_means_that_no_law_follows_are_a_poor_fit():
     x = np.repeat(np.arange(1.0, 31), 3)
     errors = np.repeat(np.random.default_rng(1).normal(0, 30, 30), 3) + np.tile([-1, 0, 1], 30)
-    assert discover(x, 10 * x + errors).verdict == "poor_fit"
+    front = discover(x, 10 * x + errors)
+    assert (front.verdict, front.best.law) == ("poor_fit", "proportional")
 
 
 def test_a_large_table_is_finished_on_all_its_rows():

@@ -43,6 +43,7 @@ from biosym._model.settings import Options, Settings
 from biosym._model.turns import fewest_cycles, outruns_design
 
 _NATS_IN_REACH = 10.0
+_FAR_BELOW = 10.0
 _LEADING_LAWS = 10
 _AMPLE_SECONDS = 0.4  # under a shorter time limit, fewer fits get a hearing
 _LEADERS, _LEADERS_WHEN_COSTLY = 20, 4
@@ -206,11 +207,27 @@ class Contest:
         chosen = choose_noise(self.plain, leaders, self._options, fits[: _LEADERS // 2], merit)
         if chosen is None:
             return False
+        if found := self._best_in_logarithms(chosen, search):
+            chosen = choose_noise(self.plain, [chosen, *found], self._options, key=merit) or chosen
         self._leader, self.local = chosen, chosen.likelihood
         if self._whole_plain is not self.plain:
             chosen = carry_over(chosen, self._whole_plain, self._options)
         self.whole = chosen.likelihood
         return self.local.noise.outline != before.outline
+
+    def _best_in_logarithms(self, leader: Fit, search: Search) -> list[Fit]:
+        """A form that misses the small readings takes them for noise, and then no search minds them."""
+        data, noise = self.plain.data, leader.likelihood.noise
+        if noise.kind != "combined" or self._options.noise != "auto" or self._leader or not self._has_time:
+            return []
+        if not 0 < _FAR_BELOW * data.y.min() < noise.floors[0]:
+            return []
+        logged = Likelihood(data, Noise("proportional", data.y, (data.y.min() / _FAR_BELOW,)))
+        fits = self._shapes(
+            search(logged.steering)[:3], self.local.objective
+        )  # so that they stay as they are
+        fits = sorted((refit(fit, likelihood=logged) for fit in fits), key=by_score)
+        return list(islice(filter(self._sound, fits), 1))
 
     def may_mistake_misfit(self) -> bool:
         """Whether the noise was judged by a shape that has yet to reach it."""
@@ -291,8 +308,8 @@ class Contest:
             if in_time(place, each.writings)
         ]
         if self._known_laws:
-            least = min(fit.loss for each in rivals for fit in each.writings)
-            rivals = [replace(each, least_loss=least) for each in rivals]
+            closest = min((fit for each in rivals for fit in each.writings), key=lambda fit: fit.loss)
+            rivals = [replace(each, closest=closest) for each in rivals]
         rivals = rank(rivals)
         if self._data.covariates:
             # The forms are weighed without them, since only a few can be given a search for their covariates.

@@ -8,6 +8,7 @@ import numpy as np
 from biosym._inference import thresholds
 from biosym._inference.effects import absorbed
 from biosym._inference.fit import Fit
+from biosym._inference.misfit import lack_of_fit
 from biosym._inference.population import Layout, State
 from biosym._model.blocks import cross_products, eliminate
 from biosym._model.observations import Data
@@ -18,19 +19,19 @@ _SMOOTH = 4.0  # the order above which waves die away
 _MOST_ROWS = 20_000
 
 
-def leniently(fit: Fit, least_loss: float | None = None) -> float:
+def leniently(fit: Fit, closest: Fit | None = None) -> float:
     """Repeated readings meet the same departure again, so they count for less: a power posterior.
 
-    `least_loss` shifts all scores alike, so that the closest fit's stays about as it is.
+    `closest` is the rival with the least loss, whose own score stays about as it is.
     """
     likelihood, gain = fit.likelihood, _allowance(fit)
-    if least_loss is None or not fit.loss < math.inf:
+    if closest is None or not fit.loss < math.inf:
         return fit.score - gain
-    loss, least = max(fit.loss, likelihood.floor), max(least_loss, likelihood.floor)
+    loss, least = max(fit.loss, likelihood.floor), max(closest.loss, likelihood.floor)
     misfit = 0.5 * (
         loss - least if likelihood.noise.fixed_scale else likelihood.size * math.log(loss / least)
     )
-    power = _power(fit.problem.data)
+    power = _power(closest)
     if fit.predictor.is_flat:
         misfit = 0.0
     # Fewer readings also pin each parameter down less tightly, which makes it cheaper.
@@ -38,14 +39,21 @@ def leniently(fit: Fit, least_loss: float | None = None) -> float:
 
 
 @lru_cache(maxsize=4)
-def _power(data: Data) -> float:
+def _power(closest: Fit) -> float:
     """By how many times over the inputs are covered, by replicates or by subjects."""
+    data = closest.problem.data
     rows = len(data.y)
     covered = max(rows / data.curve_count, thresholds.FEWEST_ROWS)
     if rows <= _MOST_ROWS:
         covered = min(covered, len(np.unique(data.X, axis=0)))
     worth = thresholds.SUBJECTS_WORTH if data.subjects else thresholds.REPLICATES_WORTH
-    return float(max(rows / covered, 1.0) ** (worth - 1))
+    power = float(max(rows / covered, 1.0) ** (worth - 1))
+    # What even the closest fit leaves between the settings is an error that their replicates share.
+    found = None if closest.is_exact else lack_of_fit(closest)
+    if found and found.chance < thresholds.DISPERSED_BELOW:
+        alike, replicates = found.shared / (found.shared + found.within), rows / (data.settings[-1] + 1)
+        power = min(power, 1 / (1 + (replicates - 1) * alike))
+    return power
 
 
 @lru_cache(maxsize=256)

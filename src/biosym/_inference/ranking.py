@@ -31,7 +31,7 @@ class Rival:
 
     fit: Fit
     writings: tuple[Fit, ...]
-    least_loss: float | None = None  # among all rivals; given where each may hold but for a small departure
+    closest: Fit | None = None  # of all rivals; given where each may hold but for a small departure
 
     @classmethod
     def of(cls, fit: Fit, *others: Fit) -> Rival:
@@ -50,7 +50,7 @@ class Rival:
         )
 
     def _score_of(self, fit: Fit) -> float:
-        return fit.score if self.least_loss is None else leniently(fit, self.least_loss)
+        return fit.score if self.closest is None else leniently(fit, self.closest)
 
     @property
     def prior(self) -> Problem:
@@ -66,7 +66,7 @@ def rank(rivals: Iterable[Rival], same: Callable[[Fit, Fit], bool] = lambda one,
         if plain and raised in ranked:
             ranked = [each for each in ranked if each not in (plain, raised)]
             ranked.append(
-                Rival(_shown(plain.fit, raised.fit), plain.writings + raised.writings, plain.least_loss)
+                Rival(_shown(plain.fit, raised.fit), plain.writings + raised.writings, plain.closest)
             )
     return ranked if len(ranked) < 2 else sorted(ranked, key=lambda each: each.score)
 
@@ -139,7 +139,7 @@ class Ranking:
     def _is_likelier(self, rival: Rival) -> bool:
         """A textbook law stands at longer odds against an odd form, or if it fits significantly better."""
         best = self.rivals[0]
-        if rival.least_loss is None or not rival.fit.naming or best.fit.predictor.is_flat:
+        if rival.closest is None or not rival.fit.naming or best.fit.predictor.is_flat:
             return False
         odd = not best.fit.naming or best.prior.guessed > max(rival.prior.guessed, 0.0)
         if rival.score >= best.score + thresholds.NAMED_REACH:
