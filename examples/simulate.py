@@ -137,8 +137,26 @@ def fermenter(random: np.random.Generator) -> pd.DataFrame:
     return pd.concat(runs)[["batch", "hour", "X", "S", "P"]]
 
 
+def rats(random: np.random.Generator) -> pd.DataFrame:
+    hours, animals = np.array([0.5, 1, 2, 4, 6, 9]), []
+    for rat, diet in enumerate(["chow", "fatty"] * 8, 1):
+        weight = random.integers(150, 450)
+        start = 3000 / weight * random.lognormal(0, 0.05)
+        rate = {"chow": 0.4, "fatty": 0.25}[diet] * random.lognormal(0, 0.15)
+        level = (start * np.exp(-rate * hours) + random.normal(0, 0.1, len(hours))).round(2)
+        columns = {"rat": f"r{rat}", "diet": diet, "weight": weight, "time (h)": hours, "drug": level}
+        animals.append(pd.DataFrame(columns))
+    return pd.concat(animals)
+
+
+def larvae(random: np.random.Generator) -> pd.DataFrame:
+    doses = np.repeat([0, 0.5, 1, 2, 4, 8, 16, 32], 2)
+    share = 0.1 + 0.9 * doses**2 / (4**2 + doses**2)
+    return pd.DataFrame({"dose": doses, "dead": random.binomial(40, share), "total": 40})
+
+
 if __name__ == "__main__":
     tables = [inhibition, dose_response, cells, flasks, outbreak, standards, samples, screen, antibiotic]
-    for seed, simulate in enumerate([*tables, infants, incidence, pathway, fermenter]):
+    for seed, simulate in enumerate([*tables, infants, incidence, pathway, fermenter, rats, larvae]):
         path = Path(__file__).with_name(f"{simulate.__name__}.csv")
         simulate(np.random.default_rng(seed)).to_csv(path, index=False, float_format="%g")
