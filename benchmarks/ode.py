@@ -1,4 +1,4 @@
-"""Recovery of differential equations, beside PySINDy. docs/dynamics.md has the method and the figures.
+"""Recovery of differential equations, beside PySINDy. docs/measurements.md has the figures.
 
 python benchmarks/ode.py odebench --time-limit 10 --pysindy
 python benchmarks/ode.py published --time-limit 10 --pysindy

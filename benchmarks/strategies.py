@@ -1,4 +1,4 @@
-"""The figures in docs/strategies.md: python benchmarks/strategies.py PART... [--runs N] [--symlearn PYTHON]"""
+"""Figures for docs/measurements.md: python benchmarks/strategies.py PART... [--runs N] [--symlearn PYTHON]"""
 
 import argparse
 import itertools
@@ -114,7 +114,7 @@ def equal_time(args):
 
 
 def prior(args):
-    """For docs/sampling.md."""
+    """Whether the biological prior helps the search."""
     for weights in ("biology", None):
         recovery(
             f"prior={weights}", benchmark.suite(LAWS, seeds=[3]), "shapes", by_problem=False, prior=weights

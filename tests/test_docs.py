@@ -9,6 +9,8 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -49,7 +51,7 @@ def examples_in(text):
         language, code, output = block.groups("")
         line = text.count("\n", 0, block.start()) + 1
         assert language, f"Line {line}: name the block's language, so that no example goes unnoticed."
-        python = code * (language == "python")
+        python = code if language == "python" else ""
         commands = list(commands_in(code)) if language in ("sh", "bash", "shell") else []
         if (python or commands) and not NOT_RUN.match(code):
             yield Example(line, python, commands, output)
@@ -122,11 +124,18 @@ def test_a_faulty_example_fails(page, error, scratch, capsys):
         run_page(page, "page", capsys)
 
 
-def test_the_reference_lists_every_public_name_and_command():
-    text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
-    sections = {part.partition("\n")[0].strip("`"): part for part in text.split("\n## ")}
-    wanted = [("biosym", name) for name in [*biosym._HOMES, "SymbolicRegressor"]]
-    wanted += [("Commands", f"biosym {each.callback.__name__}") for each in app.registered_commands]
+@pytest.mark.slow
+def test_the_site_documents_every_public_name_and_command(tmp_path):
+    pytest.importorskip("mkdocstrings")
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path], cwd=ROOT, check=True)
+    pages = "".join(page.read_text(encoding="utf-8") for page in (tmp_path / "reference").glob("*.html"))
+    # A name without a docstring gets no heading.
+    headings = set(re.findall(r'<h\d id="([^"]+)"', pages))
+    wanted = [f"biosym.{name}" for name in [*biosym._HOMES, "SymbolicRegressor"]]
+    wanted += [
+        f"biosym.Model.{name}" for name in ("derive", "dose_at", "unknowns", "recovery", "quantifiable_range")
+    ]
+    wanted += [f"biosym-{each.callback.__name__}" for each in app.registered_commands]
     for module in biosym._MODULES:
-        wanted += [(f"biosym.{module}", name) for name in getattr(biosym, module).__all__]
-    assert [(section, name) for section, name in wanted if f"`{name}`" not in sections[section]] == []
+        wanted += [f"biosym.{module}.{name}" for name in getattr(biosym, module).__all__]
+    assert [name for name in wanted if name not in headings] == []

@@ -198,6 +198,7 @@ BENCHMARKS: dict[str, Benchmark] = {
         _GOMPERTZ, {"A": 850.0, "b": 6.2, "k": 0.28}, (0.0, 24.0), 16.0, "tumour volume (mm³) by time (days)"
     ),
 }
+"""Seven simulated experiments with realistic values, by name."""
 
 
 def _course(

@@ -1,8 +1,4 @@
-"""Population searches, and the building blocks that they are made of. See docs/strategies.md.
-
-front = biosym.discover(X, y, strategy=Genetic(population=300, generations=40))
-child = share("(sin (* x x))", "(+ x 1)", seed=0)
-"""
+"""Population searches, and the building blocks that they are made of. See docs/strategies.md."""
 
 from biosym._search.evolution.blocks import generate_population, share, simplify, substitute
 from biosym._search.evolution.strategies import DifferenceFirefly, Firefly, Genetic, ImmunePlasma

@@ -161,6 +161,7 @@ _OPERATORS = (
 )
 
 TABLE: dict[str, Operator] = {operator.name: operator for operator in _OPERATORS}
+"""Every operator, by name."""
 
 _PLAIN = ("+", "-", "*", "/", "**", "sqrt", "exp", "log", "sin", "cos", "tanh")
 SETS: dict[str, tuple[str, ...]] = {
@@ -168,6 +169,7 @@ SETS: dict[str, tuple[str, ...]] = {
     "biological": (*_PLAIN, "sigmoid", "log1p", "expm1", "relu"),
     "logical": ("+", "-", "*", "<", ">", "and_", "or_", "nor", "not_", "if_else"),
 }
+"""The sets that `operators=` takes, by name."""
 
 # Other spellings that formulas and operator lists may use.
 _ALIASES = {

@@ -1,7 +1,6 @@
 """The yardstick: run methods on the same problems, judge their formulas, and compare them.
 
-runs = benchmark.run(benchmark.laws("benchmarks/laws.json"), ["biosym", "operon"], time_limit=2)
-print(benchmark.report(runs))
+For example, `print(report(run(laws("benchmarks/laws.json"), ["biosym", "operon"], time_limit=2)))`.
 """
 
 from biosym.benchmark._diagnosis import diagnose

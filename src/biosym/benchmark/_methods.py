@@ -83,6 +83,7 @@ METHODS: dict[str, Method] = {
     "gplearn": Method(_peers.gplearn, "gplearn", "gplearn"),
     "sisso": Method(_peers.sisso, "TorchSisso", "sisso"),
 }
+"""The methods that `run` takes, by name."""
 
 
 def find_method(name: str) -> Method:

@@ -1,8 +1,4 @@
-"""Random equations from a prior, for benchmarks and training sets. See docs/sampling.md.
-
-equations = sample(n=100, max_num_variables=3, seed=0)
-more = sample(n=100, prior=get_frequencies(equations), reduced=True)
-"""
+"""Random equations from a prior, for benchmarks and training sets. See docs/sampling.md."""
 
 from biosym.sampling._data import export_to_srbench, instantiate_constants, sample_data
 from biosym.sampling._distances import normalized_tree_distance, prediction_distance

@@ -35,7 +35,26 @@ class Quantity(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Law:
-    """A textbook formula in some of the `INPUTS`. docs/laws.md explains each field."""
+    """A textbook formula, with its parameters and derived quantities. Its fields are those of `laws.toml`.
+
+    key, name, field, aliases: what it is called, and where it is used. `fit` takes any of the names.
+    formula: in `x`, and `z` for a second input. `p` and `q` are products, and `base` is the base of log doses.
+    parameters: for each, its sign ("+" or ""), its meaning, and a start as a formula in draws from the data.
+    derived: for each, its formula, its definition, and "place", "span" or "dose" to check against the tested range.
+    cost: its prior, in nats.
+    input, extra_cost: the kind of input that it is a law of, by default its field's; and what it pays on other
+        kinds, in place of the usual penalty.
+    hints, only_if_hinted, hinted_cost: a regular expression on the headers, whether the law needs it to compete,
+        and its cost where it matches.
+    x_scale, y_scale, x_unit, in_x_unit: the scales and the unit of temperature that it presumes, and the
+        parameters that are in that unit.
+    roles: what each of several inputs is.
+    baseline, blanked: true to allow a constant, or the formula with one; and whether a subtracted blank is usual.
+    requires, mirrors: a condition on the parameters; and by condition, a change of them that gives the same curve.
+    at_origin: the parameters that depend on where the input is counted from, if the curve's shape does not.
+    family: the key of the law that this one is another name for.
+    also, on_log_doses: laws that `fit` tries with this one, or in its place.
+    """
 
     key: str
     name: str
@@ -97,6 +116,7 @@ def _folded(name: str) -> str:
 
 
 CATALOGUE: Mapping[str, Law] = _load()
+"""The named laws, by key."""
 _SPELLINGS = {_folded(name): law for law in CATALOGUE.values() for name in (*law.aliases, law.name, law.key)}
 
 
