@@ -3,6 +3,7 @@ strict: true
 use_directory_urls: false  # so that site/index.html opens without a server
 exclude_docs: tools/
 hooks: [docs/tools/tables.py]
+extra_css: [style.css]
 
 validation:
   omitted_files: warn
@@ -41,7 +42,7 @@ plugins:
             show_source: false
 
 nav:
-  - index.md
+  - Start: index.md
   - Curves: [discover.md, fitting.md, uncertainty.md, groups.md, noise.md, laws.md, knowledge.md]
   - Assays: [enzyme-kinetics.md, dose-response.md, standard-curves.md, plates.md, screens.md, growth-plates.md]
   - Systems: [dynamics.md, mechanisms.md]
