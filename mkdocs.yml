@@ -32,9 +32,10 @@ plugins:
           options:
             extensions: [docs/tools/docstrings.py]
             docstring_style: null
-            filters: ["!^_"]
+            filters: public
             inherited_members: true
             members_order: source
+            merge_init_into_class: true
             separate_signature: true
             show_bases: false
             show_root_heading: true

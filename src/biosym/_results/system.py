@@ -113,6 +113,7 @@ class System(Fitted[Dynamic], Mapping[str, "Equation"]):
 
     @property
     def verdict(self) -> Verdict:
+        """As for a front after a search, and as for a model after `fit_ode`."""
         return self._findings.verdict
 
     def simulate(
@@ -292,6 +293,7 @@ class Equation:
 
     @property
     def parameters(self) -> dict[str, Parameter]:
+        """Those in this equation."""
         known = self._summary.parameters
         return {name: known[name] for name in self._expr.symbols() if name in known}
 
@@ -307,6 +309,7 @@ class Equation:
 
     @property
     def complexity(self) -> int:
+        """The number of operators, variables and constants in `formula`."""
         return self._expr.size()
 
     def predict(self, X: Any) -> np.ndarray:
