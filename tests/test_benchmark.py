@@ -220,6 +220,12 @@ def test_a_peer_answers_on_the_scale_of_the_data(method, module, monkeypatch):
     assert np.std(predict(formula, X) - y) < 0.05 * np.std(y)
 
 
+@pytest.mark.slow
+def test_a_peers_python_needs_none_of_our_other_dependencies():
+    absent = "import sys; sys.modules.update(dict.fromkeys(['msgspec', 'numba', 'jinja2', 'typer']))"
+    subprocess.run([sys.executable, "-c", f"{absent}; import biosym.benchmark._host"], check=True)
+
+
 def test_paired_tests_have_the_textbook_values():
     runs = made_up("biosym", 12, 0.1) + made_up("peer", 0, 0.2, 10.0) + made_up("peer", 12, 0.01, 1.0)
     row = benchmark.compare(runs).iloc[0]

@@ -3,14 +3,19 @@
 For example, `print(report(run(laws("benchmarks/laws.json"), ["biosym", "operon"], time_limit=2)))`.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from biosym.benchmark._diagnosis import diagnose
 from biosym.benchmark._methods import METHODS
 from biosym.benchmark._problem import Problem
-from biosym.benchmark._real_curves import real_curves, real_curves_report, real_curves_summary
 from biosym.benchmark._report import compare, describe, plot_recovery, report, summary
 from biosym.benchmark._runner import load, run
 from biosym.benchmark._scoring import judge
 from biosym.benchmark._suites import builtin, feynman, laws, sampled, strogatz, suite, tables
+
+if TYPE_CHECKING:
+    from biosym.benchmark._real_curves import real_curves, real_curves_report, real_curves_summary
 
 __all__ = [
     "METHODS",
@@ -35,3 +40,10 @@ __all__ = [
     "summary",
     "tables",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The real curves load on demand, since a peer's own Python imports this package with little but NumPy."""
+    if name in __all__:
+        return getattr(import_module("biosym.benchmark._real_curves"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
