@@ -6,11 +6,13 @@ on the first few curves. Needs lmfit.
 
 import argparse
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
+from contextlib import ExitStack
 from pathlib import Path
 
 import lmfit
@@ -66,6 +68,34 @@ def with_lmfit(table, count, profiles):
     return (time.process_time() - began) / count, failures
 
 
+def memory(count, seconds, dask):
+    """Runs so many curves for a while, and prints the memory of the command and of any Dask worker as it goes."""
+    import psutil
+
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
+        data, out, where, workers = Path(name, "screen.csv"), Path(name, "out.csv"), ["--workers", "1"], []
+        screen(count, 0).drop(columns="truth").round(4).to_csv(data, index=False)
+        if dask:
+            from distributed import LocalCluster
+
+            cluster = LocalCluster(
+                n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            )
+            where = ["--scheduler", stack.enter_context(cluster).scheduler_address]
+            workers = [psutil.Process(each.pid) for each in cluster.workers.values()]
+        process = subprocess.Popen(
+            [sys.executable, "-m", "biosym", "batch", data, "--out", out, *OPTIONS, *where]
+        )
+        while not out.exists() and process.poll() is None:
+            time.sleep(1)
+        for _ in range(4):
+            time.sleep(seconds / 4)
+            sizes = [each.memory_info().rss >> 20 for each in (psutil.Process(process.pid), *workers)]
+            print(f"{out.read_bytes().count(10) - 1:,} of {count:,} curves: {sizes} MB")
+        process.send_signal(signal.SIGINT)
+        print(f"Peak, while reading the file: {os.wait4(process.pid, 0)[2].ru_maxrss >> 10} MB")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--curves", type=int, default=10_000)
@@ -74,7 +104,14 @@ def main():
     parser.add_argument(
         "--curvecurator", metavar="COMMAND", help="also time this program on a tenth of the curves"
     )
+    parser.add_argument(
+        "--memory", type=float, metavar="SECONDS", help="only watch the memory, for this long"
+    )
+    parser.add_argument("--dask", action="store_true", help="with --memory, on a local cluster")
     given = parser.parse_args()
+    if given.memory:
+        memory(given.curves, given.memory, given.dask)
+        return
     workers, table = ["--workers", given.workers], screen(given.curves, given.seed)
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as name:

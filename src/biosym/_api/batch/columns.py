@@ -68,7 +68,7 @@ class Columns:
     def types(self) -> dict[str, type]:
         """Columns of numbers stay so even when they are empty."""
         numbers = {*chain(*self.estimates.values()), *self.measures.values(), "rmse", "other_rmse"}
-        return {name: float for name in self.needed if name in numbers}
+        return {name: float for name in self.names if name in numbers}
 
 
 def _plain(cell: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import pandas as pd
@@ -11,6 +12,8 @@ from biosym._api.batch.job import Job
 from biosym._errors import InputError
 from biosym._model.catalogue.laws import Law
 from biosym._support.writing import write_text
+
+_ROWS_AT_A_TIME = 20_000
 
 
 class Batch(pd.DataFrame):
@@ -92,9 +95,11 @@ def discover_each(
         seed=seed,
         effort=effort,
     )
-    rows = [tuple(row.values()) for row in job.rows(executor, workers, out, overwrite, progress)]
-    whole = pd.DataFrame(rows, columns=job.columns.names).assign(**job.closing)
-    batch = Batch(whole[job.columns.needed].astype(job.columns.types))
+    rows, parts = job.rows(executor, workers, out, overwrite, progress), []
+    # As a table, rows take a fifth of the memory.
+    while part := [tuple(row.values()) for row in islice(rows, _ROWS_AT_A_TIME)]:
+        parts.append(pd.DataFrame(part, columns=job.columns.names).astype(job.columns.types))
+    batch = Batch(pd.concat(parts, ignore_index=True).assign(**job.closing)[job.columns.needed])
     for name, label in zip(job.columns.labels, job.curves.labels, strict=True):
         batch[name] = job.curves.labels[label]  # in the user's own types
     batch._job, batch.attrs["notes"] = job, [*job.notes, *job.summary]
