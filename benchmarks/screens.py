@@ -119,7 +119,7 @@ def main():
         if given.curvecurator:
             curves = curvecurator(given.curvecurator, doses, readings)[0]
             found[design, "CurveCurator"] = discoveries(curves["Curve P_Value"].fillna(1).to_numpy(), hits)
-    print(pd.DataFrame(found).T.round(1))
+    print(pd.DataFrame(found).T.round(1).to_string())
     if ASSAYS.exists():
         real_screen()
 

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from biosym._inference.significance import f_test
-from biosym._inference.thresholds import MISFIT_BELOW
 from biosym._model.observations import Data
 
 # A curve is dead if it moves little beside the others, and also beside its own level or its own noise.
 _OF_OTHERS, _OF_LEVEL, _OF_NOISE = 0.05, 0.2, 12.0
 _DENSE = 24  # readings, from which the noise can be told from the course
+_BENT_BELOW = 1e-5  # a p-value that none of the blanks on many plates should reach
 _SWING = 0.1  # of the whole change, for a turn to count
 
 
@@ -54,7 +54,7 @@ def _bends(data: Data) -> bool:
     line, parabola = (
         np.sum((np.polyval(np.polyfit(x, data.y, degree), x) - data.y) ** 2) for degree in (1, 2)
     )
-    return f_test(line, max(parabola, 1e-300), 1, len(x) - 3) < MISFIT_BELOW
+    return f_test(line, max(parabola, 1e-300), 1, len(x) - 3) < _BENT_BELOW
 
 
 def moves(data: Data, usual_noise: float = math.inf) -> bool:
