@@ -76,6 +76,11 @@ def test_noise_shows_no_effect_and_no_ic50():
     assert model.verdict == "no_effect" and model.derived == {}
 
 
+def test_a_trend_in_five_readings_is_not_called_no_effect():
+    front = discover({"dose": [0, 1, 2, 3, 4], "y": [10, 13.5, 14, 14.2, 15]}, "y", workers=1)
+    assert front.verdict == "ambiguous"
+
+
 def test_three_wells_are_too_few():
     assert discover([1, 10, 100], np.array([90, 50, 10.0])).verdict == "too_few_points"
 

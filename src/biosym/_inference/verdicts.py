@@ -66,7 +66,7 @@ def judge_rivals(ranking: Ranking, called: Sequence[str]) -> Verdict:
         )
         return Verdict("poor_fit", f"Even the best law found, {first}, fits poorly: {reason}. {advice}")
     resting = _resting(best, best.predictor.is_flat)
-    if best.predictor.is_flat and ranking.weight(ranking.rivals[0].score) > thresholds.FLAT_WEIGHT:
+    if best.predictor.is_flat and _is_shown_flat(ranking):
         return Verdict("ambiguous" if resting else "no_effect", f"{_no_effect(best)} {resting}".rstrip())
     misses = None if others or best.is_exact else common_misses(best)
     if misses and misses.chance < thresholds.MISFIT_BELOW:
@@ -90,6 +90,15 @@ def _is_long(fit: Fit) -> bool:
     if fit.naming or not isinstance(fit.predictor, Form):
         return False
     return fit.problem.structure + thresholds.NATS_A_VALUE * len(fit.predictor.free) > thresholds.LONG_NATS
+
+
+def _is_shown_flat(ranking: Ranking) -> bool:
+    """In a handful of readings a constant may lead only because a slope is dear, though it halves the loss."""
+    best = ranking.best
+    trends = [each.fit for each in ranking.contenders() if each.fit.count == best.count + 1]
+    if any(thresholds.WORSE_THAN_FLAT * each.loss < best.loss for each in trends):
+        return False
+    return ranking.weight(ranking.rivals[0].score) > thresholds.FLAT_WEIGHT
 
 
 def _resting(fit: Fit, flat: bool) -> str:
