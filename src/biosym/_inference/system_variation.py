@@ -19,7 +19,7 @@ from biosym._inference.system_starts import plain_about
 from biosym._model.dynamics.courses import Courses
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.reactions import signed_terms
-from biosym._model.dynamics.stretches import Stretches
+from biosym._model.dynamics.stretches import PATIENCE, Stretches
 from biosym._model.predictor import TRIAL
 from biosym._model.problem import Roles
 from biosym._model.settings import Options
@@ -33,6 +33,11 @@ def _terms(fit: Fit[Dynamic]) -> set[tuple[int, int, Expr]]:
     return {(place, *term) for place, expr in enumerate(shapes) for term in signed_terms(expr)}
 
 
+def _patient(fit: Fit[Dynamic]) -> Fit[Dynamic]:
+    system = replace(fit.predictor, stretches=fit.predictor.stretches.cut(patience=PATIENCE))
+    return replace(fit, problem=replace(fit.problem, predictor=system))
+
+
 class Variation:
     """`pooled` is what to search next: at first the readings, and then those with their variation evened out."""
 
@@ -41,15 +46,18 @@ class Variation:
         self.pooled = replace(courses, group=None, subjects=(), covariates={})
         self._fits: dict[str, Fit[Dynamic]] = {}
 
-    def weigh(self, fits: Sequence[Fit[Dynamic]]) -> None:
-        """Fits these forms to the real readings, under the noise that the best so far calls for."""
+    def weigh(self, fits: Sequence[Fit[Dynamic]], patience: int) -> None:
+        """Fits these forms to the real readings, under the noise that the best so far calls for.
+
+        A wrong form often runs off to a rate without bound, which the search's own `patience` cuts short.
+        """
         if self._fits:
             stretches, likelihood = self._best.predictor.stretches, self._best.likelihood
         else:
             found = fits[0].predictor.stretches
-            stretches = Stretches(self._courses, found.positive, held=found.held)
+            stretches = Stretches(self._courses, found.positive, held=found.held, patience=patience)
             likelihood = plain_about(stretches, fits[0].predictor.paths(fits[0].table))
-        for fit in dict.fromkeys(fits):
+        for fit in {str(each.predictor): each for each in reversed(fits)}.values():
             system = replace(fit.predictor, stretches=stretches)
             roles = Roles(random=varying(system, self._options.random) if self._courses.subjects else ())
             problem = replace(fit.problem, likelihood=likelihood, predictor=system, roles=roles)
@@ -67,7 +75,7 @@ class Variation:
 
     def ranking(self) -> Ranking:
         """Merely adding a term to the best does not make a rival."""
-        first, *rest = rank(map(Rival.of, self._fits.values()))
+        first, *rest = rank(Rival.of(_patient(fit)) for fit in self._fits.values())
         check_shared(first.fit, self._options.shared)
         check_random(first.fit.predictor, self._options.random)
         best = with_covariates(share(refit(first.fit), self._options.shared))

@@ -121,8 +121,8 @@ class Discovery:
             finisher = Finisher(search, variation.pooled, rows, self.options)
             ranking = finisher.ranking()
             if varies:
-                variation.weigh(finisher.finalists(ranking))
-                guesses = [Guess.of(search.hall.best.loose, frame)]
+                variation.weigh(finisher.finalists(ranking), search.hall.shooting.stretches.patience)
+                guesses = [Guess.of(each.loose, frame) for each in (search.hall.best, *search.seeded) if each]
             if self.budget.interrupted:
                 break
         ranking = variation.ranking() if varies else ranking

@@ -32,18 +32,25 @@ from biosym._search.systems.sketch import ROUND, Sketch
 
 _MOST_RIVALS = 8
 _MOST_SIMPLER = 5
+_LOOSE = 0.03  # the relative error of a constant, in a system that has no name
 _FINALISTS, _FAR_BEHIND = 4, 3.0  # the second is times the best's loss
 _NATS_PAST_THE_BEST = 5.0
 _SAME = 2e-3  # relative difference between two right-hand sides that are one function written two ways
 _ENOUGH_TO_TELL = 80  # readings; with more, a fit barely depends on its weights
 
 
-def doubt(fit: Fit, search: Search) -> str:
+def doubt(fit: Fit[Dynamic], search: Search) -> str:
     """Why a system with no rival is still not decisive, if it is not."""
     data = fit.problem.data
     series = [fit.residuals[rows] for rows in data.of_output]
     if not fit.is_exact and max(map(serial_z, [*series, np.concatenate(series)])) > thresholds.RUNS_Z:
         return "Its residuals follow a pattern, so a term or a state may be missing."
+    best = search.hall.best.solution
+    loose = np.diag(search.hall.shooting.covariance(best)) > (_LOOSE * best.values) ** 2
+    if not fit.naming and loose[: len(best.values) - len(search.frame.system.sizes)].any():
+        return "Some of its constants are only roughly known, so their terms may stand in for others."
+    if not fit.predictor.stretches.whole and not fit.naming:
+        return "It was not tested on whole runs."
     if search.hall.best.loose.form not in search.examined:
         return "The search ended before each term had met its rivals; give it more time or effort."
     return ""
@@ -80,10 +87,11 @@ class Finisher:
         return Ranking(rivals, others, objection=objection(rivals[0].fit))
 
     def finalists(self, ranking: Ranking) -> list[Fit]:
-        """Those worth a fit to each group and subject: the leaders, and simpler or named ones not far behind."""
+        """Those worth a fit to each group and subject: the leaders, and the simpler, named or guessed."""
         named = filter(None, map(self._rival, self._search.hall.named()[:_MOST_RIVALS]))
         fits = [each.fit for each in (*ranking.rivals[:_FINALISTS], *ranking.others, *named)]
-        return [fit for fit in fits if fit.loss <= _FAR_BEHIND * ranking.best.loss]
+        seeded = filter(None, map(self._rival, filter(None, self._search.seeded)))
+        return [fit for fit in fits if fit.loss <= _FAR_BEHIND * ranking.best.loss] + [x.fit for x in seeded]
 
     def _challengers(self) -> list[Trial]:
         """A flexible form can absorb the slow wander of real readings, so named and simpler ones get a hearing."""

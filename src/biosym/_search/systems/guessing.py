@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import mul
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from biosym._search.systems.sketch import Sketch, Summand
 
 _EFFORT = 0.4
 _FEWEST_STARTS = 3  # enough where the slopes of the smoothed readings guide them
+_A_ROUND = 12
 _A_START = 4_000_000  # node evaluations' worth of Python
 
 
@@ -71,13 +73,17 @@ def fitted(
     names = [name for each in guess.summands for name in each.expr.symbols() if name not in arguments]
     summands = [each._replace(expr=each.expr.substitute(arguments)) for each in guess.summands]
     system = frame.on(whole.stretches).filled(summands, dict.fromkeys(names, 1.0))
+    if frame.hidden:  # its part in the system is what the signs say
+        system = replace(system, bounds={**system.bounds, **dict.fromkeys(names, (0.0, np.inf))})
     valleys, booked = Valleys(system, whole, free, {**frame.start, **guess.values}, None), 0
+
+    fewest = _FEWEST_STARTS if frame.is_in_sight or budget.seconds is not None else _A_ROUND
 
     def report(share: float, starts: int) -> bool:
         nonlocal booked
         budget.spend(valleys.work // 2 - booked + _A_START)
         booked = valleys.work // 2
-        return starts < _FEWEST_STARTS or (budget.used < 1 and not frame.is_in_sight)
+        return starts < fewest or (budget.used < 1 and not frame.is_in_sight)
 
     leaders = valleys.deepest(random, _EFFORT, report, climbing=False)[1]
     if not leaders:

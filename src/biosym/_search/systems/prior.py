@@ -67,6 +67,7 @@ class Prior:
         self._products = _products(frame, free) if self.amounts else set()
         firsts = free.paths[courses.edges[:-1]]
         self._nascent = {own[i] for i in self._products if firsts[:, i].max() < _USED_UP * courses.scales[i]}
+        self._driven = bool(courses.inputs or courses.routes)  # that is then where a hidden state comes from
         self._regions = {i: self._region(i, rates) for i, hole in enumerate(frame.holes) if hole.constraints}
         self._costs: dict[tuple[int, Rate], tuple[float, float]] = {}
 
@@ -95,6 +96,8 @@ class Prior:
     def drains(self, hole: int, rate: Rate, negative: bool) -> bool:
         """Whether it can take from a state that is empty, make a product of nothing, or wait for one to start."""
         needs = self._needs[hole]
+        if self.frame.hidden and self._driven and not rate.uses and hole not in self.frame.equations:
+            return True
         if rate.factors & self._nascent - needs[negative]:
             return True
         if self.frame.equations.get(hole) in self._products and not negative:

@@ -108,13 +108,14 @@ class Search:
         self.hall = Hall(self._shortest, self.prior, self.names, budget, mapper)
         empty = Sketch.of([], [known[name] for name in frame.system.sizes])
         self.hall.enter([empty], self.smooth.paths, urgent=True)
+        self.seeded: list[Trial | None] = []
         for guess, values, solution in seeds:
             flows = []
             for hole, negative, expr in guess.summands:
                 sketch = Sketch.read({hole: -expr if negative else expr}, values, self.rates)
                 flows += sketch.flows if sketch else []
             known_values = [values[name] for name in frame.system.sizes]
-            self.hall.enter([Sketch.of(flows, known_values)], solution.paths, urgent=True)
+            self.seeded += self.hall.enter([Sketch.of(flows, known_values)], solution.paths, urgent=True)
         if not self.hall.trials:
             raise InputError(HOPELESS)
         self._tried: Counter[Form] = Counter()
@@ -188,13 +189,14 @@ class Search:
 
     @property
     def falls_short(self) -> bool:
-        """Whether the best misses by far more than a smooth curve does; or, with one output, by any pattern."""
+        """Whether the best misses by far more than a smooth curve does; or, with a lone state, by any pattern."""
         shooting = self.hall.shooting
         weights = shooting.target.weights * shooting.courses.counted
         misses = (weights * shooting.courses.misses(self.hall.best.solution.paths))[weights > 0]
         if misses @ misses < 2 * shooting.floor or shooting.size < _TO_TELL_A_MISFIT:
             return False
-        patterned = np.count_nonzero(weights.any(axis=0)) == 1 and serial_z(misses) > thresholds.RUNS_Z
+        lone = np.count_nonzero(weights.any(axis=0)) == 1 and not self.frame.hidden
+        patterned = lone and serial_z(misses) > thresholds.RUNS_Z
         return bool(
             patterned or misses @ misses > _FAR_FROM_THE_NOISE * shooting.loss_of(self.smooth.residuals)
         )
