@@ -18,6 +18,7 @@ from biosym._search.systems.sketch import Sketch
 REUSED = 0.4  # a rate that another equation has already paid for
 FORBIDDEN = 1e6
 _TERM = 0.7
+_USUAL = 2.0  # the credit for a source, a first-order step or a meeting with the state itself
 _FOREIGN = 1.2  # a meeting of molecules that changes none of them
 _BYSTANDER = 2.5  # each variable in the rate of a reaction that does not change it
 _EXTRA_ORDER = 1.2  # each order of a reaction beyond what its reactants give
@@ -25,7 +26,7 @@ _IDLE = 3.0  # each argument that a template's function was given, and does with
 _NO_CHANGE = 2.0  # the preference for no equation at all
 # Among amounts the rarer kinds of rate are rarer still. Nothing follows its equations exactly, and the fewer the
 # readings, the likelier an odd rate is to fit a quirk of theirs.
-_KINETIC, _FEW_READINGS, _MOST_KINETIC = 1.3, 60.0, 2.6
+_KINETIC, _FEW_READINGS, _MOST_KINETIC = 1.6, 60.0, 2.6
 _USED_UP = 0.02  # of a state's first value
 # A loss that goes on when its state has run out. If some state goes negative, the others may be no amounts either.
 _DRAINING, _DRAINING_A_READING, _DRAINING_AMONG_SIGNED = 12.0, 0.05, 1.5
@@ -87,6 +88,8 @@ class Prior:
         near = rate.uses & self._changed[hole]
         # A state that a term changes needs no choosing.
         cost = _TERM + self._kinetic * (rate.cost - self._choice * len(near))
+        if self.amounts and rate.mass_action and rate.degree - len(near) < 2 and rate.degree < 3:
+            cost -= _USUAL
         if hole not in self.frame.equations:
             order = len(rate.uses) if rate.degree < 0 else rate.degree
             extra = max(order - max(len(own.factors), 1), 0) if self.frame.columns is not None else 0
