@@ -125,7 +125,7 @@ class Prior:
                 total += sum(costs) if rate.mass_action else (min(costs) + sum(costs)) / 2
         for place, hole in enumerate(self.frame.holes if self.frame.columns is None else ()):
             used = (rate.uses for each, rate in sketch.terms if each == place)
-            total += _IDLE * self._kinetic * len(set(hole.arguments).difference(*used))
+            total += _IDLE * len(set(hole.arguments).difference(*used))
         return total
 
     def allows(self, sketch: Sketch, proved: bool) -> bool:
