@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-
 from biosym._errors import InputError
 from biosym._inference import thresholds
 from biosym._inference.ranking import Ranking
@@ -24,6 +22,7 @@ from biosym._support.wording import count
 MOST_HIDDEN = 2
 _HIDDEN_UP_TO = 4  # measured states; with more, a misfit is far likelier to be a wrong term
 _LEAST_TIMES = 48  # in a run, between which the weak form integrates
+_TOO_LATE = 0.7  # of the budget, to begin with hidden states
 _BEFORE_HIDDEN = 0.3  # of a time limit
 
 
@@ -35,12 +34,6 @@ class Outcome(NamedTuple):
     @property
     def score(self) -> float:
         return self.ranking.rivals[0].score
-
-    @property
-    def is_makeshift(self) -> bool:
-        best = self.ranking.best
-        odd = any(rate.degree not in (0, 1) for rate in self.search.hall.best.loose.places)
-        return odd and not best.naming and best.dof > 2 * best.count
 
 
 def may_hide(frame: Frame, hidden: int | None) -> bool:
@@ -73,10 +66,8 @@ class Discovery:
             share = _BEFORE_HIDDEN if hidden else 0.5
         best, beaten = self._explored(frame, self.budget.part(share), (), hiding), list[Outcome]()
         for level in range((hidden or MOST_HIDDEN) if hiding else 0):
-            # One curve seldom shows its misfit, but an odd rate that cannot be told from others is a sign of one.
-            lone = level == 0 and np.count_nonzero(frame.courses.seen.any(axis=0)) == 1
-            suspect = lone and (bool(frame.courses.routes) or best.is_makeshift)
-            if not hidden and (self.budget.used >= 1 or not (suspect or best.search.falls_short)):
+            suspect = best.search.falls_short or best.search.is_makeshift
+            if not hidden and (self.budget.used > _TOO_LATE or not suspect):
                 break
             part, richer = self.budget.part(1.0 if level + 1 == (hidden or MOST_HIDDEN) else 0.7), []
             # A precursor or a pool shows in a rise, and a state that only falls has no need of one.

@@ -87,7 +87,10 @@ class Prior:
             return math.inf
         near = rate.uses & self._changed[hole]
         # A state that a term changes needs no choosing.
-        cost = _TERM + self._kinetic * (rate.cost - self._choice * len(near))
+        alone = rate.mass_action and rate.uses == near and hole in self.frame.equations
+        cost = _TERM + (1.0 if alone and rate.degree > 2 else self._kinetic) * (
+            rate.cost - self._choice * len(near)
+        )
         if self.amounts and rate.mass_action and rate.degree - len(near) < 2 and rate.degree < 3:
             cost -= _USUAL
         if hole not in self.frame.equations:

@@ -152,7 +152,7 @@ class Search:
         )
 
     def run(self, hasty: bool = False) -> None:
-        """Under a time limit it uses all of the time, unless it is `hasty` and stuck above the noise."""
+        """Under a time limit it uses all of the time, unless it is `hasty` and stuck on a poor best."""
         if not self._shortest.size:
             return
         firsts = self._begin() if self.frame.is_in_sight and not self.frame.system.sizes else []
@@ -163,7 +163,9 @@ class Search:
         quiet, searched = 0, set[Form]()
         patience = self.settings.effort * (2 + 2 * len(self.frame.courses.states))
         while self.budget.used < (1 if self.hall.shooting.stretches.whole else _BEFORE_THE_LAST_CLIMB):
-            if quiet >= patience and (self.budget.seconds is None or (hasty and self.falls_short)):
+            if quiet >= patience and (
+                self.budget.seconds is None or (hasty and (self.falls_short or self.is_makeshift))
+            ):
                 break
             self._leap()
             self._adapt(late=quiet >= 3 or self.budget.used > 0.6)
@@ -199,6 +201,17 @@ class Search:
         patterned = lone and serial_z(misses) > thresholds.RUNS_Z
         return bool(
             patterned or misses @ misses > _FAR_FROM_THE_NOISE * shooting.loss_of(self.smooth.residuals)
+        )
+
+    @property
+    def is_makeshift(self) -> bool:
+        """One curve seldom shows its misfit, but an odd rate that has no name is a sign of one, as are doses."""
+        courses, best = self.frame.courses, self.hall.best.sketch
+        if self.frame.hidden or np.count_nonzero(courses.seen.any(axis=0)) > 1:
+            return False
+        odd = any(rate.degree not in (0, 1) for rate in best.places) and not self.names.of(best)
+        return bool(courses.routes) or (
+            odd and self.hall.shooting.size > 3 * (len(best.values) + len(courses.runs))
         )
 
     def _begin(self) -> list[list[Proposal]]:
