@@ -38,11 +38,12 @@ def start_up():
         print(f"--help {np.median([command('--help') for _ in range(5)]):.2f} s")
 
 
-def _with_decoys(rows, inputs, seed):
+def _with_decoys(rows, inputs, seed, law=None):
     rng = np.random.default_rng(seed)
     X = rng.uniform(0.5, 10, (rows, inputs))
     a, b, c = rng.permutation(inputs)[:3]
-    law = [f"7.3*x{a}*x{b}/(2.2 + x{b})*exp(-0.17*x{c})", f"4.1*x{a}*x{b}/(1.3 + x{b} + 0.6*x{c})"][seed % 2]
+    laws = [f"7.3*x{a}*x{b}/(2.2 + x{b})*exp(-0.17*x{c})", f"4.1*x{a}*x{b}/(1.3 + x{b} + 0.6*x{c})"]
+    law = law or laws[seed % 2]
     y = predict(law, X)
     noise = 0.02 * y.std()
     return (
@@ -53,7 +54,7 @@ def _with_decoys(rows, inputs, seed):
 
 
 def million_rows():
-    X, y, verdict = _with_decoys(1_000_000, 10, 0)
+    X, y, verdict = _with_decoys(1_000_000, 10, 0, "4*x7*exp(-0.4*x2)/(1.5 + x5)")
     front, seconds = timed(biosym.discover, X, y, **PLAIN)
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     print(f"1,000,000 rows by 10 inputs: {seconds:.1f} s, peak {memory:.2f} GB, {verdict(front.best)}")
