@@ -115,7 +115,7 @@ def read_data(
     order = order[_canonical_order([each[order] for each in (*design.keys(), *columns, target, censoring)])]
     if totals is None:
         order = _once_each(order, [*design.keys(), *columns], target, notes)
-    inputs, sorting = tuple(identifiers(map(str, labels))), {}
+    inputs, sorting = tuple(identifiers(map(str, labels))), dict[str, Any]()
     if design.columns:
         curves = design.curves(order)
         sorting = {"curves": curves, "curve_count": int(curves[-1]) + 1} | design.fields(

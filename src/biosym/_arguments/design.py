@@ -130,9 +130,8 @@ def _label_columns(table: pd.DataFrame, given: Any, role: str) -> list[Column]:
 
 def coded(values: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     if values.dtype.kind not in "iuf":
-        values = np.where(
-            pd.isna(values) | (values.astype(object) == ""), None, pd.Series(values).astype(object)
-        )
+        blank = np.asarray(pd.isna(values) | (values.astype(object) == ""))
+        values = pd.Series(values).astype(object).mask(blank, None).to_numpy()
     codes, labels = pd.factorize(values, sort=True)
     return np.where(codes < 0, np.nan, codes), labels.tolist()
 

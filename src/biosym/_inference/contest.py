@@ -313,9 +313,9 @@ class Contest:
         rivals = rank(rivals)
         if self._data.covariates:
             # The forms are weighed without them, since only a few can be given a search for their covariates.
-            near = Ranking(rivals).contenders()[:_LEADERS_WHEN_COSTLY]
+            likely = Ranking(rivals).contenders()[:_LEADERS_WHEN_COSTLY]
             rivals = [
-                replace(each, fit=with_covariates(each.fit)) if each in near else each for each in rivals
+                replace(each, fit=with_covariates(each.fit)) if each in likely else each for each in rivals
             ]
         ruled_out = [
             each for each in rivals if each.fit.predictor.is_flat and _shows_an_effect(each.fit, rivals)

@@ -63,7 +63,7 @@ def _promise(fit: Fit) -> dict[tuple[str, str], float]:
     assert fit.population
     layout, data = Layout(fit.problem), fit.problem.data
     state = State(layout, layout.linked(fit.population.typical), fit.population.effects)
-    pulls, found = state.products[:, :-1, -1], {}
+    pulls, found = state.products[:, :-1, -1], dict[tuple[str, str], float]()
     for covariate in data.covariates.values():
         ranks = covariate.of if covariate.level is not None else np.argsort(np.argsort(covariate.of))
         centred = ranks - ranks.mean()

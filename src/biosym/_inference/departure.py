@@ -111,7 +111,7 @@ def _waves(data: Data, used: set[str]) -> np.ndarray:
         distinct, ranks = np.unique(x, return_inverse=True)
         orders = np.arange(1, min(len(distinct), _WAVES + 1))
         amplitudes = 1 / np.sqrt(1 + (orders / _SMOOTH) ** 4)
-        amplitudes /= math.sqrt(max(amplitudes @ amplitudes, 1.0) * len(inputs) / 2)
+        amplitudes /= math.sqrt(max(float(amplitudes @ amplitudes), 1.0) * len(inputs) / 2)
         columns.append(amplitudes * np.cos(np.pi * np.outer((ranks + 0.5) / len(distinct), orders)))
     return np.hstack(columns)
 

@@ -73,6 +73,7 @@ def _with_the_level_unknown(fit: Fit, blocks: Blocks) -> Doubt:
     given = 1.0 if likelihood.objective.weights is None else likelihood.objective.weights[rows]
     # The curvature between the values and the log of the noise, which exact readings alone would not have.
     standing = np.zeros(len(terms))
+    assert working.objective.weights is not None
     standing[rows] = fit.residuals[rows] * np.sqrt(working.objective.weights[rows] / given)
     pulls = 2 * terms[:, -1]
     pulls[rows] = terms[rows, -1] + standing[rows]

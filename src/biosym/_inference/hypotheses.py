@@ -42,8 +42,8 @@ class Hypothesis:
     def fits(self, likelihood: Likelihood, random: tuple[str, ...] | None = None) -> list[Fit[Form]]:
         """Best first. A law takes signs that its textbook does not give it only if no variant fits otherwise."""
         if likelihood.data.subjects:
-            pooled = self.fits(Likelihood(likelihood.data.pooled()[0], Noise()))
-            return _best_first([populated(fit, likelihood, random, CLOSE) for fit in pooled])
+            starts = self.fits(Likelihood(likelihood.data.pooled()[0], Noise()))
+            return _best_first([populated(fit, likelihood, random, CLOSE) for fit in starts])
         objective = likelihood.steering
         if self.form:
             pooled = objective if objective.groups is None else replace(objective, groups=None)

@@ -72,7 +72,8 @@ def _where(fit: Fit) -> str:
             if len(rows) and abs(weights).max() > best[0]:
                 inside = stretches == abs(weights).argmax()
                 miss = float(np.mean((means - data.y)[rows[inside[which]]]))
-                column, best = place, (abs(weights).max(), *distinct[inside][[0, -1]], miss, output)
+                low, high = distinct[inside][[0, -1]]
+                column, best = place, (abs(weights).max(), low, high, miss, output)
     _, low, high, miss, output = best
     name = data.responses[output] if data.responses else "It"
     span = f"{data.columns[column]} = {low:.4g}" + (f" to {high:.4g}" if high > low else "")
@@ -108,7 +109,10 @@ def _split(residuals: np.ndarray, settings: np.ndarray, fitted: int, levels: int
     """`fitted` values draw the law to the settings' means, and `levels` draw the readings to each other."""
     sizes = np.bincount(settings)
     between = float(np.sum(np.bincount(settings, residuals) ** 2 / np.maximum(sizes, 1)))
-    within, distinct = max(float(residuals @ residuals) - between, 1e-12 * between), np.count_nonzero(sizes)
+    within, distinct = (
+        max(float(residuals @ residuals) - between, 1e-12 * between),
+        int(np.count_nonzero(sizes)),
+    )
     spare, repeats = distinct - fitted, len(residuals) - distinct - levels
     if spare < 1 or repeats < 2 or not between > 0:
         return None
@@ -140,7 +144,7 @@ def chance(restricted: Fit, full: Fit, tried: int = 0) -> float:
 def common_misses(fit: Fit) -> LackOfFit | None:
     """Whether the subjects all leave the law at the same inputs. By ranks, since they differ in size and shape."""
     data = fit.problem.data
-    if not fit.population:
+    if not fit.population or data.curves is None:
         return None
     ranks = np.empty(len(data.y))
     ranks[np.lexsort((fit.residuals, data.curves))] = np.arange(len(ranks))

@@ -112,7 +112,7 @@ class State:
 
     def penalties(self, variances: np.ndarray) -> np.ndarray:
         """For each subject of the first level."""
-        layout, total = self._layout, 0.0
+        layout, total = self._layout, np.zeros(1)
         for level in reversed(range(len(variances))):
             precisions = np.where(variances[level] > 0, 1 / variances[level], 0.0)
             total = total + self.effects[level] ** 2 @ precisions

@@ -79,7 +79,7 @@ class Spread:
             return 1.0
         reaches = [
             t_limit(each.t_dof) ** 2 * (slopes @ each.covariances[row] @ slopes)
-            for each in (self, *self.doubts)
+            for each in list[Spread | Doubt]([self, *self.doubts])
         ]
         ratio = max(reaches) / reaches[0]
         return math.sqrt(ratio) if 1 < ratio < math.inf else 1.0

@@ -13,7 +13,8 @@ _CLUMPINGS = (1e-6, 50.0)
 
 def noise_about(data: Data, means: np.ndarray, kind: str, outliers: tuple[int, ...] = ()) -> Noise:
     family, usable = FAMILIES[kind], _usable(data, means, outliers)
-    floors, clumping = (0.0,), 0.0
+    floors: tuple[float, ...] = (0.0,)
+    clumping = 0.0
     if kind == "combined":
         floors = floors_about(data, means, outliers)[0]
     elif family.logged:

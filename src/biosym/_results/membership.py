@@ -13,7 +13,7 @@ from biosym._results.inputs import bind, column_in, group_numbers
 
 def covariate_values(summary: Summary, table: Any) -> dict[str, np.ndarray]:
     """Those that the table has. The others stay the subject's own, or the usual ones."""
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for name, covariate in summary.data.covariates.items():
         if name not in summary.values or column_in(table, covariate.column) is None:
             continue

@@ -37,7 +37,7 @@ def conversion(law: Law, data: Data, columns: Sequence[int], named: Collection[s
 
     A value that the user has `named` keeps its meaning at 0.
     """
-    meaning, headers, notes = data.meaning, [data.columns[column] for column in columns], []
+    meaning, headers, notes = data.meaning, [data.columns[column] for column in columns], list[str]()
     arguments = [_argument(law, data, column, notes) for column in columns]
     start = 0.0
     if law.at_origin and set(law.at_origin).isdisjoint(named):
