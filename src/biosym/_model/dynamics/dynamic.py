@@ -194,7 +194,9 @@ class Dynamic(Predictor):
         return np.asarray(self.paths(table).ravel()[data.rows])
 
     def linearise(self, data: Data, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        paths, slopes = self.traced(self.stretches, table, data.rows)
+        # Subjects take hundreds of these, and their spread hides the last digits.
+        descent = SIMULATE._replace(error=1e-4) if data.subjects else SIMULATE
+        paths, slopes = self.traced(self.stretches, table, data.rows, descent)
         return paths.ravel()[data.rows], slopes
 
     def shown(self, data: Data, table: np.ndarray) -> np.ndarray:
