@@ -64,7 +64,7 @@ def test_lysing_cultures_of_a_real_plate_are_flagged():
         lysed.index[lysed & ~blank]
     )
     assert batch.A[(readings.last() < 0.6 * readings.max()) & ~blank].isna().all()
-    grown = batch[batch.A.notna() & ~lysed]
+    grown = batch[batch.A.notna() & ~lysed[batch.index]]
     assert len(grown) > 15 and (grown.baseline + grown.A - readings.last()).abs().max() < 0.08
 
 
