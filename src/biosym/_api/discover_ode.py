@@ -136,7 +136,8 @@ def discover_ode(
             )
         layout = replace(layout, states=measured or None)
         holes = templates.open_equations(stated(dict.fromkeys(names, "0")), driving)
-        notes += [f"States: {', '.join(measured)}."] if states is None and measured and has_names(X) else []
+        if states is None and measured and has_names(X):
+            notes.append(f"States: {', '.join(measured)}.")
     if (count := max(len(each.arguments) for each in holes.openings)) > MAX_VARIABLES:
         raise InputError(
             f"The data have {count} states and inputs; the limit is {MAX_VARIABLES}. "

@@ -65,7 +65,9 @@ class Discovery:
         if hiding and (hidden or self.budget.seconds is None):
             share = _BEFORE_HIDDEN if hidden else 0.5
         best, beaten = self._explored(frame, self.budget.part(share), (), hiding), list[Outcome]()
-        for level in range((hidden or MOST_HIDDEN) if hiding else 0):
+        if not hiding:
+            return best.ranking, _remarks(best)
+        for level in range(hidden or MOST_HIDDEN):
             suspect = best.search.falls_short or best.search.is_makeshift
             if not hidden and (self.budget.used > _TOO_LATE or not suspect):
                 break

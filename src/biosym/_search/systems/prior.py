@@ -113,7 +113,7 @@ class Prior:
     def objections(self, sketch: Sketch) -> float:
         """The part of the cost that no name takes away."""
         cost = self._draining * sum(self.drains(f.hole, f.rate, f.coefficient < 0) for f in sketch.flows)
-        return cost + FORBIDDEN * (not self.allows(sketch, False))
+        return cost if self.allows(sketch, False) else FORBIDDEN + cost
 
     def cost(self, sketch: Sketch) -> float:
         """A rate that leaves one state and enters another is paid for once, where it is most at home."""
@@ -126,7 +126,9 @@ class Prior:
                 total += min(costs) + REUSED * (len(flows) - 1)
             else:  # mass action is cheap enough to recur by chance
                 total += sum(costs) if rate.mass_action else (min(costs) + sum(costs)) / 2
-        for place, hole in enumerate(self.frame.holes if self.frame.columns is None else ()):
+        if self.frame.columns is not None:
+            return total
+        for place, hole in enumerate(self.frame.holes):
             used = (rate.uses for each, rate in sketch.terms if each == place)
             total += _IDLE * len(set(hole.arguments).difference(*used))
         return total
@@ -139,7 +141,9 @@ class Prior:
         count = len(self.frame.courses.states)
         if set(range(count - self.frame.hidden, count)).difference(*(rate.uses for rate in sketch.places)):
             return False
-        for place in range(len(self.frame.holes) if self.frame.is_given else 0):
+        if not self.frame.is_given:
+            return True
+        for place in range(len(self.frame.holes)):
             terms: Sequence[Expr] = [
                 flow.coefficient
                 * flow.rate.expr.substitute(dict(zip(flow.rate.inner, flow.inner, strict=True)))

@@ -113,7 +113,8 @@ class Search:
             flows = []
             for hole, negative, expr in guess.summands:
                 sketch = Sketch.read({hole: -expr if negative else expr}, values, self.rates)
-                flows += sketch.flows if sketch else []
+                if sketch:
+                    flows += sketch.flows
             known_values = [values[name] for name in frame.system.sizes]
             self.seeded += self.hall.enter([Sketch.of(flows, known_values)], solution.paths, urgent=True)
         if not self.hall.trials:
@@ -159,7 +160,8 @@ class Search:
         if self.budget.seconds:
             # Concluding and the final fits take about as long as getting here did.
             self.budget.seconds *= 1 - min(0.03 + self.budget.used, 0.25)
-        self._descend(firsts if len(firsts) < 3 else [])
+        if len(firsts) < 3:  # with more equations, whole systems get there sooner
+            self._descend(firsts)
         quiet, searched = 0, set[Form]()
         patience = self.settings.effort * (2 + 2 * len(self.frame.courses.states))
         while self.budget.used < (1 if self.hall.shooting.stretches.whole else _BEFORE_THE_LAST_CLIMB):
@@ -219,8 +221,9 @@ class Search:
         paths, empty = self.smooth.paths, Sketch.of([])
         linear = Linearised(self.frame, self._shortest, empty, paths, self.smooth.slopes)
         columns = Columns(self.rates, linear.variables, [])
-        holes = range(len(self.frame.holes) if self.frame.is_free or len(self.frame.holes) == 1 else 0)
-        forms = [linear.form(hole, columns.sample()) for hole in holes]
+        forms = []
+        if self.frame.is_free or len(self.frame.holes) == 1:  # other holes cannot be judged one by one
+            forms = [linear.form(hole, columns.sample()) for hole in range(len(self.frame.holes))]
         options = [self._propose(form, columns, hole, [], _FIRST_PRICE) for hole, form in enumerate(forms)]
         systems = []
         for plain, most in ((False, math.inf), (True, math.inf), (True, 3), (True, 2)):
@@ -372,7 +375,8 @@ class Search:
         for candidate in candidates[:4]:
             if len(self.rates.all) < self._usual_rates + _MOST_NOVEL_RATES:
                 sketch = Sketch.read({hole: candidate.expr}, candidate.values, self.rates)
-                yield from [sketch.flows] if sketch else []
+                if sketch:
+                    yield sketch.flows
 
     def _adapt(self, late: bool) -> None:
         """After a new best: longer segments if it can follow them, and its noise."""

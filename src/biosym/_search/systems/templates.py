@@ -74,14 +74,16 @@ def open_functions(statement: Statement, calls: Mapping[str, list[str]], columns
     known, openings = [*statement.rates, *columns, "t"], []
     for name, texts in calls.items():
         arguments = parsed_together(texts, known, ())
-        for each in (name for expr in arguments for name in expr.symbols() if name not in known):
-            raise InputError(f"In the arguments of {name}: {unknown_name('state or column', each, known)}")
+        if strays := [each for expr in arguments for each in expr.symbols() if each not in known]:
+            raise InputError(
+                f"In the arguments of {name}: {unknown_name('state or column', strays[0], known)}"
+            )
         if not all(expr.symbols() for expr in arguments):
             raise InputError(f"Each argument of {name} must use a state or an input.")
         openings.append(Opening(name, arguments))
     others = (*statement.observed.values(), *statement.doses.values(), *statement.starts.values())
-    for name in (name for expr in others for name in expr.symbols() if name in calls):
-        raise InputError(f"The unknown function {name} may stand only in the rates of change.")
+    if misplaced := [name for expr in others for name in expr.symbols() if name in calls]:
+        raise InputError(f"The unknown function {misplaced[0]} may stand only in the rates of change.")
     return Holes(_opened(statement, openings), openings)
 
 
@@ -202,8 +204,8 @@ def _by_function(constraints: Any, openings: Sequence[Opening]) -> list[dict[Exp
     if constraints and not any(names):
         raise InputError("constraints apply to unknown rates. Give a template, reactions or unknown.")
     nested = isinstance(constraints, Mapping) and all(isinstance(x, Mapping) for x in constraints.values())
-    for name in (name for name in (constraints if nested else ()) if name not in names):
-        raise unknown_name("unknown function", name, names)
+    if nested and (strays := [name for name in constraints if name not in names]):
+        raise unknown_name("unknown function", strays[0], names)
     everyone, found = list({x.name or to_text(x): None for each in openings for x in each.arguments}), []
     for opening in openings:
         own = {expr.name or to_text(expr): expr for expr in opening.arguments}

@@ -79,7 +79,7 @@ class Linearised:
         self._nodes = [self._place(rows, _MOST_NODES // len(chosen)) for _, rows in self._segments]
         self._rows, self._outputs = np.concatenate(self._nodes), np.flatnonzero(courses.seen.any(axis=0))
         points, total, d = courses.points(paths)[self._rows], len(self._rows), len(courses.states)
-        anchors = np.linspace(0, total - 1, _ANCHORS * bool(sketch.terms)).astype(int)
+        anchors = np.linspace(0, total - 1, _ANCHORS if sketch.terms else 0).astype(int)
         sizes = np.abs(points[:, :d])
         nudges = 0.1 * sizes[anchors].T + 1e-4 * sizes.mean(axis=0)[:, None] + 1e-100
         nudged = points[anchors] + nudges[:, :, None] * np.eye(d, points.shape[1])[:, None]
