@@ -106,17 +106,14 @@ class Search:
         self.names = Names(self.rates, frame.columns, settings.known_laws and not frame.is_given, falling)
         self.prior = Prior(frame, self.rates, self.smooth)
         self.hall = Hall(self._shortest, self.prior, self.names, budget, mapper)
-        empty = Sketch.of([], [known[name] for name in frame.system.sizes])
-        self.hall.enter([empty], self.smooth.paths, urgent=True)
-        self.seeded: list[Trial | None] = []
-        for guess, values, solution in seeds:
-            flows = []
-            for hole, negative, expr in guess.summands:
-                sketch = Sketch.read({hole: -expr if negative else expr}, values, self.rates)
-                if sketch:
-                    flows += sketch.flows
-            known_values = [values[name] for name in frame.system.sizes]
-            self.seeded += self.hall.enter([Sketch.of(flows, known_values)], solution.paths, urgent=True)
+        self.seeded = self._sow(seeds)
+        if seeds and not any(self.seeded) and not frame.hidden:  # what is known needs more steps, or is stiff
+            self._shortest = whole.cut(self.rungs[0])
+            self.hall = Hall(self._shortest, self.prior, self.names, budget, mapper)
+            self.seeded = self._sow(seeds)
+        self.hall.enter(
+            [Sketch.of([], [known[name] for name in frame.system.sizes])], self.smooth.paths, True
+        )
         if not self.hall.trials:
             raise InputError(HOPELESS)
         self._tried: Counter[Form] = Counter()
@@ -125,6 +122,17 @@ class Search:
         self.examined: set[Form] = set()  # those whose every term has had its rivals tried
         self._left: set[tuple[Form, bool]] = set()  # from which a leap was tried
         self._adapted_to: tuple[float, Form] | None = None
+
+    def _sow(self, seeds: Sequence[tuple[Guess, dict[str, float], Solution]]) -> list[Trial | None]:
+        trials = []
+        for guess, values, solution in seeds:
+            flows = []
+            for hole, negative, expr in guess.summands:
+                if sketch := Sketch.read({hole: -expr if negative else expr}, values, self.rates):
+                    flows += sketch.flows
+            known = [values[name] for name in self.frame.system.sizes]
+            trials += self.hall.enter([Sketch.of(flows, known)], solution.paths, urgent=True)
+        return trials
 
     def _rates(self, paths: np.ndarray, known: dict[str, float]) -> Rates:
         frame, courses = self.frame, self.frame.courses
