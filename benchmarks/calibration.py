@@ -1,6 +1,7 @@
 """Whether verdicts and intervals mean what they say, on simulated data whose law is known.
 
-python benchmarks/calibration.py [verdicts] [intervals] [estimates] [noise] [correlated] [founding] [speed] [--seeds N]
+python benchmarks/calibration.py [verdicts] [intervals] [estimates] [noise] [correlated] [founding] [speed]
+    [--seeds N]
 """
 
 import argparse

@@ -77,7 +77,7 @@ def test_noise_shows_no_effect_and_no_ic50():
 
 
 def test_a_trend_in_five_readings_is_not_called_no_effect():
-    front = discover({"dose": [0, 1, 2, 3, 4], "y": [10, 13.5, 14, 14.2, 15]}, "y", workers=1)
+    front = biosym.discover({"dose": [0, 1, 2, 3, 4], "y": [10, 13.5, 14, 14.2, 15]}, "y", workers=1)
     assert front.verdict == "ambiguous"
 
 

@@ -70,7 +70,7 @@ def _without_a_setting(fit: Fit[P]) -> Fit[P] | None:
             continue
         # The other settings may share errors too, so it is their means that this one must stand out from.
         limit = max(
-            t_limit(left.spare, 1 - 10 * thresholds.FALSE_ALARMS / len(sizes)), thresholds.LEAST_OUTLIER_T
+            t_limit(left.spare, 1 - 4 * thresholds.FALSE_ALARMS / len(sizes)), thresholds.LEAST_OUTLIER_T
         )
         misses = fit.likelihood.residuals(trimmed.means)[rows]
         alike = np.ptp(misses) < np.abs(misses).min()

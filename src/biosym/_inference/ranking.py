@@ -89,16 +89,21 @@ def _lacks_only_a_baseline(plain: Rival, raised: Rival) -> bool:
     if not (one.naming and other.naming and one.naming.key == other.naming.key):
         return False
     more = len(other.predictor.names) > len(one.predictor.names) and one.naming.key in CATALOGUE
-    return more and abs(plain.score - raised.score) <= _CLOSE_NATS
+    if not more or raised.score > plain.score + _CLOSE_NATS:
+        return False
+    # An error that the replicates share can give a baseline a far better score.
+    return plain.score <= raised.score + _CLOSE_NATS or chance(one, other) > thresholds.BASELINE_BELOW
 
 
 def _shown(plain: Fit, raised: Fit) -> Fit:
     """A culture that starts below zero has had a blank subtracted, and no blank is exact."""
-    assert raised.naming
+    assert plain.naming and raised.naming
     law, data = CATALOGUE[raised.naming.key], raised.problem.data
     below_zero = data.y.min() < 0 and raised.named().get("baseline", 0.0) < 0
     blanked = law.blanked and below_zero and data.meaning.kind == "time"
-    level = thresholds.BLANK_BELOW if blanked else thresholds.BASELINE_BELOW
+    level = thresholds.BASELINE_BELOW if plain.naming.raised else thresholds.AGAINST_THE_LAW_BELOW
+    if blanked:
+        level = thresholds.BLANK_BELOW
     return raised if raised.count > plain.count and chance(plain, raised) < level else plain
 
 
