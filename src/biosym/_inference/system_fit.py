@@ -216,9 +216,8 @@ def _runs_differ(fit: Fit[Dynamic]) -> bool:
     if len(courses.runs) < 2 or courses.subjects or not random or not misfit(fit):
         return False
     each = Factor("run", courses.runs, np.arange(len(courses.runs)))
-    stretches = Stretches(
-        replace(courses, subjects=(each,)), system.stretches.positive, held=system.stretches.held
-    )
+    own = system.stretches
+    stretches = Stretches(replace(courses, subjects=(each,)), own.positive, None, own.held, own.patience)
     likelihood = Likelihood(stretches.data, replace(fit.likelihood.noise, correlations=(0.0,), outliers=()))
     roles = replace(fit.problem.roles, random=random)
     varied = solve(Problem(likelihood, replace(system, stretches=stretches), roles=roles), fit.table, TRIAL)

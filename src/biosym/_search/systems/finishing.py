@@ -14,7 +14,7 @@ from biosym._inference.fit import Fit, by_score
 from biosym._inference.misfit import serial_z
 from biosym._inference.noise import choose_noise
 from biosym._inference.ranking import Ranking, Rival, rank, still_standing
-from biosym._inference.solver import refit, solve
+from biosym._inference.solver import solve
 from biosym._inference.system_fit import objection, runs_away
 from biosym._inference.system_starts import likelihood_about, plain_about
 from biosym._model.dynamics.courses import Courses
@@ -22,7 +22,7 @@ from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.stretches import Stretches
 from biosym._model.likelihood import Likelihood
 from biosym._model.objective import Effort
-from biosym._model.predictor import SCREENING, TRIAL
+from biosym._model.predictor import CLOSE, ROUGH, SCREENING, TRIAL
 from biosym._model.problem import Problem
 from biosym._model.settings import Options
 from biosym._search.systems.hall import Trial
@@ -63,6 +63,7 @@ class Finisher:
         searched = search.hall.shooting.stretches
         self._search, self._rows, self._options = search, rows, options
         self.stretches = Stretches(courses, searched.positive, searched.pieces, searched.held)
+        self._hasty = self.stretches.cut(searched.pieces, searched.patience)
         self._frame = search.frame.on(self.stretches)
         self._random = np.random.default_rng(search.settings.seed)
         self._rivals: dict[Trial, Rival | None] = {}
@@ -81,10 +82,13 @@ class Finisher:
         ranked = self._ranked[first:]
         rivals = rank(self._distinct(ranked))
         # The others are known only as well as a ranking needs.
-        rivals[0] = replace(rivals[0], fit=refit(rivals[0].fit))
+        rivals[0] = replace(rivals[0], fit=self._solved(rivals[0].fit.problem, rivals[0].fit.table, CLOSE))
         kept = {fit for each in rivals for fit in each.writings}
         others = [each for each in self._for_the_front(ranked) if each.fit not in kept]
-        return Ranking(rivals, others, objection=objection(rivals[0].fit))
+        best = rivals[0].fit
+        return Ranking(
+            rivals, others, objection=objection(replace(best, problem=self._hurried(best.problem)))
+        )
 
     def finalists(self, ranking: Ranking) -> list[Fit]:
         """Those worth a fit to each group and subject: the leaders, and the simpler, named or guessed."""
@@ -162,7 +166,15 @@ class Finisher:
         )
         start = np.append([values[key] for key in names], sketch.known)
         table = system.table(start, trial.solution.paths[self._rows])
-        return solve(Problem(likelihood, system, trial.structure), table, effort)
+        return self._solved(Problem(likelihood, system, trial.structure), table, effort)
+
+    def _hurried(self, problem: Problem[Dynamic]) -> Problem[Dynamic]:
+        return replace(problem, predictor=replace(problem.predictor, stretches=self._hasty))
+
+    def _solved(self, problem: Problem[Dynamic], table: np.ndarray, effort: Effort) -> Fit[Dynamic]:
+        """With the search's own patience if that will do, lest a wrong form run off into stiffness for minutes."""
+        fit = solve(self._hurried(problem), table, effort)
+        return replace(fit, problem=problem) if fit.loss < math.inf else solve(problem, table, ROUGH)
 
     def _known(self, sketch: Sketch) -> dict[str, float]:
         return dict(zip(self._frame.system.sizes, sketch.known.tolist(), strict=True))
