@@ -32,6 +32,7 @@ from biosym._search.systems.sketch import ROUND, Sketch
 
 _MOST_RIVALS = 8
 _MOST_SIMPLER = 5
+_MOST_TO_VARY = 10  # parameters; with more, asking whether the runs differ in them takes minutes
 _LOOSE = 0.03  # the relative error of a constant, in a system that has no name
 _FINALISTS, _FAR_BEHIND = 4, 3.0  # the second is times the best's loss
 _NATS_PAST_THE_BEST = 5.0
@@ -86,6 +87,8 @@ class Finisher:
         kept = {fit for each in rivals for fit in each.writings}
         others = [each for each in self._for_the_front(ranked) if each.fit not in kept]
         best = rivals[0].fit
+        if self.stretches.whole and len(best.predictor.parameters) > _MOST_TO_VARY:
+            return Ranking(rivals, others)
         return Ranking(
             rivals, others, objection=objection(replace(best, problem=self._hurried(best.problem)))
         )
