@@ -121,6 +121,7 @@ def test_feynman_noise_is_a_share_of_the_rms_on_fitted_rows(shared_data):
     np.testing.assert_allclose(torque.y_test, predict(torque.truth, torque.X_test))
 
 
+@pytest.mark.slow
 def test_strogatz_rows_lie_on_trajectories(shared_data):
     problems = {p.name: p for p in benchmark.suite(shared_data / "feynman" / "strogatz.csv")}
     assert len(problems) == 14
@@ -145,6 +146,7 @@ def test_tables_report_what_they_leave_out(tmp_path):
     assert all(part in said for part in ("'name'", "1 row", "published_scores.csv"))
 
 
+@pytest.mark.slow
 def test_scores_are_on_z_scored_targets():
     problem = line_problem()
     scores = score(problem, "2.3*x0 + 1.7")
@@ -157,6 +159,7 @@ def test_scores_are_on_z_scored_targets():
     assert score(problem, "log(x0 - 3)")["test_rmse"] is None
 
 
+@pytest.mark.slow
 def test_a_crash_a_hang_or_an_error_costs_only_its_run(toys):
     runs = benchmark.run(map(line_problem, [0, 1, 2, 3, 4, 5, 6, 7]), ["toys:moody"], patience=1.5)
     for run, message in zip(
@@ -171,6 +174,7 @@ def test_a_crash_a_hang_or_an_error_costs_only_its_run(toys):
             os.kill(int(runs[7]["expression"].split()[0]), 0)
 
 
+@pytest.mark.slow
 def test_runs_resume_even_after_a_write_was_cut_short(toys, tmp_path):
     out = tmp_path / "runs.jsonl"
     [first] = benchmark.run([line_problem()], ["toys:moody"], out=out)
@@ -181,6 +185,7 @@ def test_runs_resume_even_after_a_write_was_cut_short(toys, tmp_path):
     assert benchmark.load(out) == [first, new]
 
 
+@pytest.mark.slow
 def test_runs_of_older_code_and_failed_starts_are_not_resumed(toys, tmp_path):
     out = tmp_path / "runs.jsonl"
     [run] = benchmark.run([line_problem()], ["toys:stillborn"], out=out)
@@ -199,6 +204,7 @@ def test_another_file_is_never_appended_to(tmp_path):
     assert out.read_text() == "x,y\n1,2\n"
 
 
+@pytest.mark.slow
 def test_baselines_run_on_an_executor():
     with ThreadPoolExecutor(2) as executor:
         runs = benchmark.run([line_problem()], ["linear", "cubic"], executor=executor)
@@ -257,6 +263,7 @@ def test_the_summary_and_the_plot(tmp_path):
     assert "Recovered in form" in (tmp_path / "plot.svg").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -276,6 +283,7 @@ def test_bad_settings_are_named(call, message):
         call()
 
 
+@pytest.mark.slow
 def test_the_command_saves_runs_and_reports_them_again(tmp_path):
     app = typer.Typer()
     app.command()(command)
@@ -290,6 +298,7 @@ def test_the_command_saves_runs_and_reports_them_again(tmp_path):
     assert all(part in text for part in ("wilcoxon_p", "michaelis_menten", "0/2"))
 
 
+@pytest.mark.slow
 def test_the_discovery_script_prints_formulas_and_laws():
     script = [
         sys.executable,

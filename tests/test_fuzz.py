@@ -31,6 +31,7 @@ def python(*arguments):
     return subprocess.run([sys.executable, *arguments], cwd=BENCHMARKS, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 @on_linux
 def test_only_input_errors_come_out():
     done = python("fuzz.py", "--scale", "0.1", "--seconds", "30")
@@ -39,6 +40,7 @@ def test_only_input_errors_come_out():
     assert len(counts) == 16 and (counts.sum(axis=0) > 100).all()
 
 
+@pytest.mark.slow
 @on_linux
 def test_the_fuzzer_sees_each_kind_of_fault():
     script = """
@@ -118,7 +120,7 @@ def test_a_rate_at_exactly_zero_has_an_interval():
 
 
 def test_a_derived_quantity_that_overflows_is_undetermined():
-    model = biosym.fit("hill", np.array([-50.0, -50, -49]), np.array([-51.0, -52, -53]))
+    model = biosym.fit("hill", np.array([-50.0, -50, -49]), np.array([-51.0, -52, -53]), x_scale="log10")
     assert not np.isnan([each.interval for each in model.derived.values()]).any()
     assert "EC50" in str(model)
     assert repr(biosym.Parameter(np.inf, np.inf, (0, np.inf))) == "not determined by the data"
@@ -126,6 +128,6 @@ def test_a_derived_quantity_that_overflows_is_undetermined():
 
 def test_overflow_on_the_way_to_a_fit_is_silent():
     table = {"x": -(10 ** (np.arange(8) / 2)), "y": np.exp(-np.arange(8)), "g": list("abbbbbbb")}
-    model = biosym.fit("hill", pd.DataFrame(table), "y", group="g")
+    model = biosym.fit("hill", pd.DataFrame(table), "y", group="g", x_scale="log10")
     assert model.rmse < np.std(table["y"])
     assert "logEC50" in str(model)

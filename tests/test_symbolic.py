@@ -132,6 +132,7 @@ def test_units_do_not_matter(scale):
     assert solved(f"{3.001 * scale}/(1 + {(2.001 * scale) ** 2.301}*x0**-2.301)**1.001", **law) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["laws.json", "held_out_laws.json"])
 def test_every_law_is_recovered_from_displaced_constants(file):
     rng = np.random.default_rng(0)
@@ -164,6 +165,7 @@ def test_bad_input_is_named(arguments, message):
         solved(*arguments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("expression", "truth"),
     [
@@ -182,6 +184,7 @@ def test_equivalent_accepts_a_constant_difference_or_ratio(expression, truth):
     assert equivalent(expression, truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("expression", "truth"),
     [

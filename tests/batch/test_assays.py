@@ -9,6 +9,8 @@ import biosym
 from biosym import InputError, discover_each
 from biosym._cli import app
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES, ASSAYS = Path(__file__).parents[2] / "examples", Path(__file__).parents[3] / "shared/data/assays"
 SCREEN = {"by": "compound", "y": "viability", "x": "dose", "law": "hill", "workers": 1}
 real = pytest.mark.skipif(not ASSAYS.exists(), reason="needs the shared assays")

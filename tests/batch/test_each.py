@@ -8,6 +8,8 @@ import pytest
 import biosym
 from biosym import InputError, discover_each
 
+pytestmark = pytest.mark.slow
+
 REAL_PLATE = Path(__file__).parents[3] / "shared/data/lab_files/biotek_epoch2_growth.csv"
 WELLS = [f"{row}{column}" for row in "ABCDEFGH" for column in range(1, 13)]
 

@@ -16,6 +16,8 @@ import biosym
 from biosym._cli import app
 from biosym._support.executors import in_order
 
+pytestmark = pytest.mark.slow
+
 UNGUARDED_SCRIPT = """
 import multiprocessing, os, signal, sys
 import biosym

@@ -18,6 +18,8 @@ from biosym import InputError, discover_each
 from biosym._api.batch import job
 from biosym._cli import app
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = ["--by", "compound", "--y", "response", "--x", "dose", "--law", "hill"]
 LABELS = [
     "=1+1",

@@ -12,6 +12,8 @@ import pytest
 from biosym import InputError, benchmark, datasets, discover, symbolic
 from biosym._expressions import evaluate, parse
 
+pytestmark = pytest.mark.slow
+
 PLAIN = {"known_laws": False, "workers": 1}
 
 

@@ -14,6 +14,7 @@ def random_tree(rng, depth):
     return call(operator.name, *(random_tree(rng, depth - 1) for _ in range(operator.arity)))
 
 
+@pytest.mark.slow
 def test_text_parses_back_to_the_same_values():
     rng = np.random.default_rng(0)
     point = {"a": rng.uniform(0.1, 2, 5), "b": rng.uniform(-2, 2, 5)}

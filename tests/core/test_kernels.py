@@ -132,6 +132,7 @@ def test_fingerprints_ignore_order_and_nothing_else():
     assert len(set(keys)) == len(texts) - 1
 
 
+@pytest.mark.slow
 def test_an_edited_operator_does_not_run_from_the_old_cache(tmp_path):
     shutil.copytree(
         Path(biosym.__file__).parent, tmp_path / "biosym", ignore=shutil.ignore_patterns("__pycache__")

@@ -36,6 +36,7 @@ def values_of(shape, objective, encoder):
     return objective.values(Programs.join([encoder.program(shape)]))[0]
 
 
+@pytest.mark.slow
 def test_normal_form_and_written_form_keep_the_curve(searched):
     objective, encoder, operators, entries = searched
     changed = []

@@ -7,6 +7,7 @@ from biosym._model.formulas import Formula
 from biosym._model.objective import Objective
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "truths"),
     [

@@ -24,6 +24,8 @@ from biosym._search.workers import Workers
 from biosym.evolution import DifferenceFirefly, Firefly, Genetic, ImmunePlasma
 from biosym.operators import SETS
 
+pytestmark = pytest.mark.slow
+
 ALL = [Genetic, Firefly, DifferenceFirefly, ImmunePlasma]
 
 

@@ -7,6 +7,8 @@ import pytest
 import biosym
 from biosym.ode import fit_ode
 
+pytestmark = pytest.mark.slow
+
 TIMES, RATE, START = np.linspace(0, 12, 20), 0.2, 60.0
 SCATTERS = {
     "constant": lambda mean, random: mean + random.normal(0, 1, len(mean)),
@@ -109,7 +111,6 @@ def test_a_saved_result_is_the_same(fitted, roles, noise, censored, tmp_path):
     assert loaded.derive("1/k").interval == pytest.approx(result.derive("1/k").interval, rel=1e-6)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("fitted", "roles", "noise", "censored"), CROSSED)
 def test_estimates_are_unbiased_and_intervals_cover(fitted, roles, noise, censored):
     """A right method fails either check once in thousands of random streams."""

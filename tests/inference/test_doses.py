@@ -140,6 +140,7 @@ def test_another_groups_sign_does_not_narrow_an_interval():
     assert np.ptp(found.interval) == pytest.approx(2 * 2.12 * found.stderr, rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_commands_answer(tmp_path, capsys):
     falling().to_csv(path := tmp_path / "doses.csv", index=False)
     asked = ["--derive", "top - bottom", "--dose-at", "10%", "--dose-at", "response=5"]

@@ -25,6 +25,7 @@ V = 100 * S / (30 + S) + np.random.default_rng(0).normal(0, 2, 30)
 TABLE = pd.DataFrame({"S": S, "v": V, "day": ["a", "b", "c"] * 10})
 
 
+@pytest.mark.slow
 def test_nist_problems_reach_their_certified_values(shared_data):
     rows = {path.stem: references.nist_row(path) for path in (shared_data / "nist").glob("*.dat")}
     assert len(rows) == 27
@@ -130,6 +131,7 @@ def test_a_model_survives_pickling():
     assert str(pickle.loads(pickle.dumps(model))) == text
 
 
+@pytest.mark.slow
 def test_the_commands(tmp_path):
     TABLE.to_csv(file := tmp_path / "assay.csv", index=False)
 

@@ -24,6 +24,7 @@ def days(seed):
     return S, 100 * S / (30 * np.exp(random.normal(0, 0.3, 4))[day] + S) + random.normal(0, 2, 192), day
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [6, 20])
 def test_discover_finds_one_law_and_what_the_cells_share(count):
     best = discover(cells(0, count), "effect", group="cell", workers=1, effort=0.3).best
@@ -53,6 +54,7 @@ def test_a_joint_fit_matches_one_with_every_parameter_written_out():
         model.contrast("Km", 0, 7)
 
 
+@pytest.mark.slow
 def test_the_typical_value_has_an_interval_from_the_spread_between_groups():
     models = [fit("michaelis_menten", S, v, group=day) for S, v, day in map(days, range(60))]
     assert np.mean([low < 30 < high for low, high in (m.parameters["Km"].interval for m in models)]) >= 0.88

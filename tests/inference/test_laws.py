@@ -8,6 +8,8 @@ import biosym
 from biosym import laws
 from biosym._expressions import evaluate, parse
 
+pytestmark = pytest.mark.slow
+
 PLAIN = {"noise": "constant", "robust": False}
 X = np.linspace(0.25, 20, 80)
 Z = np.resize([0.5, 2.0, 5.0, 12.0, 1.0, 25.0, 7.0], 80)

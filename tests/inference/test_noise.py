@@ -6,6 +6,8 @@ from scipy import optimize, signal, stats
 
 from biosym import InputError, discover, fit
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"workers": 1, "effort": 0.4}
 S = np.repeat(np.geomspace(1, 1000, 10), 3)
 TIMES = np.repeat([0.1, 0.25, 0.5, 1, 2, 4, 8, 12, 24, 36, 48], 2)

@@ -43,6 +43,7 @@ def test_the_ends_are_where_an_independent_refit_reaches_the_f_limit(name, curve
         assert 27 * rise == pytest.approx(stats.f.ppf(0.95, 1, 27), rel=5e-3)
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth():
     models = [fit("michaelis_menten", S, noisy(100 * S / (30 + S), 2, seed)) for seed in range(200)]
     assert (
@@ -52,6 +53,7 @@ def test_intervals_cover_the_truth():
     )
 
 
+@pytest.mark.slow
 def test_an_end_that_the_data_do_not_bound_is_infinite():
     x = np.repeat(np.linspace(0.25, 2, 8), 3)
     models = [fit("michaelis_menten", x, noisy(100 * x / (100 + x), 0.05, seed)) for seed in range(40)]

@@ -10,6 +10,8 @@ import pytest
 import biosym
 from biosym import InputError
 
+pytestmark = pytest.mark.slow
+
 S = np.repeat(np.geomspace(1, 1000, 10), 3)
 
 

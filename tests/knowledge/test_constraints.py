@@ -5,6 +5,8 @@ import pytest
 import biosym
 from biosym import InputError
 
+pytestmark = pytest.mark.slow
+
 
 def discover(table, **options):
     return biosym.discover(table, "v", workers=1, effort=0.4, **options)

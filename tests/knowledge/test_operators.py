@@ -11,6 +11,8 @@ import biosym
 from biosym import InputError, operators, sampling
 from biosym._expressions.registering import DEFINITIONS
 
+pytestmark = pytest.mark.slow
+
 X = np.linspace(0, 10, 60)
 NOISE = np.random.default_rng(0).normal(0, 0.005, 60)
 

@@ -10,6 +10,8 @@ import biosym
 from biosym import InputError
 from biosym._cli import app
 
+pytestmark = pytest.mark.slow
+
 
 def competitive(S, inhibitor):
     return 100 * S / (20 * (1 + inhibitor / 10) + S)

@@ -3,6 +3,8 @@ import pytest
 import biosym
 from biosym import InputError
 
+pytestmark = pytest.mark.slow
+
 
 def best(table, template, **options):
     front = biosym.discover(table, "v", template=template, workers=1, effort=0.5, **options)

@@ -99,6 +99,7 @@ def test_bad_units(base, units, message):
         biosym.discover(base, "v", units=units)
 
 
+@pytest.mark.slow
 def test_usual_headers_do_not_load_pint():
     code = (
         "import sys; from biosym._arguments.data import read_data\n"
@@ -184,6 +185,7 @@ def test_groups_are_multiplied_out(found, plain):
     assert to_text(tidied(parse(found), ["x", "y", "z", "s"], ["x", "y", "z"])) == plain
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("unit", "powers"),
     [

@@ -13,6 +13,8 @@ from biosym.ode import discover_ode
 from biosym.operators import resolve
 from biosym.symbolic import solved
 
+pytestmark = pytest.mark.slow
+
 
 def find(*args, **options):
     return discover_ode(*args, **{"workers": 1, "effort": 0.5} | options)

@@ -114,6 +114,7 @@ def test_what_a_dosing_table_cannot_mean_is_refused_by_name(extra, message):
         fit_ode(ONE, table, doses={"C": "AMT"}, **RECORDS)
 
 
+@pytest.mark.slow
 def test_flip_flop_absorption_is_reported_and_start_chooses_it():
     t = np.array([0.25, 0.5, 1, 2, 3, 5, 8, 12, 24])
     readings = 10 * 1.5 / 1.4 * (np.exp(-0.1 * t) - np.exp(-1.5 * t)) + 0.05 * np.sin(7 * t)

@@ -36,6 +36,7 @@ def test_values_errors_and_intervals_match_the_closed_form():
     assert (system.name, system.verdict) == ("exponential decay", "adequate")
 
 
+@pytest.mark.slow
 def test_an_unobserved_state_is_recovered():
     t, X = datasets.sir_ode(noise=0.003)
     system = fit_ode(SIR | {"R": "g*I"}, X[:, 1], t, states=["I"])
@@ -80,6 +81,7 @@ def test_bad_input_names_its_cause(equations, options, message):
         fit_ode(equations, X, t, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_influenza_with_the_susceptibles_unobserved(shared_data, seed):
     system = fit_ode(
@@ -90,6 +92,7 @@ def test_influenza_with_the_susceptibles_unobserved(shared_data, seed):
     assert system.initial["1"]["S"] == pytest.approx(763, rel=0.1)
 
 
+@pytest.mark.slow
 def test_the_command_discovers_and_fits(tmp_path):
     t, X = datasets.logistic_ode(n=30)
     path = str(tmp_path / "growth.csv")
@@ -139,6 +142,7 @@ def test_a_km_above_every_reading_keeps_its_lower_bound():
     assert high == np.inf
 
 
+@pytest.mark.slow
 def test_an_unobserved_state_may_be_in_any_unit():
     def monod(_, states):
         growth = 1e-4 * states[0] * states[1] / (2e-6 + states[1])
@@ -178,6 +182,7 @@ def test_runs_are_known_by_their_numbers_however_written():
     assert starts == pytest.approx({"30": 1, "1000001": 2, "1000002": 3}, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_the_command_takes_columns_of_replicates(tmp_path):
     t = datasets.logistic_ode(n=20)[0]
     columns = {f"rep{seed}": datasets.logistic_ode(n=20, seed=seed)[1][:, 0] for seed in (1, 2, 3)}

@@ -82,6 +82,7 @@ def test_inputs_are_held_or_joined_by_lines(dose):
     np.testing.assert_allclose(shooting.fit(equations, start, expected, SIMULATE).paths, expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pieces", "carry"), [(1, 0.0), (3, 0.0), (1, 0.6)])
 def test_the_fit_and_its_curvature_match_scipy(pieces, carry):
     (texts, truth), t = PREDATION, np.linspace(0, 12, 24)

@@ -17,6 +17,8 @@ from biosym._model.dynamics.reactions import steps_of
 from biosym._search.systems.conservation import allowed_reactions
 from biosym.ode import discover_ode, fit_ode
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PATHWAY = {"X": EXAMPLES / "pathway.csv", "time": "min", "run": "tube"}
 slow = pytest.mark.slow

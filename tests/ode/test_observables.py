@@ -116,6 +116,7 @@ def test_what_is_named_but_cannot_be_used_is_an_error(options, message):
         fit_ode({"x": "-k*x"}, table, time="t", **options)
 
 
+@pytest.mark.slow
 def test_a_time_limit_cuts_the_starts_short_and_progress_is_told():
     t, X = datasets.sir_ode(noise=0.003)
     shares, options = [], {"states": ["I"], "fixed": {"N": 1}}
@@ -144,6 +145,7 @@ def test_variation_between_subjects_is_no_missing_term():
     assert system.contrast("r", "b", "a").ratio.value == pytest.approx(2, rel=0.25)
 
 
+@pytest.mark.slow
 def test_runs_that_differ_are_not_blamed_on_the_equations():
     right, wrong = (
         fit_ode({"x": rate}, cultures(0.15), time="t", run="flask", robust=False)

@@ -55,6 +55,7 @@ def test_only_our_own_files_are_replaced_unasked(fit, predict, tmp_path, option,
     assert path.stat().st_size > 50
 
 
+@pytest.mark.slow
 def test_the_extension_decides_the_format(fit, predict, tmp_path):
     for words in ([*fit, "--save"], [*fit, "--report"], ["sample", "--out"], ["benchmark", "--out"]):
         with pytest.raises(biosym.InputError, match="extension"):

@@ -14,6 +14,7 @@ def run(*words):
     return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_save_report_resume_and_predict(made, tmp_path):
     saved, page, new = tmp_path / "law.json", tmp_path / "law.html", tmp_path / "new.csv"
     search = [

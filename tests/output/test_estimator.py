@@ -6,6 +6,8 @@ import pytest
 
 import biosym
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("sklearn")
 
 

@@ -14,6 +14,8 @@ from biosym._model.form import Form
 from biosym._results.export.dialects import Dialect
 from biosym.operators import TABLE
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = [
     ("[S] (µM)", "% inhibitor", "v"),
     ("lambda", "np", "rate\nimport os"),
@@ -286,7 +288,6 @@ def test_a_grouped_python_export_with_an_input_named_object():
     np.testing.assert_allclose(space["predict"]([10, 10], ["u", "v"]), [20, 30], rtol=0.01)
 
 
-@pytest.mark.slow
 def test_latex_is_ascii_that_pdflatex_sets(tmp_path):
     names = ["ΔF", "Φ", "é", "durée", "µ_max", "Größe", "Α", "υ", "ά", "ς", "доза", "时间", "ϕ"]
     texts = [line_through(name).export("latex") for name in names]

@@ -55,6 +55,7 @@ def test_the_doses_choose_the_axis(made, name, x, scale):
     assert model.plot().get_xscale() == scale
 
 
+@pytest.mark.slow
 def test_groups_and_second_inputs_are_colours(made):
     assert legend(made.grouped().plot()) == ["D102N", "K45A", "wild type"]
     ax = made.inhibition().plot()
@@ -71,6 +72,7 @@ def test_more_inputs_give_observed_against_predicted_on_a_sample(made):
     assert np.std(np.diff(points(ax))) == pytest.approx(0.1, rel=0.1)
 
 
+@pytest.mark.slow
 def test_plots_go_on_given_axes(made):
     figure, axes = plt.subplots(2, 3)
     front, system = made.front(), made.predation()
@@ -88,6 +90,7 @@ def test_each_run_is_simulated_with_its_own_input(made):
     assert [curve[:, 1].max() for curve in curves(ax)] == pytest.approx([6.06, 12.12], rel=0.03)
 
 
+@pytest.mark.slow
 def test_labels_stay_text(made):
     labels, names = ("_hidden", r"$\nonsense{$", "b"), (r"$\frac{S$", r"cost in $ or \$", r"$\x$")
     model = biosym.fit(

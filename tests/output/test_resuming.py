@@ -6,6 +6,8 @@ import pytest
 import biosym
 from biosym._api import resuming
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def table(made):

@@ -120,6 +120,7 @@ def test_each_format_version_has_fixtures_that_load(made):
         assert system.parameters["a"].value == pytest.approx(0.55, rel=0.05)
 
 
+@pytest.mark.slow
 def test_loading_and_predicting_need_no_compiler(made):
     script = (
         "import sys, biosym\n"

@@ -42,6 +42,7 @@ def test_whole_equations_have_the_probabilities_that_the_prior_implies():
     assert_follows(map(str, sample(20_000, PRIOR, seed=0)), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "structures"),
     [({}, 36), ({"max_depth": 7}, 87), ({"reduced": True}, 36)]
@@ -177,12 +178,14 @@ def test_unique_exhausts_a_space_and_then_says_so():
         sample(71, depth=3, unique=True, seed=0)
 
 
+@pytest.mark.slow
 def test_reduced_says_when_there_is_nothing():
     prior = {"structures": {"[0, 1, 1]": 1}, "operators": {"-": 1}, "features": {"variables": 1}}
     with pytest.raises(InputError, match="ran out of reduced equations after 0"):
         sample(1, prior, reduced=True)
 
 
+@pytest.mark.slow
 def test_a_seed_gives_the_same_equations_in_every_process():
     code = (
         "from biosym.sampling import *\n"
@@ -213,6 +216,7 @@ def test_a_learned_prior_can_be_saved_and_sampled(tmp_path):
     assert set(sample(1000, path, seed=1)) == set(sample(1000, PRIOR, seed=2))
 
 
+@pytest.mark.slow
 def test_the_biology_prior_resembles_the_catalogue():
     learned = get_frequencies(sample(2000, "biology", seed=0))
     assert max(learned["functions"], key=learned["functions"].get) == "exp"

@@ -94,6 +94,7 @@ def test_what_is_reduced_is_kept(text):
     assert Reducer().accepts(Equation.parse(text).expr)
 
 
+@pytest.mark.slow
 def test_reduced_equations_keep_their_symbols_in_sympy_and_are_finite_somewhere():
     rng = np.random.default_rng(0)
     values = {name: rng.normal(0, 3, 5000) for name in ("x_1", "x_2", "c_1", "c_2", "c_3")}

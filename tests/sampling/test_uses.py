@@ -74,6 +74,7 @@ def test_a_zero_weight_costs_infinity():
     assert max(inside_sin(exp), inside_sin(cos._replace(free=True))) < math.inf
 
 
+@pytest.mark.slow
 def test_discover_follows_a_prior(tmp_path):
     rng = np.random.default_rng(0)
     x = rng.uniform(0.2, 4, 80)
@@ -87,6 +88,7 @@ def test_discover_follows_a_prior(tmp_path):
     assert not any("exp" in model["expression"] for model in found["front"] + found["rivals"])
 
 
+@pytest.mark.slow
 def test_the_sampled_suite_is_new_for_each_seed_and_is_reported_by_size():
     first, again, other = (list(benchmark.suite("sampled", seeds=[seed])) for seed in (0, 0, 1))
     assert [each.fingerprint() for each in first] == [each.fingerprint() for each in again]

@@ -105,6 +105,7 @@ def readings(table):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", READ)
 def test_known_layouts_are_read_among_decoys(read, name, seeds=range(8)):
     for seed in seeds:

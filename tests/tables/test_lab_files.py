@@ -44,6 +44,7 @@ def test_epoch2(folder):
     check_columns(read_table(path), split(path, ",")[28:126], 3, 96)
 
 
+@pytest.mark.slow
 def test_five_channels(folder):
     path = folder / "biotek_synergy_semicolon_decimal_comma.csv"
     rows = split(path, ";", "latin-1")
@@ -53,6 +54,7 @@ def test_five_channels(folder):
         check_columns(part, rows[line - 1 : line + 241], 3, 96)
 
 
+@pytest.mark.slow
 def test_overflow(folder):
     import openpyxl
 
@@ -142,6 +144,7 @@ def test_a_workbook_damaged_by_its_locale(folder):
         read_table(folder / "biotek_damaged_thousands.xlsx")
 
 
+@pytest.mark.slow
 def test_clean_tables_are_left_alone(shared_data):
     for path in sorted((shared_data / "curves").glob("*.csv")):
         pd.testing.assert_frame_equal(read_table(path), pd.read_csv(path))

@@ -32,6 +32,7 @@ LONG = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LONG)
 def test_both_paths_agree(read, monkeypatch, name):
     with monkeypatch.context() as patch:
@@ -120,6 +121,7 @@ def test_many_dates(read, layout):
     assert list(table["when"]) == list(moments)
 
 
+@pytest.mark.slow
 def test_hundreds_of_numbered_columns_are_all_stacked(read):
     table = read(
         [["time", *(f"cell {n}" for n in range(1, 301))], *([t, *[t + 0.5] * 300] for t in range(200))]

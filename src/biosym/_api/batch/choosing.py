@@ -20,7 +20,7 @@ from biosym._errors import InputError
 from biosym._inference.thresholds import CLEAR_NATS, PLAIN_MISFIT
 from biosym._inference.verdicts import judge
 from biosym._model.catalogue.laws import CATALOGUE
-from biosym._model.catalogue.variants import out_of_place
+from biosym._model.catalogue.variants import is_usual
 from biosym._model.noise import FAMILIES
 from biosym._model.observations import Data
 from biosym._model.scales import Meaning
@@ -212,9 +212,7 @@ def _suiting_most(plans: Sequence[Plan], trials: Sequence[Sequence[Trial]], mean
     # A short curve can be fitted almost exactly by luck, so part of the others' scatter is added to its own.
     scatter = _SHARED_SCATTER * np.median(rmses.min(axis=1)) ** 2 / np.maximum(rows, 1)
     scores += 0.5 * rows * np.log1p(scatter / np.maximum(rmses, 1e-140) ** 2)
-    usual = np.array(
-        [plan.law in CATALOGUE and not out_of_place(meaning, CATALOGUE[plan.law]) for plan in plans]
-    )
+    usual = np.array([plan.law in CATALOGUE and is_usual(meaning, CATALOGUE[plan.law]) for plan in plans])
     cost = once.max(axis=0) + np.where(usual, 0.0, 2 * CLEAR_NATS)
     scores[:, ~stands] = np.inf
     regrets = np.minimum(scores - scores.min(axis=1, keepdims=True), _MOST_REGRET)

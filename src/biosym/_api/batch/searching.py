@@ -16,7 +16,7 @@ from biosym._inference.fit import Fit, by_score
 from biosym._inference.hypotheses import best_fit, fit_laws
 from biosym._inference.thresholds import CLEAR_NATS
 from biosym._model.catalogue.laws import CATALOGUE
-from biosym._model.catalogue.variants import applicable, out_of_place
+from biosym._model.catalogue.variants import applicable, is_usual
 from biosym._model.form import Form
 from biosym._model.likelihood import Likelihood
 from biosym._model.noise import Noise
@@ -63,7 +63,7 @@ def simpler_law(data: Data, common: Fit, request: Request) -> Fit[Form] | None:
 def textbook_laws(data: Data) -> list[str]:
     """The keys of those that are usual for such an input, with the closest and most familiar first."""
     variants = applicable(data, range(len(data.inputs)), SETS["plain"])
-    usual = (each for each in variants if not out_of_place(data.meaning, CATALOGUE[each.naming.key]))
+    usual = (each for each in variants if is_usual(data.meaning, CATALOGUE[each.naming.key]))
     fits = fit_laws(usual, Likelihood(data, Noise()))
     return list(
         dict.fromkeys(map(key_of, sorted((fit for _, fit, allowed in fits if allowed), key=by_closeness)))

@@ -250,6 +250,10 @@ def out_of_place(meaning: Meaning, law: Law | None = None, hinted: bool = False)
     return law.extra_cost.get(kind, 0.0 if law.input == kind else _OUT_OF_PLACE[kind])
 
 
+def is_usual(meaning: Meaning, law: Law) -> bool:
+    return out_of_place(meaning, law) < 1
+
+
 def for_shares(variant: Variant, data: Data) -> Variant | None:
     """A dose-response law for counts out of a total. None for a form that such data do not call for.
 
