@@ -22,6 +22,8 @@ import biosym
 from biosym._cli import app
 from biosym._expressions.registering import DEFINITIONS
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOT_RUN = re.compile(r"# Not run by the tests: \S")
@@ -124,7 +126,6 @@ def test_a_faulty_example_fails(page, error, scratch, capsys):
         run_page(page, "page", capsys)
 
 
-@pytest.mark.slow
 def test_the_site_documents_every_public_name_and_command(tmp_path):
     pytest.importorskip("mkdocstrings")
     subprocess.run([sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path], cwd=ROOT, check=True)

@@ -6,6 +6,8 @@ import pytest
 from biosym import InputError, operators
 from biosym.evolution import Tree, generate_population, share, simplify, substitute
 
+pytestmark = pytest.mark.slow
+
 
 def leaf_depths(tree):
     return {depth for depth, node in zip(tree.structure, tree.expr.walk(), strict=True) if not node.args}
@@ -49,7 +51,6 @@ def test_a_malformed_tree_is_refused(text, message):
         Tree.parse(text)
 
 
-@pytest.mark.slow
 def test_every_operator_survives_printing_and_reading():
     point = {"x": np.linspace(-2, 2, 9), "y": np.linspace(3, 0, 9)}
     for tree in generate_population(300, operators.TABLE, ["x", "y"], seed=0):
@@ -91,7 +92,6 @@ def test_an_impossible_population_is_refused(settings, message):
         generate_population(20, seed=0, **settings)
 
 
-@pytest.mark.slow
 def test_a_share_is_any_subtree_at_any_node():
     children = {str(share("(sin a)", "(+ x y)", seed=seed)) for seed in range(80)}
     assert children == {f.format(s) for f in ("{}", "(+ {} y)", "(+ x {})") for s in ("a", "(sin a)")}
@@ -121,7 +121,6 @@ def test_simplified_forms(text, folded, simplest):
     assert (str(simplify(text, algebra=False)), str(simplify(text))) == (folded, simplest)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("algebra", [False, True])
 @pytest.mark.parametrize(
     "functions", [["+", "-", "*", "/", "neg", "inv"], "plain", "logical", operators.TABLE]

@@ -166,8 +166,9 @@ def test_one_subject_that_dwarfs_the_rest_does_not_lead_the_fit_astray():
     assert model.parameters["b"].value == pytest.approx(0.7, abs=0.1) and model.rmse < 40
 
 
-def test_subjects_with_nothing_to_vary_share_one_curve(tmp_path):
-    model = fit("A*exp(-k*t)", decays(), "c", subject="id", fixed={"A": 10, "k": 0.3})
+@pytest.mark.parametrize("fixed", [{"A": 10, "k": 0.3}, None])
+def test_subjects_with_nothing_to_vary_share_one_curve(fixed, tmp_path):
+    model = fit("A*exp(-k*t)" if fixed else "10*exp(-0.3*t)", decays(), "c", subject="id", fixed=fixed)
     assert model.subjects[3].predict([2.0]) == model.predict([2.0]) == pytest.approx(10 * np.exp(-0.6))
     model.save(tmp_path / "model.json")
     assert str(load(tmp_path / "model.json")) == str(model)

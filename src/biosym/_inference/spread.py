@@ -131,6 +131,10 @@ def _means(values: np.ndarray, places: np.ndarray) -> np.ndarray:
 @np.errstate(all="ignore")
 def whole_table(fit: Fit) -> np.ndarray:
     """With the rows of typical values and of upper levels, if there are subjects."""
+    data = fit.problem.data
+    if data.subjects and not fit.count:
+        upper = [len(each.labels) for each in data.subjects if len(each.labels) < data.curve_count]
+        return np.tile(fit.table[0], (data.curve_count + (len(data.labels) or 1) + sum(upper), 1))
     if not fit.population:
         return fit.table
     layout = Layout(fit.problem)

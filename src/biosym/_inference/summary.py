@@ -108,15 +108,10 @@ class Summary(Generic[P]):
     def _part(self, **which: Any) -> Summary[P]:
         return replace(self, whole=self.whole or self, weight=None, rank=None, **which)
 
-    @property
-    def _has_typical_rows(self) -> bool:
-        """Subjects add them, unless there is no parameter left to vary."""
-        return bool(self.data.subjects) and len(self.table) > self.data.curve_count
-
     @cached_property
     def group_rows(self) -> np.ndarray:
         """Each group's row of the table."""
-        if self._has_typical_rows:
+        if self.data.subjects:
             return self.data.curve_count + np.arange(len(self.data.labels) or 1)
         return self.data.group.firsts if self.data.group else np.zeros(1, int)
 
@@ -125,8 +120,6 @@ class Summary(Generic[P]):
         """The row of the table that has its values. None if they are typical of several groups."""
         if self.subject:
             depth, place = self.subject
-            if not self._has_typical_rows:
-                return int(self.curves[0])
             return place if depth == len(self.data.subjects) else int(subject_rows(self.data)[depth][place])
         return (
             None if self.group is None and len(self.group_rows) > 1 else int(self.group_rows[self.group or 0])

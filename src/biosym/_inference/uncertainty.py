@@ -15,7 +15,7 @@ from biosym._inference.fit import Fit
 from biosym._inference.profile import Profile
 from biosym._inference.significance import around, t_limit
 from biosym._inference.solver import refit, solve
-from biosym._inference.spread import Spread, population_spread
+from biosym._inference.spread import Spread, population_spread, whole_table
 from biosym._model.blocks import Blocks, cross_products, eliminate, root
 from biosym._model.catalogue.variants import floors
 from biosym._model.form import Form
@@ -53,6 +53,10 @@ class Uncertainty:
         t_dof = min(dof, max(dof * (1 - rho) / (1 + rho), _FEWEST_EFFECTIVE_DOF))
         if noise.fixed_scale:
             variance, t_dof = 1.0, math.inf
+        if fit.problem.data.subjects and not fit.count:
+            table = whole_table(fit)
+            none = np.zeros((*table.shape, table.shape[1]))
+            return Spread(table, none, none[:, :, :0], variance, dof, t_dof)
         scale = variance if t_dof > 0 else 1.0
         links = blocks.links @ root(scale * blocks.common) if blocks.common.size else blocks.links
         covariances = scale * blocks.within + links @ links.mT
