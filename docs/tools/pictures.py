@@ -1,6 +1,7 @@
 """Draws the manual's pictures from the simulated examples: python docs/tools/pictures.py"""
 
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 from PIL import Image
@@ -11,7 +12,7 @@ from biosym.ode import discover_ode, fit_ode
 ROOT = Path(__file__).parents[2]
 
 
-def save(name: str, result) -> None:
+def save(name: str, result: Any) -> None:
     path = ROOT / "docs" / "pictures" / f"{name}.png"
     result.plot().figure.savefig(path, dpi=85)
     plt.close("all")
