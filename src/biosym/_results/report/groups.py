@@ -47,7 +47,8 @@ def members(summary: Summary, varying: Mapping[str, Parameter], with_intervals: 
         elif is_rough:
             estimates = {name: each[place] for name, each in rough.items()}
         else:
-            estimates = {name: (group.derived | group.parameters)[name] for name in varying}
+            known = group.derived | group.parameters
+            estimates = {name: known.get(name, Parameter(math.nan)) for name in varying}
         rows.append(Member(label_text(label), estimates, fitted_rmse(group), place in summary.flat_groups))
     kind = "first-order 95% intervals" if is_rough else "95% intervals"
     return Members(summary.data.group.name, varying, rows, kind if with_intervals else "")
