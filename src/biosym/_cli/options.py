@@ -55,7 +55,7 @@ XScale = Annotated[Repeated, repeated("--x-scale", "[COLUMN=]SCALE", f"What the 
 YScale = Annotated[str | None, typer.Option(metavar="SCALE", help=f"What the response holds: {_SCALES}")]
 InputKind = Annotated[
     str | None,
-    typer.Option(metavar="KIND", help="time, dose, temperature or other. By default the header says."),
+    typer.Option(metavar="KIND", help="time, dose, temperature, size or other. By default the header says."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 Start = Annotated[Repeated, repeated("--start", "NAME=VALUE", "A starting value.")]
