@@ -83,6 +83,15 @@ def test_a_trend_in_five_readings_is_not_called_no_effect():
     assert front.verdict == "ambiguous"
 
 
+@pytest.mark.slow
+def test_groups_of_two_points_decide_no_law_and_show_no_lack_of_effect():
+    group = np.repeat(np.arange(8), 2)
+    x = np.concatenate([np.roll([0.5, 1, 2, 4, 8, 16], each)[:2] for each in range(8)])
+    y = (1 + 0.2 * group) * x / (2 + x) + 0.01 * np.sin(7 * group + x)
+    front = biosym.discover(x, y, group=group, workers=1)
+    assert front.verdict == "too_few_points" and "no effect" not in str(front)
+
+
 def test_three_wells_are_too_few():
     assert discover([1, 10, 100], np.array([90, 50, 10.0])).verdict == "too_few_points"
 

@@ -57,6 +57,10 @@ def judge_rivals(ranking: Ranking, called: Sequence[str]) -> Verdict:
     best, (first, *others) = ranking.best, called
     if verdict := _too_few(best):
         return verdict
+    data = best.likelihood.all_rows
+    if data.group and not data.subjects and len(data.y) <= 2 * data.curve_count:
+        reason = "The groups have too few points each to tell one law from another."
+        return Verdict("too_few_points", f"{reason} If they are repeats, name them as subjects.")
     if ranking.objection:
         return Verdict("poor_fit", ranking.objection)
     if (reason := misfit(best)) and all(misfit(each.fit) for each in ranking.contenders()[1:]):
@@ -174,11 +178,13 @@ def flat_groups(fit: Fit) -> tuple[int, ...]:
     # Failing to show an effect is no evidence of none, so it must be small beside the clearest too.
     means = fit.means[fit.likelihood.kept]
     swings = means - (np.bincount(data.series, means) / np.maximum(np.bincount(data.series), 1))[data.series]
-    effects = np.bincount(groups, swings**2, count) / np.maximum(np.bincount(groups, minlength=count), 1)
+    sizes = np.bincount(groups, minlength=count)
+    effects = np.bincount(groups, swings**2, count) / np.maximum(sizes, 1)
     flat = [
         place
         for place in np.flatnonzero(effects < thresholds.SMALL_EFFECT**2 * effects.max()).tolist()
-        if f_test(squares + gains[place], squares, extra, fit.dof) > thresholds.EFFECT_BELOW
+        if sizes[place] >= thresholds.FEWEST_ROWS
+        and f_test(squares + gains[place], squares, extra, fit.dof) > thresholds.EFFECT_BELOW
     ]
     return tuple(flat) if len(flat) < count else ()
 
