@@ -400,8 +400,7 @@ def _whatever_the_headers(fit: Fit) -> float:
 
 def _needed(rival: Rival, own: Sequence[Fit]) -> list[Fit]:
     """The writings that count towards the score, and the user's, which show where each of those stands."""
-    best = {fit.count: fit for fit in sorted(rival.writings, key=by_score, reverse=True)}
-    return list(dict.fromkeys([*best.values(), *(fit for fit in rival.writings if fit in own)]))
+    return list(dict.fromkeys([*rival.counted, *(fit for fit in rival.writings if fit in own)]))
 
 
 def _shortlist(candidates: Sequence[Candidate], best: int, each_size: int) -> list[Candidate]:

@@ -95,8 +95,7 @@ def _sizes(fit: Fit) -> np.ndarray:
     weights = np.ones(len(data.y)) if likelihood.objective.weights is None else likelihood.objective.weights
 
     def deviation(y: np.ndarray, weights: np.ndarray) -> float:
-        levels = np.bincount(data.series, weights * y) / np.bincount(data.series, weights)
-        return float(np.sqrt(np.mean(weights * (y - levels[data.series]) ** 2)))
+        return float(np.sqrt(np.mean(weights * data.about_levels(y, weights) ** 2)))
 
     units = np.sqrt(weights) / (fit.means[likelihood.kept] if likelihood.logged else 1.0)
     return np.minimum(

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from biosym._expressions import Expr, evaluate, symbol
+from biosym._inference.fit import lower_median
 from biosym._inference.parameter import Parameter
 from biosym._inference.significance import around, t_test
 from biosym._inference.spread import Spread
@@ -57,9 +58,9 @@ def typical_of_groups(
         by_factors(predictor, named, symbol(name), each) for name, each in zip(names, values.T, strict=True)
     ]
     # A value's error counts against its own size, or against the usual size if that is what has gone.
-    sizes = np.where(factors, values, np.sort(np.abs(values), axis=0)[(len(rows) - 1) // 2])
+    sizes = np.where(factors, values, lower_median(np.abs(values)))
     relative = np.nan_to_num(errors / sizes, nan=0.0, posinf=1e300)
-    usual = np.sort(relative, axis=0)[(len(rows) - 1) // 2]
+    usual = lower_median(relative)
     kept = ~((relative > 1) & (relative > RUNAWAY_ERROR * usual)).any(axis=1)
     kept = kept if kept.any() else ~kept
     row = np.array(

@@ -94,5 +94,10 @@ def root_mean_square(values: np.ndarray) -> float:
     return largest * float(np.sqrt(np.mean((values / largest) ** 2))) if 0 < largest < math.inf else largest
 
 
+def lower_median(table: np.ndarray) -> np.ndarray:
+    """Of each column. It is a value that some row has, so it keeps a sign that an average could lose."""
+    return np.asarray(np.sort(table, axis=0)[(len(table) - 1) // 2])
+
+
 def by_score(fit: Fit) -> float:
     return fit.score

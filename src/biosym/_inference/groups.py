@@ -7,7 +7,7 @@ import numpy as np
 
 from biosym._errors import unknown_name
 from biosym._inference import thresholds
-from biosym._inference.fit import Fit
+from biosym._inference.fit import Fit, lower_median
 from biosym._inference.misfit import chance
 from biosym._inference.solver import refit, solve
 from biosym._model.objective import Effort
@@ -38,8 +38,7 @@ def share(fit: Fit[P], wanted: tuple[str, ...] | None) -> Fit[P]:
 
 def sharing(fit: Fit[P], shared: set[str], effort: Effort) -> Fit[P]:
     names = fit.predictor.names
-    # The lower median is a value that some curve has, so it keeps a sign that an average could lose.
-    middle = np.sort(fit.table, axis=0)[(len(fit.table) - 1) // 2]
+    middle = lower_median(fit.table)
     roles = replace(fit.problem.roles, shared=tuple(name for name in names if name in shared))
     start = np.where([name in shared for name in names], middle, fit.table)
     return solve(replace(fit.problem, roles=roles), start, effort, fit.population)

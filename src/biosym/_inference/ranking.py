@@ -37,17 +37,17 @@ class Rival:
     def of(cls, fit: Fit, *others: Fit) -> Rival:
         return cls(fit, (fit, *others))
 
+    @property
+    def counted(self) -> list[Fit]:
+        """The best writing of each size. Those with as many values are one writing, found twice."""
+        return list({fit.count: fit for fit in sorted(self.writings, key=by_score, reverse=True)}.values())
+
     @cached_property
     def score(self) -> float:
-        """Their probabilities add up. Writings with as many values are one writing, found twice."""
-        best_ones = {fit.count: fit for fit in sorted(self.writings, key=by_score, reverse=True)}
-        by_count = {count: self._score_of(fit) for count, fit in best_ones.items()}
-        best = min(by_count.values())
-        return (
-            best - math.log(sum(math.exp(best - each) for each in by_count.values()))
-            if best < math.inf
-            else best
-        )
+        """The writings' probabilities add up."""
+        scores = [self._score_of(fit) for fit in self.counted]
+        best = min(scores)
+        return best - math.log(sum(math.exp(best - each) for each in scores)) if best < math.inf else best
 
     def _score_of(self, fit: Fit) -> float:
         return fit.score if self.closest is None else leniently(fit, self.closest)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from biosym._errors import unknown_name
-from biosym._inference.fit import Fit
+from biosym._inference.fit import Fit, lower_median
 from biosym._inference.solver import solve
 from biosym._inference.spread import group_of_curves
 from biosym._model.form import Form, best_of
@@ -38,7 +38,7 @@ def populated(
     """A fit with a row for each group, or one row, as the typical values of subjects that vary."""
     data, roles = likelihood.data, replace(fit.problem.roles, random=varying(fit.predictor, random))
     problem = replace(fit.problem, likelihood=likelihood, roles=roles)
-    starts = [np.tile(np.sort(fit.table, axis=0)[(len(fit.table) - 1) // 2], (data.curve_count, 1))]
+    starts = [np.tile(lower_median(fit.table), (data.curve_count, 1))]
     if 1 < len(fit.table) == len(data.labels):
         starts.append(fit.table[group_of_curves(data)])
     best = min((solve(problem, start, effort) for start in starts), key=lambda each: each.loss)

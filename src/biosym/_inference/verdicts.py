@@ -169,15 +169,12 @@ def flat_groups(fit: Fit) -> tuple[int, ...]:
     ):
         return ()
     weights = np.ones(len(data.y)) if objective.weights is None else objective.weights
-    levels = np.bincount(data.series, weights * objective.y) / np.maximum(
-        np.bincount(data.series, weights), 1e-300
-    )
+    misses = data.about_levels(objective.y, weights)
     groups, count = data.group.of[data.curves], len(data.labels)
-    gains = np.bincount(groups, weights * (objective.y - levels[data.series]) ** 2 - fit.residuals**2, count)
+    gains = np.bincount(groups, weights * misses**2 - fit.residuals**2, count)
     squares, extra = float(fit.residuals @ fit.residuals), max(len(fit.predictor.free) - 1, 1)
     # Failing to show an effect is no evidence of none, so it must be small beside the clearest too.
-    means = fit.means[fit.likelihood.kept]
-    swings = means - (np.bincount(data.series, means) / np.maximum(np.bincount(data.series), 1))[data.series]
+    swings = data.about_levels(fit.means[fit.likelihood.kept], np.ones(len(data.y)))
     sizes = np.bincount(groups, minlength=count)
     effects = np.bincount(groups, swings**2, count) / np.maximum(sizes, 1)
     flat = [

@@ -98,6 +98,11 @@ class Data:
         place = f"index {self.rows[row]}" if self.lines is None else f"{self.line_word} {self.lines[row]}"
         return f"{', '.join(f'{name} = {value:g}' for name, value in named)} ({place})"
 
+    def about_levels(self, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Each row's value, less the weighted mean of its series."""
+        totals = np.maximum(np.bincount(self.series, weights), 1e-300)
+        return np.asarray(values - (np.bincount(self.series, weights * values) / totals)[self.series])
+
     def misses(self, means: np.ndarray) -> np.ndarray:
         """The readings less the means. A limit counts only by how far it is broken."""
         misses = self.y - means
