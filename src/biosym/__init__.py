@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from biosym._results import Model as Model
     from biosym._results import Parameter as Parameter
     from biosym._results.loading import load as load
-    from biosym._tables import read_table as read_table
+    from biosym._tables.read import read_table as read_table
 
 # Names load on first use, so that the command's help and a plain import stay quick.
 _HOMES = {
@@ -25,7 +25,7 @@ _HOMES = {
     "discover_each": "_api.batch",
     "fit": "_api.fit",
     "load": "_results.loading",
-    "read_table": "_tables",
+    "read_table": "_tables.read",
 }
 _MODULES = ["benchmark", "datasets", "evolution", "laws", "ode", "operators", "sampling", "symbolic"]
 

@@ -7,7 +7,7 @@ import pytest
 
 from biosym import InputError
 from biosym._cli.filters import select_rows
-from biosym._tables import find_column, is_numeric, numeric_column
+from biosym._tables.columns import find_column, is_numeric, numeric_column
 
 
 def test_find_column():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from biosym import InputError, read_table
-from biosym._tables import numeric_column
+from biosym._tables.columns import numeric_column
 
 
 @pytest.fixture

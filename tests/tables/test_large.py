@@ -8,7 +8,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from biosym import InputError, read_table
-from biosym._tables import limits, numeric_column
+from biosym._tables import limits
+from biosym._tables.columns import numeric_column
 from biosym._tables.plain import large
 
 HEADER = "compound,time,dose,y\n"

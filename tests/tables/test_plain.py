@@ -7,7 +7,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from biosym import InputError, read_table
-from biosym._tables import numeric_column, unit_of
+from biosym._tables.columns import numeric_column, unit_of
 
 CLEAN = "conc,rate,state\n0.5,-1.25,wild type\n2.5,3.5,wild type\n1250.5,7.75,mutant\n2000.25,9.5,mutant\n"
 HEAD, BODY = CLEAN.split("\n", 1)

@@ -6,7 +6,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from biosym import InputError, read_table
-from biosym._tables import numeric_column
+from biosym._tables.columns import numeric_column
 
 LETTERS, NUMBERS = "ABCDEFGH", list(range(1, 13))
 WELLS = [f"{letter}{number}" for letter in LETTERS for number in NUMBERS]

@@ -7,7 +7,7 @@ import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from biosym import InputError, read_table
-from biosym._tables import numeric_column, unit_of
+from biosym._tables.columns import numeric_column, unit_of
 
 
 def test_numbers_damaged_by_a_locale(read, workbook):

@@ -1,7 +1,7 @@
 import pytest
 
 from biosym import InputError, read_table
-from biosym._tables import numeric_column
+from biosym._tables.columns import numeric_column
 
 BODY = "1,10,11,12\n2,20,21,22\n4,40,41,42\n"
 VALUES = [10, 20, 40, 11, 21, 41, 12, 22, 42]

@@ -17,7 +17,7 @@ from biosym._inference.hypotheses import best_fit
 from biosym._inference.summary import summarise
 from biosym._model.catalogue.laws import Law
 from biosym._results import Model
-from biosym._tables import find_column
+from biosym._tables.columns import find_column
 
 
 def fit(

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError
+from biosym._expressions.names import unused
 from biosym._model.observations import Factor
 from biosym._results import Front, Model
 from biosym._results.export.sheets import csv_line, write_workbook
@@ -57,7 +58,7 @@ def _cautions(model: Model, table: pd.DataFrame) -> list[str]:
 
 
 def _about_groups(table: pd.DataFrame, group: Factor) -> list[str]:
-    for name in group.columns or (group.name,):
+    for name in group.headers:
         if column_in(table, name) is None:
             return [f"There is no column {name!r}, so every row has the typical group's parameters."]
     if new := np.count_nonzero(places_in(group, table, len(table)) < 0):
@@ -68,9 +69,7 @@ def _about_groups(table: pd.DataFrame, group: Factor) -> list[str]:
 def _joined(table: pd.DataFrame, added: Mapping[str, np.ndarray]) -> dict[str, pd.Series]:
     columns = {str(name): column for name, column in table.items()}
     for name, values in added.items():
-        while name in columns:
-            name += "_"
-        columns[name] = pd.Series(values)
+        columns[unused(name, columns)] = pd.Series(values)
     return columns
 
 

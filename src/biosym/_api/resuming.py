@@ -55,7 +55,7 @@ def carried_on(resume: Findings | None, data: Data, settings: Settings) -> tuple
     kept = [
         each if _is_shape(each.state, len(data.inputs)) else replace(each, state=None)
         for each in resume.candidates
-        if not any(node.op in barred for node in each.expr.walk())
+        if barred.isdisjoint(each.expr.operators())
     ]
     if settings.knowledge.template not in (None, before.knowledge.template):
         kept = []  # they are not of its form

@@ -9,8 +9,7 @@ import pandas as pd
 
 from biosym._arguments.records import holds_records
 from biosym._errors import InputError
-from biosym._tables import find_column, numeric_column
-from biosym._tables.columns import lines_of
+from biosym._tables.columns import find_column, lines_of, numeric_column
 from biosym._tables.read import read_file
 from biosym._tables.sheet import Options
 

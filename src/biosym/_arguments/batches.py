@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError
-from biosym._tables import find_column
+from biosym._tables.columns import find_column
 
 _MARK = ("status", "verdict", "law")  # these follow the labels
 

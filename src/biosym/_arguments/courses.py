@@ -18,7 +18,7 @@ from biosym._model.dynamics.simulation import finite_numbers
 from biosym._model.noise import possible_kind
 from biosym._model.observations import LARGEST
 from biosym._model.settings import Options
-from biosym._tables import find_column, numeric_column
+from biosym._tables.columns import find_column, numeric_column
 
 MAX_ROWS = 200_000
 MAX_RUNS = 2000

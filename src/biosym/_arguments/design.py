@@ -10,8 +10,7 @@ from biosym._errors import InputError
 from biosym._expressions import identifiers
 from biosym._model.observations import Covariate, Factor
 from biosym._support.wording import some
-from biosym._tables import find_column, is_numeric, numeric_column
-from biosym._tables.columns import lines_of
+from biosym._tables.columns import find_column, is_numeric, lines_of, numeric_column
 
 _MOST_LEVELS = 12  # of a covariate that is no number
 

@@ -20,7 +20,7 @@ from biosym._expressions.names import renamed
 from biosym._model.dynamics.courses import Courses, run_label
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.stretches import Stretches
-from biosym._tables import find_column, numeric_column
+from biosym._tables.columns import find_column, numeric_column
 
 MAX_STATES = 60
 

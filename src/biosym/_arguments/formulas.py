@@ -132,10 +132,10 @@ def with_euler(expr: Expr, inputs: Collection[str]) -> Expr:
     """`exp(-k*t)` for `e^(-k*t)`, unless `e` also stands elsewhere, as a parameter does."""
 
     def visit(node: Expr) -> Expr:
-        args = tuple(map(visit, node.args))
-        if node.op == "**" and args[0].name == "e" and any(name in inputs for name in args[1].symbols()):
-            return call("exp", args[1])
-        return Expr(node.op, args) if args else node
+        node = node.mapped(visit)
+        if node.op == "**" and node.args[0].name == "e" and set(node.args[1].symbols()) & set(inputs):
+            return call("exp", node.args[1])
+        return node
 
     return expr if "e" not in expr.symbols() or "e" in (written := visit(expr)).symbols() else written
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError
-from biosym._tables import find_column, is_numeric, numeric_column
+from biosym._support.checks import one_or_more
+from biosym._tables.columns import find_column, is_numeric, numeric_column
 
 _IDENTIFIER = re.compile(
     r"(?<![a-z])(id|row|rownames|index|idx|no|nr|obs|rep|replicate|subject|sample|patient|animal|run|well|plate"
@@ -20,8 +21,7 @@ _PLATE_EXTRAS = ("value", "channel", "temperature", "raw", "percent_of_control")
 
 
 def named_inputs(table: pd.DataFrame, x: Any, y_label: Hashable) -> list[Hashable]:
-    names = [x] if isinstance(x, str) or not hasattr(x, "__iter__") else list(x)
-    labels = list(dict.fromkeys(find_column(table, name) for name in names))
+    labels = list(dict.fromkeys(find_column(table, name) for name in one_or_more(x)))
     if not labels:
         raise InputError("x is empty. Name at least one input column.")
     if y_label in labels:

@@ -11,18 +11,13 @@ import pandas as pd
 from biosym._arguments.arrays import as_table
 from biosym._arguments.roles import is_identifier
 from biosym._errors import InputError
-from biosym._tables import find_column, is_numeric, numeric_column
+from biosym._support.checks import one_or_more
+from biosym._tables.columns import find_column, is_numeric, numeric_column
 
 _RUN, TIME = "<run>", "<time>"
 _SPREAD = re.compile(r"(?<![a-z])(sd|sem|std|stdev|stderr)(?![a-z])")
 _ALIKE = 0.02  # the variance between columns, as a share of that along them
 _NAME_THEM = "Say which columns are states with states (--state on the command line)."
-
-
-def _listed(given: Any) -> list[Any]:
-    if given is None:
-        return []
-    return [given] if isinstance(given, str) or not hasattr(given, "__iter__") else list(given)
 
 
 def gather(
@@ -39,10 +34,12 @@ def gather(
     X = list(X) if isinstance(X, np.ndarray) and X.ndim == 3 else X
     t = list(t) if isinstance(t, np.ndarray) and t.ndim == 2 and min(t.shape) > 1 else t
     if isinstance(X, pd.DataFrame):
-        levels = [name for name in (time, *_listed(run)) if name and name in X.index.names and name not in X]
+        levels = [
+            name for name in (time, *one_or_more(run)) if name and name in X.index.names and name not in X
+        ]
         X = X.reset_index(levels) if levels else X
     loose = dict(inputs) if isinstance(inputs, Mapping) else {}
-    if inputs is not None and not loose and not all(isinstance(each, str) for each in _listed(inputs)):
+    if inputs is not None and not loose and not all(isinstance(each, str) for each in one_or_more(inputs)):
         raise InputError("inputs takes column names, or a mapping from each input's name to its values.")
     listed = isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], pd.DataFrame | Mapping)
     if listed or (t is not None and _holds_runs(t)) or (isinstance(X, list | tuple) and _shares_times(X, t)):
@@ -51,8 +48,8 @@ def gather(
         table, runs = _stacked(X, t, loose), list[Hashable]([_RUN])
     else:
         table = _with_columns(as_table(X, run)[0] if run is not None else X, t, loose, "")
-        runs = [find_column(table, name) for name in _listed(run)]
-    labels = [find_column(table, name) for name in (loose or _listed(inputs))]
+        runs = [find_column(table, name) for name in one_or_more(run)]
+    labels = [find_column(table, name) for name in (loose or one_or_more(inputs))]
     return table, TIME if time is None else find_column(table, time), runs, labels
 
 
@@ -109,11 +106,11 @@ def state_columns(table: pd.DataFrame, X: Any, states: Any, taken: Sequence[Hash
     if isinstance(states, Mapping):
         chosen = {str(name): find_column(table, column) for name, column in states.items()}
     elif states is not None and not has_names(X):
-        if len(_listed(states)) != len(others):
-            raise InputError(f"X has {len(others)} columns, but states has {len(_listed(states))} names.")
-        chosen = dict(zip(map(str, _listed(states)), others, strict=True))
+        if len(one_or_more(states)) != len(others):
+            raise InputError(f"X has {len(others)} columns, but states has {len(one_or_more(states))} names.")
+        chosen = dict(zip(map(str, one_or_more(states)), others, strict=True))
     elif states is not None:
-        chosen = {str(label): label for label in (find_column(table, name) for name in _listed(states))}
+        chosen = {str(label): label for label in (find_column(table, name) for name in one_or_more(states))}
     else:
         chosen = {str(label): label for label in others if not has_names(X) or _holds_amounts(table, label)}
     if not chosen:

@@ -11,6 +11,7 @@ from typing import Any
 from biosym._arguments.statements import Statement, written_out
 from biosym._errors import InputError
 from biosym._expressions import Expr, call, number, symbol
+from biosym._expressions.numbers import tidy
 from biosym._expressions.parsing import MAX_DEPTH
 from biosym.operators import lookup
 
@@ -37,18 +38,8 @@ class Reactions:
             name: each.substitute(constants) for name, each in written_out(self.rules, "the model").items()
         }
         defined |= constants
-        rates = {name: _plain(expr.substitute(defined)) for name, expr in self.rates.items()}
-        return Statement(rates, starts={name: _plain(begun[name]) for name in rates}, defined=defined), begun
-
-
-def _plain(expr: Expr) -> Expr:
-    """Without the factors of 1 that compartments leave."""
-    args = tuple(map(_plain, expr.args))
-    if expr.op in ("*", "/") and args[1] == number(1):
-        return args[0]
-    if expr.op == "*" and args[0] == number(1):
-        return args[1]
-    return Expr(expr.op, args) if args else expr
+        rates = {name: tidy(expr.substitute(defined)) for name, expr in self.rates.items()}
+        return Statement(rates, starts={name: tidy(begun[name]) for name in rates}, defined=defined), begun
 
 
 def libsbml() -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
+from biosym._cli import printing
 from biosym._cli.batch import batch
 from biosym._cli.benchmark import benchmark
 from biosym._cli.discover import discover
@@ -22,7 +23,6 @@ from biosym._cli.sample import sample
 from biosym._cli.unknowns import unknowns
 from biosym._errors import InputError
 from biosym._support.executors import explaining_losses
-from biosym._support.wording import printable
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
@@ -93,5 +93,5 @@ def main() -> None:
         message, status = "The memory ran out. Use fewer rows or --workers, and run the command again.", 1
     except OSError as error:
         message, status = f"{error.strerror or error}. Mend that, and run the command again.", 1
-    print(f"Error: {printable(message)}", file=sys.stderr)
+    printing.tell(f"Error: {message}")
     sys.exit(status)

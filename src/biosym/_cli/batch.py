@@ -1,6 +1,5 @@
 """`biosym batch`."""
 
-import sys
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +8,6 @@ from typing import Annotated, Any
 import typer
 
 from biosym._cli import asking, keeping, options, printing, reading
-from biosym._support.wording import printable
 from biosym._support.writing import write_text
 
 By = Annotated[
@@ -86,7 +84,7 @@ def batch(
         seed=seed,
         effort=effort,
     )
-    _tell(told := list(job.notes))
+    printing.tell(*(told := list(job.notes)))
     drawn = []
     with TemporaryDirectory() as folder:
         # Which columns are needed is known only at the end, so rows to be printed wait in a file.
@@ -100,7 +98,7 @@ def batch(
                     if report and count < MOST_LISTED:
                         drawn.append(row)
         except KeyboardInterrupt:
-            _tell(["Stopped. Run the same command to continue." if out else "Stopped."])
+            printing.tell("Stopped. Run the same command to continue." if out else "Stopped.")
             raise typer.Exit(130) from None
         finally:
             if out is None and target.exists():
@@ -113,14 +111,9 @@ def batch(
                 row[name] = value
         write_text(report, page(job, job.fitted(drawn, range(len(drawn)))))
     if job.resumed:
-        _tell([f"Kept {job.resumed:,} curves from the earlier run."])
-    _tell(job.notes[len(told) :])
+        printing.tell(f"Kept {job.resumed:,} curves from the earlier run.")
+    printing.tell(*job.notes[len(told) :])
     if out:
         printing.show("\n".join([*job.summary, f"Wrote {len(job.curves):,} rows to {out}."]))
     else:
-        _tell(job.summary)
-
-
-def _tell(lines: list[str]) -> None:
-    for line in lines:
-        print(printable(line), file=sys.stderr)
+        printing.tell(*job.summary)

@@ -1,6 +1,5 @@
 """`biosym benchmark`."""
 
-import sys
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,7 +9,6 @@ import typer
 
 from biosym._cli import keeping, options, printing
 from biosym._errors import InputError
-from biosym._support.wording import printable
 
 _SOURCES = (
     "builtin, sampled, a .json file of laws or real curves, the Feynman or Strogatz table, or a folder of tables. "
@@ -91,14 +89,14 @@ def benchmark(
         Console(stderr=True).status("Starting") as status,
         warnings.catch_warnings(),
     ):
-        warnings.showwarning = lambda message, *_: _note(str(message))
+        warnings.showwarning = lambda message, *_: printing.tell(message)
 
         def on_run(problem: yardstick.Problem, run: dict[str, Any]) -> None:
             status.update(f"Seed {problem.seed}: {run['method']} is running")
             if verbose:
-                _note(yardstick.describe(run))
+                printing.tell(yardstick.describe(run))
             if diagnose and run["method"] == "biosym" and run.get("form") is False:
-                _note(
+                printing.tell(
                     f"{problem.name}, seed {problem.seed}: {yardstick.diagnose(problem, run['time_limit'])}"
                 )
 
@@ -138,16 +136,12 @@ def _show_real_curves(
 
     runs = []
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: _note(str(message))
+        warnings.showwarning = lambda message, *_: printing.tell(message)
         for run in found:
             runs.append(run)
             if verbose:
-                _note(describe_real_curve(run))
+                printing.tell(describe_real_curve(run))
     if as_json:
         printing.show_json({"summary": real_curves_summary(runs).to_dict("records"), "runs": runs})
     else:
         printing.show(real_curves_report(runs, by_problem=by_problem))
-
-
-def _note(text: str) -> None:
-    print(printable(text), file=sys.stderr)

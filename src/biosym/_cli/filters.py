@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from biosym._errors import InputError, unknown_name
-from biosym._tables import find_column, numeric_column, times, unit_of
+from biosym._tables import times
 from biosym._tables.cells import fold, parse_reading, text_of, tidy_text
+from biosym._tables.columns import find_column, numeric_column, unit_of
 from biosym._tables.units import HOURS_PER, conversion
 from biosym._tables.wells import well_name
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
+from biosym._cli import printing
 from biosym._errors import InputError
-from biosym._support.wording import printable
 from biosym._support.writing import Where, writable
 
 Save = Annotated[
@@ -80,7 +79,7 @@ class Keeper:
         try:
             self._save(result)
         except InputError as error:
-            print(printable(f"No checkpoint: {error}"), file=sys.stderr)
+            printing.tell(f"No checkpoint: {error}")
 
     def _save(self, result: Any) -> None:
         result.save(self.save, data=self.data)

@@ -1,13 +1,11 @@
 """`biosym predict`."""
 
 import re
-import sys
 from typing import Annotated, Any
 
 import typer
 
 from biosym._cli import keeping, printing, reading
-from biosym._support.wording import printable
 
 Saved = Annotated[str, typer.Argument(metavar="SAVED", help="A file from --save.", show_default=False)]
 Out = Annotated[
@@ -28,8 +26,7 @@ def predict(
 
     columns, notes = predictions(saved, table, bands)
     put(table, columns, out, overwrite)
-    for note in notes:
-        print(printable(note), file=sys.stderr)
+    printing.tell(*notes)
 
 
 def put(table: Any, columns: dict[str, Any], out: str | None, overwrite: bool) -> None:

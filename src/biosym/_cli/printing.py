@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,12 @@ _PLAIN = (
 
 def show(result: object) -> None:
     print(printable(str(result)))
+
+
+def tell(*notes: object) -> None:
+    """On the error stream, so that what is shown can be piped."""
+    for note in notes:
+        print(printable(str(note)), file=sys.stderr)
 
 
 def show_json(result: Any) -> None:

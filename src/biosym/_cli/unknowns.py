@@ -1,15 +1,13 @@
 """`biosym unknowns`."""
 
-import sys
 from typing import Annotated, Any
 
 import typer
 
 import biosym
-from biosym._cli import keeping, options, reading
+from biosym._cli import keeping, options, printing, reading
 from biosym._cli.predict import Out, Saved, put
 from biosym._errors import InputError
-from biosym._support.wording import printable
 
 By = Annotated[
     options.Repeated, options.repeated("--by", "COLUMN", "What labels the samples; else each row is one.")
@@ -38,6 +36,6 @@ def unknowns(
     is_number = dilution and dilution not in table.columns and dilution.replace(".", "", 1).isdecimal()
     found = model.unknowns(table, by or None, float(dilution or 1) if is_number else dilution)
     put(found, {}, out, overwrite)
-    flagged = [f"{count:,} {flag}" for flag, count in found["flag"].value_counts().items() if flag]
-    for note in [*table.attrs.get("notes", ()), *([f"Flagged: {', '.join(flagged)}."] if flagged else [])]:
-        print(printable(note), file=sys.stderr)
+    printing.tell(*table.attrs.get("notes", ()))
+    if flagged := [f"{count:,} {flag}" for flag, count in found["flag"].value_counts().items() if flag]:
+        printing.tell(f"Flagged: {', '.join(flagged)}.")

@@ -1,25 +1,52 @@
 """Operators that are formulas in other operators. The kernels run the formula, so none needs compiling."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from biosym._expressions.derivatives import jacobian
-from biosym._expressions.parsing import parse
+from biosym._expressions.parsing import parse, parsed
 from biosym._expressions.tree import Expr, evaluate
 from biosym.operators import TABLE
+
+# Compiled operators that are short for others, in the arguments a and b.
+SHORTHANDS = {
+    "inv": "1/a",
+    "squared": "a**2",
+    "cubed": "a**3",
+    "expm1": "exp(a) - 1",
+    "log1p": "log(1 + a)",
+    "cot": "1/tan(a)",
+    "arg": "pi*(a < 0)",
+    "sigmoid": "1/(1 + exp(-a))",
+    "relu": "max(a, 0)",
+    "and_": "(a > 0)*(b > 0)",
+    "or_": "max(a > 0, b > 0)",
+    "nor": "(a <= 0)*(b <= 0)",
+    "not_": "a <= 0",
+}
 
 
 def inline(expr: Expr) -> Expr:
     """The tree with each such operator written out, so that only compiled ones are left."""
-    if not expr.args:
-        return expr
-    operator, args = TABLE[expr.op], tuple(map(inline, expr.args))
-    if operator.formula is None:
-        return Expr(expr.op, args)
-    return _body(operator.formula).substitute(dict(zip(operator.arguments, args, strict=True)))
+    expr = expr.mapped(inline)
+    if expr.args and (operator := TABLE[expr.op]).formula:
+        return _body(operator.formula).substitute(dict(zip(operator.arguments, expr.args, strict=True)))
+    return expr
+
+
+def lowered(expr: Expr, kept: Collection[str] = ()) -> Expr:
+    """As `inline`, and with the shorthands written out too, except those that are `kept`."""
+
+    def visit(node: Expr) -> Expr:
+        node = node.mapped(visit)
+        if node.op in SHORTHANDS and node.op not in kept:
+            return parsed(SHORTHANDS[node.op]).substitute(dict(zip("ab", node.args, strict=False)))
+        return node
+
+    return visit(inline(expr))
 
 
 def value_of(formula: str, arguments: Sequence[str], values: Sequence[Any]) -> np.ndarray:

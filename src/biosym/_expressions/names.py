@@ -3,9 +3,10 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from itertools import count
 from string import ascii_lowercase
+from typing import Any
 
 from biosym._expressions.tree import Expr, symbol
 from biosym.operators import lookup
@@ -16,14 +17,20 @@ _SPELLED_OUT = str.maketrans({"μ": "u", "%": " pct ", "°": " deg "})
 def identifiers(columns: Iterable[str]) -> list[str]:
     """A distinct Python identifier for each name: `[S] (µM)` gives `S_uM`, and `lambda` gives `lambda_`."""
     names = list(columns)
-    taken = {name for name in names if _identifier(name) == name}
-    result: list[str] = []
+    valid = {name for name in names if _identifier(name) == name}
+    taken, result = set(valid), []
     for name in names:
-        candidate = _identifier(name)
-        while candidate in result or (candidate != name and candidate in taken):
-            candidate += "_"
-        result.append(candidate)
+        result.append(name if name in valid else unused(_identifier(name), taken))
+        taken.add(result[-1])
+        valid.discard(name)
     return result
+
+
+def unused(name: str, taken: Container[Any]) -> str:
+    """The name, with as many underscores after it as make it new."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 def _identifier(name: str) -> str:

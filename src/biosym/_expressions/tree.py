@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,6 +63,13 @@ class Expr(_Remembering):
             known = tuple(dict.fromkeys([node.name for node in self.walk() if node.op == SYMBOL]))
             object.__setattr__(self, "_symbols", known)
         return list(known)
+
+    def operators(self) -> set[str]:
+        return {node.op for node in self.walk() if node.args}
+
+    def mapped(self, change: Callable[[Expr], Expr]) -> Expr:
+        """This node with each of its arguments changed. A leaf stays as it is."""
+        return Expr(self.op, tuple(map(change, self.args))) if self.args else self
 
     def substitute(self, replacements: Mapping[str, Expr | float]) -> Expr:
         """This tree with the named symbols replaced, all at once."""

@@ -1,13 +1,14 @@
 """How parameters depend on the subjects' properties: a law for each, written into the formula."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from biosym._expressions import Expr, call, number, symbol
+from biosym._expressions.names import unused
 from biosym._inference import thresholds
 from biosym._inference.fit import Fit
 from biosym._inference.population import Layout, State
@@ -77,7 +78,7 @@ def _laws(fit: Fit, name: str, column: str) -> Iterator[_Law]:
     data, predictor, own = fit.problem.data, fit.predictor, symbol(name)
     symbols = _symbols(data, column)
     positive = name in predictor.positive or predictor.bounds.get(name, (-1.0,))[0] >= 0
-    added = {each: _unused(f"{name}_{each}", [*predictor.names, *data.inputs]) for each in symbols}
+    added = {each: unused(f"{name}_{each}", [*predictor.names, *data.inputs]) for each in symbols}
     covariate, x, size = data.covariates[symbols[0]], symbol(symbols[0]), symbol(added[symbols[0]])
     if covariate.level is not None:
         terms = [symbol(added[each]) * symbol(each) for each in symbols]
@@ -99,12 +100,6 @@ def _laws(fit: Fit, name: str, column: str) -> Iterator[_Law]:
     yield _Law(
         own * call("exp", change) if positive else own + change, meaning, _NOT_A_POWER if scalable else 0.0
     )
-
-
-def _unused(name: str, taken: Sequence[str]) -> str:
-    while name in taken:
-        name += "_"
-    return name
 
 
 def _extended(fit: Fit[P], name: str, law: _Law, cost: float) -> Fit[P]:

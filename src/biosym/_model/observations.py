@@ -25,6 +25,11 @@ class Factor:
     of: np.ndarray
     columns: tuple[str, ...] = ()  # if there are several, a label is a tuple with an item from each
 
+    @property
+    def headers(self) -> tuple[str, ...]:
+        """The columns of a table that give its labels."""
+        return self.columns or (self.name,)
+
     def take(self, curves: np.ndarray) -> Factor:
         kept, places = np.unique(self.of[curves], return_inverse=True)
         return Factor(self.name, tuple(self.labels[place] for place in kept), places, self.columns)

@@ -10,6 +10,7 @@ import numpy as np
 
 from biosym._arguments.records import holds_records
 from biosym._errors import InputError
+from biosym._tables.units import is_unit, split_unit
 
 _LOGARITHM = re.compile(r"\W*(log|ln\b|ln_|(?-i:p[A-Z]))|.*\blog", re.IGNORECASE)
 
@@ -80,8 +81,7 @@ def _as_table(X: Any) -> Any:
 def _label(table: Any, symbol: str, column: str) -> Any:
     """The table's column for a fitted one, which may have its symbol for a name, or another unit, or none."""
     from biosym._model.units.reading import unit_of
-    from biosym._tables import find_column
-    from biosym._tables.units import split_unit
+    from biosym._tables.columns import find_column
 
     if symbol in table.columns and column not in table.columns:
         return symbol
@@ -110,9 +110,7 @@ def _input(
 ) -> np.ndarray:
     """One input's numbers, on the scale on which it was fitted."""
     from biosym._model.units.reading import factor
-    from biosym._tables import numeric_column, unit_of
-    from biosym._tables.columns import unit_in_cells
-    from biosym._tables.units import is_unit, split_unit
+    from biosym._tables.columns import numeric_column, unit_in_cells, unit_of
 
     label = _label(table, symbol, column)
     if origin:

@@ -47,7 +47,7 @@ def rows_of_table(summary: Summary, table: Any, count: int) -> np.ndarray | None
 
 def places_in(factor: Factor, table: Any, count: int) -> np.ndarray:
     """Each row's among the labels, or -1."""
-    columns = factor.columns or (factor.name,)
+    columns = factor.headers
     if any(column_in(table, column) is None for column in columns):
         return np.full(count, -1)
     if len(columns) == 1:

@@ -10,6 +10,7 @@ import numpy as np
 from biosym._arguments.knowledge import by_column, read_range, read_ranges
 from biosym._errors import InputError
 from biosym._expressions import evaluate, to_text
+from biosym._expressions.names import unused
 from biosym._inference.suggestions import possible_points, suggest
 from biosym._inference.summary import Summary
 from biosym._inference.system_suggestions import dials, suggest_runs
@@ -39,13 +40,9 @@ def suggestions(rivals: Sequence[Summary], n: int, ranges: Any) -> pd.DataFrame:
     called = _called(rivals, formulas)
     X = np.array([each.point for each in chosen])
     table = pd.DataFrame(X, columns=list(data.columns))
-    for name, values in {
-        "expected": evaluate(
-            rivals[0].predictor.expr, dict(zip(data.inputs, X.T, strict=True)) | rivals[0].values
-        ),
-        "separates": [_separated(each.pairs, called) for each in chosen],
-    }.items():
-        table[f"{name}_" if name in table else name] = values
+    bindings = dict(zip(data.inputs, X.T, strict=True)) | rivals[0].values
+    table[unused("expected", table)] = evaluate(rivals[0].predictor.expr, bindings)
+    table[unused("separates", table)] = [_separated(each.pairs, called) for each in chosen]
     return table
 
 
@@ -67,9 +64,7 @@ def next_runs(rivals: Sequence[Summary[Dynamic]], n: int, ranges: Any) -> pd.Dat
         raise InputError("The system blows up throughout these ranges. Choose others.")
     table = pd.DataFrame([each.point for each in chosen], columns=list(settable))
     called = _called(rivals, [f"({each.predictor})" for each in rivals])
-    table["separates_" if "separates" in table else "separates"] = [
-        _separated(x.pairs, called) for x in chosen
-    ]
+    table[unused("separates", table)] = [_separated(x.pairs, called) for x in chosen]
     return table
 
 

@@ -19,7 +19,8 @@ from biosym._model.inverse import invert
 from biosym._model.scales import rescaled
 from biosym._results.inputs import bind, column_in
 from biosym._results.membership import rows_of_table
-from biosym._tables import find_column, numeric_column
+from biosym._support.checks import one_or_more
+from biosym._tables.columns import find_column, numeric_column
 
 _GRID, _BISECTIONS = 256, 36
 
@@ -127,13 +128,13 @@ def unknowns(summary: Summary[Form], table: pd.DataFrame, by: Any, dilution: Any
         data.response
     ]
     sides = numeric_column(table, column_in(table, data.response))[1]
-    keys = [find_column(table, each) for each in _listed(by)]
+    keys = [find_column(table, each) for each in one_or_more(by)]
     factors = _dilutions(table, dilution, keys)
     curves = rows_of_table(summary, table, len(table))
     if curves is None:
         curves = np.full(len(table), TYPICAL if summary.curve is None else summary.curve)
     elif by is not None:
-        named = (each.columns or (each.name,) for each in (data.group, *data.subjects) if each)
+        named = (each.headers for each in (data.group, *data.subjects) if each)
         keys += [label for names in named for name in names if (label := column_in(table, name)) is not None]
     if by is None:
         result, samples = table.copy(), np.arange(len(table))
@@ -159,12 +160,6 @@ def unknowns(summary: Summary[Form], table: pd.DataFrame, by: Any, dilution: Any
     added |= {"replicates": counts, "cv": cv, "flag": flags}
     # The results keep their names, so that a program finds them.
     return result.rename(columns=lambda label: f"{label}_" if label in added else label).assign(**added)
-
-
-def _listed(by: Any) -> list[Any]:
-    if by is None:
-        return []
-    return list(by) if isinstance(by, list | tuple) else [by]
 
 
 def _dilutions(table: pd.DataFrame, dilution: Any, keys: list[Hashable]) -> np.ndarray:

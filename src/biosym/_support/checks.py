@@ -25,3 +25,10 @@ def listed(name: str, given: Any) -> tuple[Any, ...]:
     if not isinstance(given, Iterable):
         raise InputError(f"{name} must be text or a list, not {given!r}.")
     return (given,) if isinstance(given, str) else tuple(given)
+
+
+def one_or_more(given: Any) -> list[Any]:
+    """Of columns' names, which need not be text. None stands for none."""
+    if given is None:
+        return []
+    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)

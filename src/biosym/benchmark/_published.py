@@ -35,10 +35,10 @@ def with_coefficients(formula: str) -> tuple[str, dict[str, float]]:
             # A Hill coefficient is the same wherever it recurs.
             same = [name for name, value in values.items() if name[0] == "n" and value == power]
             return visit(node.args[0]) ** parameter(power, same[0] if same else f"n{len(values)}")
-        args = tuple(map(visit, node.args))
+        node = node.mapped(visit)
         if node.op in ("+", "-", "exp", "tanh"):
-            args = tuple(parameter(1.0) * arg if _is_bare(arg, values) else arg for arg in args)
-        return Expr(node.op, args) if args else node
+            return node.mapped(lambda arg: parameter(1.0) * arg if _is_bare(arg, values) else arg)
+        return node
 
     return to_text(visit(parse(formula))), values
 

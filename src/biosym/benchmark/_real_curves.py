@@ -128,7 +128,7 @@ def _fault(front: "biosym.Front", entry: _Entry, table: "pd.DataFrame") -> str:
     if front.verdict == "no_effect":
         return "no effect"
     if not entry.periodic:
-        if any(node.op in ("sin", "cos") for node in parse(model.formula).walk()):
+        if parse(model.formula).operators() & {"sin", "cos"}:
             return "a sine or cosine"
         for name in entry.inputs:
             along = {name: _between(inputs[name].to_numpy(float))}

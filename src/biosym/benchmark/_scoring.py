@@ -94,4 +94,4 @@ def _folded(tree: Expr) -> Expr:
     """Constant parts as numbers. SymPy would work out exp(exp(1e9)) in full."""
     if not tree.symbols():
         return number(float(evaluate(tree, {})))
-    return Expr(tree.op, tuple(map(_folded, tree.args))) if tree.args else tree
+    return tree.mapped(_folded)

@@ -207,7 +207,8 @@ def tables(folder: str | Path, *, seeds: Iterable[int] = (0,)) -> Iterator[Probl
 
 def _table(path: Path) -> tuple[np.ndarray, list[str]]:
     """The complete rows of the numeric columns, and what that leaves out."""
-    from biosym._tables import is_numeric, numeric_column, read_table
+    from biosym._tables.columns import is_numeric, numeric_column
+    from biosym._tables.read import read_table
 
     table = read_table(path)
     numeric = [name for name in table if is_numeric(table, name)]

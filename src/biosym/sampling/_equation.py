@@ -57,7 +57,7 @@ class Equation:
 
         X: a table or mapping by name, which may hold constants too, or an array with columns x_1, x_2, ...
         """
-        check_defined(operators_in(self.expr))
+        check_defined(self.expr.operators())
         try:
             given = _columns(X) | dict(constants or {})
             values = {name: np.asarray(given[name], dtype=float) for name in self.expr.symbols()}
@@ -76,7 +76,7 @@ class Equation:
         """The SymPy expression, in which SymPy has made its automatic simplifications."""
         from sympy import evaluate as simplifying
 
-        check_defined(operators_in(self.expr))
+        check_defined(self.expr.operators())
         try:
             return to_sympy(self.expr)
         except (TypeError, ValueError):  # SymPy refuses to compare an undefined part, as in max(x/(x - x), x)
@@ -86,10 +86,6 @@ class Equation:
 
 def is_constant(name: str) -> bool:
     return _CONSTANT.fullmatch(name) is not None
-
-
-def operators_in(expr: Expr) -> set[str]:
-    return {node.op for node in expr.walk() if node.args}
 
 
 def check_defined(names: Iterable[str]) -> None:

@@ -1,7 +1,6 @@
 """Whether a branch simplifies, judged by its values at fixed probe points: far quicker than by algebra."""
 
 import zlib
-from collections.abc import Iterator
 from functools import lru_cache
 from random import Random
 from typing import NamedTuple
@@ -10,6 +9,7 @@ import numpy as np
 
 from biosym._expressions import Expr
 from biosym._expressions.derivatives import jacobian
+from biosym._expressions.simplifying import links_of
 from biosym.operators import TABLE
 from biosym.sampling._equation import is_constant
 
@@ -78,17 +78,6 @@ def _probe(name: str) -> np.ndarray:
 
 def _close(values: np.ndarray, target: np.ndarray) -> np.ndarray:
     return np.abs(values - target) <= _TOLERANCE * np.abs(target) + 1e-13
-
-
-def links_of(expr: Expr, join: str, undo: str, upright: bool = True) -> Iterator[tuple[Expr, bool]]:
-    """The terms of a sum or the factors of a product, each with whether it is added or multiplied."""
-    if expr.op in (join, undo):
-        yield from links_of(expr.args[0], join, undo, upright)
-        yield from links_of(expr.args[1], join, undo, upright == (expr.op == join))
-    elif expr.op == "neg" and join == "+":
-        yield from links_of(expr.args[0], join, undo, not upright)
-    else:
-        yield expr, upright
 
 
 def _terms_merge(expr: Expr) -> bool:

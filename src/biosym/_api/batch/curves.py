@@ -16,9 +16,8 @@ from biosym._errors import InputError
 from biosym._expressions import identifiers
 from biosym._model.observations import Data
 from biosym._support.wording import count
-from biosym._tables import find_column, numeric_column
 from biosym._tables.cells import censored_text
-from biosym._tables.columns import lines_of
+from biosym._tables.columns import find_column, lines_of, numeric_column
 from biosym._tables.units import is_unit
 
 MAX_CURVES = 1_000_000  # with the header, a worksheet still holds them

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from biosym._expressions import Expr, evaluate, number, symbol
+from biosym._expressions.names import unused
 from biosym._expressions.numbers import tidy
 from biosym._expressions.parsing import parsed
 from biosym._model.catalogue.conversions import Conversion, conversion, question
@@ -63,7 +64,7 @@ class Variant:
 
     @cached_property
     def operators(self) -> frozenset[str]:
-        return frozenset(node.op for node in self.form.expr.walk() if node.args)
+        return frozenset(self.form.expr.operators())
 
     def allows(self, values: np.ndarray) -> bool:
         """Whether a row of values has the signs and the order that the law requires."""
@@ -115,7 +116,7 @@ def variants(law: Law, inputs: tuple[str, ...], to: Conversion) -> tuple[Variant
     found = []
     for place, formula in enumerate(_formulas(law)):
         own = [name for name in formula.symbols() if name not in (*law.inputs, "base")]
-        names = {name: name + "_" * (name in inputs) for name in own}
+        names = {name: unused(name, inputs) for name in own}
         swaps: dict[str, Expr | float] = {"base": to.base, "bottom": 0.0}
         swaps |= {name: symbol(new) for name, new in names.items()}
         swaps |= {name: in_degrees(symbol(names[name]), to.degrees, law.x_unit) for name in law.in_x_unit}

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from biosym._expressions import Expr, call, evaluate, number, symbol
-from biosym._expressions.inlining import inline
+from biosym._expressions.inlining import SHORTHANDS, inline
 from biosym._expressions.parsing import parsed
 from biosym.operators import TABLE
 
@@ -20,35 +20,25 @@ Interval = tuple[Any, Any]
 SPIKE, WILD = "<spike>", "<wild>"
 STEP = ">"
 
-_REWRITTEN = {
+_REWRITTEN = SHORTHANDS | {
     "-": "a + -1*b",
     "/": "a*b**-1",
     "neg": "-1*a",
-    "inv": "a**-1",
-    "squared": "a**2",
-    "cubed": "a**3",
     "sqrt": "a**0.5",
     "abs": "relu(a) + relu(-a)",
-    "expm1": "exp(a) - 1",
-    "log1p": "log(1 + a)",
     "log2": "log(a)/log(2)",
     "log10": "log(a)/log(10)",
     "tan": "sin(a)/cos(a)",
     "cot": "cos(a)/sin(a)",
     "acos": "pi/2 - asin(a)",
-    "arg": "pi*(a < 0)",
     "sinh": "(exp(a) - exp(-a))/2",
     "cosh": "(exp(a) + exp(-a))/2",
-    "sigmoid": "1/(1 + exp(-a))",
     "max": "b + relu(a - b)",
     "min": "a - relu(a - b)",
     "<": "b > a",
     "<=": "1 - (a > b)",
     ">=": "1 - (b > a)",
-    "and_": "(a > 0)*(b > 0)",
     "or_": "1 - nor(a, b)",
-    "nor": "not_(a)*not_(b)",
-    "not_": "1 - (a > 0)",
     "if_then": "(a > 0)*b",
 }
 _RISING: dict[str, Callable[[Any], Any]] = {
@@ -77,7 +67,9 @@ def in_primitives(expr: Expr, values: Mapping[str, float]) -> Expr:
             return lower(parsed("exp(b*log(a))"), named)
         if node.op == STEP:
             return call(STEP, lower(symbol("a") - symbol("b"), named))
-        return lower(parsed(_REWRITTEN[node.op]), named) if node.op in _REWRITTEN else call(node.op, *args)
+        if node.op in _REWRITTEN and node.op not in _RISING:
+            return lower(parsed(_REWRITTEN[node.op]), named)
+        return call(node.op, *args)
 
     return lower(inline(expr), {name: number(value) for name, value in values.items()})
 

@@ -76,7 +76,7 @@ class _Proof:
             return self.holds(Rule("increasing", column)) or self.holds(Rule("decreasing", column))
         if kind == "unimodal":
             # There is no trough where the law rises, falls or bends down. With kinks, a flat stretch may be one.
-            kinked = any(node.op in ("relu", STEP) for node in self._law.walk())
+            kinked = bool(self._law.operators() & {"relu", STEP})
             tests = (
                 self._signed(1, column, 1),
                 self._signed(-1, column, 1, kinked),

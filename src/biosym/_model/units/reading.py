@@ -9,6 +9,7 @@ from typing import Any
 
 from biosym._errors import InputError
 from biosym._expressions import Expr, evaluate, parse
+from biosym._tables.units import is_unit, split_unit
 
 Powers = dict[str, float]
 
@@ -113,8 +114,6 @@ def unit_of(column: str, stated: Mapping[str, str]) -> Powers | None:
     """The stated unit, or else the header's. None if neither gives one."""
     if column in stated:
         return powers_of(stated[column])
-    from biosym._tables.units import split_unit  # it loads pandas, which predicting does not need
-
     text = split_unit(column)[1]
     powers = powers_of(text) if text and not text.isdigit() else None
     return powers if powers is not None and all(map(_passes_for_a_unit, powers)) else None
@@ -122,8 +121,6 @@ def unit_of(column: str, stated: Mapping[str, str]) -> Powers | None:
 
 def _passes_for_a_unit(name: str) -> bool:
     """The usual ones need no Pint, which takes half a second to load. To Pint, most letters are units too."""
-    from biosym._tables.units import is_unit
-
     return is_unit(name) or name == "N" or (len(name) > 1 and meaning(name) is not None)
 
 

@@ -6,14 +6,13 @@ import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 
 from biosym._errors import InputError
-from biosym._expressions import Expr, parse
-from biosym._expressions.inlining import inline
+from biosym._expressions import Expr
+from biosym._expressions.inlining import lowered
 from biosym._expressions.parsing import BINDING
-from biosym.operators import TABLE
 
 _LANGUAGES = ("python", "r", "excel", "sbml")
 
-# "?" stands for the arguments. None means that the operator is first rewritten as in _REWRITTEN.
+# "?" stands for the arguments. None means that the operator is first rewritten by `lowered`.
 _SPELLINGS: dict[str, tuple[str | None, ...]] = {
     "sqrt": ("np.sqrt(?)", "sqrt(?)", "SQRT(?)", "sqrt(?)"),
     "abs": ("np.abs(?)", "abs(?)", "ABS(?)", "abs(?)"),
@@ -48,32 +47,7 @@ _SPELLINGS: dict[str, tuple[str | None, ...]] = {
         "piecewise({1}, {0} > 0, 0)",
     ),
 }
-_REWRITTEN = {
-    "inv": "1/a",
-    "squared": "a**2",
-    "cubed": "a**3",
-    "expm1": "exp(a) - 1",
-    "log1p": "log(1 + a)",
-    "cot": "1/tan(a)",
-    "arg": "pi*(a < 0)",
-    "sigmoid": "1/(1 + exp(-a))",
-    "relu": "max(a, 0)",
-    "and_": "(a > 0)*(b > 0)",
-    "or_": "max(a > 0, b > 0)",
-    "nor": "(a <= 0)*(b <= 0)",
-    "not_": "a <= 0",
-}
 _ATOM, _SIGNED = 9, BINDING["+"]
-
-
-def lowered(expr: Expr, keeps: Callable[[str], object]) -> Expr:
-    """The tree without the operators that are short for others, except those that a language `keeps`."""
-    if expr.args and TABLE[expr.op].formula is not None:
-        expr = inline(expr)
-    args = tuple(lowered(arg, keeps) for arg in expr.args)
-    if expr.op in _REWRITTEN and not keeps(expr.op):
-        return parse(_REWRITTEN[expr.op]).substitute(dict(zip("ab", args, strict=False)))
-    return Expr(expr.op, args) if args else expr
 
 
 class Dialect:
@@ -82,7 +56,7 @@ class Dialect:
         self._spellings = {op: row[_LANGUAGES.index(language)] for op, row in _SPELLINGS.items()}
 
     def lowered(self, expr: Expr) -> Expr:
-        return lowered(expr, self._spellings.get)
+        return lowered(expr, [op for op, spelling in self._spellings.items() if spelling])
 
     def number(self, value: float) -> str:
         if not math.isfinite(value):

@@ -13,6 +13,7 @@ from biosym._expressions import Expr, call, evaluate, number
 from biosym._inference.summary import Summary
 from biosym._results.export.dialects import Dialect
 from biosym._results.export.law import constants_of, covariates_of, predicted
+from biosym._tables.units import HOURS_PER
 
 _EXCEL = Dialect("excel")
 _CELL = re.compile(r"\$?[A-Za-z]{1,3}\$?[1-9][0-9]{0,6}")
@@ -26,7 +27,7 @@ def to_excel(model: Summary, cells: Mapping[str, str] | None = None) -> str:
     """The inputs are in A2, B2 ... and any covariates and labels of groups follow, unless `cells` place them."""
     covariates, by = covariates_of(model), tuple[str, ...]()
     if model.groups and model.data.group:
-        by = model.data.group.columns or (model.data.group.name,)
+        by = model.data.group.headers
     columns = dict.fromkeys([*model.inputs.values(), *(each.column for each in covariates.values()), *by])
     places = {column: f"{_letters(place)}2" for place, column in enumerate(columns)}
     if not isinstance(cells, Mapping | None):
@@ -67,8 +68,6 @@ def to_excel(model: Summary, cells: Mapping[str, str] | None = None) -> str:
 
 def _elapsed(cell: str, origin: str, unit: str) -> str:
     """The time from `origin` to the date in a cell, which Excel holds as a number of days."""
-    from biosym._tables.units import HOURS_PER  # it brings pandas
-
     start = datetime.fromisoformat(origin)
     day = f"DATE({start.year},{start.month},{start.day})"
     hours = (start - start.replace(hour=0, minute=0, second=0, microsecond=0)).total_seconds() / 3600
@@ -97,7 +96,7 @@ def _limit(expr: Expr, probes: Mapping[str, np.ndarray]) -> Expr:
     values = np.unique(evaluate(expr, probes))
     if len(values) == 1 and np.isfinite(values[0]):
         return number(values[0])
-    return Expr(expr.op, tuple(_limit(arg, probes) for arg in expr.args)) if expr.args else expr
+    return expr.mapped(lambda arg: _limit(arg, probes))
 
 
 def _is_singular(node: Expr, probes: Mapping[str, np.ndarray]) -> bool:

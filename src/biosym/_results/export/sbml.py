@@ -129,7 +129,7 @@ class _Model:
         reaction = self._model.createReaction()
         reaction.setId(self._fresh(key))
         reaction.setName(printable(scheme.text))
-        reaction.setReversible(any(node.op not in _ONE_WAY for node in scheme.rate.walk() if node.args))
+        reaction.setReversible(not scheme.rate.operators() <= _ONE_WAY)
         for create, side in ((reaction.createReactant, scheme.used), (reaction.createProduct, scheme.made)):
             for state, count in side.items():
                 part = create()

@@ -9,10 +9,10 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from biosym._expressions import Expr, identifiers, symbol
+from biosym._expressions.inlining import lowered
 from biosym._expressions.names import renamed
 from biosym._expressions.numbers import without_minus
 from biosym._expressions.parsing import BINDING
-from biosym._results.export.dialects import lowered
 from biosym._results.export.law import constants_of
 from biosym._support.wording import printable
 
@@ -80,7 +80,7 @@ class _Setter:
         )
 
     def formula(self, expr: Expr) -> str:
-        return self._visit(lowered(expr, lambda op: False))[0]
+        return self._visit(lowered(expr))[0]
 
     def _within(self, node: Expr, needed: int) -> str:
         text, binding = self._visit(node)
@@ -110,11 +110,7 @@ class _Setter:
             return self.put(op, self._within(args[0], _ATOM), self._inline(args[1])), _POWER
         if op in BINDING and op != "/":
             return self.put("indicator", self.put(op, *(self._within(arg, _SUM) for arg in args))), _ATOM
-        if (
-            op == "exp"
-            and args[0].size() <= 8
-            and not any(each.op in ("exp", "**") for each in args[0].walk())
-        ):
+        if op == "exp" and args[0].size() <= 8 and not args[0].operators() & {"exp", "**"}:
             return self.put("**", self.put("word", "e"), self._inline(args[0])), _POWER
         inner = [self._visit(arg)[0] for arg in args]
         if op in self.marks:

@@ -17,6 +17,7 @@ from biosym._model.noise import FAMILIES, Noise
 from biosym._model.observations import LARGEST, Data, Factor
 from biosym._model.problem import Problem
 from biosym._results.files import schema
+from biosym._tables.units import HOURS_PER
 
 
 class Damaged(ValueError):
@@ -44,8 +45,6 @@ def data(found: Data) -> None:
     require((np.abs(found.X) <= LARGEST).all(), "data.X", "has gaps, or numbers that are too large")
     require(0 <= found.resolution < 1, "data.resolution")
     for origin, unit in found.origins.values():
-        from biosym._tables.units import HOURS_PER  # it brings pandas
-
         require(datetime.fromisoformat(origin) and unit in HOURS_PER, "data.origins", "has no unit of time")
     if found.curves is None:
         require(found.curve_count == 1, "data.curves")

@@ -6,17 +6,17 @@ from typing import Any
 
 from biosym._errors import InputError
 from biosym._expressions import Expr, symbol
+from biosym._expressions.simplifying import simplified
 from biosym._kernels.breeding import MAX_SIZE, SHARE, SUBSTITUTE
 from biosym._search.evolution.breeding import Breeder, Genes
 from biosym._search.evolution.genome import Alphabet, Trees
 from biosym._search.evolution.settings import MAX_DEPTH, MAX_POPULATION, check_limits, constant_range
-from biosym._search.evolution.simplifying import simplified
 from biosym._search.evolution.tree import Tree
-from biosym._support.checks import whole
+from biosym._support.checks import one_or_more, whole
 from biosym.operators import TABLE, resolve
 from biosym.sampling import Equation, stream
 from biosym.sampling._drawing import checked_seed
-from biosym.sampling._equation import check_defined, operators_in
+from biosym.sampling._equation import check_defined
 from biosym.sampling._weights import PriorLike
 
 Names = str | Iterable[str]
@@ -119,14 +119,12 @@ def _expr(tree: Equation | str) -> Expr:
     expr = (Tree.parse(tree) if isinstance(tree, str) else tree).expr
     if expr.size() > MAX_SIZE:
         raise InputError(f"The tree has {expr.size():,} nodes; the limit is {MAX_SIZE:,}.")
-    check_defined(operators_in(expr))
+    check_defined(expr.operators())
     return expr
 
 
 def _names(variables: Names | None) -> list[str]:
-    names = (
-        list(variables) if isinstance(variables, Iterable) and not isinstance(variables, str) else [variables]
-    )
+    names = one_or_more(variables)
     if not all(name is None or (isinstance(name, str) and name) for name in names):
         raise InputError(f"variables must be names, such as ['x', 'y'], not {variables!r}.")
     return [name for name in dict.fromkeys(names) if name]
@@ -161,7 +159,7 @@ def _sampler(breeder: Breeder, prior: PriorLike) -> Callable[[int], Trees]:
             e.expr.substitute({c: terminal() for c in e.constants} | renamed)
             for e in islice(equations, count)
         ]
-        check_defined(set().union(*map(operators_in, drawn)))
+        check_defined(set().union(*map(Expr.operators, drawn)))
         allowed = list(filter(breeder.allows, drawn))
         return breeder.alphabet.encode(allowed, max(map(Expr.size, allowed), default=1))
 

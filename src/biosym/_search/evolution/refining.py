@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from biosym._expressions import Expr, call, number, symbol
+from biosym._expressions.expanding import times
 from biosym._expressions.names import lettered
 from biosym._expressions.numbers import tidy
+from biosym._expressions.simplifying import simplified
 from biosym._model.formulas import Formula
 from biosym._model.objective import Effort, Objective
 from biosym._search.evolution.costs import ROUND_EXPONENT, TERM
-from biosym._search.evolution.simplifying import simplified
 from biosym._search.interface import Candidate, Task
 from biosym._search.refitting import fitted
 
@@ -48,7 +49,8 @@ class Refiner:
         if tree.is_number:
             expr = symbol(_SCALE)
         else:
-            expr = _scaled(_released(_compared(tree) if ">" in self.task.operators else tree, values))
+            released = _released(_compared(tree) if ">" in self.task.operators else tree, values)
+            expr = times(symbol(_SCALE), released)
             if self.intercept:
                 expr, structure = expr + symbol(_INTERCEPT), structure + TERM
         best = self._fitted(expr, values, structure)
@@ -90,7 +92,7 @@ class Refiner:
         nearest = round(2 * value) / 2 if abs(value) < 100 else 0
         targets = [0.0] if is_term else [1.0] if parent.op in ("*", "/") else []
         if name == _SCALE:
-            targets = [1.0] * (abs(value - 1) < 1e-6)
+            targets = [1.0] if abs(value - 1) < 1e-6 else []
         elif nearest and (is_exponent or abs(nearest - value) < 1e-6):
             targets.append(nearest)
         elif name != _INTERCEPT and not is_exponent and name not in _thresholds(best):
@@ -133,13 +135,6 @@ def _compared(node: Expr) -> Expr:
         if args[place].op == "-":
             args[place] = call(">", *args[place].args)
     return call(node.op, *args) if args else node
-
-
-def _scaled(expr: Expr) -> Expr:
-    """The scale goes inside a product, to print without brackets."""
-    if expr.op in ("*", "/"):
-        return call(expr.op, _scaled(expr.args[0]), expr.args[1])
-    return symbol(_SCALE) * expr
 
 
 def _thresholds(candidate: Candidate) -> list[str]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, number
+from biosym._expressions.simplifying import simplified
 from biosym._kernels.breeding import PRUNE
 from biosym._model.objective import Effort, Objective
 from biosym._search.budget import Budget
@@ -19,12 +20,10 @@ from biosym._search.evolution.population import Pause, Population
 from biosym._search.evolution.refining import STEPS, Refiner
 from biosym._search.evolution.scoring import Scorer
 from biosym._search.evolution.settings import Settings, constant_range
-from biosym._search.evolution.simplifying import simplified
 from biosym._search.evolution.strategies import STRATEGIES
 from biosym._search.interface import WORK_PER_SECOND, Candidate, Task, ranked
 from biosym._search.samples import growing_samples
 from biosym._search.workers import Workers
-from biosym.sampling._equation import operators_in
 
 _EVALUATIONS = 40_000  # by default, for each input
 _WORK = WORK_PER_SECOND  # stands for the whole run, whose progress is counted in trees or generations
@@ -144,7 +143,7 @@ class Evolution:
         """Another search's candidates, where they keep to our operators and limits."""
         task = self._task
         trees = [simplified(seed.expr.substitute(seed.values)) for seed in task.seeds]
-        known = [tree for tree in trees if operators_in(tree).issubset(task.operators)]
+        known = [tree for tree in trees if tree.operators().issubset(task.operators)]
         return self._breeder.alphabet.encode(
             list(filter(self._breeder.allows, known)), self._settings.max_size
         )

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from biosym._errors import InputError, unknown_name
+from biosym._expressions.simplifying import simplified
 from biosym._kernels.breeding import MUTATE, SHARE, SHARE_AGAIN, SUBSTITUTE
 from biosym._search.evolution.population import Population, curves
 from biosym._search.evolution.settings import Settings, between
-from biosym._search.evolution.simplifying import simplified
 from biosym._support.checks import whole
 
 _TINY = 1e-300

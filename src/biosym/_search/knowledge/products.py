@@ -26,20 +26,17 @@ def factors(expr: Expr, positive: Collection[str] = ()) -> Powers:
 def tidied(expr: Expr, inputs: Collection[str], positive: Collection[str]) -> Expr:
     """Each product as one fraction with no input twice, and with inputs inside a bracket if that is shorter."""
 
-    def inside(node: Expr) -> Expr:
-        return Expr(node.op, tuple(map(visit, node.args))) if node.args else node
-
     def times(terms: Expr, product: Expr) -> Expr:
         if terms.op in ("+", "-"):
-            return call(terms.op, *(times(each, product) for each in terms.args))
+            return terms.mapped(lambda term: times(term, product))
         return visit(terms * product)
 
     def visit(node: Expr) -> Expr:
         if node.op not in ("*", "/", "**", "sqrt"):
-            return inside(node)
+            return node.mapped(visit)
         powers: Powers = {}
         for factor, power in factors(node, positive).items():
-            factor = inside(factor)
+            factor = factor.mapped(visit)
             powers[factor] = powers.get(factor, 0.0) + power
         ways = [_fraction(powers, inputs)]
         bare = {factor: power for factor, power in powers.items() if factor.name in inputs}

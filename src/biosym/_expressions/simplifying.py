@@ -1,9 +1,9 @@
 """Shorter trees with the same value, wherever that value is defined."""
 
 import math
+from collections.abc import Iterator
 
-from biosym._expressions import Expr, call, evaluate, number
-from biosym.sampling._reducing import links_of
+from biosym._expressions.tree import Expr, call, evaluate, number
 
 _ZERO, _ONE = number(0), number(1)
 _UNDOING = {("log", "exp"), ("exp", "log"), ("log1p", "expm1"), ("expm1", "log1p"), ("squared", "sqrt")}
@@ -15,7 +15,7 @@ def simplified(expr: Expr, algebra: bool = True) -> Expr:
     """Folds each branch without a symbol to its value, and with `algebra` removes what cancels."""
     if not expr.args:
         return expr
-    expr = Expr(expr.op, tuple(simplified(arg, algebra) for arg in expr.args))
+    expr = expr.mapped(lambda arg: simplified(arg, algebra))
     if all(arg.is_number for arg in expr.args):
         value = float(evaluate(expr, {}))
         return number(value) if math.isfinite(value) else expr
@@ -35,6 +35,17 @@ def _rewritten(expr: Expr) -> Expr:
     if op in _CHAINS:
         return _collected(expr, *_CHAINS[op])
     return expr
+
+
+def links_of(expr: Expr, join: str, undo: str, upright: bool = True) -> Iterator[tuple[Expr, bool]]:
+    """The terms of a sum or the factors of a product, each with whether it is added or multiplied."""
+    if expr.op in (join, undo):
+        yield from links_of(expr.args[0], join, undo, upright)
+        yield from links_of(expr.args[1], join, undo, upright == (expr.op == join))
+    elif expr.op == "neg" and join == "+":
+        yield from links_of(expr.args[0], join, undo, not upright)
+    else:
+        yield expr, upright
 
 
 def _collected(expr: Expr, join: str, undo: str) -> Expr:
