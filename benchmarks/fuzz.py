@@ -26,6 +26,7 @@ from functools import cache
 from itertools import zip_longest
 from pathlib import Path
 from random import Random
+from xml.sax.saxutils import escape
 
 import numpy as np
 import pandas as pd
@@ -33,11 +34,15 @@ from numba.core.compiler_lock import global_compiler_lock
 
 import biosym
 from biosym import InputError, evolution, operators, sampling
+from biosym._api.predicting import predictions
+from biosym._cli.summary import describe_columns
 from biosym._expressions import evaluate, parse, registering, to_text
+from biosym._results.result import summary_of
 from biosym.ode import fit_ode
 
 SECONDS = 5.0
 EXTRA_BYTES = 2_000_000_000
+KEPT = Path(__file__).parents[1] / "tests/output/fixtures"  # saved files of every format
 QUICK = {"effort": 0.01, "workers": 1, "progress": False}
 
 S = np.tile([0.5, 1, 2, 4, 8, 16.0], 2)
@@ -264,25 +269,9 @@ def sbml_text():
     return fit_ode(equations, COURSE, time="t", effort=0.1, **known).export("sbml")
 
 
-def sbml_file(rng):
+def damaged_xml(rng, text, words):
     """Mostly still XML: a line is lost or repeated, or has a word or a number changed."""
-    lines = sbml_text().splitlines()
-    words = [
-        "S",
-        "P",
-        "r",
-        "t",
-        "plus",
-        "divide",
-        "power",
-        "delay",
-        "false",
-        "true",
-        "NaN",
-        "INF",
-        "",
-        *NUMBERS,
-    ]
+    lines = text.splitlines()
     for _ in range(rng.randint(1, 2)):
         place = rng.randrange(2, len(lines))
         found = list(re.finditer(r'(?<=")[^" =]*(?=")|(?<=> )\S+(?= <)|(?<=<)\w+(?=/>)', lines[place]))
@@ -292,6 +281,39 @@ def sbml_file(rng):
         else:
             lines[place] = rng.choice(["", lines[place] * 2, mutated(rng, lines[place])])
     return "\n".join(lines)
+
+
+def sbml_file(rng):
+    words = ["S", "P", "r", "t", "plus", "divide", "power", "delay", "false", "true", "NaN", "INF", ""]
+    return damaged_xml(rng, sbml_text(), words + NUMBERS)
+
+
+def prism_file(rng):
+    """One or two tables, of replicates or of means with their errors, whose subcolumns differ in length."""
+
+    def column(tag, title, parts):
+        lines = [f"<{tag}>", f"<Title> {title} </Title>"]
+        for _ in range(parts):
+            cells = [
+                rng.choice(CELLS) if rng.random() < 0.03 else s for s in S[: rng.choice([6, 6, 6, 3, 0])]
+            ]
+            cells = [f'<d Excluded="{rng.random() < 0.1:d}"> {escape(str(cell))} </d>' for cell in cells]
+            lines += ["<Subcolumn>", *cells, "</Subcolumn>"]
+        return [*lines, f"</{tag}>"]
+
+    names = ["", "dose", "value", "group", "row", "replicate", "SD", "x (mM)", "date", "well", "1"]
+    formats = ["replicates", "SD", "SEN", "CVN", "low-high", "upper-lower-limits"]
+    lines = ['<?xml version="1.0" encoding="UTF-8"?>', "<GraphPadPrismFile>"]
+    for _ in range(rng.randint(1, 2)):
+        lines += [f'<Table YFormat="{rng.choice(formats)}">', f"<Title> {rng.choice(names)} </Title>"]
+        for tag in ["RowTitlesColumn", "XColumn", "YColumn", "YColumn"]:
+            if rng.random() < 0.8:
+                lines += column(tag, rng.choice(names), rng.randint(1, 3))
+        lines.append("</Table>")
+    text = "\n".join([*lines, "</GraphPadPrismFile>"])
+    text = damaged_xml(rng, text, names + formats + CELLS) if rng.random() < 0.5 else text
+    options = [{"sheet": rng.choice([0, 2, "dose"])}, {"decimal": ","}, {"layout": csv_text(rng).encode()}]
+    return text.encode(), rng.choice([{}] * 6 + options)
 
 
 def petab_files(rng):
@@ -357,7 +379,9 @@ def saved_results():
         for data in (True, False):
             result.save(path := written(""), data=data)
             found.append(json.loads(path.read_text()))
-    return found
+    return found + [
+        json.loads(path.read_text()) for path in sorted(KEPT.glob("*.json")) if "expected" not in path.name
+    ]
 
 
 def saved_file(rng):
@@ -405,7 +429,7 @@ def use_prior(case):
 def use_file(case):
     data, options = case
     layout = {"layout": io.BytesIO(options["layout"])} if "layout" in options else {}
-    biosym.read_table(io.BytesIO(data), **options | layout)
+    describe_columns(biosym.read_table(io.BytesIO(data), **options | layout))
 
 
 def use_model(result, table=RATES):
@@ -419,7 +443,11 @@ def use_saved(content):
     if hasattr(result, "simulate"):
         str(result), result.simulate([1.0] * len(result), T), result.export("latex"), result.export("sbml")
     else:
-        use_model(result, RATES.assign(t=DATED["t"][3]))
+        data = summary_of(result).data
+        table = pd.DataFrame(dict(zip(data.columns, data.X.T, strict=True)))
+        table = table.assign(**dict.fromkeys(data.origins, DATED["t"][3]))
+        use_model(result, table)
+        predictions(written(content), table, bands=True)
         for kind in ("python", "r", "latex", "excel"):
             getattr(result, "best", result).export(kind)
     result.report(written(""))
@@ -456,6 +484,7 @@ TARGETS = {
     "prior": (300, prior, use_prior),
     "text": (1000, text_file, use_file),
     "workbook": (100, workbook, use_file),
+    "prism": (500, prism_file, use_file),
     "saved": (600, saved_file, use_saved),
     "odd_fit": (200, lambda rng: (rng.choice(LAWS), *odd_table(rng)), use_odd_fit),
     "odd_discover": (

@@ -16,6 +16,8 @@ import pytest
 import biosym
 from biosym import InputError
 from biosym._expressions import evaluate, parse
+from biosym._results.plots.scene import Axis
+from biosym._tables.wells import well_name
 from biosym.evolution import Tree
 from biosym.ode import fit_ode
 
@@ -37,7 +39,7 @@ def test_only_input_errors_come_out():
     done = python("fuzz.py", "--scale", "0.1", "--seconds", "30")
     assert done.returncode == 0, done.stdout + done.stderr
     counts = np.array(re.findall(r"(\d+) accepted, (\d+) refused, 0 faults", done.stdout), dtype=int)
-    assert len(counts) == 16 and (counts.sum(axis=0) > 100).all()
+    assert len(counts) == 17 and (counts.sum(axis=0) > 100).all()
 
 
 @pytest.mark.slow
@@ -131,3 +133,65 @@ def test_overflow_on_the_way_to_a_fit_is_silent():
     model = biosym.fit("hill", pd.DataFrame(table), "y", group="g", x_scale="log10")
     assert model.rmse < np.std(table["y"])
     assert "logEC50" in str(model)
+
+
+def dosing_study(**changes):
+    table = pd.DataFrame({"ID": [1] * 4 + [2] * 4, "TIME": [0.0, 1, 3, 6] * 2, "AMT": [8, 0, 0, 0] * 2})
+    table["DV"] = [None, 6.1, 3.2, 1.3, None, 5.7, 3.4, 1.2]
+    for column, (row, cell) in changes.items():
+        table.loc[row, column] = cell
+    return table
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"TIME": (4, None)}, "index 4 has a dose, but does not say when"),
+        ({"ID": (4, None)}, "index 4 has a dose, but does not say when or to whom"),
+        ({"TIME": (3, 1e300)}, "'TIME' reaches 1e"),
+    ],
+)
+@pytest.mark.parametrize("role", ["run", "subject"])
+def test_a_dose_is_never_dropped_and_a_time_has_limits(changes, message, role):
+    stated = {"observe": {"DV": "C"}, "doses": {"C": "AMT"}, role: "ID"}
+    with pytest.raises(InputError, match=message):
+        fit_ode({"C": "-k*C"}, dosing_study(**changes), time="TIME", **stated)
+
+
+def test_a_logarithmic_axis_passes_over_a_value_that_has_all_but_vanished():
+    axis = Axis.around("y", np.array([1e-320, 1.0, 1000.0]), log=True)
+    assert [value for value, _ in axis.ticks(4)] == [1, 10, 100, 1000]
+
+
+def test_only_ascii_digits_number_a_well():
+    assert well_name("B13") == "B13" and well_name("B1\u0663") is None
+
+
+def sbml_chain(path, species, reactions):
+    """Each reaction takes from the first species, and gives to one of the others."""
+    libsbml = pytest.importorskip("libsbml")
+    document = libsbml.SBMLDocument(2, 4)
+    model = document.createModel()
+    model.createCompartment().setId("cell")
+    for place in range(species):
+        each = model.createSpecies()
+        each.setId(f"S{place}"), each.setCompartment("cell"), each.setInitialConcentration(1.0)
+    for place in range(reactions):
+        reaction = model.createReaction()
+        reaction.setId(f"r{place}")
+        reaction.createReactant().setSpecies("S0")
+        reaction.createProduct().setSpecies(f"S{1 + place % (species - 1)}")
+        reaction.createKineticLaw().setMath(libsbml.parseL3Formula("0.01*S0"))
+    libsbml.writeSBMLToFile(document, str(path))
+    return path
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("species", "reactions", "message"),
+    [(1500, 1500, "1500 states; the limit is 60"), (3, 1500, "more than 150")],
+)
+def test_a_huge_sbml_model_is_refused_by_its_size(tmp_path, species, reactions, message):
+    table = pd.DataFrame({"t": S, "S0": V})
+    with pytest.raises(InputError, match=message):
+        fit_ode(sbml_chain(tmp_path / "model.xml", species, reactions), table, time="t")

@@ -177,3 +177,11 @@ def test_perelsons_model_simulates_as_in_roadrunner(shared_data):
     runner = roadrunner.RoadRunner(str(next(folder.glob("*.xml"))))
     runner.integrator.relative_tolerance = 1e-10
     np.testing.assert_allclose(ours["fitted"], runner.simulate(times=ours["time"].tolist())["[V]"], rtol=1e-6)
+
+
+@pytest.mark.slow
+def test_a_petab_problem_has_limits(tmp_path, monkeypatch):
+    path = problem(tmp_path)
+    monkeypatch.setattr("biosym._arguments.petab.MAX_ROWS", 3)
+    with pytest.raises(InputError, match=f"has {len(T)} measurements; the limit is 3"):
+        fit_ode(path)

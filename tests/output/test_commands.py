@@ -1,5 +1,6 @@
 import io
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from typer.testing import CliRunner
 
 import biosym
 from biosym._cli import app
+from biosym._results.export.tables import as_text
 
 
 def run(*words):
@@ -88,3 +90,20 @@ def test_no_output_replaces_another_of_the_commands_files(made, tmp_path):
         with pytest.raises(biosym.InputError, match="would overwrite"):
             run(*words)
     assert (tmp_path / "enzyme.csv").read_text() == made.ENZYME.read_text()
+
+
+def test_predict_applies_a_law_with_covariates(tmp_path):
+    saved = Path(__file__).with_name("fixtures") / "covariates-2.json"
+    model = biosym.load(saved)
+    table = pd.DataFrame(dict.fromkeys(model.inputs.values(), [1.0, 2.0]))
+    table.to_csv(tmp_path / "new.csv", index=False)
+    printed = pd.read_csv(io.StringIO(run("predict", saved, tmp_path / "new.csv").stdout))
+    assert len(model.inputs) > 1
+    np.testing.assert_allclose(printed.iloc[:, -1], model.predict(table))
+
+
+def test_numbers_are_written_exactly():
+    values = [10.0, 0.1 + 0.2, 1e-7, 1e22, -100.05, np.nan, np.inf, -np.inf]
+    lines = as_text(pd.DataFrame({"x": values})).splitlines()
+    assert lines[:3] == ["x", "10", "0.30000000000000004"] and lines[6:] == ["", "inf", "-inf"]
+    assert list(map(float, lines[1:6])) == values[:5]

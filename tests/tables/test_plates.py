@@ -310,3 +310,11 @@ def test_a_shifted_line_is_not_read_into_other_wells(read, plate):
 def test_readings_under_a_mistyped_time_are_reported(read):
     table = read(DOWN.replace("0:10:00", "0:1O:00"))
     assert len(table) == 6 and "under '0:1O:00', where line 1 gives no time" in table.attrs["notes"][0]
+
+
+@pytest.mark.parametrize("spelling", ["{:.3f}", "{:.2E}", "{:.0E}"])
+def test_the_columns_numbers_may_have_the_readings_format(read, spelling):
+    rows = grid(VALUES[:, 0])
+    rows[0][1:9] = [spelling.format(number) for number in range(1, 9)]
+    table = read(rows)
+    assert table["well"].tolist() == WELLS and table["value"].tolist() == VALUES[:, 0].tolist()

@@ -113,6 +113,12 @@ def test_prism_tables(read):
     assert read(text, "means")[["value", "SD", "N"]].values.tolist() == [[10, 1, 3], [20, 2, 3]]
 
 
+def test_a_prism_file_has_a_limit(read, monkeypatch):
+    monkeypatch.setattr("biosym._tables.limits.MAX_PRISM_BYTES", 100)
+    with pytest.raises(InputError, match="more than 100 bytes of XML"):
+        read(prism(f"<Table>{column('YColumn', 'WT', ['1'] * 20)}</Table>"))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

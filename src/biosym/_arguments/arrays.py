@@ -88,9 +88,9 @@ def read_vector(
 
 def response_values(X: Any, y: Any, rows: int) -> np.ndarray:
     """Observed values to compare predictions with: `y` itself, or that column of `X`."""
-    return read_vector(as_table(X)[0] if isinstance(y, str) else pd.DataFrame(index=range(rows)), y, "y")[2][
-        0
-    ]
+    table = as_table(X)[0] if isinstance(y, str) else pd.DataFrame(index=range(rows))
+    _, _, (values, _) = read_vector(table, y, "y")
+    return values
 
 
 def exact_column(table: pd.DataFrame, label: Hashable) -> np.ndarray:

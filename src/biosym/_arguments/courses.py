@@ -51,7 +51,8 @@ def read_courses(
     columns = [blank if label is None else numeric_column(table, label) for _, label in outputs]
     readings, censoring = (np.column_stack(each) for each in zip(*columns, strict=True))
     times, *drivers = (exact_column(table, label) for label in (time, *inputs.values()))
-    for name, values in zip([*(name for name, _ in outputs), *inputs], [*readings.T, *drivers], strict=True):
+    names = [*(name for name, _ in outputs), *inputs, time]
+    for name, values in zip(names, [*readings.T, *drivers, times], strict=True):
         size = np.fmax.reduce(np.abs(values))
         if size > LARGEST**0.25 or 0 < size < LARGEST**-0.25:
             raise InputError(f"Column {name!r} reaches {size:.3g}, which cannot be fitted. Change its unit.")

@@ -88,6 +88,10 @@ def read_system(statement: Statement, table: pd.DataFrame, layout: Layout) -> tu
             len(set(statement.doses.values())) < len(split),
         )
         given = records.amounts(amounts, states, alike)
+        unplaced = table[[layout.clock, *layout.runs]].isna().any(axis=1).to_numpy()
+        for key in layout.design.keys():
+            unplaced = unplaced | np.isnan(key)
+        refuse_any(table, unplaced & given.any(axis=1), "has a dose, but does not say when or to whom")
     courses, rows = read_courses(
         _only_readings(table, records, read, np.count_nonzero(given, axis=1) > 0),
         *(layout.clock, layout.runs, columns, used, layout.design),

@@ -20,6 +20,7 @@ from biosym._model.catalogue.conversions import conversion, question
 from biosym._model.form import Form
 from biosym._model.observations import Data
 from biosym._model.scales import is_log
+from biosym._support.wording import count
 from biosym._tables.cells import fold
 from biosym._tables.units import split_unit
 
@@ -166,21 +167,15 @@ def _form(
     for name in expr.symbols():
         if name not in matched and not name.isidentifier():
             raise unknown_name("column", name, columns)
-    return Form(
-        renamed(expr, matched),
-        inputs,
-        frozenset(),
-        dict(limits),
-        held,
-    )
+    return Form(renamed(expr, matched), inputs, frozenset(), dict(limits), held)
 
 
 def _variants(law: laws.Law, data: Data, named: Sequence[str], any_order: bool) -> list[catalogue.Variant]:
     """The law's forms that have all the named parameters: rising or falling, with a baseline or without."""
-    count = len(law.inputs)
-    if count != len(data.inputs):
+    wanted = len(law.inputs)
+    if wanted != len(data.inputs):
         raise InputError(
-            f"{law.name} takes {count} input{'s' * (count > 1)}, as in {law.formula}, but the data have "
+            f"{law.name} takes {count(wanted, 'input')}, as in {law.formula}, but the data have "
             f"{len(data.inputs)}: {', '.join(data.columns[:40])}. Name the right ones with x."
         )
     if asked := question(law, data):
@@ -190,9 +185,9 @@ def _variants(law: laws.Law, data: Data, named: Sequence[str], any_order: bool) 
     variants = [
         variant
         for each in (law, *map(laws.get, law.also))
-        for variant in catalogue.variants(each, data.inputs, conversion(each, data, range(count), named))
+        for variant in catalogue.variants(each, data.inputs, conversion(each, data, range(wanted), named))
     ]
-    if any_order and count == 2:
+    if any_order and wanted == 2:
         swapped = catalogue.variants(law, data.inputs, conversion(law, data, (1, 0), named))
         variants += [replace(each, cost=each.cost + _SWAP_COST) for each in swapped]
     if {"top", "bottom"}.isdisjoint(named):
@@ -210,13 +205,13 @@ def check_names(named: Sequence[str], parameters: Sequence[str]) -> None:
 
 
 def _check_size(form: Form, data: Data) -> None:
-    count, rows = len(form.free), int((data.censoring == 0).sum())
-    if count > MAX_PARAMETERS:
-        raise InputError(f"The formula has {count} parameters; the limit is {MAX_PARAMETERS}.")
-    if count > rows:
+    free, rows = len(form.free), int((data.censoring == 0).sum())
+    if free > MAX_PARAMETERS:
+        raise InputError(f"The formula has {free} parameters; the limit is {MAX_PARAMETERS}.")
+    if free > rows:
         raise InputError(
-            f"The formula has {count} parameters ({', '.join(form.free)}) but the data have only {rows} "
-            f"point{'s' * (rows > 1)}. Fix some of the parameters, or add points."
+            f"The formula has {free} parameters ({', '.join(form.free)}) but the data have only "
+            f"{count(rows, 'point')}. Fix some of the parameters, or add points."
         )
 
 

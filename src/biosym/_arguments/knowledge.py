@@ -66,7 +66,7 @@ def read_kinds(column: str, given: Any) -> tuple[str, ...]:
     listed = given if isinstance(given, list | tuple | set | frozenset) else str(given).split(",")
     kinds = {re.sub(r"[\s-]+", "_", str(kind).strip().lower()) for kind in listed}
     for kind in sorted(kinds.difference(KINDS)):
-        hint = " For a response that is never negative, use positive=True." * (kind == "positive")
+        hint = " For a response that is never negative, use positive=True." if kind == "positive" else ""
         raise InputError(f"{unknown_name('constraint', kind, KINDS)}{hint}")
     for pair in _OPPOSITES:
         if pair <= kinds:

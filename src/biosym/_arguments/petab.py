@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from biosym._arguments.equations import MAX_STATES
+from biosym._arguments.courses import MAX_ROWS, MAX_RUNS
 from biosym._arguments.formulas import read_limits, read_numbers
 from biosym._arguments.sbml import TIME, Reactions, reactions_of
 from biosym._errors import InputError
@@ -23,6 +23,8 @@ from biosym._model.dynamics.courses import TO_SETTLE, Courses
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.stretches import Stretches
 from biosym._model.observations import LARGEST
+
+MAX_OBSERVABLES = 1000
 
 _SCALES: dict[str, Any] = {"lin": np.asarray, "log": np.log, "log10": np.log10}
 _LONG = 1e9  # where no reading has a time to go by
@@ -54,12 +56,18 @@ class Petab:
 def read_petab(path: str | os.PathLike) -> Petab:
     problem = _loaded(path)
     parameters, model = problem.parameter_df, reactions_of(problem.model.sbml_document)
-    if len(model.rates) > MAX_STATES:
-        raise InputError(f"The model has {len(model.rates)} states; the limit is {MAX_STATES}.")
     for name in set(parameters.index) & {*model.rates, *model.rules}:
         raise _refusal(f"a parameter {name!r} that changes in the model")
     rows = _measurements(problem)
     runs = rows[[_BEFORE, _CONDITION]].drop_duplicates().reset_index(drop=True)
+    outputs = rows.groupby(["observableId", "observableParameters"]).ngroups
+    for size, limit, what in (
+        (len(rows), MAX_ROWS, "measurements"),
+        (len(runs), MAX_RUNS, "conditions"),
+        (outputs, MAX_OBSERVABLES, "observables, counting each set of overrides"),
+    ):
+        if size > limit:
+            raise InputError(f"The PEtab problem has {size:,} {what}; the limit is {limit:,}.")
     rows["run"] = rows.groupby([_BEFORE, _CONDITION], sort=False).ngroup()
     conditions = _Conditions(problem.condition_df, runs, model)
     statement, begun = model.stated(conditions.changes, set(parameters.index))

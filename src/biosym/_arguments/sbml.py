@@ -8,14 +8,16 @@ from functools import reduce
 from operator import add, mul
 from typing import Any
 
+from biosym._arguments.equations import MAX_STATES
 from biosym._arguments.statements import Statement, written_out
 from biosym._errors import InputError
 from biosym._expressions import Expr, call, number, symbol
 from biosym._expressions.numbers import tidy
-from biosym._expressions.parsing import MAX_DEPTH
+from biosym._expressions.parsing import MAX_DEPTH, checked_size
 from biosym.operators import lookup
 
 TIME = "t"
+MAX_BYTES = 20_000_000
 _RELATIONS = {"lt": "<", "leq": "<=", "gt": ">", "geq": ">="}
 _CONSTANTS = {"pi": math.pi, "exponentiale": math.e, "true": 1.0, "false": 0.0}
 
@@ -61,6 +63,8 @@ def read_document(path: str | os.PathLike) -> Any:
             f"There is no file {str(path)!r}. Give an SBML file, a PEtab problem's YAML file, or the equations as "
             'a mapping from each state to its formula, such as {"x": "-k*x"}.'
         )
+    if os.path.getsize(path) > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES / 1e6:g} MB, the limit for an SBML model.")
     return _checked(libsbml().readSBMLFromFile(str(path)))
 
 
@@ -96,10 +100,10 @@ def reactions_of(document: Any) -> Reactions:
                 f"libSBML finds the model inconsistent, and cannot {option}. Check it with a validator."
             )
     model = document.getModel()
-    if model.getAssignmentRule(TIME) and not model.getElementBySId(
-        "t_"
-    ):  # usually the time, under its own name
-        model.getElementBySId(TIME).setId("t_")
+    # It is usually the time, under its own name.
+    if model.getAssignmentRule(TIME) and not model.getElementBySId("t_"):
+        if declared := model.getElementBySId(TIME):
+            declared.setId("t_")
         for element in model.getListOfAllElements():
             element.renameSIdRefs(TIME, "t_")
     rules = {r.getVariable(): _tree(r.getMath()) for r in model.getListOfRules() if r.isAssignment()}
@@ -115,11 +119,8 @@ def reactions_of(document: Any) -> Reactions:
     }
     flows = _flows(model, rules)
     for species in model.getListOfSpecies():
-        name, size, is_amount = (
-            species.getId(),
-            symbol(species.getCompartment()),
-            species.getHasOnlySubstanceUnits(),
-        )
+        name, size = species.getId(), symbol(species.getCompartment())
+        is_amount = species.getHasOnlySubstanceUnits()
         if size.name in rates or (
             size.name in rules and not _is_constant(rules[size.name], model, rules, rates)
         ):
@@ -139,11 +140,13 @@ def reactions_of(document: Any) -> Reactions:
     initial = {name: expr for name, expr in (initial | assigned).items() if name not in rules}
     if not rates:
         raise InputError("Nothing changes in this SBML model: it has no reaction and no rate rule.")
+    if len(rates) > MAX_STATES:
+        raise InputError(f"The model has {len(rates)} states; the limit is {MAX_STATES}.")
     if TIME in initial or TIME in rules:
         raise _refusal(f"a quantity named {TIME!r}, which is the time here")
     order = [name for name in initial if name in rates and name not in parameters] + list(rates)
     loose = [name for name in parameters if name in initial and name not in assigned and name not in rates]
-    return Reactions({name: rates[name] for name in order}, rules, initial, loose)
+    return Reactions({name: checked_size(rates[name]) for name in order}, rules, initial, loose)
 
 
 def _is_constant(expr: Expr, model: Any, rules: Collection[str], rates: Collection[str]) -> bool:
@@ -206,6 +209,8 @@ def _tree(node: Any, depth: int = 0) -> Expr:
         return symbol(node.getName())
     if node.isNumber() or node.getType() == library.AST_NAME_AVOGADRO:
         return number(node.getValue())
+    if node.getNumChildren() > MAX_DEPTH:
+        raise _refusal(f"a formula that chains more than {MAX_DEPTH} operations")
     args = [_tree(node.getChild(i), depth + 1) for i in range(node.getNumChildren())]
     name = (
         "delay" if node.getType() == library.AST_FUNCTION_DELAY else node.getName() or node.getOperatorName()

@@ -1,6 +1,5 @@
 """A system's formulas as the user states them, before they meet the data."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
@@ -10,9 +9,7 @@ from biosym._arguments.formulas import right_hand_side, with_euler
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, identifiers, parse, symbol, to_text
 from biosym._expressions.names import renamed
-from biosym._expressions.parsing import checked_size
-
-_INCREASE = re.compile(r"\bincrease\s*\(")
+from biosym._expressions.parsing import checked_size, unknown_calls
 
 
 @dataclass(frozen=True)
@@ -110,16 +107,12 @@ def written_out(formulas: Mapping[str, Expr], role: str) -> dict[str, Expr]:
 def _without_increases(text: str, prefix: str) -> tuple[str, dict[str, str]]:
     """The text with a name in place of each `increase(...)`, and what each has between its brackets."""
     inner: dict[str, str] = {}
-    while found := _INCREASE.search(text):
-        end, depth = found.end(), 1
-        while depth and end < len(text):
-            depth += {"(": 1, ")": -1}.get(text[end], 0)
-            end += 1
-        if depth:
-            raise InputError(f"In {text!r}, the bracket after increase is never closed.")
-        name = f"{prefix.replace('`', '')}{len(inner)}>"
-        inner[name], text = text[found.end() : end - 1], f"{text[: found.start()]}`{name}`{text[end:]}"
-    return text, inner
+    text = right_hand_side(text)
+    for call in reversed(unknown_calls(text)):
+        if call.name == "increase":
+            name = f"{prefix.replace('`', '')}{call.start}>"
+            inner[name], text = ",".join(call.arguments), f"{text[: call.start]}`{name}`{text[call.end :]}"
+    return text, dict(reversed(inner.items()))
 
 
 def parsed_together(texts: Sequence[str], variables: Sequence[str], named: Collection[str]) -> list[Expr]:

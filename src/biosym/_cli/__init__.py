@@ -5,7 +5,6 @@ import io
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Callable
 from typing import Any
 
 import typer
@@ -46,20 +45,8 @@ class _Command(TyperCommand):
         return result
 
 
-_COMMANDS: list[Callable[..., None]] = [
-    discover,
-    fit,
-    laws,
-    ode,
-    batch,
-    predict,
-    unknowns,
-    inspect,
-    benchmark,
-]
-for _command in _COMMANDS:
-    app.command(cls=_Command, no_args_is_help=_command is not laws)(_command)
-app.command(cls=_Command)(sample)  # it needs no arguments
+for _command in (discover, fit, laws, ode, batch, predict, unknowns, inspect, benchmark, sample):
+    app.command(cls=_Command, no_args_is_help=_command not in (laws, sample))(_command)
 
 
 def _show_version(wanted: bool) -> None:

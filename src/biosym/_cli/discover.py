@@ -19,15 +19,10 @@ Compare = Annotated[
 @reading.reads_table
 def discover(
     table: Any,
+    *,
     y: options.Response,
     x: options.Inputs = None,
-    group: options.Group = None,
-    shared: options.Shared = None,
-    subject: options.Subject = None,
-    random: options.Random = None,
-    covariate: options.Covariates = None,
-    trials: options.Trials = None,
-    sigma: options.Sigma = None,
+    design: options.Design,
     compare: Compare = None,
     constraint: knowledge.Constraints = None,
     positive: knowledge.Positive = False,
@@ -39,12 +34,8 @@ def discover(
     suggest: knowledge.Suggest = None,
     suggest_range: knowledge.Ranges = None,
     known_laws: options.KnownLaws = True,
-    noise: options.Noise = "auto",
-    robust: options.Robust = True,
     weights: options.Weights = None,
-    x_scale: options.XScale = None,
-    y_scale: options.YScale = None,
-    input_kind: options.InputKind = None,
+    columns: options.Columns,
     strategy: Strategy = "shapes",
     operators: options.Operators = "plain",
     prior: Annotated[str | None, typer.Option(metavar="FILE", help="A prior in JSON, or biology.")] = None,
@@ -55,15 +46,11 @@ def discover(
     scheduler: options.Scheduler = None,
     derive: asking.Derive = None,
     dose_at: asking.DoseAt = None,
-    save: keeping.Save = None,
-    data: keeping.SaveData = True,
-    report: keeping.Report = None,
-    overwrite: keeping.Overwrite = False,
+    keeper: keeping.Outputs,
     resume: keeping.Resume = None,
     as_json: options.Json = False,
 ) -> None:
     """Find the law behind one column of a table."""
-    keeper = keeping.Keeper(save, data, report)
     within = knowledge.ranges(suggest_range, "--suggest-range")
     doses = asking.targets(dose_at)
     with connected(scheduler) as executor:
@@ -80,14 +67,10 @@ def discover(
             workers=workers,
             executor=executor,
             weights=weights,
-            **options.about_columns(x_scale, y_scale, input_kind),
+            **columns,
             known_laws=known_laws,
             compare=compare or (),
-            noise=noise,
-            robust=robust,
-            **options.about_design(group, shared, subject, random, covariate),
-            trials=trials,
-            sigma=sigma,
+            **design,
             constraints=knowledge.constraints(constraint),
             positive=positive,
             domain=knowledge.ranges(domain, "--domain"),
@@ -107,7 +90,8 @@ def discover(
     printing.show_json(
         {"best": printing.described(front.best, fully=True)}
         | {name: [printing.described(model) for model in models] for name, models in lists.items()}
-        | printing.findings(front.best, front.verdict, front.notes)
+        | printing.judged(front)
+        | printing.about_readings(front.best)
         | {"suggestions": points}
         | answers.described
     )

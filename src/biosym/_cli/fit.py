@@ -18,34 +18,20 @@ Formula = Annotated[
 @reading.reads_table
 def fit(
     table: Any,
+    *,
     formula: Formula,
     y: options.Response,
     x: options.Inputs = None,
-    start: options.Start = None,
-    fixed: options.Fixed = None,
-    bounds: options.Bounds = None,
-    group: options.Group = None,
-    shared: options.Shared = None,
-    subject: options.Subject = None,
-    random: options.Random = None,
-    covariate: options.Covariates = None,
-    trials: options.Trials = None,
-    sigma: options.Sigma = None,
-    noise: options.Noise = "auto",
-    robust: options.Robust = True,
+    parameters: options.Parameters,
+    design: options.Design,
     weights: options.Weights = None,
-    x_scale: options.XScale = None,
-    y_scale: options.YScale = None,
-    input_kind: options.InputKind = None,
+    columns: options.Columns,
     units: knowledge.Units = None,
     define: knowledge.Define = None,
     derive: asking.Derive = None,
     dose_at: asking.DoseAt = None,
     recovery: asking.Recovery = False,
-    save: keeping.Save = None,
-    data: keeping.SaveData = True,
-    report: keeping.Report = None,
-    overwrite: keeping.Overwrite = False,
+    keeper: keeping.Outputs,
     as_json: options.Json = False,
 ) -> None:
     """Fit a formula or a named law, with intervals. No starting values are needed."""
@@ -56,22 +42,19 @@ def fit(
         table,
         y,
         x=x or None,
-        **options.about_parameters(start, fixed, bounds),
+        **parameters,
         weights=weights,
-        **options.about_columns(x_scale, y_scale, input_kind),
+        **columns,
         units=knowledge.units(units),
-        noise=noise,
-        robust=robust,
-        **options.about_design(group, shared, subject, random, covariate),
-        trials=trials,
-        sigma=sigma,
+        **design,
     )
-    keeping.Keeper(save, data, report).keep(model)
+    keeper.keep(model)
     answers = asking.Answers(model, derive, doses, recovery)
     if as_json:
         printing.show_json(
             printing.described(model, fully=True)
-            | printing.findings(model, model.verdict, model.notes)
+            | printing.judged(model)
+            | printing.about_readings(model)
             | answers.described
         )
     else:

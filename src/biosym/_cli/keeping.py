@@ -66,9 +66,10 @@ def refuse_to_replace(path: Where, overwrite: bool, ours: bytes | None = None) -
 
 @dataclass(frozen=True)
 class Keeper:
-    save: str | None
-    data: bool
-    report: str | None
+    save: Save = None
+    data: SaveData = True
+    report: Report = None
+    overwrite: Overwrite = False  # `check_outputs` has seen to it
 
     @property
     def checkpoint(self) -> Callable[[Any], None] | None:
@@ -89,3 +90,6 @@ class Keeper:
             self._save(result)
         if self.report:
             result.report(self.report)
+
+
+Outputs = Annotated[Keeper, Keeper]

@@ -61,6 +61,7 @@ Suggest = Annotated[int, typer.Option(metavar="N", min=0, help="Runs to make nex
 @partial(reading.reads_table, unread=(".yaml", ".yml"))
 def ode(
     table: Any,
+    *,
     time: Time = None,
     run: Runs = None,
     state: States = None,
@@ -79,19 +80,9 @@ def ode(
     define: Define = None,
     initial: Initial = None,
     t0: Began = None,
-    fixed: options.Fixed = None,
-    start: options.Start = None,
-    bounds: options.Bounds = None,
+    parameters: options.Parameters,
     estimate: Estimate = None,
-    group: options.Group = None,
-    shared: options.Shared = None,
-    subject: options.Subject = None,
-    random: options.Random = None,
-    covariate: options.Covariates = None,
-    trials: options.Trials = None,
-    sigma: options.Sigma = None,
-    noise: options.Noise = "auto",
-    robust: options.Robust = True,
+    design: options.Design,
     known_laws: options.KnownLaws = True,
     operators: options.Operators = "plain",
     seed: options.Seed = 0,
@@ -101,10 +92,7 @@ def ode(
     suggest: Suggest = 0,
     suggest_range: knowledge.Ranges = None,
     derive: asking.Derive = None,
-    save: keeping.Save = None,
-    data: keeping.SaveData = True,
-    report: keeping.Report = None,
-    overwrite: keeping.Overwrite = False,
+    keeper: keeping.Outputs,
     as_json: options.Json = False,
 ) -> None:
     """Find the differential equations behind time courses, or fit given ones. FILE may be a PEtab problem."""
@@ -125,11 +113,10 @@ def ode(
         "states": states or None,
         "inputs": drivers or None,
         "interpolation": options.one_or_each(interpolation, "--interpolation dose=held"),
-        **options.about_design(group, shared, subject, random, covariate),
+        **design,
     }
-    common |= {"sigma": sigma, "trials": trials, "noise": noise, "robust": robust}
     common |= {"seed": seed, "effort": effort, "time_limit": time_limit}
-    given = options.about_parameters(start, fixed, bounds) | {
+    given = parameters | {
         "observe": options.assignments(observe, str.strip, "--observe DV=A/V"),
         "doses": options.assignments(dose, str.strip, "--dose A=AMT"),
         "define": options.assignments(define, str.strip, "--define mu=a*S"),
@@ -146,10 +133,8 @@ def ode(
         "conserved": [each for each in conserved if each != "none"] if conserved else None,
         "hidden": hidden,
     }
-    within, fits = (
-        knowledge.ranges(suggest_range, "--suggest-range"),
-        is_petab or equation or (model and not unknown),
-    )
+    within = knowledge.ranges(suggest_range, "--suggest-range")
+    fits = is_petab or equation or (model and not unknown)
     if fits and (unknown or constraint or conserved or hidden):
         raise InputError(
             "--unknown, --constraint, --conserved and --hidden apply to a search, not to given equations."
@@ -171,7 +156,7 @@ def ode(
             operators=options.split_names(operators),
             workers=workers,
         )
-    keeping.Keeper(save, data, report).keep(system)
+    keeper.keep(system)
     answers = asking.Answers(system, derive, [])
     runs = system.suggest(suggest or 1, within).to_dict("records") if suggest or within else []
     if not as_json:
@@ -182,16 +167,13 @@ def ode(
         {
             "best": best,
             **answers.described,
-            "verdict": system.verdict.kind,
-            "verdict_text": system.verdict.sentence,
+            **printing.judged(system),
             "rivals": [
                 best | {"weight": system.weight},
                 *(_described(each) | {"weight": each.weight} for each in system.rivals[1:]),
             ],
             "front": [best if each is system else _described(each) for each in system.front],
-            "noise": system.noise,
             "outliers": system.outliers,
-            "notes": system.notes,
             "suggestions": runs,
         }
     )

@@ -8,6 +8,7 @@ import typer
 from biosym._errors import InputError
 
 Repeated = list[str] | None
+Arguments = dict[str, Any]  # for a function of the library
 
 
 def repeated(flag: str, metavar: str, text: str) -> Any:
@@ -93,25 +94,43 @@ def one_or_each(items: Repeated, example: str) -> str | dict[str, str] | None:
 
 
 def about_design(
-    group: Group, shared: Shared, subject: Subject, random: Random, covariates: Covariates
-) -> dict[str, Any]:
+    group: Group = None,
+    shared: Shared = None,
+    subject: Subject = None,
+    random: Random = None,
+    covariate: Covariates = None,
+    trials: Trials = None,
+    sigma: Sigma = None,
+    noise: Noise = "auto",
+    robust: Robust = True,
+) -> Arguments:
     return {
         "group": group or None,
         "shared": None if shared is None else split_names(shared),
         "subject": [] if subject == ["none"] else subject or None,
         "random": None if random is None else split_names(random),
-        "covariates": covariates or None,
+        "covariates": covariate or None,
+        "trials": trials,
+        "sigma": sigma,
+        "noise": noise,
+        "robust": robust,
     }
 
 
-def about_columns(x_scale: Repeated, y_scale: str | None, input_kind: str | None) -> dict[str, Any]:
+def about_columns(x_scale: XScale = None, y_scale: YScale = None, input_kind: InputKind = None) -> Arguments:
     scales = one_or_each(x_scale, "--x-scale dose=log10")
     return {"x_scale": scales, "y_scale": y_scale, "input_kind": input_kind}
 
 
-def about_parameters(start: Start, fixed: Fixed, bounds: Bounds) -> dict[str, Any]:
+def about_parameters(start: Start = None, fixed: Fixed = None, bounds: Bounds = None) -> Arguments:
     return {
         "start": assignments(start, float, "--start Km=0.5"),
         "fixed": assignments(fixed, float, "--fixed n=1"),
         "bounds": assignments(bounds, ends, "--bounds Km=0:10"),
     }
+
+
+# Bundles: `reading.reads_table` gives a command the function's options in place of one such parameter.
+Design = Annotated[Arguments, about_design]
+Columns = Annotated[Arguments, about_columns]
+Parameters = Annotated[Arguments, about_parameters]

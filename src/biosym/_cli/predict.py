@@ -24,20 +24,19 @@ def predict(
     """Apply a saved law to each row of a table. A saved system gives its rates of change."""
     from biosym._api.predicting import predictions
 
-    columns, notes = predictions(saved, table, bands)
-    put(table, columns, out, overwrite)
+    predicted, notes = predictions(saved, table, bands)
+    put(predicted, out, overwrite)
     printing.tell(*notes)
 
 
-def put(table: Any, columns: dict[str, Any], out: str | None, overwrite: bool) -> None:
-    """Writes the table with further columns, or prints it."""
-    from biosym._api.predicting import as_text, write_table
+def put(table: Any, out: str | None, overwrite: bool) -> None:
+    """Writes the table, or prints it."""
+    from biosym._results.export.tables import as_text, write_table
 
     if out:
         # An earlier output is known by its first line, to which nobody has added a column.
-        empty = {name: values[:0] for name, values in columns.items()}
-        names = as_text(table[:0], empty, "\t" if out.lower().endswith(".tsv") else ",")
+        names = as_text(table[:0], "\t" if out.lower().endswith(".tsv") else ",")
         keeping.refuse_to_replace(out, overwrite, b"(\xef\xbb\xbf)?" + re.escape(names.encode()))
-        write_table(out, table, columns)
+        write_table(out, table)
     else:
-        printing.show(as_text(table, columns).removesuffix("\n"))
+        printing.show(as_text(table).removesuffix("\n"))

@@ -3,13 +3,11 @@
 import json
 import math
 import sys
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from biosym._support.wording import printable
 
 if TYPE_CHECKING:
-    from biosym._inference.verdicts import Verdict
     from biosym._results import Model, Parameter
     from biosym._results.result import Fitted
 
@@ -82,7 +80,11 @@ def estimates(model: "Fitted", fully: bool) -> dict[str, Any]:
     return found
 
 
-def findings(model: "Model", verdict: "Verdict", notes: Sequence[str]) -> dict[str, Any]:
-    """What `--json` says about the data."""
-    about_noise = {name: getattr(model, name) for name in ("noise", "correlation", "outliers", "censored")}
-    return {"verdict": verdict.kind, "verdict_text": verdict.sentence, **about_noise, "notes": notes}
+def judged(result: Any) -> dict[str, Any]:
+    """What `--json` says of a front, a model or a system as a whole."""
+    kind, text = result.verdict.kind, result.verdict.sentence
+    return {"verdict": kind, "verdict_text": text, "noise": result.noise, "notes": result.notes}
+
+
+def about_readings(model: "Model") -> dict[str, Any]:
+    return {name: getattr(model, name) for name in ("correlation", "outliers", "censored")}

@@ -106,23 +106,38 @@ def _labels(given: dict[str, Any]) -> tuple[str, ...] | bool:
 def reads_table(command: Callable[..., None], unread: tuple[str, ...] = ()) -> Callable[..., None]:
     """Gives a command FILE and the options for reading it, in place of its parameter `table`.
 
-    For a file with one of the `unread` endings, the command gets the path.
+    For a file with one of the `unread` endings, the command gets the path. A parameter that is annotated
+    with a function or a class is a bundle: the options are that one's, and the command gets its result.
     """
-    _, file, *options = inspect.signature(load_table).parameters.values()
-    own = [file if name == "table" else each for name, each in inspect.signature(command).parameters.items()]
+    _, file, *reading = _parameters(load_table)
+    own, bundles = [], {}
+    for each in _parameters(command):
+        bundle = getattr(each.annotation, "__metadata__", [None])[0]
+        if callable(bundle):
+            bundles[each.name] = bundle
+            own += _parameters(bundle)
+        else:
+            own.append(file if each.name == "table" else each)
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
         keeping.check_outputs(given)
-        path, how = given.pop(file.name), {option.name: given.pop(option.name) for option in options}
+        labels, path = _labels(given), given.pop(file.name)
+        how = {each.name: given.pop(each.name) for each in reading}
+        for name, bundle in bundles.items():
+            given[name] = bundle(*(given.pop(each.name) for each in _parameters(bundle)))
         if not path.lower().endswith(unread):
-            command(table=load_table(_labels(given), path, **how), **given)
+            command(table=load_table(labels, path, **how), **given)
         elif any(each is not None for each in how.values()):
             raise InputError(f"{path!r} is no table, so leave out the options for reading one.")
         else:
             command(table=path, **given)
 
-    parameters = [*own, *options]
+    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, *reading)]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     return run
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    return list(inspect.signature(function).parameters.values())

@@ -35,7 +35,7 @@ def unknowns(
         )
     is_number = dilution and dilution not in table.columns and dilution.replace(".", "", 1).isdecimal()
     found = model.unknowns(table, by or None, float(dilution or 1) if is_number else dilution)
-    put(found, {}, out, overwrite)
+    put(found, out, overwrite)
     printing.tell(*table.attrs.get("notes", ()))
     if flagged := [f"{count:,} {flag}" for flag, count in found["flag"].value_counts().items() if flag]:
         printing.tell(f"Flagged: {', '.join(flagged)}.")

@@ -1,6 +1,6 @@
 """Writing a right-hand side as a sum of coefficients times rates."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import product
 
 from biosym._expressions.tree import Expr, number
@@ -13,6 +13,14 @@ def times(factor: Expr, expr: Expr) -> Expr:
     if expr.op in ("*", "/"):
         return Expr(expr.op, (times(factor, expr.args[0]), expr.args[1]))
     return factor**2 if factor == expr and factor.is_symbol else factor * expr
+
+
+def shallow_sum(terms: Sequence[Expr]) -> Expr:
+    """Added by halves, so that many terms give a tree of little depth."""
+    if len(terms) < 2:
+        return terms[0] if terms else number(0)
+    middle = (len(terms) + 1) // 2
+    return shallow_sum(terms[:middle]) + shallow_sum(terms[middle:])
 
 
 def expand(expr: Expr, variables: Collection[str]) -> list[tuple[Expr, Expr]]:
@@ -45,5 +53,10 @@ def _products(
     op: str, left: list[tuple[Expr, Expr]], right: list[tuple[Expr, Expr]]
 ) -> Iterator[tuple[Expr, Expr]]:
     for (a, f), (b, g) in product(left, right):
-        rate = f if g == _ONE else g if f == _ONE and op == "*" else Expr(op, (f, g))
+        if g == _ONE:
+            rate = f
+        elif f == _ONE and op == "*":
+            rate = g
+        else:
+            rate = Expr(op, (f, g))
         yield Expr(op, (a, b)), rate

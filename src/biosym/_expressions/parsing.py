@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection, Mapping
 from functools import cache
+from typing import NamedTuple
 
 from biosym._errors import InputError, unknown_name
 from biosym._expressions.tree import Expr, call, number, symbol
@@ -36,8 +37,6 @@ def parse(text: str, inputs: Collection[str] = ()) -> Expr:
 
     `pi` is the number unless it is one of `inputs`. Every other name is a symbol.
     """
-    if len(text) > MAX_LENGTH:
-        raise InputError(f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
     return checked_size(_Parser(text, inputs).formula())
 
 
@@ -74,8 +73,27 @@ def parsed(formula: str) -> Expr:
     return parse(formula)
 
 
+class Call(NamedTuple):
+    """Of a function that is no operator: the texts of its arguments, and where in the formula it stands."""
+
+    name: str
+    arguments: list[str]
+    start: int
+    end: int
+
+
+def unknown_calls(text: str, inputs: Collection[str] = ()) -> list[Call]:
+    """In reading order. None may stand inside another, or be named like one of the `inputs`."""
+    calls: list[Call] = []
+    _Parser(text, inputs, calls).formula()
+    return calls
+
+
 class _Parser:
-    def __init__(self, text: str, inputs: Collection[str]) -> None:
+    def __init__(self, text: str, inputs: Collection[str], calls: list[Call] | None = None) -> None:
+        if len(text) > MAX_LENGTH:
+            raise InputError(f"The formula has {len(text):,} characters; the limit is {MAX_LENGTH:,}.")
+        self.calls = calls
         self.text = text
         self.plain = text.translate(_TYPESET)
         self.inputs = inputs
@@ -151,6 +169,8 @@ class _Parser:
 
     def function(self, name: str, place: int, depth: int) -> Expr:
         operator = lookup(name) or lookup(name.lower())
+        if operator is None and self.calls is not None and name not in self.inputs:
+            return self.unknown_call(name, place, depth, self.calls)
         if operator is None:
             unknown = unknown_name("function", name, (each for each in TABLE if each.isidentifier()))
             raise self.fail(f"{unknown} To multiply, write {name}*(...).", place)
@@ -160,3 +180,18 @@ class _Parser:
             args.append(self.expression(0, depth + 1))
         self.expect(")")
         return call(operator.name, *args)
+
+    def unknown_call(self, name: str, place: int, depth: int, calls: list[Call]) -> Expr:
+        earlier, arguments = len(calls), list[str]()
+        while not arguments or self.at(","):
+            start = self.end
+            self.advance()
+            self.expression(0, depth + 1)
+            arguments.append(self.text[start : self.start])
+        if len(calls) > earlier:
+            raise self.fail(f"An unknown function stands inside another, {name}. Use one for both.", place)
+        if self.kind == "end":
+            raise self.fail(f"The bracket after {name} is never closed.", place)
+        calls.append(Call(name, arguments, place, self.end))
+        self.expect(")")
+        return symbol(name)

@@ -106,7 +106,7 @@ def suggest(laws: Sequence[Summary[Form]], points: np.ndarray, count: int) -> li
     if (most := alone[usable].max(initial=0.0)) > _PLAIN_GAP * (odds.sum() - odds.trace()):
         usable &= alone >= _ALONE * most
     chosen: list[Suggestion] = []
-    for _ in range(count if usable.any() else 0):
+    while len(chosen) < count and usable.any():
         slack = np.array([each.variance for each in beliefs])
         gains = gaps**2 / (1 + slack[None])
         # Diminishing returns turn later points to the pairs that are still close.

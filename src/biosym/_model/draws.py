@@ -68,7 +68,9 @@ def units_of(form: Form) -> tuple[np.ndarray, np.ndarray]:
             # A number other than 1, such as 273.15, has whatever unit it needs.
             loose = [arg.is_number and abs(arg.value) != 1 for arg in node.args]
             equations.append(none if any(loose) else first - rest[0])
-            return none if node.op in COMPARISONS else rest[0] if loose[0] else first
+            if node.op in COMPARISONS:
+                return none
+            return rest[0] if loose[0] else first
         if node.op == "**":
             equations.append(rest[0])
             return first * (node.args[1].value if node.args[1].is_number else 1.0)

@@ -15,4 +15,6 @@ def origin(x: np.ndarray) -> float:
 
 
 def measured_from(x: Expr, start: float) -> Expr:
-    return x - start if start > 0 else x + -start if start else x
+    if not start:
+        return x
+    return x - start if start > 0 else x + -start

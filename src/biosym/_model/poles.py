@@ -49,8 +49,10 @@ def has_pole(expr: Expr, values: Mapping[str, float], inputs: Sequence[str], X: 
             continue
         signs = np.sign(at(divisor, probes))
         crossings = np.flatnonzero(signs[:-1] * signs[1:] < 0)[:32]
+        if not len(crossings):
+            continue
         low, high, side = probes[crossings], probes[crossings + 1], signs[crossings, None]
-        for _ in range(_BISECTIONS if len(crossings) else 0):
+        for _ in range(_BISECTIONS):
             half = (low + high) / 2
             same = np.sign(at(divisor, half))[:, None] == side
             low, high = np.where(same, half, low), np.where(same, high, half)

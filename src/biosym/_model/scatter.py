@@ -11,6 +11,7 @@ _LEAST_COUNT = 0.25  # in the search's weights; a smaller mean would give one st
 _CLUMPINGS = (1e-6, 50.0)
 
 
+@np.errstate(all="ignore")  # a mean that has no logarithm is not usable
 def noise_about(data: Data, means: np.ndarray, kind: str, outliers: tuple[int, ...] = ()) -> Noise:
     family, usable = FAMILIES[kind], _usable(data, means, outliers)
     floors: tuple[float, ...] = (0.0,)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from biosym._arguments.records import holds_records
 from biosym._errors import InputError
+from biosym._model.units import reading
 from biosym._tables.units import is_unit, split_unit
 
 _LOGARITHM = re.compile(r"\W*(log|ln\b|ln_|(?-i:p[A-Z]))|.*\blog", re.IGNORECASE)
@@ -41,16 +42,12 @@ def bind(
     if origins and len(columns) == 1 and not isinstance(X, Mapping) and not hasattr(X, "columns"):
         X = {columns[0]: X}
     is_series = hasattr(X, "keys") and getattr(X, "ndim", 2) == 1
-    if (
-        hasattr(X, "keys")
-        and not (is_series and len(columns) == 1)
-        and not all(isinstance(k, int) for k in X.keys())
-    ):
+    has_names = hasattr(X, "keys") and not all(isinstance(key, int) for key in X.keys())
+    if has_names and not (is_series and len(columns) == 1):
         table, notes = _as_table(X), [] if notes is None else notes
+        origins, units = origins or {}, units or {}
         values = {
-            symbol: _input(
-                table, symbol, column, (origins or {}).get(column), (units or {}).get(column), notes
-            )
+            symbol: _input(table, symbol, column, origins.get(column), units.get(column), notes)
             for symbol, column in zip(symbols, columns, strict=True)
             if symbol in used
         }
@@ -69,8 +66,10 @@ def bind(
 def _as_table(X: Any) -> Any:
     import pandas as pd
 
-    if isinstance(X, pd.DataFrame) or holds_records(X):
-        return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
+    if isinstance(X, pd.DataFrame):
+        return X
+    if holds_records(X):
+        return pd.DataFrame(X)
     try:
         columns = np.broadcast_arrays(*(np.ravel(X[key]) for key in X.keys()))
     except ValueError:
@@ -80,7 +79,6 @@ def _as_table(X: Any) -> Any:
 
 def _label(table: Any, symbol: str, column: str) -> Any:
     """The table's column for a fitted one, which may have its symbol for a name, or another unit, or none."""
-    from biosym._model.units.reading import unit_of
     from biosym._tables.columns import find_column
 
     if symbol in table.columns and column not in table.columns:
@@ -88,10 +86,15 @@ def _label(table: Any, symbol: str, column: str) -> Any:
     try:
         return find_column(table, column)
     except InputError:
-        if unit_of(column, {}) is not None:
+        if reading.unit_of(column, {}) is not None:
             with suppress(InputError):
                 return find_column(table, split_unit(column)[0])
         raise
+
+
+def column_values(table: Any, column: str, units: Mapping[str, str]) -> np.ndarray:
+    """The numbers for a fitted column that is no input, in the unit that it had."""
+    return _input(_as_table(table), column, column, None, units.get(column), [])
 
 
 def column_in(table: Any, column: str) -> Any:
@@ -109,7 +112,6 @@ def _input(
     table: Any, symbol: str, column: str, origin: tuple[str, str] | None, unit: str | None, notes: list[str]
 ) -> np.ndarray:
     """One input's numbers, on the scale on which it was fitted."""
-    from biosym._model.units.reading import factor
     from biosym._tables.columns import numeric_column, unit_in_cells, unit_of
 
     label = _label(table, symbol, column)
@@ -121,35 +123,8 @@ def _input(
     fitted, given = unit or split_unit(column)[1], unit_of(table, label) or unit_in_cells(table, label)
     if not fitted or not given or fitted == given or (label == column and not is_unit(fitted)):
         return values
-    size = factor(given, fitted)
+    size = reading.factor(given, fitted)
     if size is None or (size != 1 and _LOGARITHM.match(column)):
         raise InputError(f"{label!r} is in {given}, but the law was fitted in {fitted}. Give it in {fitted}.")
     notes.append(f"Converted {label!r} from {given} to {fitted}, in which the law was fitted.")
     return values * size
-
-
-def group_numbers(wanted: Iterable[Any], labels: Sequence[Any]) -> list[int]:
-    """The place of each label among a model's, whether given as it is or as text; -1 for an unknown one."""
-    places = {key: place for place, label in enumerate(labels) for key in (str(label), label)}
-    found = []
-    for label in wanted:
-        if label not in places and (key := str(label)) not in places:
-            places[key] = _by_value(label, labels)
-        found.append(places[label] if label in places else places[str(label)])
-    return found
-
-
-def _by_value(wanted: Any, labels: Sequence[Any]) -> int:
-    """The number 0.5 is the label `0.50`, but the texts `1.1` and `1.10` are two."""
-    same = [
-        place
-        for place, label in enumerate(labels)
-        if isinstance(label, str) != isinstance(wanted, str) and _number(label) == _number(wanted)
-    ]
-    return same[0] if len(same) == 1 else -1
-
-
-def _number(label: Any) -> float:
-    with suppress(TypeError, ValueError):
-        return float(label)
-    return np.nan

@@ -1,5 +1,7 @@
 """Which group and subject the rows of a new table belong to, and their covariates."""
 
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ from biosym._inference.bands import TYPICAL
 from biosym._inference.spread import group_of_curves, subject_rows
 from biosym._inference.summary import Summary
 from biosym._model.observations import Factor
-from biosym._results.inputs import bind, column_in, group_numbers
+from biosym._results.inputs import column_in, column_values
 
 
 def covariate_values(summary: Summary, table: Any) -> dict[str, np.ndarray]:
@@ -18,7 +20,7 @@ def covariate_values(summary: Summary, table: Any) -> dict[str, np.ndarray]:
         if name not in summary.values or column_in(table, covariate.column) is None:
             continue
         if covariate.level is None:
-            found |= bind(table, [covariate.column], [name], [name], units=summary.data.units)[0]
+            found[name] = column_values(table, covariate.column, summary.data.units)
         else:
             found[name] = 1.0 + np.array(group_numbers(_cells(table, covariate.column), [covariate.level]))
     return found
@@ -63,3 +65,30 @@ def places_in(factor: Factor, table: Any, count: int) -> np.ndarray:
 
 def _cells(table: Any, column: str) -> np.ndarray:
     return np.array(table[column_in(table, column)], dtype=object, ndmin=1)
+
+
+def group_numbers(wanted: Iterable[Any], labels: Sequence[Any]) -> list[int]:
+    """The place of each label among a model's, whether given as it is or as text; -1 for an unknown one."""
+    places = {key: place for place, label in enumerate(labels) for key in (str(label), label)}
+    found = []
+    for label in wanted:
+        if label not in places and (key := str(label)) not in places:
+            places[key] = _by_value(label, labels)
+        found.append(places[label] if label in places else places[str(label)])
+    return found
+
+
+def _by_value(wanted: Any, labels: Sequence[Any]) -> int:
+    """The number 0.5 is the label `0.50`, but the texts `1.1` and `1.10` are two."""
+    same = [
+        place
+        for place, label in enumerate(labels)
+        if isinstance(label, str) != isinstance(wanted, str) and _number(label) == _number(wanted)
+    ]
+    return same[0] if len(same) == 1 else -1
+
+
+def _number(label: Any) -> float:
+    with suppress(TypeError, ValueError):
+        return float(label)
+    return np.nan

@@ -14,7 +14,7 @@ from biosym._inference.findings import Findings
 from biosym._inference.parameter import Parameter
 from biosym._inference.summary import Summary
 from biosym._model.problem import Derived, P
-from biosym._results.inputs import group_numbers
+from biosym._results.membership import group_numbers
 from biosym._support.writing import Where, write_text
 
 

@@ -17,7 +17,7 @@ from biosym._model.form import Form
 from biosym._model.grids import covering
 from biosym._model.inverse import invert
 from biosym._model.scales import rescaled
-from biosym._results.inputs import bind, column_in
+from biosym._results.inputs import column_in, column_values
 from biosym._results.membership import rows_of_table
 from biosym._support.checks import one_or_more
 from biosym._tables.columns import find_column, numeric_column
@@ -124,9 +124,7 @@ class StandardCurve:
 def unknowns(summary: Summary[Form], table: pd.DataFrame, by: Any, dilution: Any) -> pd.DataFrame:
     """A row for each sample, dilution and curve. Without `by`, each row of the table is a sample."""
     data, table = summary.data, table.reset_index(drop=True) if by is not None else table
-    readings = bind(table, [data.response], [data.response], [data.response], units=data.units)[0][
-        data.response
-    ]
+    readings = column_values(table, data.response, data.units)
     sides = numeric_column(table, column_in(table, data.response))[1]
     keys = [find_column(table, each) for each in one_or_more(by)]
     factors = _dilutions(table, dilution, keys)

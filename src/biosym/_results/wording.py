@@ -44,10 +44,7 @@ def statement_lines(system: Dynamic) -> list[str]:
 
 def quantity_lines(summary: Summary) -> list[str]:
     """A line for each parameter, derived quantity and group."""
-    derived = summary.derived.items()
-    quantities = summary.parameters | {
-        k: each for k, each in derived if k not in summary.values or each.extrapolated
-    }
+    quantities = shown_quantities(summary)
     group = summary.data.group.name if summary.data.group else ""
     texts, remarks = {}, {}
     for name, each in quantities.items():
@@ -96,3 +93,11 @@ def _group_lines(summary: Summary, title: str) -> list[str]:
     if len(groups) > _LISTED:
         lines.append(f"  and {len(groups) - _LISTED:,} more groups")
     return lines
+
+
+def shown_quantities(summary: Summary) -> dict[str, Parameter]:
+    """A parameter that is a derived quantity too, as an IC50 may be, is shown once, with any caution of that."""
+    derived = summary.derived.items()
+    return summary.parameters | {
+        name: each for name, each in derived if name not in summary.values or each.extrapolated
+    }

@@ -28,7 +28,7 @@ def listed(name: str, given: Any) -> tuple[Any, ...]:
 
 
 def one_or_more(given: Any) -> list[Any]:
-    """Of columns' names, which need not be text. None stands for none."""
+    """An argument that takes one item of any kind, or several, or None."""
     if given is None:
         return []
     return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)

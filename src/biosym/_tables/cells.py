@@ -30,6 +30,7 @@ _OFF_SCALE = {
     **dict.fromkeys(["blq", "bql", "bloq", "blloq", "bld", "blod", "bdl", "under", "#low", "<min"], -1),
     **dict.fromkeys(["<lod", "<loq", "<lloq", "<llod", "<dl", "<mdl"], -1),
 }
+_BOUNDS = {"<": -1, "<=": -1, "≤": -1, ">": 1, ">=": 1, "≥": 1}
 _DASHES = str.maketrans("−–—‐‑‒", "------")
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1b\u200b\u200e\u200f\u2060\ufeff]")
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
@@ -135,7 +136,7 @@ def parse_reading(text: str) -> Reading | None:
     if match["exponent"] and doubtful:
         mark, doubtful = doubtful, ""
     value = float(f"{match['sign'] or match['minus']}{plain}e{match['exponent'] or 0}")
-    censoring = 0 if not match["bound"] else -1 if match["bound"][0] in "<≤" else 1
+    censoring = _BOUNDS.get(match["bound"], 0)
     return Reading(value, censoring, match["unit"] or "", mark, doubtful)
 
 

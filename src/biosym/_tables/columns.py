@@ -77,7 +77,7 @@ def as_cell(value: object) -> str | float:
     if isinstance(value, timedelta):
         minutes, seconds = divmod(round(abs(value.total_seconds()), 6), 60)
         clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}".removesuffix(".000000")
-        return "-" * (value < timedelta(0)) + clock
+        return f"-{clock}" if value < timedelta(0) else clock
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, str | bytes | complex) or not hasattr(value, "__float__"):

@@ -4,6 +4,7 @@ from biosym._errors import InputError
 
 MAX_BYTES = 1_000_000_000
 MAX_UNPACKED_BYTES = 500_000_000
+MAX_PRISM_BYTES = 100_000_000  # its XML is held whole, in ten times as much
 MAX_COLUMNS = 20_000
 MAX_LINE = 2_000_000
 # A plain table in a text file is parsed in compiled code. Workbooks and plates are held cell by cell.

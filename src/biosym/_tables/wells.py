@@ -6,7 +6,7 @@ from functools import lru_cache
 # Rows run to AF and columns to 48 on the largest plates, of 1,536 wells.
 ROW_LETTERS = [*"ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AA", "AB", "AC", "AD", "AE", "AF"]
 _ROW_NUMBERS = {letters: number for number, letters in enumerate(ROW_LETTERS)}
-_ADDRESS = r"(?P<row>[A-Z]|A[A-F])[ :]?0{0,2}(?P<column>[1-9]\d?)"
+_ADDRESS = r"(?P<row>[A-Z]|A[A-F])[ :]?0{0,2}(?P<column>[1-9][0-9]?)"
 _SPELLINGS = [
     re.compile(rf"(?:well[ _:]*)?{_ADDRESS}(?: ?\(.*\)|:(?: .*)?)?", re.IGNORECASE),
     re.compile(rf".*[(\[]{_ADDRESS}[)\]]"),

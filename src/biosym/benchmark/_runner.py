@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from biosym._errors import InputError
+from biosym._support.checks import one_or_more
 from biosym._support.executors import as_executor
 from biosym.benchmark._host import NOT_STARTED, Host
 from biosym.benchmark._methods import METHODS, PEER_SECONDS, find_method, our_version
@@ -47,7 +48,7 @@ def run(
     on_run: called with each problem and its run, new or saved, before a new one is saved.
     """
     pythons, executor = pythons or {}, as_executor(executor)
-    entries = _entries([methods] if isinstance(methods, str) else methods, time_limit)
+    entries = _entries(one_or_more(methods), time_limit)
     for name in pythons:
         find_method(name)
     current = our_version()
@@ -122,9 +123,7 @@ def is_ours(method: str) -> bool:
 def _entries(
     methods: Iterable[str], time_limit: float | Iterable[float] | None
 ) -> list[tuple[str, float | None]]:
-    given = (
-        list(time_limit) if isinstance(time_limit, Iterable) else [] if time_limit is None else [time_limit]
-    )
+    given = one_or_more(time_limit)
     if not all(0 < limit < float("inf") for limit in given):
         raise InputError(f"A time limit must be a number of seconds above 0, not {time_limit}.")
     entries: list[tuple[str, float | None]] = []

@@ -2,7 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import compress, islice
 from random import Random
 from typing import Any
 
@@ -106,7 +106,7 @@ def _selected(
                 continue
         found, filler.redraws = found + 1, 0
         yield Equation(expr)
-    wanted = " and ".join(["unique"] * unique + ["reduced"] * reduced)
+    wanted = " and ".join(compress(["unique", "reduced"], [unique, reduced]))
     raise InputError(
         f"The prior ran out of {wanted} equations after {found:,}: {filler.redraws:,} redraws gave no more. "
         "Ask for fewer, or allow other sizes, more variables or more operators."

@@ -26,7 +26,8 @@ def check_sizes(prior: Prior, sizes: range) -> None:
     """As `check_structures` for all those of these sizes, working down through the sizes of branches."""
     if _is_complete(prior):
         return
-    subject = f"a structure of {f'{sizes[0]} to ' * (len(sizes) > 1)}{sizes[-1]} nodes"
+    span = f"{sizes[0]} to {sizes[-1]}" if len(sizes) > 1 else sizes[0]
+    subject = f"a structure of {span} nodes"
     functions: list[str] = []  # those that can head a branch with one node more
     operators: list[str] = []
     larger: dict[str | None, None] = {}  # operators that can head a branch with at least two nodes more

@@ -44,10 +44,12 @@ class _Proof:
         self._derivative = cache(self._new_derivative)
 
     def _new_derivative(self, column: int, order: int) -> Expr:
-        whole = slopes.as_sum(self._law) if order else None
+        if not order:
+            return self._law
+        whole = slopes.as_sum(self._law)
         for _ in range(order):
-            whole = slopes.derivative(whole or frozenset(), self._region.inputs[column])
-        return self._law if whole is None else slopes.factored(whole)
+            whole = slopes.derivative(whole, self._region.inputs[column])
+        return slopes.factored(whole)
 
     def _signed(self, sign: int, column: int = 0, order: int = 0, strictly: bool = False) -> Test:
         """The test that a derivative has a sign, short of what would move the law by rounding error."""
@@ -55,7 +57,8 @@ class _Proof:
         slack = TOLERANCE * region.scale / (region.high[column] - region.low[column] or 1.0) ** order
 
         def test(box: Box) -> np.ndarray:
-            least = sign * enclose(self._derivative(column, order), box)[sign < 0]
+            low, high = enclose(self._derivative(column, order), box)
+            least = low if sign > 0 else -high
             return np.asarray(least > 0 if strictly else least >= -slack)
 
         return test
@@ -120,9 +123,11 @@ def _side_to_cut(
     fails: Callable[[np.ndarray, np.ndarray], np.ndarray],
 ) -> np.ndarray:
     """For each box, an input whose width alone is the trouble, or else any. Ties take turns at random."""
+    if len(sides) == 1:
+        return np.full(len(low), sides[0])
     blame = np.random.default_rng(len(low)).random((len(sides), len(low)))
-    for row, side in zip(blame, sides if len(sides) > 1 else (), strict=False):
-        middle = low + _CUT * (high - low)
+    middle = low + _CUT * (high - low)
+    for row, side in zip(blame, sides, strict=True):
         row += fails(*(np.where(np.arange(low.shape[1]) == side, ends, middle) for ends in (low, high)))
     return np.asarray(sides[blame.argmax(axis=0)])
 

@@ -38,7 +38,7 @@ class Region:
     def __init__(self, knowledge: Knowledge, data: Data) -> None:
         self.inputs, self._X = data.inputs, data.X[:: 1 + len(data.y) // 2000]
         self.scale = float(np.abs(data.y).max()) or 1.0
-        self.rules = [Rule(FINITE), *[Rule(POSITIVE)] * knowledge.positive]
+        self.rules = [Rule(FINITE), Rule(POSITIVE)] if knowledge.positive else [Rule(FINITE)]
         self.low, self.high = data.X.min(axis=0), data.X.max(axis=0)
         for column, name in enumerate(data.inputs):
             kinds = knowledge.constraints.get(name, ())

@@ -8,9 +8,10 @@ import math
 from collections.abc import Iterable
 from fractions import Fraction
 from functools import reduce
-from operator import add, mul
+from operator import mul
 
 from biosym._expressions import Expr, call, number, symbol
+from biosym._expressions.expanding import shallow_sum
 from biosym._model.constraints.intervals import SPIKE, STEP, WILD
 
 # A sum of products of powers. An atom is an input's name, or an operator and the sum inside it.
@@ -138,12 +139,13 @@ def _opened(product: Product, size: Fraction) -> Sum:
 def _written(whole: Sum) -> Expr:
     def factor(atom: Atom, power: Fraction | int) -> Expr:
         op, inner = atom
-        base = (
-            symbol(op) if inner is None else _written(inner) if op == _BRACKET else call(op, _written(inner))
-        )
+        if inner is None:
+            base = symbol(op)
+        elif op == _BRACKET:
+            base = _written(inner)
+        else:
+            base = call(op, _written(inner))
         return base if power == 1 else base ** float(power)
 
     terms = [reduce(mul, (factor(*each) for each in product), number(float(size))) for product, size in whole]
-    while len(terms) > 1:  # in pairs, to keep the tree shallow
-        terms = [reduce(add, terms[i : i + 2]) for i in range(0, len(terms), 2)]
-    return terms[0] if terms else number(0)
+    return shallow_sum(terms)

@@ -12,7 +12,7 @@ import numpy as np
 
 from biosym._errors import unknown_name
 from biosym._model.dynamics.knots import distinct, drive, knots, pieces, settled
-from biosym._model.observations import Covariate, Factor
+from biosym._model.observations import LARGEST, Covariate, Factor
 
 # An input that changes between fewer than this share of its readings is a setting, not a trend.
 _SETTING_SHARE = 0.25
@@ -138,7 +138,7 @@ class Courses:
     def depths(self) -> np.ndarray:
         """Each state's lowest reading as a share of its scale; 1 if it is not above zero throughout."""
         lowest = np.where(self.counted, self.readings / self.scales, 1.0).min(axis=0)
-        return np.where(lowest > 0, lowest, 1.0)
+        return np.where(lowest > 1 / LARGEST, lowest, 1.0)
 
     @cached_property
     def span(self) -> float:

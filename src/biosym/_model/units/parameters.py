@@ -60,8 +60,9 @@ class Balance:
 
     def _visit(self, node: Expr) -> Linear:
         if not node.args:
-            pure = 0 < abs(node.value) <= _LARGEST_PURE or self._pure
-            return self._symbols[node.name] if node.is_symbol else {} if pure else {_Unknown(): 1.0}
+            if node.is_symbol:
+                return self._symbols[node.name]
+            return {} if self._pure or 0 < abs(node.value) <= _LARGEST_PURE else {_Unknown(): 1.0}
         first, *rest = map(self._visit, node.args)
         if node.op in ("*", "/"):
             return _plus(first, rest[0], 1 if node.op == "*" else -1)
@@ -73,7 +74,9 @@ class Balance:
         if node.op in ALIKE:
             if not any(arg.is_number and arg.value == 0 for arg in node.args):
                 self._equations.append((0, _plus(first, rest[0], -1)))
-            return {} if node.op in _TRUTHS else rest[0] if node.args[0].is_number else first
+            if node.op in _TRUTHS:
+                return {}
+            return rest[0] if node.args[0].is_number else first
         if node.op == "**":
             self._equations.append((0, rest[0]))
             if set(node.args[1].symbols()) <= set(self._values):
@@ -125,7 +128,7 @@ def unit_text(
             rest = round(power - slope * values[name], 6)
             if np.isclose(abs(slope), 1.0):
                 size = f"({name}{rest * round(slope):+g})" if rest else name
-                powers[key] = "-" * (slope < 0) + size
+                powers[key] = f"-{size}" if slope < 0 else size
     return written(powers)
 
 

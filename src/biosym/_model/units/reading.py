@@ -132,4 +132,6 @@ def written(powers: Mapping[str, float | str]) -> str:
         size = text.removeprefix("-")
         if size != "0":
             (above if size == text else below).append(name if size == "1" else f"{name}^{size}")
-    return "/".join(["*".join(above) or "1" * bool(below), *below])
+    if below and not above:
+        above = ["1"]
+    return "/".join(["*".join(above), *below])

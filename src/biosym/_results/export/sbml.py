@@ -8,6 +8,7 @@ import numpy as np
 
 from biosym._errors import InputError
 from biosym._expressions import Expr, call, number, symbol, to_text
+from biosym._expressions.expanding import shallow_sum
 from biosym._inference.summary import Summary
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.reactions import Scheme, steps_of
@@ -199,8 +200,4 @@ def _ramps(times: np.ndarray, values: np.ndarray) -> Expr:
             terms.append(
                 (after - before) / (end - start) * (call("min", call("max", clock, start), end) - start)
             )
-    while len(terms) > 1:  # added in pairs, so that a long record gives a shallow tree
-        terms = [
-            call("+", *terms[i : i + 2]) if i + 1 < len(terms) else terms[i] for i in range(0, len(terms), 2)
-        ]
-    return terms[0]
+    return shallow_sum(terms)

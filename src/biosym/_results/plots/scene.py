@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from biosym._model.observations import LARGEST
 from biosym._support.wording import clipped
 
 INK, FAINT, BLUE, RED, ORANGE = "#22303c", "#8a96a1", "#1668a8", "#c8452c", "#d55e00"
@@ -45,7 +46,7 @@ class Axis:
     @staticmethod
     def around(label: str, values: np.ndarray, log: bool = False, whole: bool = False) -> Axis:
         values = values[np.isfinite(values)]
-        shown = values[values > 0] if log else values
+        shown = values[values > 1 / LARGEST] if log else values
         low, high = (float(shown.min()), float(shown.max())) if len(shown) else (1.0, 1.0)
         if not log:
             pad = _MARGIN * (high - low) if high - low > 1e-9 * abs(high) else 0.1 * abs(high) or 1.0

@@ -16,6 +16,7 @@ from biosym._results.plots.scene import FAINT, INK, Axis, Band, Line, Mark, Pane
 from biosym._support.wording import clipped
 
 _MOST_TOGETHER, _MOST_RUNS, _MOST_WITH_HIDDEN = 6, 64, 5
+_ARROWS = 13  # along each axis of the phase plane
 _ALIKE = 12  # states within this factor in size share an axis
 
 
@@ -222,14 +223,14 @@ class Trajectories:
         values |= system.named(self._summary.table[system.stretches.openers[run]])
         return np.broadcast_to(evaluate(system.exprs[0], values), len(times))
 
-    def _flow(self, across: Axis, up: Axis, count: int = 13) -> list[Line]:
+    def _flow(self, across: Axis, up: Axis) -> list[Line]:
         """Only two states and no inputs make a flow that a plane can show."""
         exprs, states = self._summary.predictor.exprs, self._courses.states
         driven = any(name in self._courses.inputs for expr in exprs for name in expr.symbols())
         if len(states) != 2 or driven or self._summary.curve is None:
             return []
         width, height = across.high - across.low, up.high - up.low
-        centres = (np.arange(count) + 0.5) / count
+        centres = (np.arange(_ARROWS) + 0.5) / _ARROWS
         places = (centres[:, None] + 1j * centres).ravel()
         values = dict(
             zip(states, (across.low + width * places.real, up.low + height * places.imag), strict=True)
@@ -237,7 +238,7 @@ class Trajectories:
         dx, dy = (evaluate(expr, values | self._summary.values) for expr in exprs)
         with np.errstate(all="ignore"):
             heading = np.broadcast_to(dx / width + 1j * dy / height, places.shape)
-            heading = 0.24 / count * heading / np.abs(heading)
+            heading = 0.24 / _ARROWS * heading / np.abs(heading)
         gap = complex(np.nan, np.nan)
         arrows = (
             places[:, None] + heading[:, None] * np.array([-1, 1, gap, 0.3 + 0.35j, 1, 0.3 - 0.35j, gap])

@@ -214,7 +214,7 @@ class _Frame:
         if isinstance(mark, Line):
             return _line(mark, "".join(f"M{' '.join(run)}" for run in _runs(self._places(mark.x, mark.y))))
         if isinstance(mark, Band):
-            known = np.where(np.isnan(mark.low + mark.high), np.nan, mark.x)
+            known = np.where(np.isnan(mark.low) | np.isnan(mark.high), np.nan, mark.x)
             lows, highs = (_runs(self._places(known, side)) for side in (mark.low, mark.high))
             path = "".join(f"M{' '.join(low + high[::-1])}z" for low, high in zip(lows, highs, strict=True))
             return _tag("path", d=path, fill=mark.colour, opacity=mark.opacity)

@@ -15,13 +15,14 @@ from biosym._inference.summary import Summary
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._results.export.law import covariates_of
 from biosym._results.export.typesetting import response_symbol, short_symbols, without_unit
+from biosym._results.files.saving import WITHHELD
 from biosym._results.plots.curves import called, model_panels
 from biosym._results.plots.fronts import fitted_rmse
 from biosym._results.plots.members import MOST_TILES, innermost_subjects, member_tiles
 from biosym._results.plots.systems import Trajectories, lost_inputs
 from biosym._results.report import formulas, groups, svg
 from biosym._results.report.rendering import listing, number
-from biosym._results.wording import label_text, observed_formulas, statement_lines
+from biosym._results.wording import label_text, observed_formulas, shown_quantities, statement_lines
 from biosym._support.wording import count
 
 _GROUPS_TOGETHER = 8  # more get a small panel each, too
@@ -50,7 +51,9 @@ class View:
     def __post_init__(self) -> None:
         summary = self.summary
         self._system = summary.predictor if isinstance(summary.predictor, Dynamic) else None
-        self._varying = {name: each for name, each in _estimates(summary).items() if summary.is_typical(name)}
+        self._varying = {
+            name: each for name, each in shown_quantities(summary).items() if summary.is_typical(name)
+        }
         self._subjects = innermost_subjects(summary) if self.is_first else {}
 
     @property
@@ -120,7 +123,7 @@ class View:
     @property
     def quantities(self) -> dict[str, dict[str, Parameter]]:
         """Tables, by their titles. Two groups have no typical value worth the name."""
-        summary, estimates = self.summary, _estimates(self.summary)
+        summary, estimates = self.summary, shown_quantities(self.summary)
         common = {name: each for name, each in estimates.items() if name not in self._varying}
         if self._varying:
             tables = {"Shared by all": common}
@@ -188,7 +191,7 @@ class View:
     def figures(self) -> Iterator[tuple[Markup | str, str]]:
         """Each drawing with its caption."""
         summary = self.summary
-        caption = "The measurements were left out when this was saved." if summary.data.withheld else ""
+        caption = WITHHELD if summary.data.withheld else ""
         if not self._system:
             panels = model_panels(summary, self.points, steps=120)
             yield svg.figure(panels, [250, 70]), caption
@@ -213,11 +216,3 @@ class View:
                 svg.figure([runs.phase()], [230]),
                 "The phase plane." if len(self._system.exprs) > 1 else "The phase line.",
             )
-
-
-def _estimates(summary: Summary) -> dict[str, Parameter]:
-    """A parameter that is a derived quantity too, as an IC50 may be, is shown once, with any caution of that."""
-    derived = summary.derived.items()
-    return summary.parameters | {
-        name: each for name, each in derived if name not in summary.values or each.extrapolated
-    }

@@ -88,9 +88,9 @@ class Refiner:
         """
         value, own = best.values[name], symbol(name)
         parent = next(node for node in best.expr.walk() if own in node.args)
-        is_term, is_exponent = parent.op in ("+", "-"), parent.op == "**" and parent.args[1] == own
+        is_exponent = parent.op == "**" and parent.args[1] == own
         nearest = round(2 * value) / 2 if abs(value) < 100 else 0
-        targets = [0.0] if is_term else [1.0] if parent.op in ("*", "/") else []
+        targets = {"+": [0.0], "-": [0.0], "*": [1.0], "/": [1.0]}.get(parent.op, [])
         if name == _SCALE:
             targets = [1.0] if abs(value - 1) < 1e-6 else []
         elif nearest and (is_exponent or abs(nearest - value) < 1e-6):

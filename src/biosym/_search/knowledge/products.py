@@ -16,7 +16,8 @@ def factors(expr: Expr, positive: Collection[str] = ()) -> Powers:
         for factor, power in factors(expr.args[1], positive).items():
             powers[factor] = powers.get(factor, 0.0) + (power if expr.op == "*" else -power)
         return powers
-    if times := 0.5 if expr.op == "sqrt" else expr.args[1].value if expr.op == "**" else 0.0:
+    if expr.op == "sqrt" or (expr.op == "**" and expr.args[1].value):
+        times = 0.5 if expr.op == "sqrt" else expr.args[1].value
         inner = factors(expr.args[0], positive)
         if times % 1 == 0 or all(each.name in positive or each == number(1) for each in inner):
             return {factor: power * times for factor, power in inner.items()}
@@ -59,7 +60,7 @@ def _fraction(powers: Mapping[Expr, float], inputs: Collection[str]) -> Expr:
     above, below = list[Expr](), list[Expr]()
     for factor in sorted(powers, key=lambda each: (bool(each.args), each.name in inputs, each.is_symbol)):
         if (size := abs(powers[factor])) and factor != number(1):
-            raised = factor if size == 1 else call("sqrt", factor) if size == 0.5 else factor**size
+            raised = {1.0: factor, 0.5: call("sqrt", factor)}.get(size, factor**size)
             (above if powers[factor] > 0 else below).append(raised)
     top = reduce(mul, above) if above else number(1)
     return top / reduce(mul, below) if below else top

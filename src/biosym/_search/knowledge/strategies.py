@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice, product
+from itertools import combinations, islice, permutations, product
 
+from biosym._arguments.templates import read_template
 from biosym._expressions import Expr, call, symbol
 from biosym._expressions.names import lettered
 from biosym._inference.starts import fit_unaided
@@ -12,7 +13,7 @@ from biosym._model.observations import Data
 from biosym._model.settings import Settings
 from biosym._search.interface import Candidate, Strategy, Task, ranked
 from biosym._search.knowledge.dimensionless import Dimensionless
-from biosym._search.knowledge.template import Templated, read_template
+from biosym._search.knowledge.template import Templated
 from biosym._search.refitting import fitted
 from biosym._search.samples import growing_samples
 from biosym._search.shapes.strategy import Shapes
@@ -54,9 +55,11 @@ class _WithCalls:
         sample = replace(next(growing_samples(task.objective, task.seed)), groups=None)
         for operator in self._operators:
             for term in islice(_calls(operator, task.inputs), _MOST_CALLS):
+                if task.budget.overdue:
+                    return
                 cost = _COST_PER_INPUT * len(set(term.symbols()) & set(task.inputs))
                 scaled = symbol(" scale") * term
-                for expr in () if task.budget.overdue else (term, scaled, symbol(" offset") + scaled):
+                for expr in (term, scaled, symbol(" offset") + scaled):
                     form = Form(lettered(expr, {}, task.inputs)[0], tuple(task.inputs))
                     values = form.named(fit_unaided(form, sample, {}).tolist())
                     yield Candidate(form.expr, values, 0.0, cost, 0.0)
@@ -66,8 +69,6 @@ def _calls(operator: str, inputs: Sequence[str]) -> Iterator[Expr]:
     """With one input, then with two, in every place among the arguments; the other arguments are constants."""
     arity = TABLE[operator].arity
     for count in (1, 2):
-        for places in product(range(arity), repeat=count):
-            for names in product(inputs, repeat=count) if list(places) == sorted(set(places)) else ():
-                given = dict(zip(places, names, strict=True))
-                if len(set(names)) == count:
-                    yield call(operator, *(symbol(given.get(i, f" {i}")) for i in range(arity)))
+        for places, names in product(combinations(range(arity), count), permutations(inputs, count)):
+            given = dict(zip(places, names, strict=True))
+            yield call(operator, *(symbol(given.get(i, f" {i}")) for i in range(arity)))

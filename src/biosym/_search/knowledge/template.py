@@ -1,104 +1,29 @@
 """A formula with unknown functions. Each is searched in turn with the rest held, and then all is refitted."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from biosym._arguments.formulas import hypothesis, read_formula, right_hand_side
+from biosym._arguments.templates import Template
 from biosym._errors import InputError
-from biosym._expressions import Expr, call, evaluate, number, parse, symbol
+from biosym._expressions import Expr, call, evaluate, number, symbol
 from biosym._expressions.derivatives import jacobian
 from biosym._expressions.names import lettered
 from biosym._expressions.numbers import tidy
 from biosym._inference.starts import fit_unaided
 from biosym._model.form import Form
 from biosym._model.objective import Objective
-from biosym._model.observations import Data
 from biosym._search.interface import Candidate, Strategy, Task, ranked
 from biosym._search.refitting import fitted
 from biosym._search.samples import growing_samples
-from biosym.operators import lookup
 
-_CALL = re.compile(r"`[^`]*`|([^\W\d]\w*)\s*\(")
 _LINE_COST = 2.7  # as for the shape
 _ROWS = 300
 _SWEEPS = 2
 _TRIED = 16
-_MOST_FUNCTIONS = 6
-
-
-class Template(NamedTuple):
-    """In `expr`, a symbol stands for each unknown function, under which `arguments` has what it is called with."""
-
-    expr: Expr
-    arguments: dict[str, tuple[Expr, ...]]
-
-
-def without_calls(text: str, inputs: Sequence[str], calls: dict[str, list[str]]) -> str:
-    """The text with a bare name for each unknown function. The texts of their arguments join `calls`."""
-    rest, place = right_hand_side(text), 0
-    while found := _CALL.search(rest, place):
-        name, place = found[1], found.end()
-        if name and not (lookup(name) or lookup(name.lower())):
-            if name in inputs:
-                raise InputError(
-                    f"In the template, {name} is an input, not a function. To multiply, write {name}*(...)."
-                )
-            arguments, end = _arguments(rest, place, name)
-            if any(
-                each and not lookup(each.lower()) and not lookup(each)
-                for each in _CALL.findall(rest[place:end])
-            ):
-                raise InputError(
-                    f"In the template, an unknown function stands inside another, {name}. Use one for both."
-                )
-            if [a.split() for a in calls.setdefault(name, arguments)] != [a.split() for a in arguments]:
-                raise InputError(
-                    f"The template calls {name} with different arguments. Give each use its own name."
-                )
-            # Padded to its old length, so that an error still points at the place.
-            rest, place = rest[: found.start()] + name.ljust(end - found.start()) + rest[end:], end
-    return rest
-
-
-def read_template(text: str, data: Data) -> Template:
-    calls: dict[str, list[str]] = {}
-    rest = without_calls(text, data.inputs, calls)
-    if not 0 < len(calls) <= _MOST_FUNCTIONS:
-        raise InputError(
-            f"A template needs 1 to {_MOST_FUNCTIONS} unknown functions, as in 'a*S*f(I)', and this has "
-            f"{len(calls)}. For a formula that is known in full, use fit or compare."
-        )
-    whole = read_formula(rest + " + 0", data.columns)
-    assert isinstance(whole, Expr)
-    parts = [whole.args[0], *(parse(each, data.columns) for texts in calls.values() for each in texts)]
-    # As one tree, so that the names in all the parts are matched and checked as in any formula.
-    form = hypothesis(Expr("", tuple(parts)), data).form
-    assert form
-    expr, *flat = form.expr.args
-    template = Template(expr, {name: tuple(flat.pop(0) for _ in texts) for name, texts in calls.items()})
-    for name, given in template.arguments.items():
-        for each in given:
-            if not set(each.symbols()) & set(data.inputs):
-                raise InputError(f"Each argument of {name} must use an input: {', '.join(data.inputs[:40])}.")
-    return template
-
-
-def _arguments(text: str, start: int, name: str) -> tuple[list[str], int]:
-    """The texts between a call's commas, and the place after its closing bracket."""
-    found, depth = [], 0
-    for mark in re.compile(r"`[^`]*`|[(),]").finditer(text, start):
-        if mark[0] in ",)" and not depth:
-            found.append(text[start : mark.start()])
-            start = mark.end()
-            if mark[0] == ")":
-                return found, start
-        depth += (mark[0] == "(") - (mark[0] == ")")
-    raise InputError(f"In the template, the bracket after {name} is never closed.")
 
 
 class _State(NamedTuple):
@@ -121,9 +46,8 @@ class Templated:
         return sum(self._make().default_work(rows, len(given)) for given in self._template.arguments.values())
 
     def search(self, task: Task) -> list[Candidate]:
-        states = [self._state(s.bodies, s.costs, s.whole.values, task) for s in self._states] or self._first(
-            task
-        )
+        earlier = [self._state(each.bodies, each.costs, each.whole.values, task) for each in self._states]
+        states = earlier or self._first(task)
         turns = list(self._template.arguments) * _SWEEPS
         for turn, name in enumerate(turns):
             if task.budget.interrupted:
@@ -134,7 +58,7 @@ class Templated:
             )
         by_formula = {id(each.whole): each for each in states}
         self._states = [by_formula[id(each)] for each in ranked(s.whole for s in states)[: 2 * _TRIED]]
-        return ranked(self._plain(each.whole, task) for each in self._states)
+        return ranked(self._plain(each.whole) for each in self._states)
 
     def _state(
         self, bodies: dict[str, Expr], costs: dict[str, float], values: dict[str, float], task: Task
@@ -160,7 +84,8 @@ class Templated:
                 start = fit_unaided(replace(form, held=frozenset(given)), replace(sample, groups=None), given)
                 values = form.named(start.tolist())
                 tries.append(self._state(bodies, dict.fromkeys(bodies, _LINE_COST * sloped), values, task))
-            states.append(self._lean(tries[tries[1].whole.loss < 0.99 * tries[0].whole.loss], task))
+            held, free = tries
+            states.append(self._lean(free if free.whole.loss < 0.99 * held.whole.loss else held, task))
         if all(each.whole.loss == math.inf for each in states):
             raise InputError(
                 "The template is undefined on some rows for all values tried. Check it against the data."
@@ -218,7 +143,9 @@ class Templated:
     def _lean(self, state: _State, task: Task) -> _State:
         """Without the functions' constants that the template's own make redundant, as Vmax does a factor."""
         for name in [each for each in state.whole.values if each not in self._kept]:
-            for neutral in (0.0, 1.0) if _is_redundant(state.whole, name, task) else ():
+            if not _is_redundant(state.whole, name, task):
+                continue
+            for neutral in (0.0, 1.0):
                 bodies = {key: body.substitute({name: neutral}) for key, body in state.bodies.items()}
                 trial = self._carried(state, name, neutral, bodies, task)
                 if trial.whole.loss <= state.whole.loss * (1 + 1e-6) + task.objective.floor:
@@ -230,17 +157,18 @@ class Templated:
         """Refitted with one value changed: as it stands, or with another scaled to make up for it."""
         values = state.whole.values
         factor = values[name] if to and values[name] else 1.0
-        starts = [
-            values,
-            *(values | {n: values[n] * f} for n in values if n in self._kept for f in (factor, 1 / factor)),
-        ]
-        for start in starts if to else starts[:1]:
+        starts = [values]
+        if to:
+            starts += [
+                values | {n: values[n] * f} for n in values if n in self._kept for f in (factor, 1 / factor)
+            ]
+        for start in starts:
             trial = self._state(bodies, state.costs, start, task)
             if trial.whole.loss <= state.whole.loss * (1 + 1e-6):
                 break
         return trial
 
-    def _plain(self, whole: Candidate, task: Task) -> Candidate:
+    def _plain(self, whole: Candidate) -> Candidate:
         expr, values = lettered(_without_neutrals(tidy(whole.expr)), whole.values, self._kept)
         return replace(whole, expr=expr, values=values)
 
@@ -261,7 +189,9 @@ def _without_neutrals(expr: Expr) -> Expr:
     """`a/b` for `a*(1/b)`, and `a` for `a + 0`."""
     args, zero = [_without_neutrals(arg) for arg in expr.args], number(0)
     if expr.op in ("+", "-") and zero in args:
-        return args[0] if args[1] == zero else args[1] if expr.op == "+" else -args[1]
+        if args[1] == zero:
+            return args[0]
+        return args[1] if expr.op == "+" else -args[1]
     if expr.op == "neg" and args[0] == zero:
         return zero
     if expr.op == "*" and all(arg.op == "neg" for arg in args):

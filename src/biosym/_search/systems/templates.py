@@ -15,10 +15,10 @@ import numpy as np
 from biosym._arguments.knowledge import by_column, read_kinds
 from biosym._arguments.sbml import read_document, statement_of
 from biosym._arguments.statements import Statement, parsed_together, read_formulas
+from biosym._arguments.templates import without_calls
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, number, parse, symbol, to_text
 from biosym._model.dynamics.dynamic import Dynamic
-from biosym._search.knowledge.template import without_calls
 from biosym._search.systems.frame import Frame, Hole, blank
 
 _ARROW = re.compile(r"<->|<=>|⇌|->|→")

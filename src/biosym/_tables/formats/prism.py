@@ -35,6 +35,10 @@ def _subcolumns(table: Element, path: str) -> list[list[str]]:
     return [[*map(_text, part)] for part in table.iterfind(f"{path}/{{*}}Subcolumn")]
 
 
+def _has_values(table: Element) -> bool:
+    return any(map(_text, table.iterfind("{*}YColumn/{*}Subcolumn/*")))
+
+
 def _cells(table: Element) -> dict[str, list[str]]:
     """One row for each reading, or for each mean with its errors."""
     x_name = _text(table.find("{*}XColumn/{*}Title")) or "x"
@@ -61,11 +65,12 @@ def _cells(table: Element) -> dict[str, list[str]]:
 def prism_table(text: bytes, wanted: str | int | None, options: Options) -> pd.DataFrame:
     if xml_root(text) != "GraphPadPrismFile":
         raise InputError(f"The file is XML or HTML (<{xml_root(text)}>). Export its table as CSV or xlsx.")
+    limits.check(len(text), limits.MAX_PRISM_BYTES, "bytes of XML")
     try:
         root = ElementTree.fromstring(text.decode().lstrip())
     except ElementTree.ParseError as error:
         raise InputError(f"The Prism file is damaged ({error}). Save it again.") from None
-    tables = [each for each in root if each.tag.endswith("Table") and _cells(each)]
+    tables = [each for each in root if each.tag.endswith("Table") and _has_values(each)]
     if not tables:
         raise InputError("The Prism file has no table with values.")
     names = [_text(each.find("{*}Title")) for each in tables]

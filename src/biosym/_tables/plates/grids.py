@@ -16,8 +16,10 @@ from biosym._tables.plates.blocks import TEMPERATURE, Axis, Block, axis_kind, me
 from biosym._tables.sheet import Sheet
 from biosym._tables.wells import ROW_LETTERS, row_number
 
-_NUMBERS: dict[Cell, int] = {
-    spelling: n for n in range(1, 49) for spelling in (float(n), str(n), f"{n:02}", f"{n}.0", f"{n},0")
+# A format that was given to the readings often covers the columns' numbers too.
+_FORMATS = ["02", *(f".{digits}{kind}" for digits in range(7) for kind in "feE")]
+_NUMBERS: dict[Cell, int] = {float(n): n for n in range(1, 49)} | {
+    format(n, each).replace(".", mark): n for n in range(1, 49) for each in _FORMATS for mark in ".,"
 }
 _HEIGHTS = {12: 8, 24: 16, 48: 32}
 
