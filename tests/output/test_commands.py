@@ -107,3 +107,27 @@ def test_numbers_are_written_exactly():
     lines = as_text(pd.DataFrame({"x": values})).splitlines()
     assert lines[:3] == ["x", "10", "0.30000000000000004"] and lines[6:] == ["", "inf", "-inf"]
     assert list(map(float, lines[1:6])) == values[:5]
+
+
+def test_stacked_replicates_need_no_x(tmp_path):
+    rows = [f"{S},{9 * S / (2 + S):.3f},{9.1 * S / (2 + S):.3f}" for S in (0.5, 1, 2, 4, 8, 16)]
+    (tmp_path / "wide.csv").write_text("\n".join(["S,rep1,rep2", *rows]))
+    model = biosym.fit("michaelis_menten", tmp_path / "wide.csv", "value")
+    assert model.inputs == {"S": "S"} and model.parameters["Km"].value == pytest.approx(2, rel=0.01)
+
+
+def test_a_misspelled_name_with_a_hyphen_is_no_formula(made):
+    with pytest.raises(biosym.InputError, match="Did you mean 'michaelis_menten'"):
+        biosym.fit("Michaelis-Menton", made.ENZYME, "v", x="S")
+
+
+@pytest.mark.slow
+def test_predict_names_the_hidden_state_that_it_needs(tmp_path):
+    t = np.arange(8.0)
+    pd.DataFrame({"t": t, "B": np.exp(-0.2 * t) - np.exp(-t) + 0.01 * np.cos(9 * t)}).to_csv(
+        path := tmp_path / "b.csv"
+    )
+    system = biosym.ode.fit_ode({"A": "-a*A", "B": "a*A - b*B"}, path, time="t", states="B", effort=0.1)
+    system.save(tmp_path / "system.json")
+    with pytest.raises(biosym.InputError, match="no column 'A'"):
+        run("predict", tmp_path / "system.json", path)

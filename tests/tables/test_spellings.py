@@ -113,6 +113,20 @@ def test_prism_tables(read):
     assert read(text, "means")[["value", "SD", "N"]].values.tolist() == [[10, 1, 3], [20, 2, 3]]
 
 
+def test_prism_titles_are_read_as_they_are_shown(read):
+    x = column("XColumn", 'dose<BR/>(<Font Face="Symbol"><B>m</B></Font>M)', ["1", "2"])
+    y = column("YColumn", '<Font Face="Symbol">D</Font>ku', ["5", "6"])
+    table = read(prism(f"<Table>{x}{y}</Table>"))
+    assert list(table) == ["dose (µM)", "group", "replicate", "value"] and set(table["group"]) == {"Δku"}
+
+
+def test_prism_names_may_clash(read):
+    x = column("XColumn", "value", ["1", "2"])
+    tables = [f"<Table><Title>A</Title>{x}{column('YColumn', 'WT', [y, y])}</Table>" for y in "57"]
+    table = read(prism(*tables), 2)
+    assert table[["value_", "value"]].values.tolist() == [[1, 7], [2, 7]]
+
+
 def test_a_prism_file_has_a_limit(read, monkeypatch):
     monkeypatch.setattr("biosym._tables.limits.MAX_PRISM_BYTES", 100)
     with pytest.raises(InputError, match="more than 100 bytes of XML"):

@@ -91,7 +91,9 @@ def read_courses(
         columns=tuple(map(str, [*states, *inputs])),
         time="t" if time == TIME else str(time),
         observables=tuple(observables or ()),
-        headers=tuple(map(str, [*states.values(), *inputs.values()])),
+        headers=tuple(
+            str(name if label is None else label) for name, label in (*states.items(), *inputs.items())
+        ),
     )
     if design.columns:
         design = design._replace(covariates=[_filled(each, which, labels) for each in design.covariates])

@@ -157,6 +157,8 @@ def _form(
         expr = with_euler(expr, {*matched, "x", "X"})
     if not matched and len(inputs) == 1:
         matched = next(({name: inputs[0]} for name in "xX" if name in expr.symbols()), {})
+    if not matched and expr.operators() == {"-"}:  # a misspelled name, such as Michaelis-Menton
+        laws.get(" ".join(expr.symbols()))
     if not matched:
         raise InputError(
             f"The formula uses no input: none of {', '.join(expr.symbols()) or 'it'} names a column. "

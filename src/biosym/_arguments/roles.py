@@ -32,7 +32,9 @@ def named_inputs(table: pd.DataFrame, x: Any, y_label: Hashable) -> list[Hashabl
 def other_columns(
     table: pd.DataFrame, taken: Sequence[Hashable], named: bool, notes: list[str]
 ) -> list[Hashable]:
-    passed_over = (*taken, *_beside_readings(table))
+    passed_over = [*taken, *_beside_readings(table)]
+    if "replicate" in table and len(table.columns) > 2:  # as `read_table` numbers the columns that it stacks
+        passed_over.append("replicate")
     others = [label for label in table.columns if label not in passed_over]
     choice = named and (len(others) > 1 or len(passed_over) > len(taken))
     labels = [label for label in others if is_numeric(table, label)] if choice else others

@@ -1,5 +1,6 @@
 """The `biosym` command. Its modules import the library only when a command runs, to keep `--help` quick."""
 
+import atexit
 import gc
 import io
 import sys
@@ -66,6 +67,7 @@ def _root(
 
 def main() -> None:
     gc.set_threshold(200_000)  # collecting while the big libraries load costs a fifth of a short run
+    atexit.register(gc.freeze)  # and collecting them as Python ends costs as much
     # The streams of Windows use a legacy code page when they are redirected, and that has no Δ.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -120,7 +120,7 @@ def ode(
         "observe": options.assignments(observe, str.strip, "--observe DV=A/V"),
         "doses": options.assignments(dose, str.strip, "--dose A=AMT"),
         "define": options.assignments(define, str.strip, "--define mu=a*S"),
-        "initial": options.assignments(initial, _number_or_formula, "--initial S=762"),
+        "initial": options.assignments(initial, options.number_or_text, "--initial S=762"),
         "estimate": estimate and options.split_names(estimate),
         "t0": t0,
     }
@@ -183,13 +183,6 @@ def _next_run(run: dict[str, Any]) -> str:
     *settings, (_, separates) = run.items()
     aim = f"separates {separates}" if separates else "tightens the parameters"
     return f"Run next: {', '.join(f'{name} = {value:g}' for name, value in settings)}. It {aim}."
-
-
-def _number_or_formula(text: str) -> float | str:
-    try:
-        return float(text)
-    except ValueError:
-        return text
 
 
 def _described(system: Any) -> dict[str, Any]:

@@ -68,6 +68,13 @@ def split_names(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
+def number_or_text(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 def ends(text: str) -> tuple[float | None, ...]:
     low, high = text.split(":")
     return tuple(float(end) if end.strip() else None for end in (low, high))

@@ -33,8 +33,8 @@ def unknowns(
         raise InputError(
             "A standard curve is a law in one input, but this is a system of differential equations."
         )
-    is_number = dilution and dilution not in table.columns and dilution.replace(".", "", 1).isdecimal()
-    found = model.unknowns(table, by or None, float(dilution or 1) if is_number else dilution)
+    factors = dilution if dilution is None or dilution in table else options.number_or_text(dilution)
+    found = model.unknowns(table, by or None, factors)
     put(found, out, overwrite)
     printing.tell(*table.attrs.get("notes", ()))
     if flagged := [f"{count:,} {flag}" for flag, count in found["flag"].value_counts().items() if flag]:

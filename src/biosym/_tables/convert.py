@@ -38,7 +38,7 @@ def _other(values: Any, notes: list[str] | None = None) -> Column:
 def labels(cells: Objects, name: str) -> Column:
     codes, distinct = pd.factorize(cells)
     texts = pd.Series([*tidy_cells([*map(text_of, distinct.tolist())]), ""])
-    return _other(texts.mask(texts == "").array.take(codes), _near_twins(set(texts[:10_000]), name))
+    return _other(texts.mask(texts == "").array.take(codes), _near_twins(set(texts[:10_000]) - {""}, name))
 
 
 def _near_twins(distinct: Iterable[str], name: str) -> list[str]:

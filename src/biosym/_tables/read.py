@@ -135,7 +135,7 @@ def _load(source: Source) -> bytes:
 
 def _choose_sheet(book: Workbook, wanted: str | int | None, map_sheet: str | None) -> Sheet:
     if wanted is not None:
-        return book.sheet(find_sheet(book.names, wanted))
+        return book.sheet(book.names[find_sheet(book.names, wanted)])
     sheets = [sheet for name in book.visible if name != map_sheet and (sheet := book.sheet(name)).rows]
     if not sheets:
         raise InputError("The workbook is empty.")

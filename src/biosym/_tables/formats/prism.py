@@ -3,12 +3,14 @@
 import re
 from collections import defaultdict
 from itertools import zip_longest
+from string import ascii_letters
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 import pandas as pd
 
 from biosym._errors import InputError
+from biosym._expressions.names import unused
 from biosym._support.wording import count, some
 from biosym._tables import limits
 from biosym._tables.cells import tidy_text
@@ -20,6 +22,7 @@ _ROOT = re.compile(rb"\s*+(?:<[?!][^>]*+>\s*+)*+<([A-Za-z][\w:.-]*+)(?:\s[^<>]*+
 # What follows the mean in a table of summaries, by the table's `YFormat`. A last N is the count.
 _ERRORS = {"low-high": ["plus", "minus"], "upper-lower-limits": ["upper", "lower"]}
 _ERRORS |= {kind + n: [kind, *n] for kind in ("SD", "SE", "CV") for n in ("", "N")}
+_SYMBOL_FONT = str.maketrans(ascii_letters, "αβχδεφγηιϕκλµνοπθρστυϖωξψζΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ")
 
 
 def xml_root(text: bytes) -> str | None:
@@ -28,7 +31,17 @@ def xml_root(text: bytes) -> str | None:
 
 
 def _text(element: Element | None) -> str:
-    return "" if element is None or element.get("Excluded") == "1" else tidy_text("".join(element.itertext()))
+    if element is None or element.get("Excluded") == "1":
+        return ""
+    return tidy_text("".join(element.itertext()))
+
+
+def _resolve_markup(table: Element) -> None:
+    """Puts into the text what the markup means: in the Symbol font, the m of mM is a µ."""
+    for line_break in table.iterfind(".//{*}BR"):
+        line_break.text = " "
+    for font in table.iterfind(".//{*}Font[@Face='Symbol']"):
+        font.text, font[:] = "".join(font.itertext()).translate(_SYMBOL_FONT), []
 
 
 def _subcolumns(table: Element, path: str) -> list[list[str]]:
@@ -41,11 +54,13 @@ def _has_values(table: Element) -> bool:
 
 def _cells(table: Element) -> dict[str, list[str]]:
     """One row for each reading, or for each mean with its errors."""
-    x_name = _text(table.find("{*}XColumn/{*}Title")) or "x"
+    errors = _ERRORS.get(table.get("YFormat", ""), [])
+    x_name = unused(
+        _text(table.find("{*}XColumn/{*}Title")) or "x", ["row", "group", "replicate", "value", *errors]
+    )
     beside = dict(zip(["row"], _subcolumns(table, "{*}RowTitlesColumn"), strict=False))
     beside |= zip([x_name, f"{x_name} error"], _subcolumns(table, "{*}XColumn"), strict=False)
     beside = {name: cells for name, cells in beside.items() if any(cells)}
-    errors = _ERRORS.get(table.get("YFormat", ""), [])
     columns: dict[str, list[str]] = defaultdict(list)
     for position, column in enumerate(table.iterfind("{*}YColumn"), 1):
         parts = _subcolumns(column, ".")
@@ -74,14 +89,15 @@ def prism_table(text: bytes, wanted: str | int | None, options: Options) -> pd.D
     if not tables:
         raise InputError("The Prism file has no table with values.")
     names = [_text(each.find("{*}Title")) for each in tables]
-    name = names[0] if wanted is None else find_sheet(names, wanted)
-    chosen, notes = tables[names.index(name)], []
+    place = 0 if wanted is None else find_sheet(names, wanted)
+    chosen, name, notes = tables[place], names[place], []
+    _resolve_markup(chosen)
     units: dict[str, str] = {}
     columns = _cells(chosen)
     # Prism never groups thousands, so any comma is the decimal mark.
     dialect = Dialect(frozenset("," if "," in "".join(columns["value"]) else "."), "", options)
     table = pd.DataFrame({key: as_series(columns[key], key, dialect, units, repr(key)) for key in columns})
-    if others := [repr(each) for each in names if each != name]:
+    if others := [repr(each) for each in names[:place] + names[place + 1 :]]:
         notes.append(f"Read the table {name!r}, and not {some(others)}; --sheet chooses another.")
     if excluded := len(chosen.findall("{*}YColumn//*[@Excluded='1']")):
         notes.append(f"Read as missing the {count(excluded, 'value')} excluded in Prism.")

@@ -66,7 +66,7 @@ def _check_size(archive: ZipFile) -> None:
     limits.check(sum(part.file_size for part in parts), limits.MAX_UNPACKED_BYTES, "bytes when unpacked")
     if not any(part.filename.lower().endswith("workbook.xml") for part in parts):
         raise InputError(
-            "The file is an archive, but no xlsx workbook. Unpack it, or save it as xlsx or CSV."
+            "The file is an archive, but no xlsx workbook. Unpack it, or save it as xlsx, CSV or Prism's pzfx."
         )
     cells = 0
     for part in parts:
@@ -109,16 +109,16 @@ def _cell(value: Any) -> Cell:
     return as_cell(getattr(value, "value", value))
 
 
-def find_sheet(names: list[str], wanted: str | int) -> str:
-    """The name of a sheet, given by its name or by its position from 1."""
+def find_sheet(names: list[str], wanted: str | int) -> int:
+    """The index of a sheet, given by its name or by its position from 1."""
     for name in sorted(names, key=lambda name: name != wanted):
         if fold(name) == fold(wanted):
-            return name
+            return names.index(name)
     if not str(wanted).isdecimal():
         raise unknown_name("sheet", wanted, names)
     if not 1 <= int(wanted) <= len(names):
         raise InputError(f"There is no sheet {wanted}. They count from 1: {', '.join(names)}.")
-    return names[int(wanted) - 1]
+    return int(wanted) - 1
 
 
 class Workbook:
