@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,17 @@ from biosym._support.checks import one_or_more
 from biosym._tables.columns import find_column, numeric_column
 
 _GRID, _BISECTIONS = 256, 36
+_ABOVE, _BELOW = "above the standards", "below the standards"
+
+
+class _Located(NamedTuple):
+    """Means on a standard curve. The last three have a row for the low side, and one for the high side."""
+
+    x: np.ndarray  # within the standards
+    flags: np.ndarray
+    edges: np.ndarray  # of the standards
+    beyond: np.ndarray  # the limit, where the standards set none
+    is_open: np.ndarray
 
 
 class StandardCurve:
@@ -71,8 +82,8 @@ class StandardCurve:
         inside = self.recovery.index[self.recovery["quantifiable"]]
         return float(inside.min()), float(inside.max())
 
-    def read(self, means: np.ndarray, counts: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The input, its limits and a flag, for means of `counts` readings. `sides` marks those that are limits."""
+    def read(self, means: np.ndarray, sides: np.ndarray) -> _Located:
+        """`sides` marks the means that are limits."""
         grid = covering(self._x, _GRID)
         curve = self.at(grid)
         grid, curve = grid[np.isfinite(curve)], curve[np.isfinite(curve)]
@@ -88,37 +99,33 @@ class StandardCurve:
             sign * means >= sign * curve[turn], last, np.where(sign * means <= sign * curve[0], first, x)
         )
         least = 0.0 if first >= 0 and self._scale in ("", "linear") else -np.inf
-        low = np.where(sign * sides < 0, least, self._end(x, first, least, means, counts))
-        high = np.where(above | twice, np.inf, self._end(x, last, np.inf, means, counts))
-        low = np.where(below, least, low)
-        reasons = {"above the standards": above, "below the standards": below, "beyond a turn too": twice}
+        reasons = {_ABOVE: above, _BELOW: below, "beyond a turn too": twice}
         if not self._summary.data.withheld:
             lowest, highest = self.quantifiable_range
             reasons["outside the quantifiable range"] = ~((lowest <= x) & (x <= highest))
-        return (
-            np.where(above | below, np.nan, x),
-            low,
-            high,
-            np.select(list(reasons.values()), list(reasons), ""),
-        )
+        flags = np.select(list(reasons.values()), list(reasons), "")
+        edges, beyond = np.array([[[first], [last]], [[least], [np.inf]]])
+        return _Located(x, flags, edges, beyond, np.array([below, above | twice]))
 
-    def _end(
-        self, x: np.ndarray, edge: float, beyond: float, means: np.ndarray, counts: np.ndarray
-    ) -> np.ndarray:
-        """Where the band for such a mean lets go of it, on the way to the `edge` of the standards."""
 
-        def holds(at: np.ndarray) -> np.ndarray:
-            curves = np.full(len(at), self._curve)
-            low, high = law_band(self._summary, {self._name: at}, len(at), curves, counts).prediction
-            return np.asarray((low <= means) & (means <= high))
+def _limits(
+    summary: Summary[Form], at: _Located, means: np.ndarray, counts: np.ndarray, curves: np.ndarray
+) -> np.ndarray:
+    """Where the band for a mean of `counts` readings lets go of it, on the way to each edge of the standards."""
+    [name] = summary.inputs
+    means, counts, curves = (np.tile(each, 2) for each in (means, counts, curves))
 
-        near, far = x, np.full(len(x), edge)
-        is_open = holds(far)
-        for _ in range(_BISECTIONS):
-            middle = (near + far) / 2
-            inside = holds(middle)
-            near, far = np.where(inside, middle, near), np.where(inside, far, middle)
-        return np.where(is_open, beyond, near)
+    def holds(x: np.ndarray) -> np.ndarray:
+        low, high = law_band(summary, {name: x}, len(x), curves, counts).prediction
+        return np.asarray((low <= means) & (means <= high))
+
+    near, far = np.tile(at.x, 2), at.edges.ravel()
+    is_open = holds(far).reshape(2, -1) | at.is_open
+    for _ in range(_BISECTIONS):
+        middle = (near + far) / 2
+        inside = holds(middle)
+        near, far = np.where(inside, middle, near), np.where(inside, far, middle)
+    return np.where(is_open, at.beyond, near.reshape(2, -1))
 
 
 def unknowns(summary: Summary[Form], table: pd.DataFrame, by: Any, dilution: Any) -> pd.DataFrame:
@@ -143,19 +150,27 @@ def unknowns(summary: Summary[Form], table: pd.DataFrame, by: Any, dilution: Any
     firsts = np.unique(samples, return_index=True)[1]
     means, counts, worth = _means(summary, readings, samples)
     limited = np.sign(np.bincount(samples, sides, len(firsts)))
-    found, flags = np.full((3, len(firsts)), np.nan), np.full(len(firsts), "no reading", object)
-    amounts = np.full(len(table), np.nan)
+    count, amounts = len(firsts), np.full(len(table), np.nan)
+    at = _Located(
+        np.full(count, np.nan),
+        np.full(count, "no reading", object),
+        *np.full((2, 2, count), np.nan),
+        np.ones((2, count), bool),
+    )
     for curve in np.unique(curves):
         standards, own = StandardCurve(summary, int(curve)), (curves[firsts] == curve) & (counts > 0)
-        *ends, flags[own] = standards.read(means[own], worth[own], limited[own])
-        value, *limits = (standards.undiluted(each, factors[firsts][own]) for each in ends)
-        found[:, own] = value, *np.sort(limits, axis=0)
+        for whole, part in zip(at, standards.read(means[own], limited[own]), strict=True):
+            whole[..., own] = part
         amounts[curves == curve] = standards.back(readings[curves == curve])
+    x = np.where(np.isin(at.flags, (_ABOVE, _BELOW)), np.nan, at.x)
+    ends = np.vstack([x, _limits(summary, at, means, worth, curves[firsts])])
+    found = StandardCurve(summary).undiluted(ends, factors[firsts])
+    found[1:].sort(axis=0)
     replicates = pd.Series(amounts).groupby(samples)
     cv = np.where(np.isnan(found[0]), np.nan, 100 * replicates.std() / replicates.mean().abs())
     [name] = summary.inputs.values()
     added = dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
-    added |= {"replicates": counts, "cv": cv, "flag": flags}
+    added |= {"replicates": counts, "cv": cv, "flag": at.flags}
     # The results keep their names, so that a program finds them.
     return result.rename(columns=lambda label: f"{label}_" if label in added else label).assign(**added)
 
