@@ -204,7 +204,7 @@ def odd_table(rng):
 
     table = {"x": column(), "y": column()}
     options = {"noise": rng.choice(["auto"] * 8 + ["proportional", "combined", "poisson"])}
-    extra = rng.randrange(10)
+    extra = rng.randrange(15)
     if extra < 2:
         table["z"] = rng.choice([table["x"], column(), column()])
     elif extra < 5:
@@ -218,6 +218,21 @@ def odd_table(rng):
         table["y"] = [f"<{each}" if rng.random() < 0.4 else str(each) for each in table["y"]]
     elif extra == 6:
         options["weights"] = np.abs(column())
+    elif extra < 10:
+        table["id"] = rng.choice([ramp % 2, ramp % 3, ramp // 2, ramp // 4, np.minimum(ramp, 3)])
+        options["subject"] = "id"
+        if extra == 8:
+            table["w"], options["covariates"] = (
+                rng.choice([0, 1, -1, 1e9]) * table["id"] + rng.choice([0, 5]),
+                "w",
+            )
+        elif extra == 9:
+            table["g"], options["group"] = rng.choice([ramp % 2, ramp // 6, table["id"]]), "g"
+    elif extra == 10:
+        table["y"] = np.minimum(np.abs(table["y"]).round(), 9)
+        options = {"trials": rng.choice([9, 10**9, table["y"]])}
+    elif extra == 11:
+        options["sigma"] = np.abs(column())
     return pd.DataFrame(table), options
 
 
@@ -255,11 +270,7 @@ def dosing_table(rng):
 def use_dosing(case):
     system = fit_ode({"C": "-k*C"}, case[0], time="TIME", effort=0.1, **case[1])
     str(system), system.export("sbml"), system.report(written(""))
-    system.save(path := written(""))
-    try:
-        biosym.load(path)
-    except InputError as error:
-        raise AssertionError("What was saved must open.") from error
+    reopen(system)
 
 
 @cache
@@ -456,7 +467,24 @@ def use_saved(content):
 
 def use_odd_fit(case):
     law, table, options = case
-    use_model(biosym.fit(law, table, "y", **options), table)
+    use_fully(biosym.fit(law, table, "y", **options), table)
+
+
+def use_fully(result, table):
+    use_model(result, table)
+    result.report(written(""))
+    reopen(result)
+    model = getattr(result, "best", result)
+    with contextlib.suppress(InputError):
+        str(model.dose_at(percent=50)), model.recovery, model.unknowns(table)
+
+
+def reopen(result):
+    result.save(path := written(""))
+    try:
+        biosym.load(path)
+    except InputError as error:
+        raise AssertionError("What was saved must open.") from error
 
 
 LAWS = ["michaelis_menten", "hill", "logistic", "a*x + b", "a*exp(-k*x)", "a*x**b", "a + b*log(x)"]
@@ -490,7 +518,7 @@ TARGETS = {
     "odd_discover": (
         50,
         odd_table,
-        lambda case: use_model(biosym.discover(case[0], "y", **case[1], **QUICK), case[0]),
+        lambda case: use_fully(biosym.discover(case[0], "y", **case[1], **QUICK), case[0]),
     ),
 }
 

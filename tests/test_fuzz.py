@@ -16,6 +16,7 @@ import pytest
 import biosym
 from biosym import InputError
 from biosym._expressions import evaluate, parse
+from biosym._model.turns import outruns_design
 from biosym._results.plots.scene import Axis
 from biosym._tables.wells import well_name
 from biosym.evolution import Tree
@@ -195,3 +196,7 @@ def test_a_huge_sbml_model_is_refused_by_its_size(tmp_path, species, reactions, 
     table = pd.DataFrame({"t": S, "S0": V})
     with pytest.raises(InputError, match=message):
         fit_ode(sbml_chain(tmp_path / "model.xml", species, reactions), table, time="t")
+
+
+def test_a_wave_in_an_input_that_never_changes_outruns_the_design():
+    assert outruns_design(parse("sin(x)"), {}, ["x"], np.ones((5, 1)))

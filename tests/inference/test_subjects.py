@@ -147,6 +147,7 @@ def test_a_power_of_weight_is_found_and_written_into_the_formula():
         heavy / model.parameters["A"].value
     ) == pytest.approx(4 ** -model.parameters["k_WT"].value)
     idle = fit("exponential_decay", decays(60), "c", x="t", subject="id", covariates=["age", "WT", "sex"])
+    assert "No parameter was found to depend on 'age', 'WT', 'sex'." in idle.notes
     assert list(idle.inputs) == ["t"]
 
 
@@ -293,3 +294,9 @@ def test_the_command_takes_subjects(tmp_path):
     assert len(found["subjects"]) == 12 and found["parameters"]["k"]["between"]["value"] == pytest.approx(
         0.045, rel=0.5
     )
+
+
+def test_values_that_trade_places_are_the_typical_ones(shared_data):
+    model = fit("bateman", shared_data / "curves/theoph.csv", "conc", x="Time", subject="Subject")
+    [note] = [each for each in model.notes if "trade places" in each]
+    assert f"ka = {model.parameters['ke'].value:.4g}," in note

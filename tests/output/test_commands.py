@@ -131,3 +131,10 @@ def test_predict_names_the_hidden_state_that_it_needs(tmp_path):
     system.save(tmp_path / "system.json")
     with pytest.raises(biosym.InputError, match="no column 'A'"):
         run("predict", tmp_path / "system.json", path)
+
+
+def test_predict_says_that_it_gives_a_share(tmp_path):
+    saved = Path(__file__).with_name("fixtures") / "trials-2.json"
+    [column] = biosym.load(saved).inputs.values()
+    (tmp_path / "new.csv").write_text(f"{column}\n1\n2\n")
+    assert run("predict", saved, tmp_path / "new.csv").stdout.splitlines()[0].endswith(" (share)")

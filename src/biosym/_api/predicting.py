@@ -18,7 +18,7 @@ def predictions(saved: str, table: pd.DataFrame, bands: bool) -> tuple[pd.DataFr
     result, notes = load(saved), list(table.attrs.get("notes", ()))
     model = result.best if isinstance(result, Front) else result
     if isinstance(model, Model):
-        name = summary_of(model).data.response
+        name = summary_of(model).data.response + (" (share)" if model.noise == "binomial" else "")
         columns = {f"predicted {name}": model.predict(table)}
         notes += _cautions(model, table)
         if bands:

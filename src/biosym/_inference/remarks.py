@@ -34,7 +34,7 @@ def remarks(uncertainty: Uncertainty) -> tuple[str, ...]:
             f"Give what is known with {known}."
         )
     if uncertainty.fit.population:
-        notes.append(_subjects(uncertainty.fit))
+        notes += [_subjects(uncertainty.fit), *_idle_covariates(uncertainty.fit)]
     elif not uncertainty.is_profiled and not data.subjects:
         notes.append(FIRST_ORDER)
     notes += _equivalents(uncertainty.fit)
@@ -57,6 +57,8 @@ def _equivalents(fit: Fit) -> list[str]:
         return []
     moving = [place for place, name in enumerate(form.names) if name in form.free and name not in form.linear]
     pairs, values, data = list(combinations(moving, 2))[:_LISTED], fit.table[0], fit.problem.data
+    if fit.population:
+        values = fit.population.typical[0]
     if not pairs:
         return []
     trials = np.tile(values, (len(pairs), 1))
@@ -94,6 +96,13 @@ def _subjects(fit: Fit) -> str:
         listed = [f"{name} {100 * sd:.2g}%" if log else f"{name} {sd:.2g}" for name, sd, log in sizes if sd]
         levels[min(depth, len(levels) - 1)] += f" (SD: {', '.join(listed) or 'none'})"
     return f"Subjects: {'; '.join(levels)}."
+
+
+def _idle_covariates(fit: Fit) -> list[str]:
+    covariates = fit.problem.data.covariates
+    used = {each.column for name, each in covariates.items() if name in fit.predictor.names}
+    idle = dict.fromkeys(repr(each.column) for each in covariates.values() if each.column not in used)
+    return [f"No parameter was found to depend on {some(idle, _LISTED)}."] if idle else []
 
 
 def _noise(fit: Fit) -> str:

@@ -16,7 +16,7 @@ _WIDE_GAPS = 0.15  # the share of the gaps between random inputs that may miss h
 def outruns_design(expr: Expr, values: Mapping[str, float], inputs: Sequence[str], X: np.ndarray) -> bool:
     """Whether a wave is too quick for its input's steps, or the curve turns and turns back between readings."""
     for angle, phases in _phases(expr, values, inputs, X):
-        if np.mean(np.abs(np.diff(phases)) > 0.8 * np.pi) > _WIDE_GAPS:
+        if len(phases) < 2 or np.mean(np.abs(np.diff(phases)) > 0.8 * np.pi) > _WIDE_GAPS:
             return True
         # Far from zero, a fitted frequency would set the phase too, and so be two values for the price of one.
         if angle.op == "*" and len(angle.symbols()) > 1 and np.abs(phases).min() > _FAR * np.ptp(phases):

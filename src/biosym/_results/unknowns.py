@@ -154,7 +154,8 @@ def unknowns(summary: Summary[Form], table: pd.DataFrame, by: Any, dilution: Any
     at = _Located(
         np.full(count, np.nan),
         np.full(count, "no reading", object),
-        *np.full((2, 2, count), np.nan),
+        np.full((2, count), np.nan),
+        np.full((2, count), np.nan),
         np.ones((2, count), bool),
     )
     for curve in np.unique(curves):
