@@ -300,3 +300,10 @@ def test_values_that_trade_places_are_the_typical_ones(shared_data):
     model = fit("bateman", shared_data / "curves/theoph.csv", "conc", x="Time", subject="Subject")
     [note] = [each for each in model.notes if "trade places" in each]
     assert f"ka = {model.parameters['ke'].value:.4g}," in note
+
+
+@pytest.mark.parametrize("level", [0.0, 5.0])
+@pytest.mark.parametrize("covariates", [None, "WT"])
+def test_subjects_that_all_read_the_same_show_no_effect(level, covariates):
+    model = fit("a + b*t", decays(4).assign(c=level), "c", subject="id", covariates=covariates)
+    assert model.verdict == "no_effect" and model.parameters["a"].value == pytest.approx(level, abs=1e-9)

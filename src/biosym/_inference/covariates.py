@@ -43,7 +43,7 @@ def with_covariates(fit: Fit[P]) -> Fit[P]:
         trials = [(pair, _extended(fit, pair[0], law, cost)) for pair in leads for law in _laws(fit, *pair)]
         pair, best = min(trials, key=lambda each: each[1].score)
         # The evidence is in the subjects, however many readings each has.
-        gain = 0.5 * fit.likelihood.size * math.log(max(fit.loss / best.loss, 1.0))
+        gain = 0.5 * fit.likelihood.size * math.log(max(fit.loss / max(best.loss, fit.likelihood.floor), 1.0))
         if fit.likelihood.noise.fixed_scale:
             gain = 0.5 * (fit.loss - best.loss)
         dof = subjects - 1 - (best.count - first.count)

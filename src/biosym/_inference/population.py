@@ -193,8 +193,9 @@ def _start(layout: Layout, table: np.ndarray, earlier: Population | None) -> _St
         table, effects = earlier.typical, [each * layout.random for each in earlier.effects]
         state = State(layout, layout.evened(layout.linked(table)), effects)
         spare = max(problem.likelihood.size - earlier.absorbed, 1.0)
-        noise = 1.0 if problem.likelihood.noise.fixed_scale else state.working.squares / spare
-        variances = earlier.spreads**2 / max(noise, problem.likelihood.floor / spare) * layout.random
+        squares = max(state.working.squares, problem.likelihood.floor)
+        noise = 1.0 if problem.likelihood.noise.fixed_scale else squares / spare
+        variances = earlier.spreads**2 / noise * layout.random
         return _Start(_within(layout, state, variances), np.minimum(variances, _widest(layout, state, noise)))
     state = State(layout, layout.evened(layout.linked(table)), effects)
     # At first each effect counts for as much as one curve's readings do.
