@@ -111,3 +111,11 @@ def test_the_commands(tmp_path, monkeypatch, capsys):
     found = pd.read_csv("found.csv", dtype={"id": str})
     assert list(found.id) == ["007", "8"] and found.conc[0] == pytest.approx(100, rel=0.04)
     assert "Flagged: 1 above the standards." in capsys.readouterr().err
+
+
+def test_by_may_be_empty_and_a_dilution_is_no_array():
+    curve = biosym.fit("a*x", np.arange(1.0, 7), np.array([2.1, 3.9, 6.0, 8.1, 9.9, 12.0]))
+    samples = pd.DataFrame({"y": [4.0, 8.0]})
+    assert curve.unknowns(samples, by=[])["x0"].tolist() == pytest.approx([2, 4], rel=0.01)
+    with pytest.raises(biosym.InputError, match="name of a column, or one number"):
+        curve.unknowns(samples, dilution=np.array([1, 2]))

@@ -320,3 +320,8 @@ def test_an_error_names_every_line_with_its_text(read):
     table = read("g,y\na,1\na,lost\nb,2\nb,lost\nb,3\n")
     with pytest.raises(InputError, match="lines 3, 5: 'lost'"):
         numeric_column(table[table["g"] == "b"], "y")
+
+
+def test_a_table_is_no_file():
+    with pytest.raises(InputError, match="a path or an open file, not DataFrame"):
+        read_table(pd.DataFrame({"x": [1, 2]}))

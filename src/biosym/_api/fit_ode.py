@@ -14,12 +14,12 @@ from biosym._arguments.courses import for_courses
 from biosym._arguments.design import read_design
 from biosym._arguments.equations import Layout
 from biosym._arguments.experiment import Known, from_file, read_experiment, with_parameters
-from biosym._arguments.formulas import check_names
 from biosym._arguments.petab import Petab, read_petab
 from biosym._arguments.runs import gather
 from biosym._arguments.sbml import read_sbml
 from biosym._arguments.settings import fit_options, search_settings
 from biosym._arguments.statements import read_statement
+from biosym._arguments.values import check_names
 from biosym._errors import InputError
 from biosym._inference.covariates import with_covariates
 from biosym._inference.findings import conclude

@@ -9,8 +9,8 @@ import pandas as pd
 
 from biosym._arguments.arrays import exact_column, refuse_any
 from biosym._arguments.design import Column, Design
-from biosym._arguments.formulas import read_mapping
 from biosym._arguments.runs import TIME
+from biosym._arguments.values import read_mapping
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import identifiers
 from biosym._model.dynamics.courses import Courses, run_label

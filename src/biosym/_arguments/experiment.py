@@ -10,9 +10,9 @@ import pandas as pd
 
 from biosym._arguments.courses import with_interpolation, with_precision
 from biosym._arguments.equations import Layout, read_system
-from biosym._arguments.formulas import check_names, read_limits, read_mapping, read_numbers
 from biosym._arguments.initial import held_values
 from biosym._arguments.statements import Statement
+from biosym._arguments.values import check_names, read_limits, read_mapping, read_numbers
 from biosym._errors import InputError
 from biosym._kernels.shooting import MOST_FITTED
 from biosym._model.dynamics.dynamic import Dynamic

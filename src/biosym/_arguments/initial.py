@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from biosym._arguments.formulas import read_numbers
+from biosym._arguments.values import read_numbers
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import evaluate
 from biosym._model.dynamics.courses import run_label

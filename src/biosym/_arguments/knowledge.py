@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from biosym._arguments.formulas import columns_in, read_ends
+from biosym._arguments.formulas import columns_in
+from biosym._arguments.values import read_ends
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import symbol
 from biosym._model.constraints.region import KINDS

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from biosym._arguments.courses import MAX_ROWS, MAX_RUNS
-from biosym._arguments.formulas import read_limits, read_numbers
 from biosym._arguments.sbml import TIME, Reactions, reactions_of
+from biosym._arguments.values import read_limits, read_numbers
 from biosym._errors import InputError
 from biosym._expressions import Expr, call, identifiers, number, parse, symbol
 from biosym._expressions.names import renamed

@@ -130,18 +130,19 @@ def _limits(
 
 def unknowns(summary: Summary[Form], table: pd.DataFrame, by: Any, dilution: Any) -> pd.DataFrame:
     """A row for each sample, dilution and curve. Without `by`, each row of the table is a sample."""
-    data, table = summary.data, table.reset_index(drop=True) if by is not None else table
+    data, by = summary.data, one_or_more(by)
+    table = table.reset_index(drop=True) if by else table
     readings = column_values(table, data.response, data.units)
     sides = numeric_column(table, column_in(table, data.response))[1]
-    keys = [find_column(table, each) for each in one_or_more(by)]
+    keys = [find_column(table, each) for each in by]
     factors = _dilutions(table, dilution, keys)
     curves = rows_of_table(summary, table, len(table))
     if curves is None:
         curves = np.full(len(table), TYPICAL if summary.curve is None else summary.curve)
-    elif by is not None:
+    elif by:
         named = (each.headers for each in (data.group, *data.subjects) if each)
         keys += [label for names in named for name in names if (label := column_in(table, name)) is not None]
-    if by is None:
+    if not by:
         result, samples = table.copy(), np.arange(len(table))
     else:
         keys = list(dict.fromkeys(keys))
@@ -180,9 +181,13 @@ def _dilutions(table: pd.DataFrame, dilution: Any, keys: list[Hashable]) -> np.n
     """Each row's. A column of them joins the `keys`."""
     if dilution is None or isinstance(dilution, Real):
         factors = np.full(len(table), 1.0 if dilution is None else dilution)
-    else:
+    elif isinstance(dilution, str):
         keys.append(find_column(table, dilution))
         factors = numeric_column(table, keys[-1])[0]
+    else:
+        raise InputError(
+            f"dilution is the name of a column, or one number for all, not a {type(dilution).__name__}."
+        )
     if len(faulty := factors[~((factors > 0) & (factors < np.inf))]):
         given = "missing" if np.isnan(faulty[0]) else f"{faulty[0]:g}"
         raise InputError(

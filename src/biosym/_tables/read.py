@@ -125,7 +125,7 @@ def _load(source: Source) -> bytes:
                 return file.read() if os.path.isfile(file.name) else _load(file)
         except OSError as error:
             raise InputError(f"{error.strerror}. Check the path of the file.") from None
-    stream: Any = sys.stdin.buffer if source == "-" else source
+    stream: Any = sys.stdin.buffer if isinstance(source, str) else source
     if not hasattr(stream, "read"):
         raise InputError(f"Expected a path or an open file, not {type(source).__name__}.")
     data = stream.read(limits.MAX_BYTES + 1)
