@@ -44,7 +44,8 @@ def test_the_compiled_walk_is_the_plain_one():
 
     plain, compiled = np.empty((2, 2, 4))
     walk(refit, None, path, settings, plain)
-    Formula(LAW, ["x"], held=["K"]).profile(objective, CLOSE, path, settings, compiled)
+    walks = path[None], settings[None], compiled[None]
+    assert Formula(LAW, ["x"], held=["K"]).profile(objective, np.zeros(1, int), CLOSE, *walks).all()
     np.testing.assert_allclose(compiled, plain, rtol=1e-9)
 
 

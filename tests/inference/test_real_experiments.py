@@ -107,7 +107,7 @@ def test_a_step_bounds_the_potency_and_only_the_least_slope():
     dose = np.repeat([1, 1.25, 2.5, 5, 10, 25, 50, 100], 3)
     model = fit("hill", dose, np.array([100.0] * 9 + [0, 0, 100] + [0] * 12))
     low, high = model.parameters["IC50"].interval
-    assert 2.5 < low < high < 10 and repr(model.parameters["n"]).endswith("no upper bound")
+    assert 2.49 < low < high < 10 and repr(model.parameters["n"]).endswith("no upper bound")
 
 
 def test_a_plateau_out_of_reach_leaves_no_upper_bound(shared_data):

@@ -47,6 +47,9 @@ def test_a_saved_result_gives_what_it_gave_when_written(name, observed):
         place: pytest.approx(value, rel=1e-4, nan_ok=True) if isinstance(value, float) else value
         for place, value in flat(EXPECTED[name]).items()
     }
+    # An interval that the file did not hold is profiled on loading, to a part in a thousand.
+    for place in filter(re.compile(r".*/(rivals/\d+/2|parameters|derived)/\w+/[12]$").match, expected):
+        expected[place] = pytest.approx(expected[place].expected, rel=1e-3, nan_ok=True)
     if name.startswith("poisson") and name.endswith("-1"):  # its bands were symmetric, and could fall below 0
         for place in [place for place in expected if place.startswith("/bands")]:
             expected[place] = pytest.approx(expected[place].expected, rel=0.1, abs=1.5)

@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from biosym._arguments.values import check_names, read_limits, read_mapping, read_numbers
 from biosym._errors import InputError, unknown_name
 from biosym._expressions import Expr, call, identifiers, parse
@@ -108,7 +106,7 @@ def hypothesis(
         _check_size(variants[0].form, data)
         rows = len(data.y) / (len(data.labels) or 1)
         if data.subjects:
-            rows = min(rows, len(np.unique(data.X, axis=0)))
+            rows = min(rows, data.point_count)
         return Hypothesis(
             None,
             [v for v in variants if len(v.form.free) <= max(rows - 1, len(variants[0].form.free))],

@@ -45,7 +45,7 @@ def _power(closest: Fit) -> float:
     rows = len(data.y)
     covered = max(rows / data.curve_count, thresholds.FEWEST_ROWS)
     if rows <= _MOST_ROWS:
-        covered = min(covered, len(np.unique(data.X, axis=0)))
+        covered = min(covered, data.point_count)
     worth = thresholds.SUBJECTS_WORTH if data.subjects else thresholds.REPLICATES_WORTH
     power = float(max(rows / covered, 1.0) ** (worth - 1))
     # What even the closest fit leaves between the settings is an error that their replicates share.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic
@@ -12,6 +13,7 @@ import numpy as np
 from biosym._inference.score import score
 from biosym._model.likelihood import Likelihood, Working
 from biosym._model.problem import Naming, P, Problem
+from biosym._support.kinds import places_by_kind
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +91,20 @@ class Fit(Generic[P]):
         return self.predictor.named(self.table[curve].tolist())
 
 
+def evaluate_together(fits: Sequence[Fit]) -> None:
+    """Fills in their `means`, with one evaluation for all that have the same form and one curve each."""
+    kinds = (each.predictor if len(each.table) == 1 and "means" not in vars(each) else None for each in fits)
+    for predictor, places in places_by_kind(kinds).items():
+        first, *others = (fits[place].likelihood.all_rows for place in places)
+        data = first.followed_by(others)
+        means = predictor.means(data, np.concatenate([fits[place].table for place in places]))
+        for place, rows in zip(places, data.slices, strict=True):
+            vars(fits[place])["means"] = means[rows]
+
+
 def root_mean_square(values: np.ndarray) -> float:
-    largest = float(np.abs(values).max()) if len(values) else math.nan
-    return largest * float(np.sqrt(np.mean((values / largest) ** 2))) if 0 < largest < math.inf else largest
+    """Whose squares may overflow."""
+    return math.hypot(*values.tolist()) / math.sqrt(len(values)) if len(values) else math.nan
 
 
 def lower_median(table: np.ndarray) -> np.ndarray:

@@ -98,7 +98,7 @@ def clear_of_limits(fit: Fit) -> np.ndarray:
 def lack_of_fit(fit: Fit) -> LackOfFit | None:
     """None without replicates."""
     data = fit.problem.data
-    if data.settings[-1] + 3 > len(data.y):
+    if data.setting_count + 2 > len(data.y):
         return None
     exact = clear_of_limits(fit)
     absorbed = int(fit.population.absorbed if fit.population else 0)
@@ -150,8 +150,7 @@ def common_misses(fit: Fit) -> LackOfFit | None:
     ranks[np.lexsort((fit.residuals, data.curves))] = np.arange(len(ranks))
     counts = np.diff(data.edges)[data.curves]
     ranks = (ranks - data.edges[data.curves] + 0.5) / counts - 0.5
-    settings = np.unique(data.X, axis=0, return_inverse=True)[1].ravel()
-    return _split(ranks, settings, fit.count, data.curve_count - 1)
+    return _split(ranks, data.points, fit.count, data.curve_count - 1)
 
 
 def follow_a_course(constant: Fit) -> bool:
@@ -163,17 +162,22 @@ def follow_a_course(constant: Fit) -> bool:
 def _runs(fit: Fit, exact: np.ndarray) -> float:
     """How alike the mean residuals at neighbouring settings are, in standard errors, along any input."""
     data = fit.problem.data
-    exact = exact & (data.settings % (1 + data.settings[-1] // _RUN_SETTINGS) == 0)
-    _, firsts, settings = np.unique(data.settings[exact], return_index=True, return_inverse=True)
-    means = np.bincount(settings, fit.residuals[exact]) / np.sqrt(np.bincount(settings))
-    series = data.series[exact][firsts]
-    return max(serial_z(means[np.lexsort((x, series))]) for x in data.X[exact][firsts].T[:10])
+    if data.setting_count > _RUN_SETTINGS:
+        exact = exact & (data.settings % (1 + data.setting_count // _RUN_SETTINGS) == 0)
+    means = fit.residuals[exact]
+    if data.setting_count < len(data.y):
+        counts = np.bincount(data.settings[exact])
+        means = np.bincount(data.settings[exact], means)[counts > 0] / np.sqrt(counts[counts > 0])
+    if data.X.shape[1] == 1:
+        return serial_z(means)
+    firsts = np.flatnonzero(exact)[np.unique(data.settings[exact], return_index=True)[1]]
+    return max(serial_z(means[np.lexsort((x, data.series[firsts]))]) for x in data.X[firsts].T[:10])
 
 
 def _patches(fit: Fit, exact: np.ndarray) -> float:
     """The same for nearest neighbours in several inputs, where a misfit may show along none alone."""
     data, rows = fit.problem.data, np.flatnonzero(exact)
-    if data.X.shape[1] < 2 or data.series[-1] or data.settings[-1] + 1 < len(data.y):
+    if data.X.shape[1] < 2 or data.series[-1] or data.setting_count < len(data.y):
         return 0.0
     rows, used = rows[:: 1 + len(rows) // (_PATCH_ROWS + 1)], fit.predictor.expr.symbols()
     columns = [x for name, x in zip(data.inputs, data.X[rows].T, strict=True) if name in used]
@@ -196,11 +200,13 @@ def _share(fit: Fit, exact: np.ndarray) -> float:
     data = fit.problem.data
     misses, shares = data.y - fit.means[fit.likelihood.kept], []
     for rows in data.of_output:
-        if exact[rows].any() and np.ptp(data.y[rows]):
-            shares.append(np.mean(misses[rows[exact[rows]]] ** 2) / np.var(data.y[rows]))
+        y, own = data.y[rows], misses[rows[exact[rows]]]
+        y -= y[:1]
+        if len(own) and (squares := y.dot(y)):
+            shares.append(own.dot(own) / len(own) / (squares / len(y) - (y.sum() / len(y)) ** 2))
     share = math.sqrt(sorted(shares)[(len(shares) - 1) // 2]) if shares else 0.0
     return min(share, 1.0) if fit.predictor.is_flat or share < 1.001 else share
 
 
 def serial_z(values: np.ndarray) -> float:
-    return float(values[:-1] @ values[1:] / max(values @ values, 1e-300)) * math.sqrt(len(values))
+    return float(values[:-1].dot(values[1:]) / max(values.dot(values), 1e-300)) * math.sqrt(len(values))

@@ -72,7 +72,12 @@ def choose_noise(
             # An outlier can hide uneven noise, and uneven noise can pass for outliers.
             trimmed = [each for each in settled[-1:] if each.likelihood.noise.outliers]
             hear(fit, sorted({kind for each in (fit, *trimmed) for kind in _uneven_kinds(each)} - tried))
-    hidden = auto and data.weights is None and 0 < _WIDE_RANGE * y.min() < y.max() and len(y) < _FEW_ROWS
+    hidden = (
+        auto
+        and data.weights is None
+        and 0 < _WIDE_RANGE * data.extremes[0] < data.extremes[1]
+        and len(y) < _FEW_ROWS
+    )
     if others and (hidden or options.noise == "proportional"):
         logged = Likelihood(data, Noise("proportional"))
         best = min((refit(fit, likelihood=logged) for fit in others), key=by_score)
@@ -89,14 +94,22 @@ def choose_noise(
     return with_doubts(settled[0], options) if settled else None
 
 
-def with_doubts(fit: Fit[P], options: Options) -> Fit[P]:
-    """Marked with what the user has left open about the noise, which changes no value."""
-    doubted = ["level"]
+def doubted(data: Data, options: Options) -> tuple[str, ...]:
+    """What the user has left open about the noise."""
+    found = ["level"]
     if options.robust:
-        doubted.append("shared")
-    if options.noise == "auto" and fit.problem.data.weights is None:
-        doubted.append("uneven")
-    return replace(fit, problem=fit.problem.under(fit.likelihood.doubting(tuple(doubted))))
+        found.append("shared")
+    if options.noise == "auto" and data.weights is None and data.trials is None:
+        found.append("uneven")
+    return tuple(found)
+
+
+def with_doubts(fit: Fit[P], options: Options) -> Fit[P]:
+    """Marked with what is `doubted`, which changes no value."""
+    marks = doubted(fit.problem.data, options)
+    if marks == fit.likelihood.noise.doubted:
+        return fit
+    return replace(fit, problem=fit.problem.under(fit.likelihood.doubting(marks)))
 
 
 def _precision(fit: Fit) -> float:

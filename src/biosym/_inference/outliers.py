@@ -88,10 +88,12 @@ def _rounding(likelihood: Likelihood) -> float:
 
 def _suspects(fit: Fit) -> np.ndarray:
     data, size = fit.problem.data, fit.likelihood.size
-    exact = data.noisy
-    sizes = np.where(exact, np.abs(fit.residuals), 0.0)
-    worst, usual = sizes.max(), _MAD_TO_SD * np.partition(sizes[exact], size // 2)[size // 2]
-    if worst**2 * (fit.dof - 1) < 3.5**2 * (sizes @ sizes - worst**2) and worst < 4 * usual:
+    sizes = np.abs(fit.residuals)
+    if size < len(sizes):
+        sizes[~data.noisy] = 0.0
+    ordered = np.sort(sizes)
+    worst, usual = float(ordered[-1]), _MAD_TO_SD * float(ordered[size // 2 - size])
+    if worst * worst * (fit.dof - 1) < 3.5**2 * (sizes.dot(sizes) - worst * worst) and worst < 4 * usual:
         return np.empty(0, int)
     bar = 3 * usual
     if size > _MANY_ROWS:

@@ -6,118 +6,137 @@ from typing import NamedTuple
 
 import numpy as np
 
-from biosym._inference.significance import t_limit
+from biosym._inference.cohort import Cohort
 from biosym._inference.solver import solve
 from biosym._inference.thresholds import RUN_OFF
 from biosym._model.form import Form
-from biosym._model.predictor import TRIAL
+from biosym._model.observations import Data
+from biosym._model.predictor import TRIAL, Predictor
 from biosym._model.problem import Problem
 
 _FURTHEST_LOG = 30.0  # past the value, or past 1 for a value that has run off towards 0 or infinity
 _FURTHEST_STEPS = 1e7
 _FAR_OUT = 16.0  # variances
+_LEVEL_FOR = 2.0  # in the logarithm
 _RESTARTS = 3
 
 
 class Profile(NamedTuple):
-    """The fits of a `problem` with one value of its best `table` held further and further out.
+    """Fits of a `predictor` with one value of the best table held further and further out, for `some` of a cohort.
 
-    `moves` are how the table follows that value, to first order. The loss rises from `least` in steps of a
-    `variance`, which is known to `dof` degrees of freedom. A `stranded` table has a value that has run off, from
-    where no descent finds its way back.
+    The fields from `some` on have a row for each. `moves` are how the table follows that value, to first order.
+    The loss rises from `least` by `goals` squared times `variances`. A `stranded` table has a value that has run
+    off, from where no descent finds its way back.
     """
 
-    problem: Problem
-    table: np.ndarray
-    curve: int
+    cohort: Cohort
+    predictor: Predictor
     name: str
+    curve: int
+    some: np.ndarray
+    tables: np.ndarray
     moves: np.ndarray
-    least: float
-    variance: float
-    dof: float
-    stranded: bool = False
+    errors: np.ndarray
+    least: np.ndarray
+    variances: np.ndarray
+    goals: np.ndarray
+    stranded: np.ndarray
 
-    def interval(self, stderr: float, by_factors: bool) -> tuple[float, float]:
-        """At 95%. An end that the data do not bound is the parameter's limit: infinite, or 0 if `by_factors`."""
-        predictor = self.problem.predictor
-        value = float(self.table[self.curve, predictor.names.index(self.name)])
-        low, high = predictor.bounds.get(self.name, (-math.inf, math.inf))
-        low = max(low, 0.0) if by_factors else low
-        if self.dof <= 0:
-            return low, high
-        if stderr == 0:
-            return value, value
-        goal = t_limit(self.dof)
-        if by_factors:
-            step, furthest = min(goal * stderr / value, 1.0), _FURTHEST_LOG + min(abs(math.log(value)), 240.0)
-            room = math.log(value / low) if low else math.inf, math.log(high / value)
-        else:
-            step = min(goal * stderr, 1e3 * abs(value) or math.inf)
-            step = step if step < math.inf else 1.0
-            furthest, room = _FURTHEST_STEPS * step, (value - low, high - value)
-        limit = self.least + goal**2 * self.variance
-        suspect = (
-            self.least + (0.9 * goal**2 if self.stranded else max(_FAR_OUT, 2 * goal**2)) * self.variance
+    def only(self, kept: np.ndarray) -> "Profile":
+        return self._replace(**{name: getattr(self, name)[kept] for name in self._fields[4:]})
+
+    def limits(self, by_factors: np.ndarray) -> np.ndarray:
+        """The ends that stand where the data set none."""
+        limits = np.empty((len(by_factors), 2))
+        limits[:] = self.predictor.bounds.get(self.name, (-math.inf, math.inf))
+        limits[by_factors, 0] = limits[by_factors, 0].clip(0)
+        return limits
+
+    def intervals(self, by_factors: np.ndarray) -> np.ndarray:
+        value = self.tables[:, self.curve, self.predictor.names.index(self.name), None]
+        limits, logged, reach = (
+            self.limits(by_factors),
+            by_factors[:, None],
+            (self.goals * self.errors)[:, None],
         )
-        reach = min(room[0], furthest), min(room[1], furthest)
-        found = self._walked(
-            np.array([value, by_factors, step, *reach, self.least, limit, suspect, stderr < value, 0.0])
+        step = np.minimum(reach, np.where(logged, value, np.where(value == 0, np.inf, 1e3 * np.abs(value))))
+        step = np.where(logged, step / value, np.where(step < np.inf, step, 1.0))
+        furthest = np.where(
+            logged, _FURTHEST_LOG + np.abs(np.log(value)).clip(0, 240), _FURTHEST_STEPS * step
         )
-        ends = [low, high]
-        for place, side in enumerate((-1, 1)):
-            if not math.isnan(distance := side * float(found[place, -1])):
-                ends[place] = value * math.exp(distance) if by_factors else value + distance
-        return self._without_false_ends(value, ends, (low, high), by_factors, found)
-
-    def _walked(self, settings: np.ndarray) -> np.ndarray:
-        from biosym._kernels.walking import walk
-
-        problem, table, name = self.problem, self.table, self.name
-        predictor, likelihood = problem.predictor, problem.likelihood
-        path, ends = np.zeros((4, *table.shape)), np.empty((2, table.size + 1))
-        path[0], path[2], path[3] = table, predictor.by_factors, self.moves
-        if isinstance(predictor, Form) and len(table) == 1 and likelihood.is_least_squares:
-            path[1, 0, predictor.names.index(name)] = 1.0
-            formula = predictor.compiled(frozenset([name]), likelihood.logged)
-
-            def run(path: np.ndarray) -> bool:
-                return formula.profile(likelihood.objective, TRIAL, path, settings, ends)
-        else:
-            pinned = replace(problem, roles=replace(problem.roles, pin=(self.curve, name)))
-            path[1] = pinned.slots != problem.slots
-
-            def run(path: np.ndarray) -> bool:
-                return walk(_refit, pinned, path, settings, ends)
-
-        path, settings[-1] = path.reshape(4, -1), len(table) == 1 and bool(predictor.linear)
-        # Other starts are seldom needed, and drawing them costs more than a walk.
-        if not run(path):
-            settings[-1] = False
-            run(np.vstack([path, predictor.draws(problem.data, table, _RESTARTS)[:, 0]]))
+        room = np.minimum(np.abs(np.where(logged, np.log(limits / value), limits - value)), furthest)
+        squares = self.goals**2
+        far_out = np.where(self.stranded, 0.9 * squares, np.maximum(_FAR_OUT, 2 * squares))
+        limit, suspect = (self.least + rise * self.variances for rise in (squares, far_out))
+        # About a value that has run off, all is level, so there that shows nothing.
+        vagueness, can_draw = self.errors / value[:, 0], np.zeros(len(value))
+        level_for = np.where(vagueness < 1, _LEVEL_FOR, np.where(vagueness < 1e3, 2 * _LEVEL_FOR, np.inf))
+        fits = self._walked(
+            np.column_stack([value, by_factors, step, room, self.least, limit, suspect, level_for, can_draw])
+        )
+        distances = fits[..., -1] * (-1, 1)
+        ends = np.where(logged, value * np.exp(distances), value + distances)
+        ends = np.where(np.isnan(distances), limits, ends)
+        sizes = np.abs(np.where((ends == limits) | (ends == 0), value, ends))
+        sizes = np.hstack([sizes, np.abs(value)])
+        least = np.where(sizes > 0, sizes, np.inf).min(axis=1)
+        for place in np.flatnonzero(sizes.max(axis=1) >= RUN_OFF * least).tolist():
+            for side in self._false_ends(place, ends[place], limits[place], by_factors[place], fits[place]):
+                ends[place, side] = limits[place, side]
         return ends
 
-    def _without_false_ends(
-        self, value: float, ends: list[float], limits: tuple[float, float], by_factors: bool, fits: np.ndarray
-    ) -> tuple[float, float]:
+    def _walked(self, settings: np.ndarray) -> np.ndarray:
+        """For each fit and side: the last values, and how far out they are."""
+        cohort, predictor, (count, curves, width) = self.cohort, self.predictor, self.tables.shape
+        problem, paths = replace(cohort.problem, predictor=predictor), np.zeros((count, 4, curves, width))
+        paths[:, 0], paths[:, 2], paths[:, 3] = self.tables, predictor.by_factors, self.moves
+        if isinstance(predictor, Form) and curves == 1 and problem.likelihood.is_least_squares:
+            paths[:, 1, 0, predictor.names.index(self.name)] = 1.0
+            formula = predictor.compiled(frozenset([self.name]), problem.likelihood.logged)
+
+            def run(some: np.ndarray, *walks: np.ndarray) -> np.ndarray:
+                return formula.profile(cohort.objective, some, TRIAL, *walks)
+        else:
+            from biosym._kernels.walking import walk
+
+            pinned = replace(problem, roles=replace(problem.roles, pin=(self.curve, self.name)))
+            paths[:, 1] = pinned.slots != problem.slots
+
+            def run(some: np.ndarray, *walks: np.ndarray) -> np.ndarray:
+                return np.array([walk(_refit, pinned, *(each[0] for each in walks))])
+
+        rows, ends = paths.reshape(count, 4, -1), np.empty((count, 2, curves * width + 1))
+        settings[:, -1] = curves == 1 and bool(predictor.linear)
+        # Other starts are seldom needed, and drawing them costs more than a walk.
+        if stuck := np.flatnonzero(~run(self.some, rows, settings, ends)).tolist():
+            settings[:, -1], again = False, ends[stuck]
+            draws = [
+                predictor.draws(self._data(place), self.tables[place], _RESTARTS)[:, 0] for place in stuck
+            ]
+            run(self.some[stuck], np.hstack([rows[stuck], draws]), settings[stuck], again)
+            ends[stuck] = again
+        return ends
+
+    def _data(self, place: int) -> Data:
+        return self.cohort.fits[self.some[place]].problem.data
+
+    def _false_ends(
+        self, place: int, ends: np.ndarray, limits: np.ndarray, by_factors: bool, fits: np.ndarray
+    ) -> list[int]:
         """Where a parameter runs off along a flat valley, the loss also rises where the arithmetic gives out."""
-        found = [place for place in (0, 1) if ends[place] not in (limits[place], 0)]
-        sizes = [abs(each) for each in (*(ends[place] for place in found), value) if each]
-        if not found or max(sizes) < RUN_OFF * min(sizes):
-            return ends[0], ends[1]
-        tables, problem = fits[:, :-1].reshape(2, *self.table.shape), self.problem
-        failing = [
-            place for place in found if not problem.predictor.is_computable(problem.data, tables[place])
-        ]
-        false = sorted(failing, key=lambda place: abs(math.log(abs(ends[place]))))[-1:]
+        found, data = [side for side in (0, 1) if ends[side] not in (limits[side], 0)], self._data(place)
+        tables = fits[:, :-1].reshape(2, *self.tables.shape[1:])
+        value = self.tables[place, self.curve, self.predictor.names.index(self.name)]
+        failing = [side for side in found if not self.predictor.is_computable(data, tables[side])]
+        false = sorted(failing, key=lambda side: abs(math.log(abs(ends[side]))))[-1:]
         if failing and not by_factors:
             # Steps by amounts cannot place an end that is so much nearer to 0 than the value is.
-            false += [place for place in found if RUN_OFF * abs(ends[place]) < abs(value)]
+            false += [side for side in found if RUN_OFF * abs(ends[side]) < abs(value)]
         if by_factors and len(found) == 2 and not failing:
             # With one end close by, the value has not run off, and only a valley leads so far the other way.
-            near, far = sorted(found, key=lambda place: fits[place, -1])
+            near, far = sorted(found, key=lambda side: fits[side, -1])
             false = [far] if fits[far, -1] > max(math.log(RUN_OFF), 4 * fits[near, -1]) else []
-        low, high = (limits[place] if place in false else ends[place] for place in (0, 1))
-        return low, high
+        return false
 
 
 def _refit(problem: Problem, values: np.ndarray) -> float:

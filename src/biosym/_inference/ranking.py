@@ -45,6 +45,8 @@ class Rival:
     @cached_property
     def score(self) -> float:
         """The writings' probabilities add up."""
+        if len(self.writings) == 1:
+            return self._score_of(self.writings[0])
         scores = [self._score_of(fit) for fit in self.counted]
         best = min(scores)
         return best - math.log(sum(math.exp(best - each) for each in scores)) if best < math.inf else best
@@ -99,7 +101,7 @@ def _shown(plain: Fit, raised: Fit) -> Fit:
     """A culture that starts below zero has had a blank subtracted, and no blank is exact."""
     assert plain.naming and raised.naming
     law, data = CATALOGUE[raised.naming.key], raised.problem.data
-    below_zero = data.y.min() < 0 and raised.named().get("baseline", 0.0) < 0
+    below_zero = data.extremes[0] < 0 and raised.named().get("baseline", 0.0) < 0
     blanked = law.blanked and below_zero and data.meaning.kind == "time"
     level = thresholds.BASELINE_BELOW if plain.naming.raised else thresholds.AGAINST_THE_LAW_BELOW
     if blanked:

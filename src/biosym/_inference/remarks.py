@@ -46,8 +46,13 @@ def remarks(uncertainty: Uncertainty) -> tuple[str, ...]:
             "reading's variance, so the intervals count each set of them once."
         )
     if outliers:
-        notes.append(f"{OUTLIERS}: {some(map(data.called, outliers), _LISTED, '; ')}.")
+        notes.append(outliers_note(uncertainty.fit))
     return tuple(notes)
+
+
+def outliers_note(fit: Fit) -> str:
+    data, outliers = fit.likelihood.all_rows, fit.likelihood.noise.outliers
+    return f"{OUTLIERS}: {some(map(data.called, outliers), _LISTED, '; ')}."
 
 
 def _equivalents(fit: Fit) -> list[str]:

@@ -1,6 +1,7 @@
 """The one solver: reweighted least squares around the predictor's compiled descent."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from biosym._inference.fit import Fit, Population
 from biosym._inference.population import solve_population
 from biosym._model.blocks import cross_products, eliminate
+from biosym._model.form import Form
 from biosym._model.objective import Effort, Objective
 from biosym._model.predictor import CLOSE, HELD, Predictor
 from biosym._model.problem import P, Problem
@@ -37,6 +39,19 @@ def solve(
     else:
         table, loss = _reweighted(problem, start, effort)
     return Fit(problem, table if roles.shared or roles.pin else problem.predictor.usual(table), loss)
+
+
+def solve_each(problems: Sequence[Problem[P]], starts: Any, effort: Effort = CLOSE) -> list[Fit[P]]:
+    """`solve` for each start. If there are several, they have one form and one `kind` of likelihood."""
+    if len(problems) < 2:
+        return [solve(problem, start, effort) for problem, start in zip(problems, starts, strict=True)]
+    form, objective = (
+        problems[0].predictor,
+        Objective.joined([each.likelihood.objective for each in problems]),
+    )
+    assert isinstance(form, Form)
+    fits = form.fit_each(objective, np.asarray(starts), effort, problems[0].likelihood.logged)
+    return list(map(Fit, problems, form.usual(fits.values[:, 0])[:, None], fits.losses[:, 0].tolist()))
 
 
 def refit(fit: Fit[P], effort: Effort = CLOSE, **changes: Any) -> Fit[P]:

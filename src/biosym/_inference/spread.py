@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -87,27 +88,29 @@ class Spread:
     def linearised(self, quantity: Expr, names: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each row: a formula in the parameters, its derivatives in them, and its standard error."""
         if quantity not in self._known:
-            self._known[quantity] = self._linearised(quantity, names)
+            self._known[quantity] = linearised(quantity, names, self.table, self.covariances, self.t_dof)
         return self._known[quantity]
 
     @cached_property
     def _known(self) -> dict[Expr, tuple[np.ndarray, np.ndarray, np.ndarray]]:
         return {}
 
-    def _linearised(self, quantity: Expr, names: list[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        if quantity.is_symbol:
-            place = names.index(quantity.name)
-            values, slopes = self.table[:, place], np.zeros(self.table.shape)
-            slopes[:, place] = 1.0
-            variances = self.covariances[:, place, place]
-        else:
-            columns = self.table[0].tolist() if len(self.table) == 1 else self.table.T
-            values, slopes = jacobian(quantity, dict(zip(names, columns, strict=True)), names)
-            values, slopes = values.reshape(-1), slopes.reshape(self.table.shape)
-            with np.errstate(all="ignore"):
-                variances = np.einsum("gi,gij,gj->g", slopes, self.covariances, slopes)
-        errors = np.sqrt(np.where(np.isnan(variances), np.inf, np.abs(variances)))
-        return values, slopes, errors if self.t_dof > 0 else np.where(errors == 0, 0.0, np.inf)
+
+def linearised(
+    quantity: Expr, names: list[str], tables: np.ndarray, covariances: np.ndarray, t_dof: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A formula in the parameters, its derivatives in them, and its standard error, for each row of the tables."""
+    values, slopes = jacobian(quantity, dict(zip(names, np.moveaxis(tables, -1, 0), strict=True)), names)
+    return values, slopes, errors_along(slopes, covariances, t_dof)
+
+
+@np.errstate(all="ignore")
+def errors_along(slopes: np.ndarray, covariances: np.ndarray, t_dof: Any) -> np.ndarray:
+    """The standard errors of quantities with these slopes. Other values may have any error."""
+    pairs = slopes[..., :, None] * slopes[..., None, :]
+    variances = np.where(pairs == 0, 0.0, pairs * covariances).sum(axis=(-2, -1))
+    errors = np.sqrt(np.where(np.isnan(variances), np.inf, np.abs(variances)))
+    return np.where((t_dof > 0) | (errors == 0), errors, np.inf)
 
 
 def group_of_curves(data: Data) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from biosym._expressions.derivatives import jacobian
 from biosym._model.blocks import inverse
 from biosym._model.draws import draw, uniforms
-from biosym._model.form import Form, best_of
+from biosym._model.form import Form, best_of, leading
 from biosym._model.objective import CONVERGE, Effort, Objective
 from biosym._model.predictor import AS_IT_STANDS, CLOSE
 
@@ -93,9 +93,11 @@ def _from_draws(form: Form, objective: Objective, known: np.ndarray, moved: int)
 
 def fit_apart(form: Form, objective: Objective, starts: np.ndarray) -> np.ndarray:
     """A row of values for each curve on its own, from common starts and from the other curves' results."""
-    table = np.array([best_of(form.fit(part, starts))[0] for part in objective.parts])
-    if len(table) == 1:
+    count, starts = len(objective.parts), np.atleast_2d(starts)
+    table = leading(form.fit_each(objective, np.tile(starts, (count, 1, 1))), 1)[:, 0]
+    if count == 1:
         return table
-    common = np.vstack([np.median(table, axis=0), table[:: 1 + len(table) // 3]])
-    again = zip(objective.parts, table, strict=True)
-    return np.array([best_of(form.fit(part, np.vstack([row, common])))[0] for part, row in again])
+    common = np.vstack([np.median(table, axis=0), table[:: 1 + count // 3]])
+    return leading(form.fit_each(objective, np.hstack([table[:, None], np.tile(common, (count, 1, 1))])), 1)[
+        :, 0
+    ]

@@ -9,10 +9,12 @@ from typing import Any, Generic
 
 import numpy as np
 
-from biosym._expressions import Expr, evaluate, number, symbol
+from biosym._errors import unknown_name
+from biosym._expressions import Expr, evaluate, parse, symbol
 from biosym._expressions.numbers import rounded_values, tidy
 from biosym._inference import estimates
 from biosym._inference.fit import Fit, root_mean_square
+from biosym._inference.intervals import without_dropped
 from biosym._inference.parameter import Parameter
 from biosym._inference.remarks import remarks
 from biosym._inference.significance import around
@@ -177,6 +179,17 @@ class Summary(Generic[P]):
         meanings, derived = (self.naming.meanings, self.naming.derived) if self.naming else ({}, {})
         return {**derived, **{name: Derived(symbol(name), meanings.get(name, "")) for name in self.values}}
 
+    def quantity(self, text: str) -> Derived:
+        """A formula in the `quantities`, and in any baseline that was dropped."""
+        known, raised = self.quantities, self.naming.raised if self.naming else None
+        names = [*known, *({*raised.symbols()}.difference(known, self.data.inputs) if raised else ())]
+        expr = parse(text, names)
+        for name in expr.symbols():
+            if name not in names:
+                raise unknown_name("parameter", name, known)
+        formulas = {name: each.formula for name, each in known.items()}
+        return known.get(expr.name) or Derived(expr.substitute(formulas), "")
+
     def varies(self, quantity: Expr) -> bool:
         """Whether it differs between the groups."""
         return len(self.data.labels) > 1 and _varies(self.predictor, self.roles, quantity)
@@ -200,7 +213,8 @@ class Summary(Generic[P]):
 
     def estimate(self, quantity: Derived, value: float | None = None) -> Parameter:
         """Any formula in the parameters. `value` is given where the search rounded it."""
-        formula, curve = quantity.formula, int(self.group_rows[0]) if self.curve is None else self.curve
+        formula = without_dropped(quantity.formula, self.predictor)
+        curve = int(self.group_rows[0]) if self.curve is None else self.curve
         if self.curve is None and self.varies(formula):
             values, _, errors = (
                 each[self.typical[1]] for each in self.spread.linearised(formula, self.predictor.names)
@@ -212,12 +226,15 @@ class Summary(Generic[P]):
         else:
             if value is None:
                 value = float(evaluate(formula, self.predictor.named(self.table[curve])))
-            found = Parameter(
-                value, partial(self._error, formula, curve), partial(self._interval, formula, curve)
-            )
+            interval = partial(self._interval, quantity.formula, curve)
+            found = Parameter(value, partial(self._error, formula, curve), interval)
         if self.fit and self.data.subjects and not self.uncertainty.run_off.isdisjoint(formula.symbols()):
             found = Parameter(found.value, math.inf)
-        found.meaning, found.extrapolated = quantity.definition, self._is_outside(quantity, found.value)
+        found.meaning = quantity.definition
+        if quantity.kind:
+            found.extrapolated = bool(
+                self.is_outside(quantity, found.value, self.data.X[self.rows, self.column])
+            )
         found.between = self._between(formula, found.value)
         found.unit = unit(formula, self.predictor, self.values, self.data, quantity.kind == "dose")
         if found.between:
@@ -369,6 +386,7 @@ class Summary(Generic[P]):
     def _interval(self, formula: Expr, curve: int) -> tuple[float, float]:
         if self.fit and self.uncertainty.is_profiled:
             return self.uncertainty.interval(formula, curve)
+        formula = without_dropped(formula, self.predictor)
         spread, error = self.spread, self._error(formula, curve)
         value = float(evaluate(formula, self.predictor.named(spread.table[curve])))
         # What no subject has to itself is known from all the readings, and not from the count of subjects.
@@ -383,16 +401,20 @@ class Summary(Generic[P]):
         least, most = self.predictor.bounds.get(formula.name, (-math.inf, math.inf))
         return max(low, least), min(high, most)
 
-    def _is_outside(self, quantity: Derived, value: float) -> bool:
-        """Of the range that was tested."""
-        if not quantity.kind:
-            return False
-        column = self.data.inputs.index(next(iter(self.inputs), self.data.inputs[0]))
-        x = self.data.X[self.rows, column]
+    @property
+    def column(self) -> int:
+        """The place of the first input that it uses."""
+        return self.data.inputs.index(next(iter(self.inputs), self.data.inputs[0]))
+
+    def is_outside(self, quantity: Derived, values: Any, tested: np.ndarray) -> np.ndarray:
+        """For a quantity of some `kind`: whether each value lies beyond its row of `tested` inputs."""
+        lowest, highest = tested.min(axis=-1), tested.max(axis=-1)
         if quantity.kind == "dose":
-            scale = self.data.meaning.x_scale(self.data.columns[column]) or "log10"
-            value = float(evaluate(rescaled(number(value), "linear", scale), {}))
-        return not (0 <= value <= np.ptp(x) if quantity.kind == "span" else x.min() <= value <= x.max())
+            scale = self.data.meaning.x_scale(self.data.columns[self.column]) or "log10"
+            values = evaluate(rescaled(symbol("dose"), "linear", scale), {"dose": values})
+        if quantity.kind == "span":
+            lowest, highest = 0 * lowest, highest - lowest
+        return np.asarray(~((lowest <= values) & (values <= highest)))
 
 
 def summarise(fit: Fit[P], score: float | None = None) -> Summary[P]:

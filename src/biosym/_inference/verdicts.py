@@ -1,5 +1,6 @@
 """The one-sentence verdict: whether the data can judge a law, whether it fits them, and whether it has rivals."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -121,11 +122,11 @@ def _resting(fit: Fit, flat: bool) -> str:
 
 def _too_few(fit: Fit) -> Verdict | None:
     data = fit.likelihood.all_rows
-    rows, settings = len(data.y), int(data.settings[-1]) + 1
+    rows, settings = len(data.y), data.setting_count
     if rows < thresholds.FEWEST_ROWS or fit.dof < thresholds.FEWEST_SPARE:
         points = f"{rows} points are" if rows > 1 else "1 point is"
         return Verdict("too_few_points", f"{points} too few to tell one law from another.")
-    if settings <= fit.count or (settings < 3 * data.curve_count and len(np.unique(data.X, axis=0)) < 3):
+    if settings <= fit.count or (settings < 3 * data.curve_count and data.point_count < 3):
         return Verdict(
             "too_few_points", "The inputs take too few distinct values to tell one law from another."
         )
@@ -189,6 +190,10 @@ def flat_groups(fit: Fit) -> tuple[int, ...]:
 def fit_constant(likelihood: Likelihood, form: Form, structure: float = 0.0) -> Fit[Form]:
     """The fit of a form that is one parameter and nothing else."""
     data = likelihood.data
+    if likelihood.is_least_squares and data.curves is None:
+        level, loss = likelihood.objective.constant
+        table = np.array([[math.exp(level) if likelihood.logged else level]])
+        return Fit(Problem(likelihood, form, structure), table, loss)
     levels = np.array([[data.y[rows].sum() / max(rows.stop - rows.start, 1)] for rows in data.slices])
     return solve(
         Problem(likelihood, form, structure, roles=Roles(random=(*form.names,) if data.subjects else ())),
@@ -196,9 +201,7 @@ def fit_constant(likelihood: Likelihood, form: Form, structure: float = 0.0) -> 
     )
 
 
-@lru_cache(maxsize=1)
 def fit_level(likelihood: Likelihood) -> Fit[Form]:
-    """Kept, since a verdict and a p-value both need it."""
     return fit_constant(likelihood, _level(likelihood.data.inputs))
 
 

@@ -53,6 +53,7 @@ def propose(state: Any, damping: float) -> float:
 def _descend(state: Any, nodes: Any, loss: float, steps: int, tolerance: float, goal: float) -> float:
     """Improves `values`, the point that was last projected. Gives up once `goal` is clearly out of reach."""
     damping, growth, moved = 1e-3, 4.0, True
+    state.loss = loss  # for as long as the terms' coefficients are those of `values`
     for p in range(state.parameters):
         state.scale[p] = 0.0
     for step in range(steps):
@@ -65,6 +66,7 @@ def _descend(state: Any, nodes: Any, loss: float, steps: int, tolerance: float, 
             break
         trial = project(state, nodes)
         moved = trial < loss
+        state.loss = trial if moved else np.nan
         if moved:
             fall, loss = loss - trial, trial
             for p in range(state.parameters):
@@ -86,9 +88,9 @@ def _fit(state: Any, nodes: Any, program: Any, effort: Any, goal: float) -> floa
     unknown = False
     for i in range(state.count):
         unknown |= program[i].op == PARAMETER and program[i].value != program[i].value
-    best = np.inf
+    best, is_projected = np.inf, False
     for start in range(starts if state.parameters else 0):
-        loss, last = np.inf, False
+        loss, last, is_projected = np.inf, False, False
         for probe in range(probes if start or unknown else 1):
             # The first start trusts the inherited values, unless they keep failing.
             draw_start(state, nodes, program, start > 0 or (2 * probe >= probes and loss == np.inf))
@@ -105,15 +107,17 @@ def _fit(state: Any, nodes: Any, program: Any, effort: Any, goal: float) -> floa
                 state.trial[p] = state.values[p]
             project(state, nodes)
         loss = _descend(state, nodes, loss, steps, tolerance, goal)
+        is_projected = loss < best and state.loss == loss
         if loss < best:
             best = loss
             for p in range(state.parameters):
                 state.best[p] = state.values[p]
     if state.parameters and best == np.inf:
         return best
-    for p in range(state.parameters):
-        state.trial[p] = state.best[p]
-    best = project(state, nodes)
+    if not is_projected:
+        for p in range(state.parameters):
+            state.trial[p] = state.best[p]
+        best = project(state, nodes)
     for i in range(state.count):
         node = nodes[i]
         if node.op == PARAMETER:

@@ -9,7 +9,9 @@ import numpy as np
 from biosym._kernels.compiling import plain
 
 _MOST_STEPS, _MOST_DOUBTS = 60, 3
-_TOLERANCE = 2e-3  # of the limit's t value
+_TOLERANCE = 2e-3  # of the limit's t value, and of the distance to a leap
+_RISEN = -0.8  # the excess; a fit that stopped short in a valley is level a little above -1
+_BRIEFLY = 0.7  # in the logarithm: a profile that is level for so long and then overflows has no end
 
 
 @plain
@@ -34,26 +36,30 @@ def walk(
         settings[6],
     )
     suspect, can_draw, size = settings[7], settings[9] > 0, path.shape[1]
-    can_level = by_factors and settings[8] > 0  # not from a value that has run off, where all is level
-    inner, trial = np.empty(size), np.empty(size)
+    level_for = settings[8]
+    starts = np.empty((3, size))
+    inner, outer, trial = starts[0], starts[1], starts[2]
     for end in range(2):
         side, furthest, best = 2.0 * end - 1, settings[3 + end], ends[end]
         # The excess over the limit is -1 at the best fit, and roughly linear in the distance.
         near, below, far, above = 0.0, -1.0, math.inf, math.inf
         last, before, distance = 0.0, -1.0, min(step, furthest)
-        doubts = _MOST_DOUBTS
+        earlier, earlier_slope = -2.0, 0.0
+        doubts, narrow, draws_pay, level_from, level = _MOST_DOUBTS, 0.1, True, 0.0, -1.0
         for p in range(size):
             inner[p] = best[p] = path[0, p]
         for _ in range(_MOST_STEPS):
             held = value * math.exp(side * distance) if by_factors else value + side * distance
-            loss = math.inf
+            loss = nearby = math.inf
             # A fit further out may have left the valley, so start from the last one inside the limit.
-            for attempt in range(len(path) - 2):
+            for attempt in range(len(path) - 1):
                 # A leap in the loss may be a start that is stranded, as on a step with no slope to follow.
-                if attempt and loss < suspect:
+                if (attempt and loss < suspect) or (attempt > 2 and not draws_pay):
                     break
+                if attempt == 2 and above == math.inf:
+                    continue
                 for p in range(size):
-                    trial[p] = inner[p] if attempt < 2 else path[attempt + 2, p]
+                    trial[p] = inner[p] if attempt < 2 else outer[p] if attempt == 2 else path[attempt + 1, p]
                     if path[1, p]:
                         trial[p] = held
                     elif attempt == 0:
@@ -68,32 +74,51 @@ def walk(
                     loss = found
                     for p in range(size):
                         best[p] = trial[p]
-            if can_draw and not loss < suspect:
-                return False
+                nearby = loss if attempt < 3 else nearby
+            if draws_pay and not nearby < suspect:
+                if can_draw:
+                    return False
+                draws_pay = loss < nearby - 0.05 * (limit - least) or loss == math.inf
             excess = math.sqrt(max(loss - least, 0.0) / (limit - least)) - 1
             slope = (excess - before) / (distance - last) if distance != last else 0.0
             secant = distance - excess / slope if 0 < slope < math.inf else math.inf
-            if abs(excess) < _TOLERANCE:
-                near = far = secant if abs(secant - distance) < 0.02 * distance else distance
+            # The last three fits also show how the profile bends.
+            is_rising = min(slope, earlier_slope) > 0 and excess != earlier
+            bend = (1 / slope - 1 / earlier_slope) / (excess - earlier) if is_rising else 0.0
+            if abs(bend * excess * before) < 0.5 * abs(secant - distance) < math.inf:
+                secant += bend * excess * before
+            # An end that is far nearer to 0 than the value is must be placed more finely.
+            scale = min(distance, 1.0 if by_factors else max(abs(held), 1e-4 * distance))
+            # The secant's error is about the product of the last two excesses, or less.
+            is_close = abs(secant - distance) < 0.03 * scale and near <= secant <= far
+            if abs(excess) < _TOLERANCE or (is_close and max(abs(excess * before), excess**2) < _TOLERANCE):
+                near = far = secant if is_close else distance
                 break
-            # A profile that has risen and levelled off has no end, whatever the arithmetic does further out.
-            if can_level and -0.98 < excess < 0 and distance - last > 2 and abs(excess - before) < _TOLERANCE:
-                far = math.inf
-                break
+            kept = inner if excess < 0 else outer
+            for p in range(size):
+                kept[p] = best[p]
             if excess < 0:
                 near, below = distance, excess
-                for p in range(size):
-                    inner[p] = best[p]
+                if abs(excess - level) > _TOLERANCE:
+                    level_from, level = distance, excess
             else:
                 far, above = distance, excess
+            # A profile that has risen and levelled off has no end, whatever the arithmetic does further out.
+            if (
+                by_factors
+                and level > _RISEN
+                and near - level_from > (level_for if loss < math.inf else _BRIEFLY)
+            ):
+                far = math.inf
+                break
             # A leap this close to a good fit may be no rise at all, but a failure from a start further off.
-            if far - near < 0.1 * far and below < -0.2 and doubts:
-                distance, far, above, doubts = far, math.inf, math.inf, doubts - 1
+            if far - near < narrow * far and below < -0.2 and doubts:
+                distance, far, doubts, narrow, draws_pay = far, math.inf, doubts - 1, 0.1 * narrow, True
                 continue
-            if near >= furthest or far - near < 1e-7 * far:
+            if near >= furthest or far - near < _TOLERANCE * scale:
                 break
             slow = abs(excess) > 0.5 * abs(before)
-            last, before = distance, excess
+            last, before, earlier, earlier_slope = distance, excess, before, slope
             if far == math.inf:
                 distance = min(secant, 3 * distance, furthest)
             elif near < secant < far and not slow:

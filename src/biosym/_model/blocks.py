@@ -29,7 +29,7 @@ class Blocks(NamedTuple):
 def cross_products(columns: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """For each curve, whose rows lie between two of the `edges`."""
     count, width = len(edges) - 1, columns.shape[1]
-    if len(columns) > 100 * count or count == 1:
+    if len(columns) > 100 * count:
         return np.array([columns[a:b].T @ columns[a:b] for a, b in zip(edges[:-1], edges[1:], strict=True)])
     products, filled = np.zeros((count, width, width)), edges[1:] > edges[:-1]
     products[filled] = np.add.reduceat(columns[:, :, None] * columns[:, None, :], edges[:-1][filled])

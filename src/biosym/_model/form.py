@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from biosym._model.likelihood import Likelihood
 from biosym._model.objective import Effort, Objective
 from biosym._model.observations import Data
 from biosym._model.predictor import CLOSE, OWN, Predictor, Step
+from biosym._support.kinds import places_by_kind
 
 _NUDGE, _CHECKED_ROWS = 1e-7, 200
 
@@ -81,14 +83,14 @@ class Form(Predictor):
         effort: Effort,
     ) -> Step:
         """Each curve's own values."""
-        rows, total, done = [], 0.0, True
-        for part, start, own in zip(objective.parts, table, slots.tolist(), strict=True):
-            held = frozenset(name for name, slot in zip(self.names, own, strict=True) if slot != OWN)
-            fits = self.fit(part, start, effort, held, likelihood.logged)
-            rows.append(fits.values[0])
-            total += float(fits.losses[0])
-            done = done and max(own, default=OWN) <= OWN
-        return Step(np.array(rows), total, done)
+        table, total = table.astype(float), 0.0
+        helds = (frozenset(compress(self.names, row)) for row in (slots != OWN).tolist())
+        for held, members in places_by_kind(helds).items():
+            curves = np.array(members)
+            fits = self.compiled(held, likelihood.logged).fit_curves(objective, curves, table[curves], effort)
+            table[curves] = fits.values
+            total += sum(fits.losses.tolist())
+        return Step(table, total, not (slots > OWN).any())
 
     def fit(
         self,
@@ -100,6 +102,21 @@ class Form(Predictor):
     ) -> FormulaFits:
         """One curve, from each row of `starts`. If `logged`, the objective's response is the logarithm."""
         return self.compiled(held, logged).fit(objective, starts, effort)
+
+    def fit_each(
+        self,
+        objective: Objective,
+        starts: np.ndarray,
+        effort: Effort = CLOSE,
+        logged: bool = False,
+        curves: np.ndarray | None = None,
+    ) -> FormulaFits:
+        """The objective's curves, or some, each on its own. `starts` and the results have an axis for the curve."""
+        count, each, width = starts.shape
+        curves = (np.arange(count) if curves is None else curves).repeat(each)
+        rows = starts.reshape(count * each, width)
+        fits = self.compiled(frozenset(), logged).fit_curves(objective, curves, rows, effort)
+        return FormulaFits(fits.values.reshape(starts.shape), fits.losses.reshape(count, each))
 
     def compiled(self, held: frozenset[str], logged: bool) -> Formula:
         return _compiled(self, held, logged)
@@ -147,3 +164,8 @@ def _compiled(form: Form, held: frozenset[str], logged: bool) -> Formula:
 def best_of(fits: FormulaFits) -> tuple[np.ndarray, float]:
     best = fits.losses.argmin()
     return fits.values[best], float(fits.losses[best])
+
+
+def leading(fits: FormulaFits, count: int) -> np.ndarray:
+    """For each curve, the values of so many of its fits, the best first."""
+    return fits.values[np.arange(len(fits.values))[:, None], fits.losses.argsort(kind="stable")[:, :count]]

@@ -1,7 +1,7 @@
 """Fitting any expression: its linear parameters are solved for, and the rest are moved."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -184,17 +184,37 @@ class Formula:
         With groups, each starts from the group before, and the values are the last one's.
         """
         values = np.array(starts, dtype=float, ndmin=2, order="C")
-        losses = np.zeros(len(values))
+        losses, curves = np.zeros(len(values)), np.zeros(len(values), int)
         for part in objective.parts:
-            _kernels().fit_rows(
-                (*self._job, solver_address(), *part.padded), as_array(effort), values, losses
-            )
+            self._run(_kernels().fit_rows, part, curves, effort, values, losses)
         return FormulaFits(values, losses)
 
-    def profile(self, objective: Objective, effort: Effort, *walk: np.ndarray) -> bool:
-        """Takes the arrays of `walking.walk`, for the parameter that is held."""
-        job = (*self._job, solver_address(), *objective.padded)
-        return bool(_kernels().profile(job, as_array(effort), *walk))
+    def fit_curves(
+        self, objective: Objective, curves: np.ndarray, starts: np.ndarray, effort: Effort
+    ) -> FormulaFits:
+        """Fits each row of `starts` to that group alone which `curves` names for it."""
+        values, losses = np.array(starts, dtype=float, order="C"), np.zeros(len(starts))
+        self._run(_kernels().fit_rows, objective, curves, effort, values, losses)
+        return FormulaFits(values, losses)
+
+    def profile(
+        self, objective: Objective, curves: np.ndarray, effort: Effort, *walks: np.ndarray
+    ) -> np.ndarray:
+        """`walking.walk` in the parameter that is held, with a row of its arrays for each of the `curves`."""
+        finished = np.zeros(len(curves), bool)
+        self._run(_kernels().profile, objective, curves, effort, *walks, finished)
+        return finished
+
+    def _run(
+        self,
+        kernel: Callable[..., None],
+        objective: Objective,
+        curves: np.ndarray,
+        effort: Effort,
+        *rows: np.ndarray,
+    ) -> None:
+        for places, arrays in objective.stacks:
+            kernel((*self._job, solver_address()), arrays, places[curves], as_array(effort), *rows)
 
 
 @cache

@@ -12,7 +12,8 @@ from biosym._model.grids import covering
 
 _GRID = 512
 _BITS = 42  # to which a step of the grid is divided
-_REACHES = np.append(0, np.geomspace(1e-3, 1e9, _GRID))
+FURTHEST = 1e9  # times the tested range
+_REACHES = np.append(0, np.geomspace(1e-3, FURTHEST, _GRID))
 _SHARES = np.append(np.geomspace(1, 1e-15, _GRID), 0)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -36,8 +37,7 @@ class Likelihood:
         self.kept = np.delete(np.arange(len(data.y)), noise.outliers) if noise.outliers else slice(None)
         self.data = data = data.take(self.kept) if isinstance(self.kept, np.ndarray) else data
         self.logged = noise.family.logged
-        self.censored = np.flatnonzero(data.censoring)
-        self.size = int(np.count_nonzero(data.noisy))
+        self.censored, self.size = data.censored, data.noisy_count
         # Limits and correlation are stated for normal readings, so counts that have them go by their variance.
         self.counted = noise.family.counts and not len(self.censored) and not noise.correlation
         self.is_least_squares = not self.counted and not len(self.censored)
@@ -51,6 +51,18 @@ class Likelihood:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Likelihood, (self.all_rows, self.noise)
+
+    @property
+    def kind(self) -> Hashable:
+        """Equal for those that can be fitted in one call, as the curves of a joined objective."""
+        if not self.is_least_squares or self.data.curves is not None:
+            return self
+        return (
+            self.logged,
+            self.noise.means is None,
+            self.objective.weights is None,
+            self.objective.transform is None,
+        )
 
     def changed(self, **noise: Any) -> Likelihood:
         return Likelihood(self.all_rows, replace(self.noise, **noise))

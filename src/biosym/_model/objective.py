@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -37,6 +38,16 @@ class Fits(NamedTuple):
     work: int
 
 
+class Stack(NamedTuple):
+    """The kernels' arrays for curves that fill the same number of vectors, with a first axis for the curve.
+
+    `places` has each curve's place along that axis, or -1 for a curve of another stack.
+    """
+
+    places: np.ndarray
+    arrays: tuple[np.ndarray, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Objective:
     """The sum of squares of `transform @ (sqrt(weights) * (y - f(X)))`.
@@ -51,6 +62,24 @@ class Objective:
     weights: np.ndarray | None = None
     transform: Any = None
     groups: np.ndarray | None = None
+
+    @classmethod
+    def joined(cls, parts: Sequence[Objective]) -> Objective:
+        """With each of the `parts` as a group. They all have weights, or none has; and so with a transform."""
+        first = parts[0]
+        if len(parts) == 1:
+            return first
+        X, y = np.concatenate([each.X for each in parts]), np.concatenate([each.y for each in parts])
+        weights = None if first.weights is None else np.concatenate([each.weights for each in parts])
+        transform = None
+        if first.transform is not None:
+            from scipy.sparse import block_diag
+
+            transform = block_diag([each.transform for each in parts], "csr")
+        groups = np.repeat(np.arange(len(parts)), [len(each.y) for each in parts])
+        whole = cls(X, y, weights, transform, groups)
+        vars(whole)["parts"] = list(parts)
+        return whole
 
     @property
     def size(self) -> int:
@@ -85,13 +114,20 @@ class Objective:
     @cached_property
     def floor(self) -> float:
         """The loss below which differences are rounding error."""
-        return max(1e-23 * float(np.sum(self.whiten(self.y) ** 2)), 1e-300)
+        y = self.whiten(self.y)
+        return max(1e-23 * float(y.dot(y)), 1e-300)
 
     @cached_property
-    def spread(self) -> float:
-        """The loss of the best constant."""
+    def constant(self) -> tuple[float, float]:
+        """The best one, and its loss."""
         y, ones = self.whiten(self.y), self.whiten(np.ones(len(self.y)))
-        return float(np.sum((y - ones * (y @ ones) / max(ones @ ones, 1e-300)) ** 2))
+        level = float(y.dot(ones)) / max(float(ones.dot(ones)), 1e-300)
+        misses = y - level * ones
+        return level, float(misses.dot(misses))
+
+    @property
+    def spread(self) -> float:
+        return self.constant[1]
 
     def description_length(self, loss: Any, parameters: Any, structure: Any = 0.0) -> Any:
         """The one score, in nats: misfit, a cost for each parameter, and the structure's own cost.
@@ -100,15 +136,19 @@ class Objective:
         1989). And a parameter takes more digits to state when the data pin it down more tightly, which
         is the second term of the marginal likelihood under Zellner's g-prior.
         """
-        n, k = self.size, np.asarray(parameters, dtype=float)
-        loss = np.maximum(loss, self.floor)
-        misfit = 0.5 * n * np.log(loss / n)
+        n, k = self.size, parameters
+        log, most = (
+            (math.log, max) if isinstance(loss, float) and isinstance(k, int) else (np.log, np.maximum)
+        )
+        loss = most(loss, self.floor)
         digits = 1 + math.log(max(n, 8)) + self.precision(loss)
-        small_sample = k * (k + 1) / np.maximum(n - k - 1, 0.25)
-        return misfit + 0.5 * digits * k + small_sample + structure
+        return 0.5 * n * log(loss / n) + 0.5 * digits * k + k * (k + 1) / most(n - k - 1, 0.25) + structure
 
     def precision(self, loss: Any) -> Any:
-        return _PRECISION_SHARE * np.log(np.minimum(np.maximum(self.spread / loss, 1.0), 1e6))
+        log, least, most = (
+            (math.log, min, max) if isinstance(loss, float) else (np.log, np.minimum, np.maximum)
+        )
+        return _PRECISION_SHARE * log(least(most(self.spread / loss, 1.0), 1e6))
 
     def fit(
         self,
@@ -146,20 +186,48 @@ class Objective:
         return out[:, : len(self.y)]
 
     @cached_property
-    def padded(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The kernels' arrays. Padding repeats rows, so that it is as well defined as they are, at weight 0."""
-        n, d = self.X.shape
-        inputs = aligned_zeros(d, n)
-        inputs[:, :n] = self.X.T
-        inputs[:, n:] = self.X[np.arange(n, inputs.shape[1]) % n].T
-        target, weights = aligned_zeros(1, self.size)[0], aligned_zeros(1, n)[0]
-        target[: self.size] = self.whiten(self.y)
-        weights[:n] = 1.0 if self.weights is None else np.sqrt(self.weights)
-        if self.transform is None:
-            return inputs, target, weights, _NONE
-        matrix = self.transform.tocsr().sorted_indices()
-        row_starts = np.pad(matrix.indptr, (0, len(target) - self.size), mode="edge")
-        return inputs, target, weights, np.concatenate([row_starts, matrix.indices, matrix.data], dtype=float)
+    def padded(self) -> tuple[np.ndarray, ...]:
+        """The kernels' arrays for all the rows as one curve."""
+        arrays = [each[0] for each in self._laid_out(np.arange(len(self.y)), np.array([[0], [len(self.y)]]))]
+        if self.transform is not None:
+            arrays[1] = target = aligned_zeros(1, self.size)[0]
+            target[: self.size] = self.whiten(self.y)
+            matrix = self.transform.tocsr().sorted_indices()
+            row_starts = np.pad(matrix.indptr, (0, len(target) - self.size), mode="edge")
+            arrays[3] = np.concatenate([row_starts, matrix.indices, matrix.data], dtype=float)
+        return tuple(arrays)
+
+    @cached_property
+    def stacks(self) -> list[Stack]:
+        """The same for each group."""
+        if self.groups is None:
+            return [Stack(np.zeros(1, int), tuple(each[None] for each in self.padded))]
+        if self.transform is not None:
+            alone = np.eye(len(self.parts), dtype=int) - 1
+            return [
+                Stack(places, part.stacks[0].arrays) for places, part in zip(alone, self.parts, strict=True)
+            ]
+        order, counts = np.argsort(self.groups, kind="stable"), np.unique_counts(self.groups).counts
+        spans, vectors = np.array([np.cumsum(counts) - counts, counts]), (counts - 1) // LANES
+        members = [vectors == each for each in np.unique(vectors)]
+        return [Stack(np.cumsum(own) * own - 1, self._laid_out(order, spans[:, own])) for own in members]
+
+    def _laid_out(self, order: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, ...]:
+        """For curves with a first place in `order` and a count, and with no transform.
+
+        Padding repeats rows, so that it is as well defined as they are, at weight 0.
+        """
+        (firsts, counts), curves, columns = spans[:, :, None], spans.shape[1], self.X.shape[1]
+        memory = aligned_zeros(curves * (columns + 2), int(counts[0, 0]))
+        steps = np.arange(memory.shape[1])
+        rows, target, weights = order[firsts + steps % counts], memory[:curves], memory[curves : 2 * curves]
+        inputs = memory[2 * curves :].reshape(curves, columns, len(steps))
+        inputs[:] = self.X[rows].mT
+        weights[:] = steps < counts
+        if self.weights is not None:
+            weights *= np.sqrt(self.weights[rows])
+        target[:] = weights * self.y[rows]
+        return inputs, target, weights, np.empty((curves, 0))
 
 
 # A fit to ten points takes microseconds, so what every call needs is kept.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -14,6 +14,17 @@ from biosym._model.scales import Meaning
 
 LARGEST = 1e100  # and its inverse: beyond these, sums of squares overflow or vanish
 _BY_ROW = ("X", "y", "rows", "lines", "censoring", "weights", "trials", "curves", "outputs", "blanks")
+_OF_THE_DESIGN = (
+    "noisy",
+    "noisy_count",
+    "censored",
+    "edges",
+    "of_output",
+    "series",
+    "settings",
+    "setting_count",
+    "largest_input",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +122,7 @@ class Data:
     def misses(self, means: np.ndarray) -> np.ndarray:
         """The readings less the means. A limit counts only by how far it is broken."""
         misses = self.y - means
-        return np.where(misses * self.censoring < 0, 0.0, misses)
+        return np.where(misses * self.censoring < 0, 0.0, misses) if len(self.censored) else misses
 
     def take(self, rows: np.ndarray) -> Data:
         """Some of the rows, in order. The curves keep their numbers."""
@@ -119,6 +130,24 @@ class Data:
             name: each[rows] for name in _BY_ROW if (each := getattr(self, name)) is not None
         }
         return replace(self, **taken)
+
+    def with_readings(self, **fields: Any) -> Data:
+        """Another curve on the same inputs and with the same censoring. It shares all that follows from those."""
+        other = object.__new__(Data)
+        vars(other).update(self._design, **fields)
+        return other
+
+    @cached_property
+    def _design(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in (*self.__dataclass_fields__, *_OF_THE_DESIGN)}
+
+    def followed_by(self, others: Sequence[Data]) -> Data:
+        """The inputs of several tables that have one curve each, as the curves of one. It is for predictions."""
+        if not others:
+            return self
+        every = [self.X, *(each.X for each in others)]
+        curves = np.repeat(np.arange(len(every)), list(map(len, every)))
+        return replace(self, X=np.concatenate(every), curves=curves, curve_count=len(every))
 
     def of_curves(self, curves: np.ndarray) -> Data:
         """Some of the curves, in order and numbered afresh."""
@@ -165,6 +194,40 @@ class Data:
     def noisy(self) -> np.ndarray:
         """Which rows are exact readings with noise: neither limits nor blanks."""
         return self.censoring == 0 if self.blanks is None else (self.censoring == 0) & ~self.blanks
+
+    @cached_property
+    def noisy_count(self) -> int:
+        return int(np.count_nonzero(self.noisy))
+
+    @cached_property
+    def censored(self) -> np.ndarray:
+        """The rows that are only limits."""
+        return np.flatnonzero(self.censoring)
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """A number for each row, from 0 up, that rows with the same inputs have in common, on whatever curve."""
+        if self.curves is None and self.outputs is None:
+            return self.settings
+        return np.unique(self.X, axis=0, return_inverse=True)[1].ravel()
+
+    @property
+    def point_count(self) -> int:
+        """How many distinct rows the inputs have."""
+        return int(self.points.max(initial=-1)) + 1
+
+    @cached_property
+    def setting_count(self) -> int:
+        return int(self.settings[-1]) + 1 if len(self.settings) else 0
+
+    @cached_property
+    def largest_input(self) -> float:
+        return float(np.abs(self.X).max(initial=0.0))
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The lowest reading and the highest."""
+        return float(self.y.min()), float(self.y.max())
 
     @cached_property
     def edges(self) -> np.ndarray:

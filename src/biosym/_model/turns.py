@@ -39,8 +39,10 @@ def fewest_cycles(expr: Expr, values: Mapping[str, float], inputs: Sequence[str]
 
 def turns(curve: np.ndarray) -> list[int]:
     """The places at which it clearly changes direction."""
-    steps = np.sign(np.diff(curve))
-    corners = np.flatnonzero(steps[1:] != steps[:-1]) + 1
+    steps = np.sign(curve[1:] - curve[:-1])
+    corners = (steps[1:] != steps[:-1]).nonzero()[0] + 1
+    if not len(corners):
+        return []
     found, direction, low, high, swing = [], 0, 0, 0, _REVERSAL * np.ptp(curve)
     for place in [*corners.tolist(), len(curve) - 1]:
         low, high = place if curve[place] < curve[low] else low, place if curve[place] > curve[high] else high

@@ -8,12 +8,11 @@ from typing import Any, Generic, Self
 import numpy as np
 
 from biosym._errors import InputError, unknown_name
-from biosym._expressions import parse
 from biosym._inference.estimates import Contrast
 from biosym._inference.findings import Findings
 from biosym._inference.parameter import Parameter
 from biosym._inference.summary import Summary
-from biosym._model.problem import Derived, P
+from biosym._model.problem import P
 from biosym._results.membership import group_numbers
 from biosym._support.writing import Where, write_text
 
@@ -71,28 +70,11 @@ class Fitted(Result, Generic[P]):
 
     def derive(self, formula: str) -> Parameter:
         """Any formula in the parameters and derived quantities, such as "Vmax/Km", with its interval."""
-        known = self._summary.quantities
         if not isinstance(formula, str):
             raise InputError(
                 f"derive takes a formula as text, such as 'Vmax/Km', not {type(formula).__name__}."
             )
-        summary = self._summary
-        raised = summary.naming.raised if summary.naming else None
-        dropped = {*raised.symbols()}.difference(known, summary.data.inputs) if raised else set()
-        expr = parse(formula, [*known, *dropped])
-        for name in expr.symbols():
-            if name not in known and name not in dropped:
-                raise unknown_name("parameter", name, known)
-        if expr.name in known:
-            return summary.estimate(known[expr.name])
-        expr = expr.substitute({name: each.formula for name, each in known.items()})
-        found = summary.estimate(Derived(expr.substitute(dict.fromkeys(dropped, 0.0)), ""))
-        # A baseline that was dropped is 0, but only as surely as the data say.
-        profiled = summary.fit and not summary.data.subjects and dropped & {*expr.symbols()}
-        if profiled and summary.curve is not None and (wider := summary.uncertainty.raised):
-            ends = (*found.interval, *wider.interval(expr, summary.curve))
-            return Parameter(found.value, found.stderr, (min(ends), max(ends)), unit=found.unit)
-        return found
+        return self._summary.estimate(self._summary.quantity(formula))
 
     @property
     def shared(self) -> list[str]:

@@ -3,20 +3,26 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from biosym._api.batch.curves import Curves
 from biosym._api.batch.fitting import unfit
-from biosym._api.batch.judging import fit_plan, is_correlated, once_in_a_batch, share, where_none_is_exact
+from biosym._api.batch.judging import (
+    fits_of,
+    is_correlated,
+    once_in_a_batch,
+    share,
+    where_none_is_exact,
+)
 from biosym._api.batch.plan import Plan, Request
 from biosym._api.batch.searching import by_closeness, key_of, search_curve, textbook_laws
 from biosym._api.batch.significance import FEWEST_POOLED, Sounding, sounding, usual_of
 from biosym._errors import InputError
+from biosym._inference.fit import Fit
 from biosym._inference.thresholds import CLEAR_NATS, PLAIN_MISFIT
 from biosym._inference.verdicts import judge
 from biosym._model.catalogue.laws import CATALOGUE
@@ -28,7 +34,6 @@ from biosym._model.scales import Meaning
 Mapper = Callable[[Callable[..., Any], list[tuple[Any, ...]]], Iterator[Any]]
 
 SEARCHED, TRIED = 8, 24
-_FAILURES = (InputError, ArithmeticError, np.linalg.LinAlgError)
 _LOOKED_AT, _SCATTERED = 400, 192
 _SHORT = 40  # readings; a longer curve knows its own noise well enough
 _NAMED, _UNNAMED = 8, 4
@@ -69,16 +74,12 @@ def plan_for(curves: Curves, channel: int, request: Request, mapper: Mapper) -> 
     ):
         return plan
     sample = [curve.data for curve in map(curves.__getitem__, members) if not unfit(curve)]
-    parts = [(sample[first : first + TRIED], plan, request) for first in range(0, len(sample), TRIED)]
-    return replace(plan, usual=usual_of(list(chain(*mapper(sound, parts)))))
+    [soundings] = mapper(sound, [(sample, plan, request)])
+    return replace(plan, usual=usual_of(soundings))
 
 
 def sound(sample: Sequence[Data], plan: Plan, request: Request) -> list[Sounding]:
-    found = []
-    for data in sample:
-        with suppress(*_FAILURES):
-            found.append(sounding(fit_plan(data, plan, request)))
-    return found
+    return [sounding(fit) for fit in fits_of(sample, plan, request) if isinstance(fit, Fit)]
 
 
 def _law_and_noise(curves: Curves, channel: int, request: Request, mapper: Mapper) -> Plan:
@@ -92,7 +93,7 @@ def _law_and_noise(curves: Curves, channel: int, request: Request, mapper: Mappe
     if not open_question or len(sample) < _POOLED_FROM or sample[0].weights is not None:
         return plan
     # One short curve says little about its noise, and a wrong guess spoils its intervals.
-    nats = np.array(list(mapper(try_noises, [(data, plan, request) for data in sample])))
+    nats = np.array(list(mapper(try_noise, [(sample, plan, request, kind) for kind in _KINDS]))).T
     nats = nats[np.isfinite(nats[:, 0])]
     regrets = np.minimum(nats - nats.min(axis=1, keepdims=True), CLEAR_NATS).sum(axis=0)
     noise = _KINDS[(regrets + [FAMILIES[kind].cost for kind in _KINDS]).argmin()]
@@ -101,8 +102,8 @@ def _law_and_noise(curves: Curves, channel: int, request: Request, mapper: Mappe
 
 
 def _best_plan(plans: Sequence[Plan], sample: Sequence[Data], request: Request, mapper: Mapper) -> Plan:
-    trials = list(mapper(try_plans, [(data, plans, request) for data in sample]))
-    trials = [row for row in trials if any(each.nats < math.inf and not each.flat for each in row)]
+    tried = zip(*mapper(try_plan, [(sample, plan, request) for plan in plans]), strict=True)
+    trials = [row for row in tried if any(each.nats < math.inf and not each.flat for each in row)]
     if not trials:
         return Plan(request.law or "")
     best = _suiting_most(plans, trials, sample[0].meaning)
@@ -121,16 +122,16 @@ def _best_plan(plans: Sequence[Plan], sample: Sequence[Data], request: Request, 
     )
 
 
-def try_noises(data: Data, plan: Plan, request: Request) -> list[float]:
-    """The description length under each noise model, without the preference that a batch pays only once."""
-    found = dict.fromkeys(_KINDS, math.inf)
-    for kind in found:
-        if kind != "poisson" or not (data.y % 1).any():
-            with suppress(*_FAILURES):
-                fit = fit_plan(data, replace(plan, noise=kind), request)
-                used = fit.likelihood.noise
-                found[kind] = fit.score - used.family.cost + (_FLOOR_COST if used.kind == "combined" else 0.0)
-    return list(found.values())
+def try_noise(sample: Sequence[Data], plan: Plan, request: Request, kind: str) -> list[float]:
+    """Each curve's description length under a noise model, without the preference that a batch pays only once."""
+    places = [place for place, data in enumerate(sample) if kind != "poisson" or not (data.y % 1).any()]
+    fits = fits_of([sample[place] for place in places], replace(plan, noise=kind), request)
+    found = [math.inf] * len(sample)
+    for place, fit in zip(places, fits, strict=True):
+        if isinstance(fit, Fit):
+            used = fit.likelihood.noise
+            found[place] = fit.score - used.family.cost + (_FLOOR_COST if used.kind == "combined" else 0.0)
+    return found
 
 
 def _lively(curves: Curves, channel: int) -> Iterator[Data]:
@@ -167,33 +168,27 @@ def _candidates(proposals: Sequence[list[Plan]]) -> list[Plan]:
     return [plans[law] for law in (*named[:_NAMED], *unnamed[:_UNNAMED])]
 
 
-def try_plans(data: Data, plans: Sequence[Plan], request: Request) -> list[Trial]:
-    trials = []
-    for plan in plans:
-        try:
-            fit = fit_plan(data, plan, request)
-        except _FAILURES:
-            trials.append(Trial())
-            continue
-        once = once_in_a_batch(fit.problem, fit.loss)
-        # Past a plain misfit, being closer still says little: the curve needs another law.
-        plainly = where_none_is_exact(fit.problem, PLAIN_MISFIT * float(np.ptp(data.y)))
-        trials.append(
-            Trial(
-                fit.score - once,
-                once,
-                min(by_closeness(fit), plainly) + 0.05 * by_closeness(fit),
-                fit.rmse,
-                fit.count,
-                is_correlated(fit),
-                len(data.y),
-                max(1 - fit.rmse**2 / float(np.var(data.y)), 0.0),
-                share(fit),
-                judge(fit, "") == "no_effect",
-                fit.naming.key if fit.naming else "",
-            )
-        )
-    return trials
+def try_plan(sample: Sequence[Data], plan: Plan, request: Request) -> list[Trial]:
+    return [_trial(fit) if isinstance(fit, Fit) else Trial() for fit in fits_of(sample, plan, request)]
+
+
+def _trial(fit: Fit) -> Trial:
+    y, once = fit.likelihood.all_rows.y, once_in_a_batch(fit.problem, fit.loss)
+    # Past a plain misfit, being closer still says little: the curve needs another law.
+    plainly = where_none_is_exact(fit.problem, PLAIN_MISFIT * float(np.ptp(y)))
+    return Trial(
+        fit.score - once,
+        once,
+        min(by_closeness(fit), plainly) + 0.05 * by_closeness(fit),
+        fit.rmse,
+        fit.count,
+        is_correlated(fit),
+        len(y),
+        max(1 - fit.rmse**2 / float(np.var(y)), 0.0),
+        share(fit),
+        judge(fit, "") == "no_effect",
+        fit.naming.key if fit.naming else "",
+    )
 
 
 def _suiting_most(plans: Sequence[Plan], trials: Sequence[Sequence[Trial]], meaning: Meaning) -> int:

@@ -47,11 +47,11 @@ class Columns:
         self.spare = [self.estimates[name] for name, is_spare in quantities.items() if is_spare]
 
     def cells(self, label: Sequence[Any], findings: Row, estimates: Row) -> list[Any]:
-        row = {self.measures.get(name, name): cell for name, cell in findings.items()}
-        row |= dict(zip(self.labels, label, strict=True))
-        for name, columns in self.estimates.items():
-            row.update(zip(columns, estimates.get(name, ()), strict=False))
-        return [_plain(row.get(name)) for name in self.names]
+        row = {self.measures.get(name, name): _plain(cell) for name, cell in findings.items()}
+        row.update(zip(self.labels, map(_plain, label), strict=True))
+        for name, cells in estimates.items():
+            row.update(zip(self.estimates.get(name, ()), cells, strict=False))
+        return [cell if cell == cell else None for cell in map(row.get, self.names)]
 
     def row(self, cells: Sequence[Any]) -> Row:
         """The cells by name. Columns that they fill are no longer spare."""
@@ -73,9 +73,7 @@ class Columns:
 
 def _plain(cell: Any) -> Any:
     """As JSON and a spreadsheet hold it."""
-    if cell is None:
-        return None
     cell = cell.item() if isinstance(cell, np.generic) else cell
-    if isinstance(cell, str | int | float):
-        return cell if cell == cell else None
+    if cell is None or isinstance(cell, (str, int, float)):
+        return cell
     return None if cell is pd.NA or cell is pd.NaT else str(cell)

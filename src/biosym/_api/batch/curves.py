@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from biosym._api.batch.outline import steadied
+from biosym._api.batch.readings import Curve, Readings
 from biosym._arguments.arrays import as_table
 from biosym._arguments.meaning import read_meaning
 from biosym._arguments.roles import plate_column
@@ -21,15 +22,6 @@ from biosym._tables.columns import find_column, lines_of, numeric_column
 from biosym._tables.units import is_unit
 
 MAX_CURVES = 1_000_000  # with the header, a worksheet still holds them
-
-
-class Curve(NamedTuple):
-    """`scale` is how much the liveliest curves of its channel change. `fault` says why it cannot be read."""
-
-    data: Data
-    channel: int
-    scale: float
-    fault: str
 
 
 class Curves(Sequence[Curve]):
@@ -152,33 +144,32 @@ class Curves(Sequence[Curve]):
         return bool(gains.sum() > 0.5 * self.changes[own].sum())
 
     @cached_property
-    def _scales(self) -> list[float]:
+    def readings(self) -> Readings:
+        data = Data(
+            self._X,
+            self._y,
+            self._columns,
+            self._inputs,
+            self._response,
+            self._rows,
+            self._censoring,
+            self._weights,
+            units=self._units,
+            lines=self._lines,
+            line_word=self._line_word,
+            meaning=self._meaning,
+        )
         channels = range(len(self.channel_names))
-        return [float(np.quantile(self.changes[self.channels == c], 0.98, method="lower")) for c in channels]
+        scales = [
+            float(np.quantile(self.changes[self.channels == c], 0.98, method="lower")) for c in channels
+        ]
+        return Readings(data, self._cuts, self._left_out, self.channels, self.changes, scales, self._faults)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, index: int) -> Curve:  # type: ignore[override]
-        rows, missing = slice(self._cuts[index], self._cuts[index + 1]), self._left_out[index]
-        weights = None if self._weights is None or rows.start == rows.stop else self._weights[rows]
-        data = Data(
-            self._X[rows],
-            self._y[rows],
-            self._columns,
-            self._inputs,
-            self._response,
-            self._rows[rows],
-            self._censoring[rows],
-            None if weights is None else weights / weights.mean(),
-            (f"Left out {count(missing, 'reading')} with missing values or weight 0.",) if missing else (),
-            units=self._units,
-            lines=None if self._lines is None else self._lines[rows],
-            line_word=self._line_word,
-            meaning=self._meaning,
-        )
-        channel = int(self.channels[index])
-        return Curve(data, channel, self._scales[channel], self._faults.get(index, ""))
+        return self.readings[index]
 
     def fingerprint(self) -> str:
         """Equal only for the same readings under the same names."""

@@ -1,68 +1,113 @@
-"""The numbers of one curve's row: a value, its interval and its error for each quantity."""
+"""The numbers of each curve's row: a value, its interval and its error for each quantity."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from biosym._api.batch import screening
 from biosym._api.batch.plan import Plan, Request
 from biosym._errors import InputError
-from biosym._inference.doses import dose_at
+from biosym._inference.cohort import Cohort
+from biosym._inference.crossings import Question, Target
+from biosym._inference.doses import doses_at
+from biosym._inference.fit import Fit
+from biosym._inference.intervals import Intervals, without_dropped
 from biosym._inference.parameter import Parameter
-from biosym._inference.summary import Summary
+from biosym._inference.summary import summarise
 from biosym._model.form import Form
-from biosym._results.model import Model
+from biosym._model.problem import Derived
 
 _POTENCIES = ("IC50", "EC50", screening.ABSOLUTE)
 
 
-def runs_away(model: Summary) -> bool:
-    """Whether the curve shows too little of the law to bound a plateau or an amplitude."""
-    return any(any(model.parameters[name].open_ends) for name in model.predictor.linear)
+class Estimates(NamedTuple):
+    """`is_loose` says that the curve shows too little of the law to bound a plateau or an amplitude.
+
+    `remarks` are what a reader should know before using the cells.
+    """
+
+    cells: dict[str, list[Any]]
+    remarks: list[str]
+    is_loose: bool
 
 
-def estimates_of(
-    model: Summary[Form], plan: Plan, request: Request, is_loose: bool
-) -> tuple[dict[str, list[Any]], list[str]]:
-    """And what a reader should know before using them."""
-    quantities = model.parameters | model.derived | _asked(model, request)
-    bounds = {}
+def estimates_of(fits: Sequence[Fit[Form]], plan: Plan, request: Request) -> list[Estimates]:
+    """For fits of one `cohort_kind`."""
+    intervals, model = Intervals(Cohort(fits)), summarise(fits[0])
+    tested, found = intervals.cohort.tested(model.column), [dict[str, Parameter]() for _ in fits]
+    scale = model.data.meaning.x_scale(model.data.columns[model.column])
+    question = Question.about(model.data.inputs[model.column], scale, screening.HALF, tested)
+
+    def add(name: str, rows: np.ndarray, quantity: Derived, kept: Any, x: np.ndarray) -> None:
+        outside = model.is_outside(quantity, rows[:, 0], x) if quantity.kind else np.zeros(len(fits), bool)
+        for own, (value, low, high, error), out, keep in zip(
+            found, rows.tolist(), outside.tolist(), kept, strict=True
+        ):
+            if keep:
+                own[name] = Parameter(value, error, (low, high), extrapolated=out)
+
+    def add_dose(name: str, target: Target, wanted: list[bool]) -> None:
+        if len(model.inputs) == 1 and any(wanted):
+            rows = doses_at(intervals, question._replace(target=target), 0)
+            add(
+                name,
+                rows,
+                Derived(model.predictor.expr, "", "place"),
+                wanted & ~np.isnan(rows[:, 1]),
+                question.tested,
+            )
+
+    quantities = {name: model.quantities[name] for name in model.values}
+    quantities |= model.naming.derived if model.naming else {}
+    for text in request.derive:
+        with suppress(InputError):  # an inhibitor has no EC50
+            quantities[text] = model.quantity(text)
+    for name, quantity in quantities.items():
+        values, _, errors = intervals.linearised(without_dropped(quantity.formula, model.predictor))
+        add(
+            name,
+            np.hstack([values, intervals.of(quantity.formula, 0), errors]),
+            quantity,
+            [True] * len(fits),
+            tested,
+        )
+    for target in request.targets:
+        add_dose(target.name, target, [True] * len(fits))
+    reaches = [(-math.inf, 0.0)] * len(fits)
     if plan.assay == "screen":
-        quantities |= screening.absolute_ic50(model)
-        potencies = (name for name in _POTENCIES if name in quantities)
-        bounds = {
-            name: ends for name in potencies if (ends := screening.as_bound(quantities[name], model.data))
-        }
-    estimates, loose, outside = {}, [], []
+        add_dose(screening.ABSOLUTE, screening.HALF, list(map(screening.falls, fits)))
+        doses = question.tested
+        reaches = np.column_stack(
+            [doses.min(axis=1, where=doses > 0, initial=math.inf), doses.max(axis=1)]
+        ).tolist()
+    return [_reported(each, model.predictor, *reach) for each, reach in zip(found, reaches, strict=True)]
+
+
+def _reported(quantities: dict[str, Parameter], form: Form, lowest: float, highest: float) -> Estimates:
+    loose = [name for name, each in quantities.items() if True in each.open_ends]
+    is_loose, cells, outside, bounds = any(name in form.linear for name in loose), {}, [], {}
+    for name in _POTENCIES:
+        if name in quantities and (ends := screening.as_bound(quantities[name], lowest, highest)):
+            bounds[name] = ends
     for name, each in quantities.items():
         if name in bounds:
-            estimates[name] = [None, *bounds[name], None]
+            cells[name] = [None, *bounds[name], None]
             continue
-        is_open = any(each.open_ends)
         # In a fit that runs away, such a value is only where the solver stopped.
-        if (is_loose and is_open) or math.isnan(each.value) or name.removeprefix("log") in bounds:
-            estimates[name] = [None, *each.interval, None]
+        if (is_loose and name in loose) or math.isnan(each.value) or name.removeprefix("log") in bounds:
+            cells[name] = [None, *each.interval, None]
         else:
-            estimates[name] = [each.value, *each.interval, each.stderr]
-        if is_open:
-            loose.append(name)
-        elif each.extrapolated:
+            cells[name] = [each.value, *each.interval, each.stderr]
+        if each.extrapolated and name not in loose:
             outside.append(name)
     listed = {
         "Beyond the doses": bounds,
-        "Not bounded by the data": loose,
+        "Not bounded by the data": [name for name in loose if name not in bounds],
         "Outside the tested range": outside,
     }
-    return estimates, [f"{title}: {', '.join(names)}." for title, names in listed.items() if names]
-
-
-def _asked(model: Summary[Form], request: Request) -> dict[str, Parameter]:
-    """Those that this curve's form has: an inhibitor has no EC50."""
-    found = {}
-    for text in request.derive:
-        with suppress(InputError):
-            found[text] = Model(model).derive(text)
-    for target in request.targets if len(model.inputs) == 1 else ():
-        with suppress(InputError):
-            found[target.name] = dose_at(model, target)
-    return found
+    return Estimates(
+        cells, [f"{title}: {', '.join(names)}." for title, names in listed.items() if names], is_loose
+    )

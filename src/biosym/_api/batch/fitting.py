@@ -1,45 +1,80 @@
 """From one curve to its row of results. These functions run in the workers."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from biosym._api.batch import outline, screening, slopes
 from biosym._api.batch.columns import Row
-from biosym._api.batch.curves import Curve
-from biosym._api.batch.estimates import estimates_of, runs_away
-from biosym._api.batch.judging import fit_plan, is_correlated, share, stands_out
+from biosym._api.batch.estimates import Estimates, estimates_of
+from biosym._api.batch.judging import fits_of, is_correlated, share, stands_out
 from biosym._api.batch.plan import Plan, Request
+from biosym._api.batch.readings import Curve
 from biosym._api.batch.searching import formula_of, key_of, own_law, replaces, simpler_law
 from biosym._api.batch.significance import chance_of_no_effect
 from biosym._errors import InputError
 from biosym._expressions import to_text
+from biosym._inference.cohort import cohort_kind
 from biosym._inference.fit import Fit
 from biosym._inference.misfit import misfit
-from biosym._inference.remarks import OUTLIERS
-from biosym._inference.summary import Summary, summarise
+from biosym._inference.remarks import outliers_note
+from biosym._inference.summary import summarise
 from biosym._inference.thresholds import EFFECT_BELOW
-from biosym._inference.verdicts import Verdict
+from biosym._inference.verdicts import Verdict, judge
 from biosym._model.form import Form
 from biosym._model.observations import LARGEST, Data
 from biosym._model.turns import turns
+from biosym._support.kinds import attempted, by_kind, sparing
 
 _FEWEST_POINTS = 3
 _DENSE = 16
 _REVERSAL = 0.25  # of a curve's change: a slighter one still leaves a plateau to speak of
 
 
+class _Judged(NamedTuple):
+    """A curve's fit to the batch's law, with the verdict and the chance that it has no effect."""
+
+    fit: Fit[Form]
+    verdict: Verdict
+    chance: float
+
+
 def rows_of(curves: Sequence[Curve], plans: Sequence[Plan], request: Request) -> list[tuple[Row, Row]]:
     """For each curve, the findings and the estimates. A user's parameter may have any name, so they stay apart."""
+    curves = list(curves)
+    return by_kind(
+        lambda some: _rows(some, plans[some[0].channel], request), curves, [each.channel for each in curves]
+    )
+
+
+def _rows(curves: list[Curve], plan: Plan, request: Request) -> list[tuple[Row, Row]]:
+    """Each stage is done for all the curves that reach it, and an error in any stage stays with its curve."""
+
+    def judged(tables: list[Data]) -> list[_Judged | Exception]:
+        fits = fits_of(tables, plan, request)
+        return [fit if isinstance(fit, Exception) else attempted(_judged, fit, plan) for fit in fits]
+
+    def estimated(some: list[_Judged]) -> list[Estimates | Exception]:
+        return sparing(lambda fits: estimates_of(fits, plan, request), [each.fit for each in some])
+
+    excuses = [unfit(curve) or _too_short(curve.data, plan) for curve in curves]
+    kinds = [None if excuse or not plan.law else plan.law for excuse in excuses]
+    fits: list[Any] = by_kind(judged, [curve.data for curve in curves], kinds)
+    cohorts = [
+        cohort_kind(each.fit) if isinstance(each, _Judged) and each.verdict != "no_effect" else None
+        for each in fits
+    ]
     rows = []
-    for curve in curves:
-        plan = plans[curve.channel]
-        try:
-            findings, estimates = _row(curve, plan, request)
-        except Exception as error:  # whatever is wrong with one curve must not cost the others
-            reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-            findings, estimates = {"status": "failed", "notes": reason}, {}
-        measures, lacking = ({}, "") if _fault(curve) else _measures(curve.data, plan)
+    for curve, excuse, fit, found in zip(
+        curves, excuses, fits, by_kind(estimated, fits, cohorts), strict=True
+    ):
+        row = (excuse, {}) if excuse else attempted(_row, curve.data, fit, found, plan, request)
+        if isinstance(row, Exception):
+            reason = str(row) if isinstance(row, InputError) else f"{type(row).__name__}: {row}"
+            row = {"status": "failed", "notes": reason}, {}
+        findings, estimates = row
+        measures, lacking = ({}, "") if excuse and _fault(curve) else _measures(curve.data, plan)
         notes = [findings.get("notes"), lacking, *(() if curve.fault else curve.data.notes)]
         findings |= {"points": len(curve.data.y), "notes": " ".join(filter(None, notes)) or None}
         rows.append((measures | findings, estimates))
@@ -59,10 +94,10 @@ def _fault(curve: Curve) -> Row | None:
         return {"status": "failed", "notes": curve.fault}
     if not len(data.y):
         return {"status": "empty", "notes": "It has no readings."}
-    sizes = np.abs(data.y).max(), np.abs(data.X).max()
+    sizes = max(map(abs, data.extremes)), data.largest_input
     if max(sizes) > LARGEST or any(0 < size < 1 / LARGEST for size in sizes):
         return {"status": "failed", "notes": "Its numbers are too large or small to fit. Change their unit."}
-    if data.censoring.all():
+    if not data.noisy_count:
         return {"status": "failed", "notes": "Every reading is only a limit."}
     return None
 
@@ -72,9 +107,9 @@ def unfit(curve: Curve) -> Row | None:
     data = curve.data
     if fault := _fault(curve):
         return fault
-    if data.settings[-1] + 1 < _FEWEST_POINTS:
+    if data.setting_count < _FEWEST_POINTS:
         return _without_law("too_few_points", "It has too few distinct points for any law.")
-    if outline.is_dead(data, curve.scale):
+    if outline.is_dead(data, curve.change, curve.scale):
         return _flat(data)
     return None
 
@@ -87,28 +122,42 @@ def _flat(data: Data) -> Row:
     return _without_law("no_effect", f"It stays near {np.median(data.y):.3g}.") | {"p": 1.0}
 
 
-def _row(curve: Curve, plan: Plan, request: Request) -> tuple[Row, Row]:
-    data, searching = curve.data, request.law is None
-    if findings := unfit(curve):
-        return findings, {}
-    if np.count_nonzero(data.censoring == 0) < plan.fewest_points:
-        return _without_law("too_few_points", "It has fewer exact readings than the law has parameters."), {}
-    if not plan.law:
+def _too_short(data: Data, plan: Plan) -> Row | None:
+    if data.noisy_count < plan.fewest_points:
+        return _without_law("too_few_points", "It has fewer exact readings than the law has parameters.")
+    return None
+
+
+def _judged(fit: Fit[Form], plan: Plan) -> _Judged:
+    verdict, chance = (
+        judge(fit, fit.naming.name if fit.naming else "The formula"),
+        chance_of_no_effect(fit, plan.usual),
+    )
+    if plan.usual.dof and verdict == "no_effect" and chance < EFFECT_BELOW and not misfit(fit):
+        verdict = Verdict("adequate")  # too short to show its effect alone, but not beside the others
+    return _Judged(fit, verdict, chance)
+
+
+def _row(
+    data: Data,
+    judged: _Judged | Exception | None,
+    found: Estimates | Exception | None,
+    plan: Plan,
+    request: Request,
+) -> tuple[Row, Row]:
+    searching = request.law is None
+    if judged is None or (searching and isinstance(judged, InputError)):
         return _alone(data, plan, request), {}
-    try:
-        fit = fit_plan(data, plan, request)
-    except InputError:
-        if not searching:
-            raise
-        return _alone(data, plan, request), {}
-    model, tested = summarise(fit), {"p": chance_of_no_effect(fit, plan.usual)}
-    if plan.usual.dof and model.verdict == "no_effect" and tested["p"] < EFFECT_BELOW and not misfit(fit):
-        model.verdict = Verdict("adequate")  # too short to show its effect alone, but not beside the others
-    if model.verdict != "no_effect":
-        findings, estimates = _fitted_row(fit, model, plan, request)
+    if isinstance(judged, Exception):
+        raise judged
+    if isinstance(found, Exception):
+        raise found
+    tested = {"p": judged.chance}
+    if found:
+        findings, estimates = _fitted_row(judged, found, plan, request)
         return tested | findings, estimates
     if not outline.moves(data, plan.usual_rmse):
-        return tested | _without_law("no_effect", model.verdict.sentence), {}
+        return tested | _without_law("no_effect", judged.verdict.sentence), {}
     # The law is blind to what this curve does.
     missed = _without_law(
         "poor_fit", f"The law fits it no better than a constant. {outline.course(data)}".strip()
@@ -116,19 +165,19 @@ def _row(curve: Curve, plan: Plan, request: Request) -> tuple[Row, Row]:
     return tested | (_alone(data, plan, request) if searching else missed), {}
 
 
-def _fitted_row(fit: Fit[Form], model: Summary[Form], plan: Plan, request: Request) -> tuple[Row, Row]:
-    data, verdict, sentence = model.data, model.verdict.kind, model.verdict.sentence
+def _fitted_row(judged: _Judged, found: Estimates, plan: Plan, request: Request) -> tuple[Row, Row]:
+    fit, verdict, sentence = judged.fit, judged.verdict.kind, judged.verdict.sentence
+    data, noise, (estimates, remarks, is_loose) = fit.likelihood.all_rows, fit.likelihood.noise, found
     suspect = verdict != "too_few_points" and stands_out(fit, plan)
     if suspect and is_correlated(fit) and verdict == "adequate":
         verdict, sentence = "poor_fit", f"The law misses it by {share(fit):.0%} of its range."
-    is_loose = runs_away(model)
     findings = {
         "status": verdict if verdict != "adequate" else "unbounded" if is_loose else "ok",
         "verdict": verdict,
         "law": key_of(fit),
         "formula": formula_of(fit.predictor),
-        "rmse": model.rmse,
-        "noise": model.noise.kind,
+        "rmse": fit.rmse,
+        "noise": noise.kind,
     }
     # Where the law misses every curve a little, only those that it misses by more are searched.
     if request.law is None and (suspect or (verdict == "poor_fit" and not plan.drifts)):
@@ -137,31 +186,31 @@ def _fitted_row(fit: Fit[Form], model: Summary[Form], plan: Plan, request: Reque
     # On a sparse curve, an unbounded plateau only means that the doses stop short.
     elif request.law is None and is_loose and len(data.y) >= _DENSE:
         findings |= _other(simpler) if (simpler := simpler_law(data, fit, request)) else {}
-    estimates, remarks = Row(), list[str]()
-    if not _is_another_shape(model, str(findings["status"])):
-        estimates, remarks = estimates_of(model, plan, request, is_loose)
-        if plan.assay == "screen":
-            findings["effect"] = screening.effect(data, model.fitted[fit.likelihood.kept])
-    if any(estimates.get(name, [None])[0] is None for name in model.values):
-        findings["fitted_expression"] = to_text(model.expressions[0])
+    if _is_another_shape(fit, str(findings["status"])):
+        estimates, remarks = {}, []
+    elif plan.assay == "screen":
+        findings["effect"] = screening.effect(data, fit.means[fit.likelihood.kept])
+    if not estimates or any(estimates[name][0] is None for name in fit.predictor.names):
+        findings["fitted_expression"] = to_text(summarise(fit).expressions[0])
         findings["status"] = "unbounded" if findings["status"] == "ok" else findings["status"]
     notes = [
         outline.course(data) if verdict == "poor_fit" or findings["status"] == "other_law" else "",
         sentence if verdict != "adequate" else "",
         *remarks,
     ]
-    if limits := np.count_nonzero(data.censoring):
-        notes.append(f"Censored: {limits} of the readings.")
-    if model.noise.outliers:
-        notes += [note for note in model.notes if note.startswith(OUTLIERS)]
+    if len(data.censored):
+        notes.append(f"Censored: {len(data.censored)} of the readings.")
+    if noise.outliers:
+        notes.append(outliers_note(fit))
     return findings | {"notes": " ".join(filter(None, notes))}, estimates
 
 
-def _is_another_shape(model: Summary[Form], status: str) -> bool:
+def _is_another_shape(fit: Fit[Form], status: str) -> bool:
     """A law that only rises or falls says nothing of a curve that turns, nor of one that has a law of its own."""
-    if status not in ("other_law", "poor_fit") or (len(model.data.inputs) == 1 and turns(model.fitted)):
+    data = fit.likelihood.all_rows
+    if status not in ("other_law", "poor_fit") or (len(data.inputs) == 1 and turns(fit.means)):
         return False
-    return status == "other_law" or bool(outline.turns(model.data, _REVERSAL))
+    return status == "other_law" or bool(outline.turns(data, _REVERSAL))
 
 
 def _alone(data: Data, plan: Plan, request: Request) -> Row:

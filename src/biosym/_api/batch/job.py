@@ -40,9 +40,11 @@ from biosym._support.executors import as_executor, in_order, local_processes
 from biosym._support.progress import reporting
 
 # Rough costs, to size the tasks and to tell whether starting processes would pay.
-_FIT_SECONDS, _POINT_SECONDS, _SEARCH_SECONDS = 0.003, 0.0002, 0.3
-_TASK_SECONDS, _START_SECONDS = 0.25, 2.5
-_AHEAD_FOR_EACH, _AHEAD_ON_EXECUTOR = 8, 512
+_FIT_SECONDS, _POINT_SECONDS, _SEARCH_SECONDS = 0.0002, 0.00005, 0.3
+_TASK_SECONDS, _START_SECONDS = 0.35, 2.5
+_AHEAD_FOR_EACH, _AHEAD_ON_EXECUTOR = 4, 512  # tasks
+_CURVES_AHEAD = 20_000  # their rows may all have to wait for one slow task
+_FEWEST_TASKS = 4
 _MOST_PROCESSES = 61  # as many as Windows can wait for
 _MOST_LISTED = 12
 _MEASURES = {"screen": screening.SCREEN, "course": slopes.COURSE, "growth": slopes.COURSE + slopes.GROWTH}
@@ -112,7 +114,8 @@ class Job:
 
         `q` depends on all the rows, so it is empty in these. At the end it is in `closing`, and in `out`.
         """
-        mapper = partial(in_order, as_executor(executor), _AHEAD_ON_EXECUTOR)
+        ahead = min(_AHEAD_ON_EXECUTOR, _CURVES_AHEAD // self._task_size)
+        mapper = partial(in_order, as_executor(executor), ahead)
         cores = worker_count(workers, useful=_MOST_PROCESSES)
         with ExitStack() as stack:
             journal = None
@@ -216,6 +219,10 @@ class Job:
         fit = _FIT_SECONDS + _POINT_SECONDS * min(float(self.curves.sizes.mean()), 2000)
         return fit + 0.1 * _SEARCH_SECONDS * self.settings.effort * (self.settings.law is None)
 
+    @property
+    def _task_size(self) -> int:
+        return max(1, min(int(_TASK_SECONDS / self._seconds_each()), len(self.curves) // _FEWEST_TASKS))
+
     def _wanted(self, plan: Plan) -> Hypothesis:
         """The law as it would apply to a curve with readings to spare."""
         data = self.curves[int(self.curves.sizes.argmax())].data
@@ -265,10 +272,11 @@ class Job:
         self.columns = Columns(self.curves.labels, spare, measures, self.settings.law is None)
 
     def _fresh(self, done: int, mapper: Callable[..., Iterator[Any]]) -> Generator[list[Any], None, None]:
-        total = len(self.curves)
-        size = max(1, min(int(_TASK_SECONDS / self._seconds_each()), total // 32))
-        tasks = (range(first, min(first + size, total)) for first in range(done, total, size))
-        calls = (([self.curves[index] for index in task], self.plans, self.settings) for task in tasks)
+        total, size = len(self.curves), self._task_size
+        parts = (
+            self.curves.readings.part(first, min(first + size, total)) for first in range(done, total, size)
+        )
+        calls = ((part, self.plans, self.settings) for part in parts)
         labels = self.curves.labels.iloc[done:].itertuples(index=False, name=None)
         for rows in mapper(rows_of, calls):
             for (findings, estimates), label in zip(rows, labels, strict=False):

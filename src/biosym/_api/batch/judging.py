@@ -1,32 +1,59 @@
 """A law fitted to one curve, and whether it misses that curve by too much."""
 
 import math
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
-
-import numpy as np
+from functools import partial
 
 from biosym._api.batch.plan import Plan, Request
 from biosym._inference.fit import Fit, by_score
-from biosym._inference.hypotheses import best_fit
+from biosym._inference.hypotheses import Hypothesis, best_fits
 from biosym._inference.thresholds import PLAIN_MISFIT
 from biosym._model.form import Form
 from biosym._model.noise import possible_kind
 from biosym._model.observations import Data
 from biosym._model.problem import Problem
+from biosym._model.settings import Options
+from biosym._support.kinds import by_kind, sparing
 
 _FEATURES, _FEATURE_COST = 7, 0.4
 
 
 def fit_plan(data: Data, plan: Plan, request: Request) -> Fit[Form]:
-    """What `fit` gives for this curve alone, under the plan's noise model."""
-    options = request.options
-    if plan.noise != "auto":
-        options = replace(options, noise=possible_kind(plan.noise, data.y))
-    fit = best_fit(plan.wanted(data, request), data, options)
-    if plan.start and stands_out(fit, plan):
-        # Another curve's values may have led into the wrong valley.
-        return min(fit, fit_plan(data, replace(plan, start={}), request), key=by_score)
+    if isinstance(fit := fits_of([data], plan, request)[0], Exception):
+        raise fit
     return fit
+
+
+def fits_of(tables: Sequence[Data], plan: Plan, request: Request) -> list[Fit[Form] | Exception]:
+    """What `fit` gives for each curve alone, under the plan's noise model, or else the error that it raises."""
+    asked: dict[Hashable, tuple[Hypothesis, Options]] = {}
+
+    def ask(data: Data) -> tuple[Hypothesis, Options]:
+        """Of its readings, only their number and their sign say which forms a curve can have."""
+        lowest = data.extremes[0]
+        key = data.X.tobytes(), data.noisy_count, lowest < 0, lowest <= 0
+        if key not in asked:
+            noise = request.options.noise if plan.noise == "auto" else possible_kind(plan.noise, data.y)
+            wanted = plan.wanted(data, request)
+            asked[key] = asked.setdefault(
+                (wanted.form, *wanted.variants, noise), (wanted, replace(request.options, noise=noise))
+            )
+        return asked[key]
+
+    def fit(some: list[Data]) -> list[Fit[Form]]:
+        wanted, options = ask(some[0])
+        fits = best_fits(wanted, some, options)
+        for place, found in enumerate(fits):
+            if plan.start and stands_out(found, plan):
+                # Another curve's values may have led into the wrong valley.
+                fits[place] = min(
+                    found, fit_plan(some[place], replace(plan, start={}), request), key=by_score
+                )
+        return fits
+
+    kinds = sparing(lambda some: [id(ask(data)) for data in some], tables)
+    return by_kind(partial(sparing, fit), tables, kinds)
 
 
 def once_in_a_batch(problem: Problem, loss: float) -> float:
@@ -45,7 +72,8 @@ def where_none_is_exact(problem: Problem, rmse: float) -> float:
 
 def share(fit: Fit) -> float:
     """The RMSE over the curve's range."""
-    return fit.rmse / float(np.ptp(fit.likelihood.all_rows.y))
+    lowest, highest = fit.likelihood.all_rows.extremes
+    return fit.rmse / (highest - lowest)
 
 
 def is_correlated(fit: Fit) -> bool:

@@ -31,10 +31,9 @@ def scatter(y: np.ndarray) -> float:
     )
 
 
-def is_dead(data: Data, scale: float) -> bool:
+def is_dead(data: Data, change: float, scale: float) -> bool:
     """Whether a curve only drifts, as a blank well does. Dense readings would make even that significant."""
     y = data.y
-    change = float(np.ptp(steadied(y)))
     if not change:
         return True
     # Evaporation and settling take time, so doses cannot mimic them.

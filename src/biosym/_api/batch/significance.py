@@ -67,7 +67,6 @@ def sounding(fit: Fit) -> Sounding:
 
 def usual_of(sample: Sequence[Sounding]) -> Usual:
     """The more alike the curves' noise is, the more it counts for each (Smyth, 2004)."""
-    from scipy.optimize import brentq
     from scipy.special import digamma, polygamma
 
     kind = max(FAMILIES, key=[each.kind for each in sample].count)
@@ -79,8 +78,9 @@ def usual_of(sample: Sequence[Sounding]) -> Usual:
     of_means = bool(np.mean(ratios) - 2 * np.std(ratios) / math.sqrt(len(ratios)) > 1 + 1e-9)
     squares, dofs = np.array([each.means if of_means else each.readings for each in sample]).T
     logs = np.log(squares / 2) - digamma(dofs / 2)
-    excess = max(np.var(logs, ddof=1) - np.mean(polygamma(1, dofs / 2)), polygamma(1, _MOST_BORROWED / 2))
-    half = float(brentq(lambda half: polygamma(1, half) - excess, 1e-6, _MOST_BORROWED))
+    excess = np.var(logs, ddof=1) - np.mean(polygamma(1, dofs / 2))
+    halves = np.geomspace(_MOST_BORROWED / 2, 1e-3, 2000)
+    half = float(np.interp(excess, polygamma(1, halves), halves))
     return Usual(kind, math.exp(logs.mean() + digamma(half)) / half, 2 * half, of_means)
 
 
@@ -99,7 +99,7 @@ def chance_of_no_effect(fit: Fit, usual: Usual) -> float:
     data = fit.problem.data
     if data.X.shape[1] == 1 and not turns(fit.means):
         # Of noise at m inputs, a rising curve takes up at most 1/2 + ... + 1/m degrees of freedom (Bartholomew).
-        extra = min(extra, _EITHER_WAY + sum(1 / level for level in range(2, data.settings[-1] + 2)))
+        extra = min(extra, _EITHER_WAY + sum(1 / level for level in range(2, data.setting_count + 1)))
     return f_test(squares + constant.loss - fit.loss, squares, extra, own.dof + usual.dof)
 
 

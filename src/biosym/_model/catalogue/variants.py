@@ -16,10 +16,11 @@ from biosym._expressions.numbers import tidy
 from biosym._expressions.parsing import parsed
 from biosym._model.catalogue.conversions import Conversion, conversion, question
 from biosym._model.catalogue.laws import CATALOGUE, INPUTS, PRODUCTS, Law, Role
-from biosym._model.form import Form
+from biosym._model.form import Form, leading
+from biosym._model.formulas import FormulaFits
 from biosym._model.objective import Objective
 from biosym._model.observations import Data
-from biosym._model.predictor import ROUGH
+from biosym._model.predictor import AS_IT_STANDS, ROUGH
 from biosym._model.problem import Derived, Naming
 from biosym._model.scales import Meaning, in_degrees, is_log, rescaled, without_round_trips
 from biosym.operators import SETS
@@ -66,30 +67,35 @@ class Variant:
     def operators(self) -> frozenset[str]:
         return frozenset(self.form.expr.operators())
 
-    def allows(self, values: np.ndarray) -> bool:
-        """Whether a row of values has the signs and the order that the law requires."""
-        named = self.form.named(values.tolist())
-        if not all(value > 0 for name, value in named.items() if name in self.form.positive):
-            return False
-        return not self.requires.args or bool(evaluate(self.requires, named) > 0)
+    def allows(self, values: np.ndarray) -> np.ndarray:
+        """Whether each row of values has the signs and the order that the law requires."""
+        allowed = (values[..., self.form.by_factors] > 0).all(axis=-1)
+        if self.requires.args:
+            allowed &= evaluate(self.requires, self.form.named(values.T)).T > 0
+        return np.asarray(allowed)
+
+    def probed(
+        self, objective: Objective, draws: Sequence["Draws"], given: Mapping[str, float]
+    ) -> FormulaFits:
+        """For each curve, starts drawn to suit it, with only the linear parameters fitted."""
+        starts = np.array([each.starts(self) for each in draws])
+        for name in given.keys() & self.form.names:
+            starts[..., self.form.names.index(name)] = given[name]
+        return self.form.fit_each(objective, starts if self.needs else starts[:, :1], AS_IT_STANDS)
 
     def fit(
-        self, objective: Objective, draws: "Draws", given: Mapping[str, float] | None = None
-    ) -> tuple[np.ndarray, float, bool]:
-        """Values from starts drawn to suit the data, their loss, and whether the law allows them."""
-        starts = draws.starts(self)
-        for name, value in (given or {}).items():
-            starts[:, self.form.names.index(name)] = value
-        if self.needs:
-            rough = self.form.fit(objective, starts, ROUGH)
-            starts = rough.values[rough.losses.argsort()[:2]]
-        fits = self.form.fit(objective, starts[:2])
-        values = self.form.usual(fits.values)
-        order = fits.losses.argsort(kind="stable").tolist()
-        for place in order:
-            if fits.losses[place] < math.inf and self.allows(values[place]):
-                return values[place], float(fits.losses[place]), True
-        return values[order[0]], float(fits.losses[order[0]]), False
+        self, objective: Objective, probes: FormulaFits, curves: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For some `curves`: the values that their probes lead to, the loss, and whether the law allows them."""
+        form, moving = self.form, len(self.form.free) - len(self.form.linear)
+        # Under correlated noise the loss is that of the slopes, and a probe says little about where it leads.
+        count = 2 + moving**2 // 2 if objective.transform is None else _STARTS
+        rough = form.fit_each(objective, leading(probes, count)[curves], ROUGH, curves=curves)
+        fits = form.fit_each(objective, leading(rough, 2), curves=curves)
+        values = form.usual(fits.values.reshape(fits.losses.size, len(form.names))).reshape(fits.values.shape)
+        allowed = self.allows(values) & (fits.losses < math.inf)
+        best = np.arange(len(values)), np.lexsort((fits.losses, ~allowed))[:, 0]
+        return values[best], fits.losses[best], allowed[best]
 
 
 def _formulas(law: Law) -> list[Expr]:
@@ -281,7 +287,7 @@ def for_shares(variant: Variant, data: Data) -> Variant | None:
 
 def floors(key: str, data: Data) -> dict[str, tuple[float, float]]:
     """Where no reading is negative, neither is the plateau that a law falls to at high doses."""
-    if key not in CATALOGUE or data.subjects or is_log(data.meaning.y_scale) or data.y.min() < 0:
+    if key not in CATALOGUE or data.subjects or is_log(data.meaning.y_scale) or data.extremes[0] < 0:
         return {}
     roles = CATALOGUE[key].parameters
     return {name: (0.0, math.inf) for name in roles if roles[name].meaning == _HIGH_PLATEAU and name != "top"}
@@ -317,7 +323,7 @@ class Draws:
 
     def starts(self, variant: Variant) -> np.ndarray:
         if len(self._X) <= _KEPT_ROWS and variant.needs.isdisjoint(_FROM_THE_RESPONSE):
-            return _starts_at(variant, self._X.tobytes(), len(self._X)).copy()
+            return _starts_at(variant, self._X.tobytes(), len(self._X))
         return self.drawn(variant)
 
     def drawn(self, variant: Variant) -> np.ndarray:

@@ -5,6 +5,7 @@ import io
 import math
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,13 @@ _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
 
 def csv_line(cells: Iterable[Any]) -> str:
     line = io.StringIO()
-    csv.writer(line).writerow(_FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell for cell in cells)
+    csv.writer(line).writerow([_as_text(cell) if isinstance(cell, str) else cell for cell in cells])
     return line.getvalue()
+
+
+@lru_cache(maxsize=256)  # most of a batch's texts are the same in every row
+def _as_text(cell: str) -> str:
+    return _FORMULA.sub(r"\1'", cell)
 
 
 def write_workbook(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
