@@ -307,3 +307,10 @@ def test_values_that_trade_places_are_the_typical_ones(shared_data):
 def test_subjects_that_all_read_the_same_show_no_effect(level, covariates):
     model = fit("a + b*t", decays(4).assign(c=level), "c", subject="id", covariates=covariates)
     assert model.verdict == "no_effect" and model.parameters["a"].value == pytest.approx(level, abs=1e-9)
+
+
+@pytest.mark.parametrize("roles", [{"subject": "id"}, {"group": "id"}])
+def test_a_formula_with_no_parameter_has_a_band_for_readings_alone(roles):
+    band = fit("10*exp(-0.3*t)", decays(), "c", **roles).band([2.0])
+    assert np.ravel(band.confidence) == pytest.approx([10 * np.exp(-0.6)] * 2)
+    assert band.prediction.low < band.fitted < band.prediction.high

@@ -58,7 +58,7 @@ def law_band(
     unknown = between.copy()
     if subjects := summary.spread.between:
         # A row of typical values stands for a new subject, who has yet to draw its effects.
-        values = np.column_stack([np.broadcast_to(bindings[name], rows) for name in form.names])
+        values = np.transpose([np.broadcast_to(bindings[name], rows) for name in form.names])
         pulls = slopes * np.where(subjects.by_factors, values, 1.0) * subjects.total[0]
         unknown += np.where(np.isin(curves, [TYPICAL, *summary.group_rows]), np.sum(pulls**2, axis=1), 0.0)
 
@@ -121,4 +121,4 @@ def _deviations(summary: Summary) -> np.ndarray:
         if by_factors(summary.predictor, bool(summary.naming), symbol(name), values):
             values = np.exp(np.log(values).mean()) * np.log(values)
         columns.append(values - values.mean() if np.ptp(values) else np.zeros(len(values)))
-    return np.column_stack(columns)
+    return np.reshape(columns, (-1, len(summary.group_rows))).T

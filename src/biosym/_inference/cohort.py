@@ -16,7 +16,7 @@ from biosym._inference.doubts import doubts
 from biosym._inference.fit import Fit
 from biosym._inference.significance import t_limit
 from biosym._inference.solver import solve_each
-from biosym._inference.spread import Spread, population_spread, whole_table
+from biosym._inference.spread import Spread, population_spread
 from biosym._model.blocks import Blocks, cross_products, eliminate, root
 from biosym._model.catalogue.variants import floors
 from biosym._model.form import Form
@@ -173,10 +173,6 @@ def _spread(fit: Fit, blocks: Blocks, idle: int) -> Spread:
     t_dof = min(dof, max(dof * (1 - rho) / (1 + rho), _FEWEST_EFFECTIVE_DOF))
     if noise.fixed_scale:
         variance, t_dof = 1.0, math.inf
-    if fit.problem.data.subjects and not fit.count:
-        table = whole_table(fit)
-        none = np.zeros((*table.shape, table.shape[1]))
-        return Spread(table, none, none[:, :, :0], variance, dof, t_dof)
     scale = variance if t_dof > 0 else 1.0
     links, covariances = blocks.links, scale * blocks.within
     if blocks.common.size:

@@ -30,7 +30,8 @@ from biosym._inference.subjects import evened_out, populated
 from biosym._inference.subsample import carry_over, extend, sample_of
 from biosym._inference.verdicts import fit_constant
 from biosym._model.candidate import Breach, Candidate
-from biosym._model.catalogue.variants import Variant, applicable, out_of_place
+from biosym._model.catalogue.candidates import applicable, out_of_place
+from biosym._model.catalogue.variants import Variant
 from biosym._model.form import Form
 from biosym._model.likelihood import Likelihood
 from biosym._model.noise import Noise

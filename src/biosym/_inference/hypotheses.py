@@ -17,7 +17,8 @@ from biosym._inference.solver import refit, solve_each
 from biosym._inference.starts import fit_apart, fit_unaided
 from biosym._inference.subjects import check_random, populated
 from biosym._inference.subsample import carry_over, sample_of
-from biosym._model.catalogue.variants import Draws, Variant
+from biosym._model.catalogue.starts import Draws
+from biosym._model.catalogue.variants import Variant
 from biosym._model.form import Form
 from biosym._model.formulas import FormulaFits
 from biosym._model.likelihood import Likelihood

@@ -33,7 +33,7 @@ class Layout:
         self.nodes = [each.of for each in data.subjects if len(each.labels) < count] + [np.arange(count)]
         firsts = [np.unique(each, return_index=True)[1] for each in self.nodes]
         self.parents = [above[first] for above, first in zip(self.nodes, firsts[1:], strict=False)]
-        self.random = np.array([name in problem.roles.random for name in predictor.names])
+        self.random = np.array([name in problem.roles.random for name in predictor.names], bool)
         self.logs = (predictor.by_factors | (predictor.limits[0] >= 0)) & (slots > OWN).all(axis=0)
         self.design = 1.0 * (slots[:, :, None] == np.unique(slots[slots > OWN]))
         width, typical = self.design.shape[1:]

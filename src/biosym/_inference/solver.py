@@ -26,7 +26,7 @@ def solve(
 ) -> Fit[P]:
     """The values of greatest likelihood near the table `start`, and an earlier fit's `population`."""
     likelihood, roles = problem.likelihood, problem.roles
-    if roles.random:
+    if problem.is_mixed:
         fit = solve_population(problem, start, effort, population)
         if fit.population and not roles.shared:
             # Of two solutions that are the same curve, all subjects take the usual one.

@@ -128,16 +128,13 @@ def subject_rows(data: Data) -> list[np.ndarray]:
 
 
 def _means(values: np.ndarray, places: np.ndarray) -> np.ndarray:
-    return np.asarray((summed(values, places).T / np.bincount(places)).T)
+    """Taken about the first row, so that a value which is held comes out exactly."""
+    return np.asarray(values[0] + (summed(values - values[0], places).T / np.bincount(places)).T)
 
 
 @np.errstate(all="ignore")
 def whole_table(fit: Fit) -> np.ndarray:
     """With the rows of typical values and of upper levels, if there are subjects."""
-    data = fit.problem.data
-    if data.subjects and not fit.count:
-        upper = [len(each.labels) for each in data.subjects if len(each.labels) < data.curve_count]
-        return np.tile(fit.table[0], (data.curve_count + (len(data.labels) or 1) + sum(upper), 1))
     if not fit.population:
         return fit.table
     layout = Layout(fit.problem)

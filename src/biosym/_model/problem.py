@@ -95,6 +95,11 @@ class Problem(Generic[P]):
         return int(np.count_nonzero(self.slots == OWN)) + len(np.unique(self.slots[self.slots > OWN]))
 
     @property
+    def is_mixed(self) -> bool:
+        """Whether its fit has a population. That of subjects with no value to fit is an empty one."""
+        return bool(self.roles.random or (self.data.subjects and not self.count))
+
+    @property
     def loose_slots(self) -> np.ndarray:
         """As if each curve had to itself whatever varies between subjects."""
         return np.where([name in self.roles.random for name in self.predictor.names], OWN, self.slots)

@@ -25,8 +25,8 @@ from biosym._errors import InputError
 from biosym._inference.fit import Fit
 from biosym._inference.thresholds import CLEAR_NATS, PLAIN_MISFIT
 from biosym._inference.verdicts import judge
+from biosym._model.catalogue.candidates import is_usual
 from biosym._model.catalogue.laws import CATALOGUE
-from biosym._model.catalogue.variants import is_usual
 from biosym._model.noise import FAMILIES
 from biosym._model.observations import Data
 from biosym._model.scales import Meaning

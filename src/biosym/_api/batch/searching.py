@@ -15,8 +15,8 @@ from biosym._inference.findings import Findings
 from biosym._inference.fit import Fit, by_score
 from biosym._inference.hypotheses import best_fit, fit_laws
 from biosym._inference.thresholds import CLEAR_NATS
+from biosym._model.catalogue.candidates import applicable, is_usual
 from biosym._model.catalogue.laws import CATALOGUE
-from biosym._model.catalogue.variants import applicable, is_usual
 from biosym._model.form import Form
 from biosym._model.likelihood import Likelihood
 from biosym._model.noise import Noise

@@ -2,10 +2,10 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, lru_cache
-from itertools import compress, permutations
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,31 +14,21 @@ from biosym._expressions import Expr, evaluate, number, symbol
 from biosym._expressions.names import unused
 from biosym._expressions.numbers import tidy
 from biosym._expressions.parsing import parsed
-from biosym._model.catalogue.conversions import Conversion, conversion, question
-from biosym._model.catalogue.laws import CATALOGUE, INPUTS, PRODUCTS, Law, Role
+from biosym._model.catalogue.conversions import Conversion
+from biosym._model.catalogue.laws import CATALOGUE, Law, Role
+from biosym._model.catalogue.starts import STARTS, Draws
 from biosym._model.form import Form, leading
 from biosym._model.formulas import FormulaFits
 from biosym._model.objective import Objective
 from biosym._model.observations import Data
 from biosym._model.predictor import AS_IT_STANDS, ROUGH
 from biosym._model.problem import Derived, Naming
-from biosym._model.scales import Meaning, in_degrees, is_log, rescaled, without_round_trips
-from biosym.operators import SETS
+from biosym._model.scales import in_degrees, is_log, rescaled, without_round_trips
 
 _BASELINE_COST = 0.7
 _NAME_CREDIT = 0.01  # enough to choose among the names of one curve
-_OUT_OF_PLACE = {
-    "time": 8.0,
-    "dose": 8.0,
-    "size": 4.0,
-}  # nats, for all but the laws that are usual on such an input
-_STARTS = 10
-_MOST_PARAMETERS = 8
-_MOST_CYCLES = 64
-_FROM_THE_RESPONSE, _KEPT_ROWS = ("low", "high", "best", "wave"), 500
 _HIGH_PLATEAU = "plateau at high doses"
 _ZERO = re.compile("(time )?zero")
-_STANDS_IN = {"-": "neg", "*": "neg", "+": "-", "log": "log10"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +64,7 @@ class Variant:
             allowed &= evaluate(self.requires, self.form.named(values.T)).T > 0
         return np.asarray(allowed)
 
-    def probed(
-        self, objective: Objective, draws: Sequence["Draws"], given: Mapping[str, float]
-    ) -> FormulaFits:
+    def probed(self, objective: Objective, draws: Sequence[Draws], given: Mapping[str, float]) -> FormulaFits:
         """For each curve, starts drawn to suit it, with only the linear parameters fitted."""
         starts = np.array([each.starts(self) for each in draws])
         for name in given.keys() & self.form.names:
@@ -89,7 +77,7 @@ class Variant:
         """For some `curves`: the values that their probes lead to, the loss, and whether the law allows them."""
         form, moving = self.form, len(self.form.free) - len(self.form.linear)
         # Under correlated noise the loss is that of the slopes, and a probe says little about where it leads.
-        count = 2 + moving**2 // 2 if objective.transform is None else _STARTS
+        count = 2 + moving**2 // 2 if objective.transform is None else STARTS
         rough = form.fit_each(objective, leading(probes, count)[curves], ROUGH, curves=curves)
         fits = form.fit_each(objective, leading(rough, 2), curves=curves)
         values = form.usual(fits.values.reshape(fits.losses.size, len(form.names))).reshape(fits.values.shape)
@@ -196,71 +184,6 @@ def _role(law: Law, name: str, to: Conversion) -> Role:
     return role._replace(start="low*(high/low)**u")
 
 
-def applicable(data: Data, columns: Sequence[int], operators: Collection[str]) -> Iterator[Variant]:
-    """Every law that the operators can write in these columns, at the price that their headers give it."""
-    headers = [data.columns[column] for column in columns]
-    words = " ".join([*headers, data.response]).lower().replace("_", " ")
-    allowed = {*operators, *(_STANDS_IN[name] for name in operators if name in _STANDS_IN)}
-    if allowed >= set(SETS["plain"]):
-        allowed |= {"relu", "normcdf", "log2"}  # these are part of some textbook laws
-    meaning = data.meaning
-    if meaning.kind == "temperature":
-        words = f"temperature {words}"
-    logged = any(is_log(meaning.x_scale(header)) for header in headers)
-    for law in CATALOGUE.values():
-        if len(law.inputs) != len(columns) or (law.x_scale and is_log(law.x_scale) != logged):
-            continue
-        if is_log(law.y_scale) and not is_log(meaning.y_scale):
-            continue
-        hinted = is_log(law.x_scale) or bool(law.hints and re.search(law.hints, words))
-        if law.input == "temperature":
-            if meaning.kind != "temperature":
-                hinted = False
-            elif question(law, data):
-                continue
-        if (law.family or law.only_if_hinted) and not hinted:
-            continue
-        leaning = out_of_place(meaning, law, hinted)
-        guessed = 0.0 if meaning.kind_is_stated else leaning
-        if hinted and law.hinted_cost is not None:
-            leaning += law.hinted_cost - law.cost
-            guessed += law.hinted_cost - law.cost
-        for order in _orders(law, data, columns):
-            for variant in variants(law, data.inputs, conversion(law, data, order)):
-                if leaning:
-                    variant = replace(variant, cost=variant.cost + leaning, guessed=guessed)
-                if variant.operators <= allowed and (suited := for_shares(variant, data)):
-                    yield suited
-
-
-def _orders(law: Law, data: Data, columns: Sequence[int]) -> Iterator[tuple[int, ...]]:
-    """The ways to cast the columns as its inputs. Its products are those with which the response falls most."""
-    products = len(set(law.inputs) & set(PRODUCTS))
-    if not products:
-        return permutations(columns)
-    ranks = np.column_stack([data.X[:, columns], data.y]).argsort(axis=0).argsort(axis=0) - len(data.y) / 2
-    falling = [columns[place] for place in np.argsort(np.linalg.lstsq(ranks[:, :-1], ranks[:, -1])[0])]
-    return (a + b for a in permutations(falling[products:]) for b in permutations(falling[:products]))
-
-
-def out_of_place(meaning: Meaning, law: Law | None = None, hinted: bool = False) -> float:
-    """The extra cost, for this kind of input, of a law or of a shape that is none."""
-    kind = meaning.kind
-    if not kind and any(is_log(scale) for _, scale in meaning.x_scales):
-        kind = "dose"
-    if kind not in _OUT_OF_PLACE:
-        return 0.0
-    if law is None:
-        return _OUT_OF_PLACE[kind]
-    if hinted and law.input in ("", kind):
-        return 0.0
-    return law.extra_cost.get(kind, 0.0 if law.input == kind else _OUT_OF_PLACE[kind])
-
-
-def is_usual(meaning: Meaning, law: Law) -> bool:
-    return out_of_place(meaning, law) < 1
-
-
 def for_shares(variant: Variant, data: Data) -> Variant | None:
     """A dose-response law for counts out of a total. None for a form that such data do not call for.
 
@@ -305,71 +228,3 @@ def _restricted(variant: Variant, held: frozenset[str], bounds: tuple[tuple[str,
     return replace(
         variant, form=replace(variant.form, held=held, bounds={**variant.form.bounds, **dict(bounds)})
     )
-
-
-@cache
-def _shares() -> np.ndarray:
-    """Evenly spread draws from 0 to 1, in a different order for each parameter and each use."""
-    even = np.tile((np.arange(_STARTS) + 0.5) / _STARTS, (2, _MOST_PARAMETERS, 1))
-    return np.random.default_rng(0).permuted(even, axis=-1)
-
-
-class Draws:
-    """The values that the catalogue's starts are formulas in, drawn from one set of rows."""
-
-    def __init__(self, objective: Objective) -> None:
-        self._X, self._y = objective.X, objective.y
-        self._drawn: dict[tuple[str, Expr], np.ndarray] = {}
-
-    def starts(self, variant: Variant) -> np.ndarray:
-        if len(self._X) <= _KEPT_ROWS and variant.needs.isdisjoint(_FROM_THE_RESPONSE):
-            return _starts_at(variant, self._X.tobytes(), len(self._X))
-        return self.drawn(variant)
-
-    def drawn(self, variant: Variant) -> np.ndarray:
-        arguments = dict(zip(variant.inputs, variant.conversion.arguments, strict=True))
-        drawn = {
-            name: self._draw(name, arguments.get(name, arguments["x"]), variant.form.inputs)
-            for name in variant.needs
-        }
-        starts = np.ones((_STARTS, len(variant.starts)))
-        for place, start in enumerate(variant.starts):
-            own = {name: each[place] for name, each in drawn.items()}
-            starts[:, place] = start.value if start.is_number else evaluate(start, own)
-        return starts
-
-    def _draw(self, name: str, argument: Expr, inputs: tuple[str, ...]) -> np.ndarray:
-        if (key := (name, argument)) not in self._drawn:
-            x = evaluate(argument, dict(zip(inputs, self._X.T, strict=True)))
-            self._drawn[key] = self._fresh(name, x) + np.zeros(_shares().shape[1:])
-        return self._drawn[key]
-
-    def _fresh(self, name: str, x: np.ndarray) -> np.ndarray | float:
-        shares, uniform = _shares()
-        if name in INPUTS:
-            sizes = np.sort(np.abs(x[x != 0])) if x.any() else np.ones(1)
-            by_rank = sizes[(shares * len(sizes)).astype(np.intp)]
-            return np.where(np.arange(_STARTS) % 2, by_rank, sizes[0] * (2 * sizes[-1] / sizes[0]) ** shares)
-        if name == "at":
-            return np.sort(x)[(shares * len(x)).astype(np.intp)]
-        if name == "best":
-            return x[self._y.argmax()]
-        if name == "u":
-            return uniform
-        if name in ("low", "high"):
-            return self._y.min() if name == "low" else self._y.max()
-        span = float(x.max() - x.min()) or 1.0
-        if name == "span":
-            return span
-        step = 1 + len(x) // 512
-        x, y = x[::step], self._y[::step]
-        waves = 2 * math.pi / span * np.arange(0.5, min(max(len(np.unique(x)) / 2, 1), _MOST_CYCLES), 0.25)
-        return waves[np.abs(np.exp(1j * np.outer(waves, x)) @ (y - y.mean())).argmax()] * (
-            0.95 + 0.1 * shares
-        )
-
-
-@lru_cache(maxsize=64)
-def _starts_at(variant: Variant, inputs: bytes, rows: int) -> np.ndarray:
-    """Kept, since the curves of a batch share their inputs."""
-    return Draws(Objective(np.frombuffer(inputs).reshape(rows, -1), np.zeros(rows))).drawn(variant)

@@ -191,7 +191,7 @@ def summary(found: Summary) -> None:
 
 
 def population(found: Population | None, problem: Problem) -> None:
-    require(bool(found) == bool(problem.roles.random), "population")
+    require(bool(found) == problem.is_mixed, "population")
     if found:
         require(problem.data.subjects, "population")
         levels, width = [nodes.max() + 1 for nodes in Layout(problem).nodes], len(problem.predictor.names)
