@@ -104,6 +104,14 @@ def with_constants(expr: Expr, constants: dict[str, float], term: bool = True) -
     return replace(expr, args=tuple(with_constants(arg, constants, False) for arg in expr.args))
 
 
+def loosened(equations: list[str], values: dict[str, float]) -> tuple[list[str], dict[str, float]]:
+    """The equations with a coefficient of its own for every term, and their constants."""
+    constants: dict[str, float] = {}
+    return [
+        to_text(with_constants(parse(text).substitute(values), constants)) for text in equations
+    ], constants
+
+
 def cases(suite: str, points: int, noise: float, kind: str) -> Iterator[Case]:
     if suite == "logistic":
         t, constants = np.linspace(0, 10, 100), {"r": 0.8, "K": 10.0}
@@ -114,8 +122,7 @@ def cases(suite: str, points: int, noise: float, kind: str) -> Iterator[Case]:
         yield Case(suite, suite, ["-V*x0/(K + x0)"], {"V": 1.0, "K": 8.0}, starts, t, 0.1, "lognormal", 4)
     elif suite == "published":
         for row in json.loads((SHARED.parent / "published_models/systems.json").read_text()):
-            constants: dict[str, float] = {}
-            equations = [to_text(with_constants(parse(text), constants)) for text in row["equations"]]
+            equations, constants = loosened(row["equations"], {})
             t = np.linspace(0, row["t_end"], 100)
             yield Case(suite, row["name"][16:], equations, constants, np.array(row["starts"]), t, 0.02)
     else:
@@ -133,16 +140,22 @@ def cases(suite: str, points: int, noise: float, kind: str) -> Iterator[Case]:
 
 
 def in_form(case: Case, found: list[str], clean: np.ndarray) -> list[bool]:
-    """Judged on states near the trajectories, but off them, where a conserved total cannot hide a wrong term."""
-    points = np.resize(clean, (600, clean.shape[-1]))
-    points = points * np.random.default_rng(0).uniform(0.96, 1.0, points.shape)
-    verdicts = []
+    """Judged on states near the trajectories, but off them, where a conserved total cannot hide a wrong term.
+
+    The noise of a right-hand side is what the readings' noise makes of it. Where its terms all but cancel, that is
+    far more than the same share of its spread, which even the true equations miss once they are fitted.
+    """
+    random, points = np.random.default_rng(0), np.resize(clean, (600, clean.shape[-1]))
+    points = points * random.uniform(0.96, 1.0, points.shape)
+    noisy, verdicts = replace(case, missing=0).readings(points[None], random)[0], []
     for text, truth in zip(found, case.equations, strict=True):
         law = parse(truth)
         constants = {name: value for name, value in case.constants.items() if name in law.symbols()}
-        spread = np.std(evaluate(law, constants | {f"x{i}": x for i, x in enumerate(points.T)}))
+        exact, read = (
+            evaluate(law, constants | {f"x{i}": x for i, x in enumerate(each.T)}) for each in (points, noisy)
+        )
         options = {
-            "noise": case.noise * spread,
+            "noise": max(case.noise * np.std(exact), np.nanstd(read - exact)),
             "points": clean[..., 0].size,
             "offset": False,
             "time_limit": 2.0,
@@ -219,6 +232,9 @@ def main() -> None:
     parser.add_argument("--points", type=int, default=150, help="in each run of a suite from a file")
     parser.add_argument("--noise", type=float, default=0.05, help="likewise; a share of each value")
     parser.add_argument("--additive", action="store_true", help="make it a share of each state's spread")
+    parser.add_argument(
+        "--loose", action="store_true", help="judge as the published systems: no term is tied"
+    )
     parser.add_argument("--effort", type=float, default=1.0)
     parser.add_argument("--time-limit", type=float)
     parser.add_argument("--known-laws", action="store_true")
@@ -250,6 +266,9 @@ def main() -> None:
     ):
         if options.only and place not in options.only:
             continue
+        if options.loose:
+            equations, constants = loosened(case.equations, case.constants)
+            case = replace(case, equations=equations, constants=constants)
         clean = case.paths(case.starts)
         fresh = 0.35 * case.starts[0] + 0.65 * case.starts[1] if len(case.starts) > 1 else 3 * case.starts[0]
         truth = case.paths(fresh[None])[0]
