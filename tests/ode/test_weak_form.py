@@ -24,10 +24,10 @@ def weak_form(readings, rate):
     target = Target(courses.readings, zeros + 1, zeros, np.zeros(1))
     stretches = Stretches(courses, np.ones(1, bool))
     frame = Frame(Dynamic((), {}, stretches), (), ()).with_columns(np.eye(1))
-    decay = Sketch.of([Flow(0, Rates(path, [True], ["*"]).all[1], -rate)])
+    decay = Sketch.of([Flow(0, list(Rates(path, [True], ["*"]).library)[1], -rate)])
     linear = weak.Linearised(frame, Shooting(stretches, target), decay, path)
     library = linear.variables ** np.arange(3)
-    return linear.form(0, library), library
+    return linear.form(0, decay.flows, library), library
 
 
 def test_a_regression_on_it_takes_the_step_that_simulation_would():

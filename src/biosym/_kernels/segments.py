@@ -51,6 +51,7 @@ class Segments(NamedTuple):
     longest_step: float  # as a share of the segment, as is the next
     shortest_step: float
     most_steps: int
+    allowance: int  # the work after which a descent ends
     stiff_from: float  # the number of explicit steps still to go from which stiffness is acted on
 
 

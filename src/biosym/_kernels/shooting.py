@@ -192,6 +192,8 @@ def shoot(
                 total += tried[segment, 0, 0] if fate == DONE else np.inf
             if fate == STIFF:
                 stiff += 1 if step else _STIFF_TRIALS
+            if steps and block.work > data.allowance:
+                total = np.inf
             if fate == STIFF or (steps and not total < loss):
                 break
         if total < loss:
@@ -205,7 +207,7 @@ def shoot(
                 break
             damping *= 0.1 if fall > 0.7 * predicted else 0.5 if fall > 0.25 * predicted else 2.0
             growth = 8.0
-        elif step and stiff < _STIFF_TRIALS:
+        elif step and stiff < _STIFF_TRIALS and block.work <= data.allowance:
             damping, growth = max(damping, 1e-9) * growth, 2 * growth
         else:
             break

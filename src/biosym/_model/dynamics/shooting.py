@@ -136,6 +136,7 @@ class Shooting:
             shortest_step=0.0,
             most_steps=stretches.patience * (150 + 4 * longest + 15 * passed),
             stiff_from=0.0,
+            allowance=stretches.allowance,
         )
 
     def aimed(self, target: Target) -> Shooting:

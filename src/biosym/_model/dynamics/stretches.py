@@ -21,7 +21,8 @@ PATIENCE = 20  # a finished system may take this many times the steps that a can
 class Stretches:
     """Each run is cut into `pieces`, by default one. `positive` says which states start above zero.
 
-    `patience` multiplies the number of steps after which a simulation counts as failed.
+    `patience` multiplies the number of steps after which a simulation counts as failed. A descent ends once it has
+    done an `allowance` of work.
     """
 
     def __init__(
@@ -31,7 +32,9 @@ class Stretches:
         pieces: Sequence[int] | None = None,
         held: Held | None = None,
         patience: int = PATIENCE,
+        allowance: int = 2**62,
     ) -> None:
+        self.allowance = allowance
         self.courses, self.positive, self.held, self.patience = courses, positive, held or {}, patience
         self.pieces = list(pieces or [1] * len(courses.runs))
         cuts = [_cuts(courses, *run) for run in zip(courses.slices, self.pieces, strict=True)]
@@ -44,8 +47,11 @@ class Stretches:
             self.known[self.openers[run], state] = value
         self.free = np.isnan(self.known)
 
-    def cut(self, pieces: Sequence[int] | None = None, patience: int | None = None) -> Stretches:
-        return Stretches(self.courses, self.positive, pieces, self.held, patience or self.patience)
+    def cut(
+        self, pieces: Sequence[int] | None = None, patience: int | None = None, allowance: int | None = None
+    ) -> Stretches:
+        limits = patience or self.patience, allowance or self.allowance
+        return Stretches(self.courses, self.positive, pieces, self.held, *limits)
 
     @property
     def whole(self) -> bool:

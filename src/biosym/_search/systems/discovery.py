@@ -68,7 +68,8 @@ class Discovery:
         if not hiding:
             return best.ranking, _remarks(best)
         for level in range(hidden or MOST_HIDDEN):
-            suspect = best.search.falls_short or best.search.is_makeshift
+            named = any(each.fit.naming for each in best.ranking.contenders())
+            suspect = best.search.falls_short or best.search.is_makeshift(named)
             if not hidden and (self.budget.used > _TOO_LATE or not suspect):
                 break
             part, richer = self.budget.part(1.0 if level + 1 == (hidden or MOST_HIDDEN) else 0.7), []
@@ -146,7 +147,7 @@ def _remarks(best: Outcome) -> list[str]:
             f"Inferred, and not measured: {names}. The readings cannot tell what a hidden state is, nor its unit, "
             "so it is counted in that of the state which it trades with."
         )
-    if search.prior.amounts and search.prior.objections(search.hall.best.loose):
+    if search.prior.amounts and search.prior.objections(search.hall.best.loose) > thresholds.RIVAL_NATS:
         remarks.append(
             "These equations can take from an empty state, or make a product of nothing. "
             "No others fit nearly as well."

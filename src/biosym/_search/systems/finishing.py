@@ -52,7 +52,7 @@ def doubt(fit: Fit[Dynamic], search: Search) -> str:
         return "Some of its constants are only roughly known, so their terms may stand in for others."
     if not fit.predictor.stretches.whole and not fit.naming:
         return "It was not tested on whole runs."
-    if search.hall.best.loose.form not in search.examined:
+    if search.hall.best.loose.form not in search.explorer.examined:
         return "The search ended before each term had met its rivals; give it more time or effort."
     return ""
 
@@ -64,7 +64,7 @@ class Finisher:
         searched = search.hall.shooting.stretches
         self._search, self._rows, self._options = search, rows, options
         self.stretches = Stretches(courses, searched.positive, searched.pieces, searched.held)
-        self._hasty = self.stretches.cut(searched.pieces, searched.patience)
+        self._hasty = self.stretches.cut(searched.pieces, searched.patience, 4 * searched.allowance)
         self._frame = search.frame.on(self.stretches)
         self._random = np.random.default_rng(search.settings.seed)
         self._rivals: dict[Trial, Rival | None] = {}
@@ -75,6 +75,10 @@ class Finisher:
             raise InputError(HOPELESS)
         self._heard = {trial: self._under_own_noise(trial) for trial in self._challengers()}
         self._likelihood = min(self._heard.values(), key=by_score).likelihood
+
+    @property
+    def _is_late(self) -> bool:
+        return self._search.budget.whole.time_left < 0
 
     def ranking(self) -> Ranking:
         first = next((place for place, trial in enumerate(self._ranked) if self._rival(trial)), None)
@@ -251,6 +255,8 @@ class Finisher:
         for trial, stands in zip(ranked, standing, strict=True):
             if not stands and trial not in self._heard:
                 continue
+            if len(chosen) > 1 and self._is_late:
+                break
             padded = any(set(each.loose.form) < set(trial.loose.form) for each in chosen)
             if not self._search.names.of(trial.sketch) and (padded or len(chosen) >= _MOST_RIVALS):
                 continue
@@ -271,7 +277,8 @@ class Finisher:
         simpler = [leaders[each] for each in sorted(leaders) if each < size][-_MOST_SIMPLER:]
         reach = ranked[0].score + _NATS_PAST_THE_BEST
         larger = [trial for each, trial in leaders.items() if each > size and trial.score < reach]
-        return list(filter(None, map(self._rival, simpler + larger[:2])))
+        timely = (trial for trial in simpler[::-1] + larger[:2] if not self._is_late)
+        return list(filter(None, map(self._rival, timely)))
 
 
 def _replacing(expr: Expr, old: Expr, new: Expr) -> Expr:

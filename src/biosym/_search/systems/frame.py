@@ -30,11 +30,15 @@ def blank(hole: int) -> str:
 
 @dataclass(frozen=True)
 class Hole:
-    """`arguments` are places among the frame's. A hole that the user has named may not stay empty."""
+    """`arguments` are places among the frame's. A hole that the user has named may not stay empty.
+
+    It is likely to depend on each of the arguments that are `expected`.
+    """
 
     arguments: tuple[int, ...]
     name: str = ""
     constraints: Mapping[int, tuple[str, ...]] = field(default_factory=dict)
+    expected: frozenset[int] = frozenset()
 
     @cached_property
     def factors(self) -> frozenset[int]:
@@ -105,6 +109,14 @@ class Frame:
         """Whether there is nothing to it but the holes."""
         system = self.system
         return self.columns is not None and not (system.gains or system.starts or system.observables)
+
+    @cached_property
+    def is_traced(self) -> bool:
+        """Whether a parameter to fit may reach the readings otherwise than through the rates."""
+        system = self.system
+        return len(system.sizes) > len(system.held) and bool(
+            system.gains or system.starts or system.observables
+        )
 
     @cached_property
     def is_in_sight(self) -> bool:

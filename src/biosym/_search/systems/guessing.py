@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import insort
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -37,6 +38,14 @@ class Guess(NamedTuple):
         return cls(sketch.summands(arguments, signs.tolist()), sketch.named(list(frame.system.sizes)))
 
 
+class Seed(NamedTuple):
+    """A guess, fitted. `values` are its own and the frame's."""
+
+    guess: Guess
+    values: dict[str, float]
+    solution: Solution
+
+
 def simple_guesses(frame: Frame) -> Iterator[Guess]:
     """Mass action in what each hole uses up, and in all of its arguments; and the like that saturate."""
     pulls, found = frame.pulls(True), set()
@@ -65,9 +74,28 @@ def simple_guesses(frame: Frame) -> Iterator[Guess]:
             yield Guess(summands, {})
 
 
-def fitted(
+def seeds_from(
+    guesses: Sequence[Guess],
+    frame: Frame,
+    whole: Shooting,
+    free: Smooth,
+    budget: Budget,
+    random: np.random.Generator,
+) -> list[Seed]:
+    """Those that can be fitted, best first."""
+    seeds: list[Seed] = []
+    for place, guess in enumerate(guesses):
+        if seeds:  # the frame's own parameters may well stay as they are
+            known = {name: seeds[0].values[name] for name in frame.system.sizes}
+            guess = guess._replace(values={**guess.values, **known})
+        if found := _fitted(frame, guess, whole, free, budget.part(1 / (len(guesses) - place)), random):
+            insort(seeds, found, key=lambda seed: seed.solution.loss)
+    return seeds
+
+
+def _fitted(
     frame: Frame, guess: Guess, whole: Shooting, free: Smooth, budget: Budget, random: np.random.Generator
-) -> tuple[dict[str, float], Solution] | None:
+) -> Seed | None:
     """The best values that many starts give, on the shortest stretches."""
     arguments = {f"v{i}": expr for i, expr in enumerate(frame.arguments)}
     names = [name for each in guess.summands for name in each.expr.symbols() if name not in arguments]
@@ -89,4 +117,4 @@ def fitted(
     if not leaders:
         return None
     solution = leaders[0].solution
-    return dict(zip(system.sizes, solution.values.tolist(), strict=True)), solution
+    return Seed(guess, dict(zip(system.sizes, solution.values.tolist(), strict=True)), solution)

@@ -44,7 +44,7 @@ class Hall:
         self, shooting: Shooting, prior: Prior, names: Names, budget: Budget, mapper: Mapper
     ) -> None:
         self.shooting = self._fallback = shooting
-        self.prior, self._names, self.budget, self._map = prior, names, budget, mapper
+        self.prior, self.names, self.budget, self._map = prior, names, budget, mapper
         self.trials: dict[Form, Trial] = {}
 
     @property
@@ -56,7 +56,7 @@ class Hall:
 
     def named(self) -> list[Trial]:
         """Those that are favoured as named systems, best first."""
-        return [trial for trial in self.ranked() if self._names.cost(trial.sketch) < math.inf]
+        return [trial for trial in self.ranked() if self.names.cost(trial.sketch) < math.inf]
 
     def equations(self, sketch: Sketch) -> Equations:
         return self.prior.frame.compiled(sketch)
@@ -79,13 +79,16 @@ class Hall:
         """Fits each from the initial values on `paths`. Once time is up, only `urgent` ones are fitted."""
         sketches, goal = list(sketches), math.inf
         if self.trials and not urgent:
-            goal = self.best.solution.loss * math.exp(2 * _HOPELESS / max(self.shooting.size, 10))
+            goal = self._goal(self.best.solution)
 
         def fit(sketch: Sketch) -> Solution:
             skipped = self.budget.overdue and not urgent
             return _failed(paths) if skipped else self._fit(self.shooting, sketch, paths, goal)
 
         return [self._record(*pair) for pair in zip(sketches, self._map(fit, sketches), strict=True)]
+
+    def _goal(self, rival: Solution) -> float:
+        return rival.loss * math.exp(2 * _HOPELESS / max(self.shooting.size, 10))
 
     def _fit(self, shooting: Shooting, sketch: Sketch, paths: np.ndarray, goal: float = math.inf) -> Solution:
         room = shooting.size - shooting.stretches.nuisances - 1
@@ -117,7 +120,7 @@ class Hall:
             if (found := tighten(loose, spread, price, self.prior.frame.equations)) and trial.score - found[
                 1
             ] < lead + 2 * price:
-                fit = self._fit(self.shooting, found[0], solution.paths)
+                fit = self._fit(self.shooting, found[0], solution.paths, self._goal(solution))
                 self.spend(fit)
                 tight = (
                     self._scored(loose, solution, found[0].at(fit.values), fit)
@@ -131,7 +134,7 @@ class Hall:
         return self.trials[loose.form]
 
     def _scored(self, loose: Sketch, loose_solution: Solution, sketch: Sketch, solution: Solution) -> Trial:
-        structure = self.prior.frame.cost + min(self.prior.cost(sketch), self._names.cost(sketch))
+        structure = self.prior.frame.cost + min(self.prior.cost(sketch), self.names.cost(sketch))
         structure += self.prior.objections(sketch)
         score = self.shooting.score(solution.loss, self._count(sketch), structure)
         return Trial(loose, loose_solution, sketch, solution, structure, score)
@@ -146,7 +149,7 @@ class Hall:
             if 0 < len(ranked[0].loose.terms) - size <= _SIMPLER_CARRIED_OVER
         ]
         leaders = [trial for trial in ranked[:_CARRIED_OVER] if trial.score < ranked[0].score + _HOPELESS]
-        hall = Hall(shooting, self.prior, self._names, self.budget, self._map)
+        hall = Hall(shooting, self.prior, self.names, self.budget, self._map)
         hall._fallback = self._fallback
         hall.enter([Sketch.of([], ranked[0].loose.known)], ranked[0].solution.paths, urgent=True)
         for place, trial in enumerate(dict.fromkeys(leaders + self.named()[:_NAMED_CARRIED_OVER] + simpler)):

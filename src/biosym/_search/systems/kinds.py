@@ -18,13 +18,19 @@ class Kind(NamedTuple):
 
 # K and L are levels of u, and J of v. W is a width of u, and Z of v.
 # M is a midpoint, R a ratio, n a Hill slope, m and q powers.
-KINDS = (
+_HILL = ("u**n/(K**n + u**n)", 2.5), ("K**n/(K**n + u**n)", 1.5)
+WHOLE_POWERS = {2: 0.4, 3: 1.5, 4: 1.5}  # their costs, beyond that of a free Hill slope
+FACTORS = (  # those that any rate may gain
     Kind("u/(K + u)", 1.0, own=2.5),
     Kind("K/(K + u)", 2.4),
+    *(Kind(text, 2.2, True, own) for text, own in _HILL),
+)
+KINDS = (
+    *FACTORS,
     *(
-        Kind(text.replace("n", n), cost, n not in "24", own, family=text)
-        for text, own in (("u**n/(K**n + u**n)", 2.5), ("K**n/(K**n + u**n)", 1.5))
-        for n, cost in (("2", 2.6), ("3", 3.7), ("4", 3.7), ("n", 2.2))
+        Kind(text.replace("n", str(n)), 2.2 + cost, n % 2 == 1, own, family=text)
+        for text, own in _HILL
+        for n, cost in WHOLE_POWERS.items()
     ),
     Kind("u/(K + u + u**2/L)", 1.6),
     Kind("u/(K**2 + u**2)", 3.4, False),
@@ -68,18 +74,18 @@ def inner_range(
     u = columns[name in "JZ"]
     top, width = float(np.abs(u).max()), float(np.ptp(u))
     # A steep switch resembles the truth only if it is placed close to it.
-    steps = 18 if len(inner) == 1 else 15 if "n" in inner else 8
+    steps = 12 if len(inner) == 1 or "n" in inner else 6
     if name in "nmq":
         low, high, *grid = {
-            "n": (0.4, 16, 1.4, 2.5, 3.5, 5, 8),
-            "m": (0.05, 1, 0.15, 0.3, 0.42, 0.55, 0.65, 0.75, 0.87),
-            "q": (0.05, 8, 0.15, 0.3, 0.5, 0.75, 1.3, 1.6, 2.5, 3.5, 5),
+            "n": (0.4, 16, 1.5, 3, 6),
+            "m": (0.05, 1, 0.15, 0.35, 0.6, 0.85),
+            "q": (0.05, 8, 0.2, 0.6, 1.4, 2.5, 4.5),
         }[name]
         return np.array(grid), [low, high, 1.0, 1]
     if name == "M":
         return np.linspace(u.min(), u.max(), steps), [u.min() - width, u.max() + width, width, 0]
     if name in "WZ":
-        shares = np.geomspace(0.03, 2, 14) if len(inner) == 1 else np.geomspace(0.02, 0.3, 4)
+        shares = np.geomspace(0.03, 2, 10) if len(inner) == 1 else np.geomspace(0.02, 0.3, 4)
         return width * shares, [2e-3 * width, 30 * width, width, 1]
     if name == "R":
         ratio = top / float(np.abs(columns[1]).max())

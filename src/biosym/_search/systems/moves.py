@@ -1,23 +1,37 @@
 """The sketches that lie one change away from a system."""
 
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Iterator, Mapping, Sequence
 
 from biosym._search.systems.sketch import Flow, Sketch
 
 
-def replaced(system: Sequence[Flow], hole: int, flows: list[Flow]) -> Iterator[list[Flow]]:
-    """With new flows into one hole; and, where one of them supplants a shared rate, with that done in all."""
-    others = [flow for flow in system if flow.hole != hole]
-    yield others + flows
-    old = {flow.rate: flow for flow in system if flow.hole == hole}
-    lost = [flow for rate, flow in old.items() if all(rate is not each.rate for each in flows)]
-    for gone, new in product(lost, (flow for flow in flows if flow.rate not in old)):
-        sharing = [flow for flow in others if flow.rate is gone.rate]
-        if gone.coefficient * new.coefficient > 0 and sharing:
-            ratio = new.coefficient / gone.coefficient
-            moved = [Flow(flow.hole, new.rate, flow.coefficient * ratio, new.inner) for flow in sharing]
-            yield [flow for flow in others if flow.rate is not gone.rate] + moved + flows
+def replaced(
+    system: Sequence[Flow], old: Sequence[Flow], new: Sequence[Flow], shares: dict[int, float]
+) -> list[Flow]:
+    """With new flows into one hole in place of the old ones, and their `shares` into other holes."""
+    others = [
+        Flow(hole, rate, share * amount, inner)
+        for _, rate, amount, inner in new
+        for hole, share in shares.items()
+    ]
+    return [*(flow for flow in system if flow not in old), *others, *new]
+
+
+def reactions(system: Sequence[Flow], equations: Mapping[int, int]) -> Iterator[tuple[int, list[Flow]]]:
+    """The flows of each rate that several equations share, and the hole that it is most at home in.
+
+    Other rates of the same species go with it, since they may only make up for its shape.
+    """
+    groups: dict[object, list[Flow]] = {}
+    for flow in system:
+        if flow.hole in equations and flow.rate.uses:
+            groups.setdefault(flow.rate.uses if len(flow.rate.uses) > 1 else flow.rate, []).append(flow)
+    for flows in groups.values():
+        if len({flow.hole for flow in flows}) > 1:
+            home = max(
+                flows, key=lambda flow: (equations[flow.hole] in flow.rate.factors, flow.coefficient < 0)
+            )
+            yield home.hole, flows
 
 
 def unshared(sketch: Sketch) -> Iterator[list[Flow]]:

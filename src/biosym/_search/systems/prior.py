@@ -22,11 +22,15 @@ _USUAL = 2.0  # the credit for a source, a first-order step or a meeting with th
 _FOREIGN = 1.2  # a meeting of molecules that changes none of them
 _BYSTANDER = 2.5  # each variable in the rate of a reaction that does not change it
 _EXTRA_ORDER = 1.2  # each order of a reaction beyond what its reactants give
-_IDLE = 3.0  # each argument that a template's function was given, and does without
+_PARTIAL = 1.5  # each argument that a function was said to have, and one of its terms lacks
+# Each that the whole function barely feels. It costs about as much as a factor would, so that only readings which
+# show that it has no effect take it out.
+_IDLE, _FELT = 4.5, 0.1
 _NO_CHANGE = 2.0  # the preference for no equation at all
 # Among amounts the rarer kinds of rate are rarer still. Nothing follows its equations exactly, and the fewer the
 # readings, the likelier an odd rate is to fit a quirk of theirs.
 _KINETIC, _FEW_READINGS, _MOST_KINETIC = 1.6, 60.0, 2.6
+_TO_TELL_A_SOURCE = 100  # readings; more can show that a state which only rises has a source of its own
 _USED_UP = 0.02  # of a state's first value
 # A loss that goes on when its state has run out. If some state goes negative, the others may be no amounts either.
 _DRAINING, _DRAINING_A_READING, _DRAINING_AMONG_SIGNED = 12.0, 0.05, 1.5
@@ -48,7 +52,7 @@ class Prior:
     """`free` are curves through the readings. If no state is ever clearly below zero, the states are `amounts`."""
 
     def __init__(self, frame: Frame, rates: Rates, free: Smooth) -> None:
-        courses, self.frame, self._choice = frame.courses, frame, rates.choice
+        courses, self.frame, self.rates = frame.courses, frame, rates
         positive, readings = free.positive[: len(courses.states)], int(courses.counted.sum())
         self.amounts, self._draining, self._kinetic = bool(positive.all()), _DRAINING_AMONG_SIGNED, 1.0
         if self.amounts:
@@ -66,6 +70,7 @@ class Prior:
             drained = ([i for i in within if positive[i] and sign * last[i] < 0] for sign in (1, -1))
             self._needs.append(tuple(frozenset(map(within.__getitem__, each)) for each in drained))
         self._products = _products(frame, free) if self.amounts else set()
+        self._unmade = _DRAINING / max(readings / _TO_TELL_A_SOURCE, 1)
         firsts = free.paths[courses.edges[:-1]]
         self._nascent = {own[i] for i in self._products if firsts[:, i].max() < _USED_UP * courses.scales[i]}
         self._driven = bool(courses.inputs or courses.routes)  # that is then where a hidden state comes from
@@ -76,7 +81,7 @@ class Prior:
         """With a positive coefficient, and with a negative one."""
         if (hole, rate) not in self._costs:
             cost = self.plain(hole, rate)
-            gain, loss = (cost + self._draining * self.drains(hole, rate, each) for each in (False, True))
+            gain, loss = (cost + self._objection(hole, rate, each) for each in (False, True))
             self._costs[hole, rate] = gain, loss
         return self._costs[hole, rate]
 
@@ -89,30 +94,32 @@ class Prior:
         # A state that a term changes needs no choosing.
         alone = rate.mass_action and rate.uses == near and hole in self.frame.equations
         cost = _TERM + (1.0 if alone and rate.degree > 2 else self._kinetic) * (
-            rate.cost - self._choice * len(near)
+            rate.cost - self.rates.choice * len(near)
         )
         if self.amounts and rate.mass_action and rate.degree - len(near) < 2 and rate.degree < 3:
             cost -= _USUAL
         if hole not in self.frame.equations:
             order = len(rate.uses) if rate.degree < 0 else rate.degree
             extra = max(order - max(len(own.factors), 1), 0) if self.frame.columns is not None else 0
+            cost += _PARTIAL * len(own.expected - rate.uses)
             return cost + _BYSTANDER * len(rate.uses - near) + _EXTRA_ORDER * self._kinetic * extra
         return cost + _FOREIGN * (not near and (len(rate.uses) > 1 or rate.degree > 1))
 
-    def drains(self, hole: int, rate: Rate, negative: bool) -> bool:
-        """Whether it can take from a state that is empty, make a product of nothing, or wait for one to start."""
+    def _objection(self, hole: int, rate: Rate, negative: bool) -> float:
+        """If it can take from a state that is empty, make a product of nothing, or wait for one to start."""
         needs = self._needs[hole]
         if self.frame.hidden and self._driven and not rate.uses and hole not in self.frame.equations:
-            return True
+            return self._draining
         if rate.factors & self._nascent - needs[negative]:
-            return True
+            return self._draining
         if self.frame.equations.get(hole) in self._products and not negative:
-            return rate.factors <= self._products
-        return not (needs[0] | needs[1] if rate.signed else needs[negative]) <= rate.factors
+            return self._unmade if rate.factors <= self._products else 0.0
+        needed = needs[0] | needs[1] if rate.signed else needs[negative]
+        return 0.0 if needed <= rate.factors else self._draining
 
     def objections(self, sketch: Sketch) -> float:
         """The part of the cost that no name takes away."""
-        cost = self._draining * sum(self.drains(f.hole, f.rate, f.coefficient < 0) for f in sketch.flows)
+        cost = sum(self._objection(flow.hole, flow.rate, flow.coefficient < 0) for flow in sketch.flows)
         return cost if self.allows(sketch, False) else FORBIDDEN + cost
 
     def cost(self, sketch: Sketch) -> float:
@@ -126,12 +133,23 @@ class Prior:
                 total += min(costs) + REUSED * (len(flows) - 1)
             else:  # mass action is cheap enough to recur by chance
                 total += sum(costs) if rate.mass_action else (min(costs) + sum(costs)) / 2
-        if self.frame.columns is not None:
-            return total
-        for place, hole in enumerate(self.frame.holes):
-            used = (rate.uses for each, rate in sketch.terms if each == place)
-            total += _IDLE * len(set(hole.arguments).difference(*used))
-        return total
+        idle = [
+            self._is_idle(sketch, place, i)
+            for place, hole in enumerate(self.frame.holes)
+            for i in hole.expected
+        ]
+        return total + _IDLE * self._kinetic * sum(idle)
+
+    def _is_idle(self, sketch: Sketch, hole: int, argument: int) -> bool:
+        values = self.rates.values
+        ends = np.stack([values[:: 1 + len(values) // 16]] * 2)
+        ends[:, :, argument] = [[values[:, argument].min()], [values[:, argument].max()]]
+        points = dict(zip(self.rates.variables, ends.transpose(2, 0, 1), strict=True))
+        flows = [flow for flow in sketch.flows if flow.hole == hole]
+        low, high = sum(
+            (flow.coefficient * flow.rate.at(points, flow.inner) for flow in flows), 0 * ends[..., 0]
+        )
+        return bool(np.abs(high - low).max() <= _FELT * np.abs([low, high]).max())
 
     def allows(self, sketch: Sketch, proved: bool) -> bool:
         """Whether each hidden state acts, and each named hole has a rate within its constraints.

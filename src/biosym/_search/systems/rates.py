@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, reduce
 from itertools import combinations_with_replacement, permutations, product
 from operator import mul
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ _parsed = cache(parse)
 
 @dataclass(frozen=True, eq=False)
 class Rate:
-    """`grid` has a row of values to try for the `inner` parameters, and `limits` a column for each.
+    """`limits` has a column for each of the `inner` parameters.
 
     `factors` are the variables at whose zero the rate vanishes. Rates of one `family` differ in an exponent.
     `degree` is that of a mass-action term, and else -1. One that is `signed` can be negative.
@@ -48,7 +49,6 @@ class Rate:
     cost: float
     uses: frozenset[int]
     factors: frozenset[int]
-    grid: np.ndarray
     limits: np.ndarray
     family: object
     degree: int
@@ -57,6 +57,10 @@ class Rate:
     @property
     def mass_action(self) -> bool:
         return self.degree >= 0
+
+    def at(self, points: Mapping[str, np.ndarray], inner: Iterable[Any]) -> np.ndarray:
+        """Its values at the `points`, which has each variable's."""
+        return evaluate(self.expr, {**points, **dict(zip(self.inner, inner, strict=True))}) + 0 * points["v0"]
 
     @cached_property
     def twin(self) -> Rate:
@@ -85,8 +89,10 @@ class Rates:
         self.values, self._vanishing = values, vanishing
         self._probes = dict(zip(self.variables, _probes(len(self.variables)), strict=True))
         self._known: dict[tuple[float, ...], Rate] = {}
-        self.all: list[Rate] = []
+        self.library: dict[Rate, np.ndarray] = {}  # each with its rows of inner values to try
         varying = np.flatnonzero(np.ptp(values, axis=0) > 0).tolist()
+        self.bending = {i for i in varying if positive[i] and i not in plain}
+        self._derived: dict[Expr, tuple[Rate, tuple[str, ...]] | None] = {}
         self._still = {name for i, name in enumerate(self.variables) if i not in varying}
         for group in groups or [varying]:
             own = [i for i in varying if i in group]
@@ -140,7 +146,7 @@ class Rates:
             ranges = [inner_range(name, [self.values[:, i] for i in chosen], inner) for name in inner]
             grid = np.array(list(product(*(each for each, _ in ranges))))
             limits = np.array([each for _, each in ranges]).reshape(-1, 4).T
-            self._register(expr, cost, grid, limits, family, degree)
+            self.library.setdefault(self._register(expr, cost, grid, limits, family, degree), grid)
 
     def _is_defined(self, expr: Expr) -> bool:
         point = dict.fromkeys(expr.symbols(), 0.7)
@@ -167,16 +173,14 @@ class Rates:
         uses = [i for i, name in enumerate(self.variables) if name in used]
         key, values = self._fingerprint(expr, inner)
         factors = frozenset(i for i in uses if abs(values[_POINTS + i]) < 1e-6 * abs(values[0]))
-        index, rows = len(self.all), self.values[:: 1 + len(self.values) // 32]
+        index, rows = len(self._known), self.values[:: 1 + len(self.values) // 32]
         signed = not all(self.positive[i] for i in uses)
         if not signed and any(node.op in _TURNING for node in expr.walk()):
             bindings = dict(zip([*self.variables, *inner], [*rows.T, *grid.T[:, :, None]], strict=True))
             signed = bool(np.any(evaluate(expr, bindings) < 0))
         rate = Rate(
-            index, expr, inner, cost, frozenset(uses), factors, grid, limits, family or index, degree, signed
+            index, expr, inner, cost, frozenset(uses), factors, limits, family or index, degree, signed
         )
-        if key not in self._known:
-            self.all.append(rate)
         return self._known.setdefault(key, rate)
 
     def _fingerprint(self, expr: Expr, inner: Sequence[str]) -> tuple[tuple[float, ...], np.ndarray]:
@@ -204,6 +208,19 @@ class Rates:
                 return rate, order
         return None
 
+    def derived(
+        self, expr: Expr, cost: float, limits: Mapping[str, list[float]]
+    ) -> tuple[Rate, tuple[str, ...]] | None:
+        """As `find`, for a rate that was grown from another. None if the library has it, or cannot."""
+        if expr not in self._derived:
+            found, inner = self.find(expr), self._inner(expr)
+            if not found and self.allows(expr) and self._is_defined(expr):
+                own = np.array([limits[name] for name in inner]).reshape(-1, 4).T
+                found = self._register(expr, cost, own[2:3], own, None, -1), inner
+            usable = found and found[0] not in self.library and len(found[0].inner) == len(inner)
+            self._derived[expr] = found if usable else None
+        return self._derived[expr]
+
     def adopt(self, expr: Expr, values: Mapping[str, float]) -> tuple[Rate, tuple[float, ...], float] | None:
         """Any expression as a rate, its inner values, and the multiple of that rate which it is."""
         if not (found := self.find(expr)):
@@ -216,12 +233,13 @@ class Rates:
             limits = np.array([[-np.inf, np.inf, abs(each) or 1.0, 0] for each in start[0]]).reshape(-1, 4).T
             cost = _NOVELTY + self._cost(expr) + self._waves(expr)
             found = self._register(expr, cost, start, limits, None, -1), inner
+            self.library.setdefault(found[0], start)
         rate, order = found
         if len(order) != len(rate.inner):
             return None
         settings = tuple(values[name] for name in order)
         points = dict(zip(self.variables, self.values[:: 1 + len(self.values) // 16].T, strict=True))
-        own = evaluate(rate.expr, points | dict(zip(rate.inner, settings, strict=True)))
+        own = rate.at(points, settings)
         with np.errstate(all="ignore"):
             multiple = float(np.sum(evaluate(expr, {**values, **points}) * own) / np.sum(own * own))
         inside = np.all((rate.limits[0] <= settings) & (settings <= rate.limits[1]))

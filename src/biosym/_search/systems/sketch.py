@@ -163,6 +163,10 @@ class Sketch:
         return found
 
 
+def is_plain(flows: Iterable[Flow]) -> bool:
+    return all(flow.rate.mass_action for flow in flows)
+
+
 def _constant(link: Link) -> Expr:
     if link.slot == ROUND:
         return number(link.factor)

@@ -30,11 +30,15 @@ _EXAMPLE = "such as 'A -> B', '2 A + B <-> C', '-> A' or 'A -> f B'"
 
 @dataclass(frozen=True)
 class Opening:
-    """A hole in the user's own names. It vanishes with each of the `reactants`, which are among its arguments."""
+    """A hole in the user's own names. It vanishes with each of the `reactants`, which are among its arguments.
+
+    The modeller has said that it depends on those that are `expected`.
+    """
 
     name: str
     arguments: Sequence[Expr]
     reactants: Sequence[Expr] = ()
+    expected: Sequence[Expr] = ()
 
     def stand_in(self, place: int) -> Expr:
         """It is 0 where the rate is likely to be, which tells the states that only doses fill."""
@@ -80,7 +84,7 @@ def open_functions(statement: Statement, calls: Mapping[str, list[str]], columns
             )
         if not all(expr.symbols() for expr in arguments):
             raise InputError(f"Each argument of {name} must use a state or an input.")
-        openings.append(Opening(name, arguments))
+        openings.append(Opening(name, arguments, (), arguments))
     others = (*statement.observed.values(), *statement.doses.values(), *statement.starts.values())
     if misplaced := [name for expr in others for name in expr.symbols() if name in calls]:
         raise InputError(f"The unknown function {misplaced[0]} may stand only in the rates of change.")
@@ -165,7 +169,8 @@ def open_model(path: str, unknown: Sequence[str]) -> tuple[Holes, dict[str, floa
                 f"The reaction {name!r} lists no species that changes, so its rate is a constant."
             )
         needed = [] if reversible else [symbol(species) for species in parts[0] if species in statement.rates]
-        openings.append(Opening(name, arguments, needed))
+        modifiers = [x for x in exprs[len(parts[0]) + len(parts[1]) :] if x in arguments]
+        openings.append(Opening(name, arguments, needed, modifiers))
     return Holes(_opened(statement, openings, keys), openings), values
 
 
@@ -193,7 +198,8 @@ def frame_of(system: Dynamic, holes: Holes, constraints: Any, start: Mapping[str
         places = dict(zip(opening.arguments, map(arguments.index, found[place]), strict=True))
         kinds = {places[expr]: each for expr, each in stated[place].items()}
         kinds |= {places[x]: (*kinds.get(places[x], ()), "zero_at_zero") for x in opening.reactants}
-        filled.append(Hole(tuple(dict.fromkeys(places.values())), opening.name, kinds))
+        expected = frozenset(places[x] for x in opening.expected)
+        filled.append(Hole(tuple(dict.fromkeys(places.values())), opening.name, kinds, expected))
     frame = Frame(system, tuple(arguments), tuple(filled), start=start)
     return frame if holes.columns is None else frame.with_columns(holes.columns, filled)
 

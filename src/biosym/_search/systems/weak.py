@@ -6,6 +6,7 @@ a regression. With a smoothed z and A = 0 this is the integral form. With z simu
 system so far, it is the likelihood itself, linearised, and its errors are independent.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,7 +17,7 @@ from biosym._expressions.derivatives import jacobian
 from biosym._model.dynamics.shooting import Shooting
 from biosym._model.objective import Objective
 from biosym._search.systems.frame import Frame, blank
-from biosym._search.systems.sketch import Sketch
+from biosym._search.systems.sketch import Flow, Sketch
 
 _MOST_NODES = 320
 _NODES_PER_RUN = 20  # at least; of more runs than fit, an even sample is taken
@@ -30,7 +31,8 @@ _UNDAMPING = 15.0  # nats, for taking all of a quick state's damping away
 class WeakForm:
     """A hole with the values g leaves the sum of squares `leftover + |target - transform @ g|**2`.
 
-    The reference's own values, `slopes`, leave `residuals`. There are `size` readings behind it.
+    The reference's own values, `slopes`, leave `residuals`. There are `size` readings behind it. Any other
+    holes move in step with this one, by their `shares`.
     """
 
     transform: np.ndarray
@@ -38,6 +40,7 @@ class WeakForm:
     slopes: np.ndarray
     leftover: float
     size: int
+    shares: dict[int, float]
 
     @property
     def target(self) -> np.ndarray:
@@ -69,7 +72,7 @@ class Linearised:
         paths: np.ndarray,
         slopes: np.ndarray | None = None,
     ) -> None:
-        self._frame, self._shooting, self._sketch, self._paths = frame, shooting, sketch, paths
+        self._frame, self._shooting, self._sketch, self.paths = frame, shooting, sketch, paths
         courses, stretches = shooting.courses, shooting.stretches
         count = min(len(courses.runs), _MOST_NODES // _NODES_PER_RUN)
         read = np.unique(courses.run_of[courses.seen.any(axis=1)])
@@ -87,6 +90,7 @@ class Linearised:
         self._bindings = dict(zip(courses.variables, points.T, strict=True))
         self._bindings |= dict(zip(frame.system.sizes, sketch.known, strict=True))
         self.variables = np.column_stack([evaluate(expr, self._bindings) for expr in frame.arguments])
+        self._points = {f"v{i}": column for i, column in enumerate(self.variables.T)}
         rates, jacobians = self._differentiate()
         self._respond(jacobians[:total], nudges.size)
         self._anchor(jacobians, anchors, nudges)
@@ -111,11 +115,10 @@ class Linearised:
             places = state * len(anchors) + np.arange(len(anchors))
             self._forced[state][np.ix_(self._read + places, len(self._rows) + places)] = mixed
             np.subtract.at(self._forced[state], np.ix_(self._read + places, anchors), mixed)
-        if self._known.size:
-            loose = [name not in self._frame.system.held for name in self._frame.system.sizes]
-            self._known[self._read :] = (
-                np.einsum("imk,kip->mp", self._forced[:, self._read :], self._pushes) * loose
-            )
+        # Parameters that only the rates have are treated just as the holes are.
+        rows = slice(self._read if self._frame.is_traced else 0, None)
+        self._known[rows] = np.einsum("imk,kip->mp", self._forced[:, rows], self._pushes, optimize=True)
+        self._known *= [name not in self._frame.system.held for name in self._frame.system.sizes]
 
     def _place(self, rows: np.ndarray, most: int) -> np.ndarray:
         """Up to `most` rows with distinct times, closer together where the readings move fast."""
@@ -123,7 +126,7 @@ class Linearised:
         rows = rows[np.unique(courses.times[rows], return_index=True)[1]]
         if len(rows) <= most:
             return rows
-        moves = np.diff(self._paths[rows], axis=0) / courses.scales
+        moves = np.diff(self.paths[rows], axis=0) / courses.scales
         moves = np.linalg.norm(moves[:, courses.seen.any(axis=0)], axis=1)
         way = np.append(0, np.cumsum(moves + (moves.mean() or 1.0)))
         return rows[np.unique(np.searchsorted(way, np.linspace(0, way[-1], most)).clip(max=len(rows) - 1))]
@@ -162,7 +165,7 @@ class Linearised:
             np.zeros(self._read + spare),
         )
         self._leftovers, self._sizes = np.zeros(width), np.zeros(width, int)
-        misses, first = courses.misses(self._paths)[:, outputs], 0
+        misses, first = courses.misses(self.paths)[:, outputs], 0
         # Correlated errors weigh on slow changes as larger independent ones would.
         thinning = (1 - noise.carry[outputs]) / (1 + noise.carry[outputs])
         for (segment, rows), nodes in zip(self._segments, self._nodes, strict=True):
@@ -205,13 +208,13 @@ class Linearised:
     def _known_slopes(self) -> np.ndarray:
         """Those of the readings at the nodes, in the frame's own parameters."""
         frame, sketch, stretches = self._frame, self._sketch, self._shooting.stretches
-        cells = (self._rows[:, None] * self._paths.shape[1] + self._outputs).ravel()
-        if len(frame.system.sizes) == len(frame.system.held):
-            return np.zeros((len(cells), 0))
+        cells = (self._rows[:, None] * self.paths.shape[1] + self._outputs).ravel()
+        if not frame.is_traced:
+            return np.zeros((len(cells), len(sketch.known)))
         own = {f"#{slot}": value for slot, value in enumerate(sketch.constants)}
         system = frame.on(stretches).filled(sketch.summands(frame.arguments), own)
         system = replace(system, sizes=dict(zip(system.sizes, sketch.values, strict=True)))
-        slopes = system.traced(stretches, system.table(sketch.values, self._paths), cells)[1]
+        slopes = system.traced(stretches, system.table(sketch.values, self.paths), cells)[1]
         return slopes[:, len(own) : len(system.sizes)]
 
     @property
@@ -233,27 +236,60 @@ class Linearised:
         return found
 
     @cached_property
-    def _adjustments(self) -> list[np.ndarray]:
-        """For each hole: how the readings move with the sketch's constants, through it."""
-        return [each @ freedoms for each, freedoms in zip(self.responses, self._freedoms, strict=True)]
+    def _adjustments(self) -> np.ndarray:
+        """How the readings move with each of the sketch's constants."""
+        return np.asarray(sum(a @ b for a, b in zip(self.responses, self._freedoms, strict=True)))
 
     def adjustable(self) -> np.ndarray:
         """A basis for what the frame's own parameters can explain."""
         return _basis(self._known, 1e-8)
 
-    def form(self, hole: int, columns: np.ndarray) -> WeakForm:
-        """Reduced to the few combinations of readings that `columns` can move. All other parameters may adjust."""
-        own, width = self.responses[hole], len(self._outputs)
+    @cached_property
+    def target(self) -> np.ndarray:
+        """What the holes have to explain between them."""
+        return self.residuals + sum(a @ b for a, b in zip(self.responses, self.values, strict=True))
+
+    def settled(self, flows: Sequence[Flow]) -> Sketch:
+        """With the coefficients, and the frame's own parameters, that suit these rates together."""
+        known = self._sketch.known
+        if not flows:
+            return Sketch.of(flows, known)
+        flows = Sketch.of(flows).flows
+        effects = [self.responses[flow.hole] @ flow.rate.at(self._points, flow.inner) for flow in flows]
+        design = np.nan_to_num(np.column_stack([self._known, *effects]), posinf=0.0, neginf=0.0)
+        norms = np.linalg.norm(design, axis=0) + 1e-300
+        steps, amounts = np.split(np.linalg.lstsq(design / norms, self.target, 1e-7)[0] / norms, [len(known)])
+        moved = known + steps
+        moved = np.where((known > 0) & (moved <= 0), 0.1 * np.minimum(known, -moved), moved)
+        return Sketch.of(
+            [flow._replace(coefficient=x) for flow, x in zip(flows, amounts, strict=True)], moved
+        )
+
+    def form(self, hole: int, flows: Sequence[Flow], columns: np.ndarray) -> WeakForm:
+        """For what takes the place of some `flows`, in a hole and in step with it in any others that they have.
+
+        It is reduced to the few combinations of readings that `columns` can move. All other parameters may adjust.
+        """
+        sketch, width, gone = self._sketch, len(self._outputs), np.zeros(self.values.shape)
+        for flow in flows:
+            gone[flow.hole] += np.nan_to_num(flow.coefficient * flow.rate.at(self._points, flow.inner))
+        values, others = gone[hole], {flow.hole for flow in flows} - {hole}
+        shares = {each: float(gone[each] @ values / (values @ values + 1e-300)) for each in others}
+        own = sum((share * self.responses[each] for each, share in shares.items()), self.responses[hole])
+        residuals = self.residuals + sum(self.responses[i] @ (gone[i] - shares[i] * values) for i in others)
+        kept = [(place, flow) for place, flow in enumerate(sketch.flows) if flow not in flows]
+        constants = sorted({i for place, flow in kept for i in (place, *sketch.places[flow.rate])})
+        free = [self._known, self._adjustments[:, constants], *(self.responses[i] @ values for i in others)]
+
         reach = np.abs(own[: self._read].sum(axis=1)).reshape(-1, width).max(axis=0)
         moved = reach > 1e-10 * reach.max()
         rows = np.append(np.tile(moved, len(self._rows)), np.ones(len(own) - self._read, bool))
-        others = [each for place, each in enumerate(self._adjustments) if place != hole]
-        basis = _basis(np.hstack([self._known, sum(others, 0 * self._adjustments[0])])[rows], 1e-8)
-        own, residuals = (each[rows] - basis @ (basis.T @ each[rows]) for each in (own, self.residuals))
-        basis = _basis(own @ np.column_stack([self.values[hole], columns]), 1e-9)[:, :_MOST_ROWS]
-        kept = basis.T @ residuals
-        leftover = max(residuals @ residuals - kept @ kept, 0.0) + self._leftovers[moved].sum()
-        return WeakForm(basis.T @ own, kept, self.values[hole], leftover, int(self._sizes[moved].sum()))
+        basis = _basis(np.column_stack(free)[rows], 1e-8)
+        own, residuals = (each[rows] - basis @ (basis.T @ each[rows]) for each in (own, residuals))
+        basis = _basis(own @ np.column_stack([values, columns]), 1e-9)[:, :_MOST_ROWS]
+        along = basis.T @ residuals
+        leftover = max(residuals @ residuals - along @ along, 0.0) + self._leftovers[moved].sum()
+        return WeakForm(basis.T @ own, along, values, leftover, int(self._sizes[moved].sum()), shares)
 
 
 def _propagate(times: np.ndarray, jacobians: np.ndarray) -> np.ndarray:
