@@ -200,3 +200,10 @@ def test_a_huge_sbml_model_is_refused_by_its_size(tmp_path, species, reactions, 
 
 def test_a_wave_in_an_input_that_never_changes_outruns_the_design():
     assert outruns_design(parse("sin(x)"), {}, ["x"], np.ones((5, 1)))
+
+
+def test_a_label_with_an_undecoded_byte_is_reported(tmp_path):
+    labels = pd.Series(["a\udcff"] * 6 + ["b"] * 6, dtype=object)
+    table = pd.DataFrame({"S": np.tile(S, 2), "v": np.append(V, 2 * V), "g": labels})
+    biosym.fit("a*S/(b + S)", table, "v", group="g").report(tmp_path / "page.html")
+    assert "a\\udcff" in (tmp_path / "page.html").read_text(encoding="utf-8")

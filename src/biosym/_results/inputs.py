@@ -10,19 +10,22 @@ import numpy as np
 
 from biosym._arguments.records import holds_records
 from biosym._errors import InputError
+from biosym._model.observations import Data
 from biosym._model.units import reading
 from biosym._tables.units import is_unit, split_unit
 
 _LOGARITHM = re.compile(r"\W*(log|ln\b|ln_|(?-i:p[A-Z]))|.*\blog", re.IGNORECASE)
 
 
-def with_names(X: Any) -> Any:
+def with_names(X: Any, fitted: Data) -> Any:
     """A file, a list of records or a structured array as a table. Anything else needs no pandas."""
     if isinstance(X, str | os.PathLike) and os.path.isfile(X):
         from biosym._tables.read import read_file
         from biosym._tables.sheet import Options
 
-        return read_file(X, Options(labels=True))
+        labels = [name for each in (fitted.group, *fitted.subjects) if each for name in each.headers]
+        labels += [each.column for each in fitted.covariates.values() if each.level is not None]
+        return read_file(X, Options(labels=tuple(labels)))
     return _as_table(X) if holds_records(X) else X
 
 

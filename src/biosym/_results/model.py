@@ -175,7 +175,7 @@ class Model(Fitted[Form]):
         """The RMSE on other data. `y` is its values, or a column of `X`. Rows with no `y` do not count."""
         from biosym._arguments.arrays import response_values
 
-        X = with_names(X)
+        X = with_names(X, self._summary.data)
         predicted = self.predict(X)
         observed = response_values(X, y, len(predicted))
         if np.isnan(observed).all():
@@ -230,7 +230,7 @@ class Model(Fitted[Form]):
 
     def _bind(self, X: Any) -> tuple[dict[str, Any], int, np.ndarray | None]:
         """The inputs' values and the number of rows; and each row's curve, if a column of the table says."""
-        data, X = self._summary.data, with_names(X)
+        data, X = self._summary.data, with_names(X, self._summary.data)
         inputs, rows = bind(
             X, data.columns, data.inputs, list(self._summary.inputs), data.origins, data.units
         )

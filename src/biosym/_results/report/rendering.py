@@ -76,7 +76,12 @@ def status(kind: str) -> tuple[str, str]:
 
 
 def as_json(content: Any) -> str:
-    """What is not finite becomes null."""
+    """What is not finite becomes null. A row's cells are spelled out where they have no UTF-8."""
+    if isinstance(content, list):
+        content = [
+            cell.encode(errors="backslashreplace").decode() if isinstance(cell, str) else cell
+            for cell in content
+        ]
     return msgspec.json.encode(content, enc_hook=lambda scalar: scalar.item()).decode()
 
 
