@@ -119,3 +119,18 @@ def test_by_may_be_empty_and_a_dilution_is_no_array():
     assert curve.unknowns(samples, by=[])["x0"].tolist() == pytest.approx([2, 4], rel=0.01)
     with pytest.raises(biosym.InputError, match="name of a column, or one number"):
         curve.unknowns(samples, dilution=np.array([1, 2]))
+
+
+@pytest.mark.parametrize("none", [None, ""])
+def test_wells_with_no_label_are_no_sample(curve, none):
+    plate = pd.DataFrame({"sample": [none, none, "a"], "OD": [0.05, 2.0, signal(50)], "d": [None, None, 10]})
+    found = curve.unknowns(plate, by="sample", dilution="d")
+    assert list(found["sample"]) == ["a"] and found.conc[0] == pytest.approx(500, rel=0.04)
+    assert found.attrs["notes"] == ["Left out 2 of the rows, which have no label in 'sample'."]
+    with pytest.raises(InputError, match="no sample to read"):
+        curve.unknowns(plate[:2], by="sample")
+
+
+def test_a_dilution_written_as_a_ratio_is_quoted(curve):
+    with pytest.raises(InputError, match="such as '1:10'"):
+        curve.unknowns({"OD": [1.0, 1.0], "dilution": ["", "1:10"]}, dilution="dilution")

@@ -36,6 +36,6 @@ def unknowns(
     factors = dilution if dilution is None or dilution in table else options.number_or_text(dilution)
     found = model.unknowns(table, by or None, factors)
     put(found, out, overwrite)
-    printing.tell(*table.attrs.get("notes", ()))
+    printing.tell(*found.attrs["notes"])
     if flagged := [f"{count:,} {flag}" for flag, count in found["flag"].value_counts().items() if flag]:
         printing.tell(f"Flagged: {', '.join(flagged)}.")

@@ -131,10 +131,18 @@ def _limits(
 def unknowns(summary: Summary[Form], table: pd.DataFrame, by: Any, dilution: Any) -> pd.DataFrame:
     """A row for each sample, dilution and curve. Without `by`, each row of the table is a sample."""
     data, by = summary.data, one_or_more(by)
-    table = table.reset_index(drop=True) if by else table
+    keys = [find_column(table, each) for each in by]
+    notes = list(table.attrs.get("notes", ()))
+    if keys:
+        # On a plate these are the standards and blanks, which together are no sample.
+        unlabelled = (table[keys].isna() | table[keys].eq("")).all(axis=1)
+        if unlabelled.all():
+            raise InputError(f"No row has a label in {keys[0]!r}, so there is no sample to read.")
+        if unlabelled.any():
+            notes.append(f"Left out {unlabelled.sum():,} of the rows, which have no label in {keys[0]!r}.")
+        table = table[~unlabelled].reset_index(drop=True)
     readings = column_values(table, data.response, data.units)
     sides = numeric_column(table, column_in(table, data.response))[1]
-    keys = [find_column(table, each) for each in by]
     factors = _dilutions(table, dilution, keys)
     curves = rows_of_table(summary, table, len(table))
     if curves is None:
@@ -174,7 +182,9 @@ def unknowns(summary: Summary[Form], table: pd.DataFrame, by: Any, dilution: Any
     added = dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
     added |= {"replicates": counts, "cv": cv, "flag": at.flags}
     # The results keep their names, so that a program finds them.
-    return result.rename(columns=lambda label: f"{label}_" if label in added else label).assign(**added)
+    result = result.rename(columns=lambda label: f"{label}_" if label in added else label).assign(**added)
+    result.attrs["notes"] = notes
+    return result
 
 
 def _dilutions(table: pd.DataFrame, dilution: Any, keys: list[Hashable]) -> np.ndarray:

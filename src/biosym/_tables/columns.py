@@ -12,7 +12,7 @@ from biosym._errors import InputError, unknown_name
 from biosym._support.wording import some
 from biosym._tables.cells import Objects, fold, position_of, tidy_text
 from biosym._tables.convert import convert, holds_values, is_ratio
-from biosym._tables.numbers import numbers
+from biosym._tables.numbers import numbers, sample_of
 from biosym._tables.sheet import POINTED, Dialect
 from biosym._tables.times import Ambiguous
 from biosym._tables.units import HOURS_PER, split_unit, time_unit_in
@@ -175,7 +175,7 @@ def _from_cells(table: pd.DataFrame, label: Hashable, cells: Objects) -> Censore
         is_labels = column.other is not None and column.other.dtype.kind != "M" and not column.strays
         if is_labels and is_ratio(cells, str(label)):
             raise InputError(
-                f"Column {label!r} holds labels, such as {cells[0]!r}. Write them as plain numbers."
+                f"Column {label!r} holds labels, such as {sample_of(cells)[0]!r}. Write them as plain numbers."
             )
         if is_labels:
             # Those like 007 serve as numbers too, and the others become strays.
