@@ -185,3 +185,14 @@ def test_a_petab_problem_has_limits(tmp_path, monkeypatch):
     monkeypatch.setattr("biosym._arguments.petab.MAX_ROWS", 3)
     with pytest.raises(InputError, match=f"has {len(T)} measurements; the limit is 3"):
         fit_ode(path)
+
+
+def test_a_rule_for_an_undeclared_t_is_no_crash(tmp_path):
+    def add_rule(model):
+        rule = model.createAssignmentRule()
+        rule.setVariable("t"), rule.setMath(libsbml.parseL3Formula("time"))
+
+    (tmp_path / "model.xml").write_text(conversion(add_rule))
+    table = pd.DataFrame({"t": T, "B": 6 * (1 - np.exp(-0.4 * T))})
+    system = fit_ode(tmp_path / "model.xml", table, time="t", estimate=["k"])
+    assert system.parameters["k"].value == pytest.approx(0.4)
