@@ -16,7 +16,7 @@ Breach = Callable[[Programs], np.ndarray]
 class Candidate:
     """A fitted formula. `score` is its description length, which includes the cost of its `structure`.
 
-    `state` is the strategy's own form of it, as nested tuples of plain values, to resume from.
+    `state` is the strategy's own form of it, in plain values and msgspec structs, to resume from.
     """
 
     expr: Expr

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from biosym._search.shapes.columns import Columns
 from biosym._search.shapes.growing import without_scale
@@ -91,7 +92,7 @@ class Additions:
                     yield normalise(site.with_term(index, term, Term(factors, term.value * step)))
                 else:
                     modulation = Factor(SUM, (Term(shift + h, step), ONE))
-                    yield normalise(site.with_term(index, term._replace(factors=(*term.factors, modulation))))
+                    yield normalise(site.with_term(index, replace(term, factors=(*term.factors, modulation))))
 
     def _picks(self, columns: Columns, count: int) -> Iterator[tuple[_Home, Product, float, float]]:
         """The best pairs of a home and a product, with the product's best coefficient and its size there."""
@@ -163,7 +164,7 @@ def removals(shape: Shape, tangent: Tangent) -> Iterator[Shape]:
 
 def _without(terms: Shape, dropped: list[Term]) -> Shape:
     return tuple(
-        term._replace(factors=tuple(f._replace(inner=_without(f.inner, dropped)) for f in term.factors))
+        replace(term, factors=tuple(replace(f, inner=_without(f.inner, dropped)) for f in term.factors))
         for term in [each for each in terms if each not in dropped] or terms
     )
 
@@ -175,10 +176,10 @@ def other_powers(shape: Shape, library: Library, roots: bool) -> Iterator[Shape]
             if factor.free:
                 continue
             if factor.op == SUM and len(factor.inner) <= 3 and abs(factor.power) < 4:
-                higher = factor._replace(power=factor.power + math.copysign(1, factor.power))
+                higher = replace(factor, power=factor.power + math.copysign(1, factor.power))
                 yield site.with_factor(index, place, higher)
             if factor.op == SUM and roots:
-                yield site.with_factor(index, place, factor._replace(power=factor.power / 2))
+                yield site.with_factor(index, place, replace(factor, power=factor.power / 2))
             if factor.op == INPUT and abs(factor.power) > 1 and not library.signed[factor.column]:
                 freed = library.input(factor.column, factor.power, free=True)
                 value = site.terms[index].value * raised(freed.scale, factor.power)

@@ -32,7 +32,7 @@ def origin_of(term: Term, op: str, input_origins: list[float]) -> float:
     if op != "exp" or not term.free or len(term.factors) != 1:
         return 0.0
     factor = term.factors[0]
-    return input_origins[factor.column] if factor.op == INPUT and factor[2:4] == (1, False) else 0.0
+    return input_origins[factor.column] if factor.op == INPUT and factor.is_unraised else 0.0
 
 
 def decode(shape: Shape, program: np.ndarray) -> Shape:

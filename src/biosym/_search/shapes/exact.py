@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, permutations
 
 import numpy as np
+from msgspec.structs import replace
 
 from biosym._kernels.tokens import Programs
 from biosym._model.objective import Objective
@@ -67,5 +68,5 @@ def _plain_factors(library: Library, inputs: Sequence[int]) -> tuple[list[Produc
     if "exp" in library.functions:
         simple += [(Factor("exp", (Term(product, -1.0, False),)),) for product in products]
     parts = [ONE, *(Term(power, 1.0, False) for power in powers)]
-    sums = [(b._replace(value=sign), a) for a, b in combinations(parts, 2) for sign in (1.0, -1.0)]
+    sums = [(replace(b, value=sign), a) for a, b in combinations(parts, 2) for sign in (1.0, -1.0)]
     return simple, [each for inner in sums for each in functions(inner)]

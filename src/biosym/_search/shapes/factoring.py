@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import combinations, permutations
 
+from msgspec.structs import replace
+
 from biosym._search.shapes.library import Product
 from biosym._search.shapes.polynomials import Powers, factors_of, flattened, multiplied_out, powers_of
 from biosym._search.shapes.shape import ONE, SUM, Factor, Shape, Term, normalise, raised, without_fractions
@@ -79,12 +81,12 @@ def _joined_brackets(site: Site) -> Iterator[Shape]:
         for (i, a), (j, b) in combinations(brackets, 2):
             joined = []
             if a.power == b.power and len(a.inner) * len(b.inner) <= _MOST_TERMS:
-                both = Term((a._replace(power=1.0), b._replace(power=1.0)), 1.0)
-                joined.append(a._replace(inner=multiplied_out((both,))))
+                both = Term((replace(a, power=1.0), replace(b, power=1.0)), 1.0)
+                joined.append(replace(a, inner=multiplied_out((both,))))
             if a.power * b.power > 0 and _inputs(a) == _inputs(b):
-                joined += [each._replace(power=a.power + b.power) for each in (a, b)]
+                joined += [replace(each, power=a.power + b.power) for each in (a, b)]
             rest = tuple(f for k, f in enumerate(term.factors) if k not in (i, j))
-            yield from (site.with_term(index, term._replace(factors=(*rest, each))) for each in joined)
+            yield from (site.with_term(index, replace(term, factors=(*rest, each))) for each in joined)
 
 
 def _inputs(bracket: Factor) -> set[int]:

@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 from functools import reduce
 from operator import mul
 
+from msgspec.structs import replace
+
 from biosym._expressions import Expr, call, number, symbol
 from biosym._expressions.names import lettered
 from biosym._expressions.numbers import with_minus
@@ -13,6 +15,7 @@ from biosym._search.shapes.encoding import origin_of
 from biosym._search.shapes.shape import (
     DECADE,
     INPUT,
+    ONE,
     SUM,
     Factor,
     Shape,
@@ -87,7 +90,7 @@ def _under_one_root(factors: tuple[Factor, ...]) -> tuple[Factor, ...]:
     if len(roots) < 2:
         return factors
     power = max(root.power for root in roots)
-    inside = Term(tuple(root._replace(power=root.power / power) for root in roots), 1.0, False)
+    inside = Term(tuple(replace(root, power=root.power / power) for root in roots), 1.0, False)
     return (*(f for f in factors if f not in roots), Factor(SUM, (inside,), power))
 
 
@@ -136,7 +139,7 @@ class _Writer:
         above, below = list[Expr](), list[Expr]()
         for factor in _under_one_root(term.factors):
             if factor.op == INPUT and factor.free and term.free and not term.tie:
-                size, factor = size * raised(factor.scale, -factor.power), factor._replace(scale=1.0)
+                size, factor = size * raised(factor.scale, -factor.power), replace(factor, scale=1.0)
             sign *= self.factor(factor, above, below)
         if origin := origin_of(term, op, self.origins):
             above = [measured_from(above[0], origin)]
@@ -191,7 +194,7 @@ class _Writer:
     def factor(self, factor: Factor, above: list[Expr], below: list[Expr]) -> float:
         """Adds the factor to a numerator or a denominator, and returns the sign taken out of it."""
         inner = factor.inner
-        if factor[:4] == (SUM, inner, -1, False) and len(inner) == 2 and inner[1] == Term((), 1.0, False):
+        if factor.op == SUM and factor.power == -1 and not factor.free and inner[1:] == (ONE,):
             rising = inner[0].value > 0 and inner[0].factors[0].power < 0
             if rising and (found := self.half_point(inner[0])):
                 x, half, n = found
@@ -215,10 +218,10 @@ class _Writer:
         if factor.op == INPUT:
             return 1.0, symbol(self.inputs[factor.column])
         if factor.op in ("sin", "cos") and factor.inner[-1].free and not factor.inner[-1].factors:
-            phase = factor.inner[-1]._replace(value=math.remainder(factor.inner[-1].value, math.tau))
-            factor = factor._replace(inner=(*factor.inner[:-1], phase))
+            phase = replace(factor.inner[-1], value=math.remainder(factor.inner[-1].value, math.tau))
+            factor = replace(factor, inner=(*factor.inner[:-1], phase))
         if factor.op == "exp" and all(abs(term.value) == DECADE for term in factor.inner):
-            exponent = tuple(term._replace(value=term.value / DECADE) for term in factor.inner)
+            exponent = tuple(replace(term, value=term.value / DECADE) for term in factor.inner)
             return 1.0, call("**", 10, _signed(self.sum(exponent, "exp")))
         sign, inner = self.sum(factor.inner, factor.op)
         if factor.op == SUM:

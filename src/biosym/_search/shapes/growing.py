@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from biosym._search.shapes.library import (
     BASIC,
     DEEP,
@@ -119,7 +121,7 @@ def variations(shape: Shape, library: Library, inputs: Sequence[int], wide: bool
                 yield from (site.with_term(index, Term(each)) for each in _bendings(term.factors))
             if not wide and site.depth and len(term.factors) > 1:
                 for power in (2.0, 0.5):
-                    factors = tuple(factor._replace(power=power * factor.power) for factor in term.factors)
+                    factors = tuple(replace(factor, power=power * factor.power) for factor in term.factors)
                     yield site.with_term(index, Term(factors))
             if not wide and term.factors and (not term.free or term.tie):
                 yield site.with_term(index, Term(term.factors, term.value))
@@ -129,13 +131,13 @@ def variations(shape: Shape, library: Library, inputs: Sequence[int], wide: bool
             term = site.terms[index]
             if not wide and not factor.free and factor.op != "exp":
                 scale = library.scales[factor.column] if factor.op == INPUT else 1.0
-                freed = _with_positive_base(factor)._replace(free=True, scale=scale)
+                freed = replace(_with_positive_base(factor), free=True, scale=scale)
                 yield site.with_factor(index, place, freed, value=term.value * raised(scale, factor.power))
     if wide:
         yield from distributions(shape)
     if wide and len(shape) > 1:
         bracket = Factor(SUM, without_scale(shape))
-        yield from ((Term((bracket._replace(power=power),)),) for power in (0.5, 2.0, -1.0))
+        yield from ((Term((replace(bracket, power=power),)),) for power in (0.5, 2.0, -1.0))
         yield (Term((Factor("exp", tuple(Term(term.factors) for term in shape if term.factors)),)),)
 
 
@@ -143,7 +145,7 @@ def distributions(shape: Shape) -> Iterator[Shape]:
     """The shape with one of its outer brackets multiplied out."""
     site = sites(shape)[0]
     for index, place, factor in site.factors():
-        if factor.op == SUM and factor[2:4] == (1, False):
+        if factor.op == SUM and factor.is_unraised:
             term = shape[index]
             rest = term.factors[:place] + term.factors[place + 1 :]
             yield site.with_term(index, *(Term(rest + t.factors, term.value * t.value) for t in factor.inner))
@@ -152,7 +154,7 @@ def distributions(shape: Shape) -> Iterator[Shape]:
 def _with_positive_base(factor: Factor) -> Factor:
     """`1 - exp(S)` for a falling `exp(S) - 1`, which is negative and so has no fitted power."""
     if factor.op == "expm1" and factor.inner[0].value < 0:
-        return factor._replace(op=SUM, inner=(Term((Factor("exp", factor.inner),), -1.0, False), ONE))
+        return replace(factor, op=SUM, inner=(Term((Factor("exp", factor.inner),), -1.0, False), ONE))
     return factor
 
 
@@ -160,7 +162,7 @@ def _wrappings(factors: tuple[Factor, ...], library: Library, wide: bool) -> Ite
     if len(factors) == 1 and factors[0].op == INPUT and not wide:
         return
     yield from library.wrappings(factors, wide)
-    inverse = tuple(factor._replace(power=-factor.power) for factor in factors)
+    inverse = tuple(replace(factor, power=-factor.power) for factor in factors)
     yield one_plus(inverse, -1.0)
 
 
@@ -170,7 +172,7 @@ def _bendings(factors: tuple[Factor, ...]) -> Iterator[tuple[Factor, ...]]:
     pairs = [(a, b) for a, b in combinations(inputs, 2) if abs(a.power) == abs(b.power)]
     for bent in (*zip(inputs), *pairs):
         power, rest = bent[0].power, tuple(f for f in factors if f not in bent)
-        argument = (Term(tuple(f._replace(power=f.power / power) for f in bent)),)
+        argument = (Term(tuple(replace(f, power=f.power / power) for f in bent)),)
         yield from ((*rest, Factor(op, argument, power)) for op in ("sin", "expm1"))
 
 
@@ -178,7 +180,7 @@ def _changes(factor: Factor, library: Library) -> Iterator[Factor]:
     if factor.op != "exp":
         power = float(round(factor.power)) if abs(factor.power) < 8 else 0.0
         for other in {power + 1, power - 1, -power, 2 * power, power / 2} - {0.0, factor.power}:
-            yield factor._replace(power=other, free=False, scale=1.0, tie=0)
+            yield replace(factor, power=other, free=False, scale=1.0, tie=0)
     if factor.inner:
         varying = tuple(Term(term.factors) for term in factor.inner if term.factors)
         for op in ("exp", "expm1", "tanh", "log"):
@@ -187,7 +189,7 @@ def _changes(factor: Factor, library: Library) -> Iterator[Factor]:
         if factor.op != SUM:
             yield from (Factor(SUM, (*varying, ONE), power) for power in (1.0, -1.0))
         if factor.op in ("sin", "cos"):
-            yield factor._replace(op="cos" if factor.op == "sin" else "sin")
+            yield replace(factor, op="cos" if factor.op == "sin" else "sin")
 
 
 def _wide_changes(factor: Factor, site: Site, library: Library, inputs: Sequence[int]) -> Iterator[Factor]:
@@ -204,4 +206,4 @@ def _wide_changes(factor: Factor, site: Site, library: Library, inputs: Sequence
     else:
         yield from library.wrappings((factor,), wide=False)
         if factor.op != "exp" and not factor.free:
-            yield from (factor._replace(power=math.copysign(p, factor.power)) for p in (3.0, 4.0, 1.5))
+            yield from (replace(factor, power=math.copysign(p, factor.power)) for p in (3.0, 4.0, 1.5))

@@ -7,6 +7,7 @@ from itertools import combinations, combinations_with_replacement, permutations
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from biosym._kernels.tokens import TOKEN
 from biosym._search.shapes.encoding import Encoder
@@ -73,7 +74,7 @@ class Library:
         angle = Term((self.input(column),), frequency)
         shapes = [Factor("sin", (angle, Term())), *(Factor(op, (angle,)) for op in _WAVES)]
         if "sin" not in self.functions:
-            shapes[0] = shapes[0]._replace(op="cos")
+            shapes[0] = replace(shapes[0], op="cos")
         return self._priced([(factor,) for factor in shapes], depth)
 
     def wrappings(self, factors: Product, wide: bool) -> Iterator[Factor]:
@@ -142,10 +143,10 @@ class Library:
         for inside in (*others, exp, applied("expm1", (x,)), one_plus((x,), 2.0), applied("log", (x,))):
             yield from ((f,) for f in self.wrappings((inside,), wide=True) if f.op not in _WAVES)
         for power in (2.0, 3.0, 4.0):
-            yield (applied("expm1", (x,))._replace(power=power),)
+            yield (replace(applied("expm1", (x,)), power=power),)
             yield from ((one_plus((inside,), -power),) for inside in (x, others[0], exp))
         yield (Factor(SUM, (Term((exp,), -1.0, False), ONE), math.nan, free=True),)
-        yield (applied("exp", (applied("log", (x,))._replace(power=2.0),)),)
+        yield (applied("exp", (replace(applied("log", (x,)), power=2.0),)),)
         for first, second in ((x, others[0]), (x, others[1]), (exp, exp)):
             both = (Term((first,)), Term((second,)))
             yield from ((Factor(SUM, (*both, ONE), power),) for power in (-1.0, 0.5))

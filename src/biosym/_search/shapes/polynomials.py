@@ -3,6 +3,8 @@
 import math
 from collections import defaultdict
 
+from msgspec.structs import replace
+
 from biosym._search.shapes.library import Product
 from biosym._search.shapes.shape import SUM, Factor, Shape, Term, normalise, raised
 
@@ -24,7 +26,7 @@ def powers_of(factors: Product, over: Product = ()) -> Powers:
 
 
 def factors_of(powers: Powers) -> Product:
-    return tuple(sorted(base._replace(power=base.power * power) for base, power in powers))
+    return tuple(sorted(replace(base, power=base.power * power) for base, power in powers))
 
 
 def is_whole_bracket(factor: Factor) -> bool:
@@ -36,7 +38,8 @@ def multiplied_out(terms: Shape) -> Shape:
     values: dict[Powers, float] = defaultdict(float)
     pending = list(terms)
     while pending:
-        factors, value, *_ = pending.pop()
+        term = pending.pop()
+        factors, value = term.factors, term.value
         place = next((k for k, f in enumerate(factors) if is_whole_bracket(f) and f.power > 0), None)
         if place is None:
             values[powers_of(factors)] += value
@@ -45,7 +48,7 @@ def multiplied_out(terms: Shape) -> Shape:
             continue
         bracket, rest = factors[place], factors[:place] + factors[place + 1 :]
         if bracket.power > 1:
-            rest += (bracket._replace(power=bracket.power - 1),)
+            rest += (replace(bracket, power=bracket.power - 1),)
         pending += [Term(rest + each.factors, value * each.value) for each in bracket.inner]
     return tuple(Term(factors_of(powers), value) for powers, value in values.items())
 
@@ -61,7 +64,7 @@ def flattened(shape: Shape) -> Shape:
             if is_whole_bracket(factor):
                 inner = of_sum(factor.inner)
                 value *= raised(inner.value, factor.power)
-                factors += tuple(each._replace(power=each.power * factor.power) for each in inner.factors)
+                factors += tuple(replace(each, power=each.power * factor.power) for each in inner.factors)
             else:
                 factors += (factor,)
         return Term(factors_of(powers_of(factors)), value)

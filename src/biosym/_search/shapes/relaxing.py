@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations, product
 
 import numpy as np
+from msgspec.structs import replace
 
 from biosym._model.objective import Objective
 from biosym._search.shapes.growing import without_scale
@@ -42,7 +43,7 @@ def relaxations(
             m = monomial(0.6)
             functions = [one_plus(m), one_plus(m, -1.0), one_plus(m, -0.5, free=True)]
             functions += [applied(op, m) for op in ("exp", "expm1", "sin", "cos", "tanh")]
-            for factor in (*functions, applied("expm1", m)._replace(power=-1.0)):
+            for factor in (*functions, replace(applied("expm1", m), power=-1.0)):
                 yield (*shape[:index], Term((*term.factors, *monomial(0.01), factor)), *shape[index + 1 :])
 
 
@@ -104,6 +105,6 @@ def spreads(shape: Shape, library: Library, inputs: Sequence[int]) -> Iterator[S
         for power in (1.0, -1.0):
             yield (Term((*factors, Factor(SUM, (*terms(power, 0.1), ONE), -1.0))),)
         # The inputs that belong under a root or in a denominator often stand in for it as odd powers.
-        whole = tuple(factor for factor in factors if factor.op == INPUT and factor[2:4] == (1, False))
+        whole = tuple(factor for factor in factors if factor.op == INPUT and factor.is_unraised)
         for power in (0.5, -1.0):
             yield (Term((*whole, Factor(SUM, (*terms(2.0, 0.3), ONE), power))),)

@@ -6,7 +6,10 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 INPUT = "x"
 SUM = "+"  # a sum in brackets, with no function applied
@@ -18,7 +21,11 @@ DECADE = math.log(10)  # the rate that makes exp a power of ten, for pH and log 
 SPECIAL = (HALF_TURN, TURN, DECADE)
 
 
-class Factor(NamedTuple):
+class _Part(Struct, frozen=True, order=True, cache_hash=True, gc=False, array_like=True):
+    """Far quicker to make than a named tuple. It hashes only once, so that caches find it at once."""
+
+
+class Factor(_Part, frozen=True):
     """`(op(inner)/scale)**power`. The scale is for fitted powers, whose base it keeps near 1."""
 
     op: str
@@ -29,8 +36,12 @@ class Factor(NamedTuple):
     scale: float = 1.0
     tie: int = 0
 
+    @property
+    def is_unraised(self) -> bool:
+        return self.power == 1 and not self.free
 
-class Term(NamedTuple):
+
+class Term(_Part, frozen=True):
     """`value` times the factors. A free value is fitted, from a drawn start if it is NaN.
 
     Free values or powers that share a `tie` are one parameter.
@@ -103,9 +114,9 @@ def rebuild(
         factors: tuple[Factor, ...] = ()
         for factor in term.factors:
             if factor.inner:
-                factor = Factor(factor.op, rebuild(factor.inner, on_factor, on_term), *factor[2:])
+                factor = replace(factor, inner=rebuild(factor.inner, on_factor, on_term))
             factors += on_factor(factor)
-        result.append(on_term(Term(factors, *term[1:])))
+        result.append(on_term(replace(term, factors=factors)))
     return tuple(result)
 
 
@@ -113,7 +124,7 @@ def with_values(shape: Shape, values: Iterator[float]) -> Shape:
     """The shape with its free numbers taken from `values`."""
     return rebuild(
         shape,
-        lambda f: (Factor(f.op, f.inner, next(values), *f[3:]) if f.free else f,),
+        lambda f: (replace(f, power=next(values)) if f.free else f,),
         lambda term: Term(term.factors, next(values), True, term.tie) if term.free else term,
     )
 
@@ -147,8 +158,8 @@ def normalise(shape: Shape) -> Shape:
     tags = {tie: tag for tag, tie in enumerate(intact, 1)}
     return rebuild(
         shape,
-        lambda factor: (factor._replace(tie=tags.get(factor.tie, 0)),),
-        lambda term: term._replace(tie=tags.get(term.tie, 0)),
+        lambda factor: (replace(factor, tie=tags.get(factor.tie, 0)),),
+        lambda term: replace(term, tie=tags.get(term.tie, 0)),
     )
 
 
@@ -185,7 +196,7 @@ def _unbracketed(term: Term, outermost: bool) -> Shape:
         return (term,)
     free = term.free or outermost
     return tuple(
-        _product(each._replace(value=each.value * term.value, free=each.free or free))
+        _product(replace(each, value=each.value * term.value, free=each.free or free))
         for each in factor.inner
     )
 
@@ -199,7 +210,7 @@ def _product(term: Term) -> Term:
         if factor.power == 0 and not factor.free:
             continue
         if factor.op != INPUT:
-            factor = Factor(factor.op, _sum(factor.inner), *factor[2:])
+            factor = replace(factor, inner=_sum(factor.inner))
             inner, power = factor.inner, factor.power
             if not any(each.factors for each in inner):
                 continue
@@ -207,7 +218,7 @@ def _product(term: Term) -> Term:
                 value *= raised(abs(inner[0].value) / factor.scale, power)
                 free = free or inner[0].free
                 pending += [
-                    each._replace(power=each.power * power, free=each.free or factor.free)
+                    replace(each, power=each.power * power, free=each.free or factor.free)
                     for each in inner[0].factors
                 ]
                 continue
@@ -217,7 +228,7 @@ def _product(term: Term) -> Term:
             if factor.op == "exp" and (power != 1 or factor.free or not inner[-1].factors):
                 value *= raised(math.e, power * sum(each.value for each in inner if not each.factors))
                 inner = tuple(
-                    each._replace(value=each.value * power, free=each.free or factor.free)
+                    replace(each, value=each.value * power, free=each.free or factor.free)
                     for each in inner
                     if each.factors
                 )
@@ -231,7 +242,7 @@ def _product(term: Term) -> Term:
                 value *= raised(scale / factor.scale, factor.power) * raised(scale / other.scale, other.power)
                 del factors[i]
                 pending.append(
-                    factor._replace(power=power, free=factor.free or other.free, scale=scale, tie=0)
+                    replace(factor, power=power, free=factor.free or other.free, scale=scale, tie=0)
                 )
                 break
         else:
@@ -245,7 +256,7 @@ def _product(term: Term) -> Term:
 
 
 def _same_base(a: Factor, b: Factor) -> bool:
-    return (a.op, a.column, a.inner) == (b.op, b.column, b.inner) and is_rigid(a._replace(free=False))
+    return (a.op, a.column, a.inner) == (b.op, b.column, b.inner) and is_rigid(replace(a, free=False))
 
 
 def is_scalable(bracket: Factor) -> bool:
@@ -262,9 +273,9 @@ def with_gauge(bracket: Factor, index: int) -> tuple[Factor, float]:
     divisor = pivot if not bracket.free and bracket.power.is_integer() else abs(pivot)
     inner = [Term(term.factors, term.value / divisor) for term in bracket.inner]
     inner[index] = Term(
-        tuple(f._replace(scale=1.0) for f in chosen.factors), math.copysign(1, pivot / divisor), False
+        tuple(replace(f, scale=1.0) for f in chosen.factors), math.copysign(1, pivot / divisor), False
     )
-    return bracket._replace(inner=tuple(inner)), raised(divisor, bracket.power)
+    return replace(bracket, inner=tuple(inner)), raised(divisor, bracket.power)
 
 
 def regauged(term: Term, place: int, index: int) -> Term:
@@ -284,30 +295,30 @@ def without_fractions(term: Term) -> Term:
             cleared = tuple(
                 Factor(INPUT, (), -power, column=column) for column, power in lowest.items() if power
             )
-            factor = factor._replace(
-                inner=tuple(t._replace(factors=t.factors + cleared) for t in factor.inner)
+            factor = replace(
+                factor, inner=tuple(replace(t, factors=t.factors + cleared) for t in factor.inner)
             )
-            factors += [each._replace(power=-each.power * factor.power) for each in cleared]
+            factors += [replace(each, power=-each.power * factor.power) for each in cleared]
         elif factor.op == SUM and abs(factor.power) == 0.5 and all(map(_is_reciprocal, factor.inner)):
             # sqrt(1/u**2 - 1/v**2) reads better as sqrt(1 - u**2/v**2)/u.
             first = max(factor.inner, key=lambda each: each.value > 0).factors
-            cleared = tuple(each._replace(power=-each.power) for each in first)
-            factor = factor._replace(
-                inner=tuple(t._replace(factors=t.factors + cleared) for t in factor.inner)
+            cleared = tuple(replace(each, power=-each.power) for each in first)
+            factor = replace(
+                factor, inner=tuple(replace(t, factors=t.factors + cleared) for t in factor.inner)
             )
-            factors += [each._replace(power=each.power * factor.power) for each in first]
+            factors += [replace(each, power=each.power * factor.power) for each in first]
         factors.append(factor)
-    return term._replace(factors=tuple(factors))
+    return replace(term, factors=tuple(factors))
 
 
 def without_minus(term: Term) -> Term:
     """`a*(1 - b*x)` for `-a*(b*x - 1)`, and `a*log(u/v)` for `-a*log(v/u)`."""
     for place, factor in enumerate(term.factors if term.value < 0 else ()):
-        if factor.op == "log" and factor[2:4] == (1, False) and len(factor.inner) == 1:
+        if factor.op == "log" and factor.is_unraised and len(factor.inner) == 1:
             (ratio,) = factor.inner
             if ratio.value and not ratio.tie and any(f.power < 0 for f in ratio.factors):
-                inverse = tuple(f._replace(power=-f.power) for f in ratio.factors)
-                flipped = factor._replace(inner=(Term(inverse, 1 / ratio.value, ratio.free),))
+                inverse = tuple(replace(f, power=-f.power) for f in ratio.factors)
+                flipped = replace(factor, inner=(Term(inverse, 1 / ratio.value, ratio.free),))
                 return Term((*term.factors[:place], flipped, *term.factors[place + 1 :]), -term.value)
         if (
             factor.op == SUM
@@ -315,7 +326,7 @@ def without_minus(term: Term) -> Term:
             and factor.power % 2 == 1
             and any(t.value < 0 for t in factor.inner)
         ):
-            flipped = factor._replace(inner=tuple(each._replace(value=-each.value) for each in factor.inner))
+            flipped = replace(factor, inner=tuple(replace(each, value=-each.value) for each in factor.inner))
             return Term((*term.factors[:place], flipped, *term.factors[place + 1 :]), -term.value)
     return term
 

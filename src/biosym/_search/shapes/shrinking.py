@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from itertools import combinations, pairwise
 from typing import Any
 
+from msgspec.structs import replace
+
 from biosym._search.shapes.shape import (
     DECADE,
     HALF_TURN,
@@ -58,7 +60,7 @@ def _drops(site: Site) -> Iterator[Shape]:
     for index, place, factor in site.factors():
         yield site.with_factor(index, place, value=math.nan)
         if factor.inner and factor.op != SUM:
-            yield site.with_factor(index, place, factor._replace(op=SUM), value=math.nan)
+            yield site.with_factor(index, place, replace(factor, op=SUM), value=math.nan)
 
 
 def _nearest_round(value: float, within: float) -> float | None:
@@ -78,7 +80,7 @@ def _with_round_value(term: Term, within: float) -> Term:
 def with_round_values(shape: Shape, within: float) -> Shape:
     """The shape with each inner coefficient fixed, if it lies within that share of a round one."""
     return rebuild(
-        shape, lambda f: (f._replace(inner=tuple(_with_round_value(term, within) for term in f.inner)),)
+        shape, lambda f: (replace(f, inner=tuple(_with_round_value(term, within) for term in f.inner)),)
     )
 
 
@@ -99,9 +101,9 @@ def with_round_powers(shape: Shape, within: float) -> Shape:
 
 def _with_power(term: Term, place: int, power: float) -> Term:
     factor = term.factors[place]
-    fixed = factor._replace(power=float(power), free=False, scale=1.0, tie=0)
+    fixed = replace(factor, power=float(power), free=False, scale=1.0, tie=0)
     value = term.value * raised(factor.scale, -power) if term.free else term.value
-    return term._replace(factors=(*term.factors[:place], fixed, *term.factors[place + 1 :]), value=value)
+    return replace(term, factors=(*term.factors[:place], fixed, *term.factors[place + 1 :]), value=value)
 
 
 def _roundings(site: Site) -> Iterator[Shape]:
@@ -111,7 +113,7 @@ def _roundings(site: Site) -> Iterator[Shape]:
                 yield site.with_term(index, _with_power(site.terms[index], place, power))
         if factor.op == "sin" and not factor.inner[-1].factors:
             for op in ("sin", "cos"):
-                yield site.with_factor(index, place, factor._replace(op=op, inner=factor.inner[:-1]))
+                yield site.with_factor(index, place, replace(factor, op=op, inner=factor.inner[:-1]))
     if site.op != OUTERMOST:
         for index, term in enumerate(site.terms):
             if (rounded := _with_round_value(term, 0.25)) is not term:
@@ -171,11 +173,11 @@ def _gatherings(site: Site) -> Iterator[Shape]:
 def _divided_through(term: Term, place: int, monomial: tuple[Factor, ...]) -> Term:
     """The same term, with a product of inputs taken out of the bracket at `place`."""
     bracket = term.factors[place]
-    inverse = tuple(f._replace(power=-f.power) for f in monomial)
-    inner = tuple(each._replace(factors=each.factors + inverse) for each in bracket.inner)
-    outside = tuple(f._replace(power=f.power * bracket.power) for f in monomial)
-    factors = (*term.factors[:place], bracket._replace(inner=inner), *term.factors[place + 1 :], *outside)
-    return term._replace(factors=factors)
+    inverse = tuple(replace(f, power=-f.power) for f in monomial)
+    inner = tuple(replace(each, factors=each.factors + inverse) for each in bracket.inner)
+    outside = tuple(replace(f, power=f.power * bracket.power) for f in monomial)
+    factors = (*term.factors[:place], replace(bracket, inner=inner), *term.factors[place + 1 :], *outside)
+    return replace(term, factors=factors)
 
 
 def _rewritings(site: Site) -> Iterator[Shape]:
@@ -194,12 +196,12 @@ def _ties(shape: Shape) -> Iterator[Shape]:
     tag = 1 + max(ties(shape), default=0)
     for a, b in combinations(inner, 2):
         if _close(a.value, b.value) and not b.tie and sum(degrees(a).values()) == sum(degrees(b).values()):
-            tied = b._replace(value=math.copysign(a.value, b.value), tie=a.tie or tag)
-            yield _swapped(shape, {a: a._replace(tie=tied.tie), b: tied})
+            tied = replace(b, value=math.copysign(a.value, b.value), tie=a.tie or tag)
+            yield _swapped(shape, {a: replace(a, tie=tied.tie), b: tied})
     for f, g in combinations([factor for factor in all_factors(shape) if factor.free], 2):
         if _close(f.power, g.power) and not g.tie and columns((Term((f,)),)) == columns((Term((g,)),)):
-            twin = g._replace(power=math.copysign(f.power, g.power), tie=f.tie or tag)
-            yield _swapped(shape, {f: f._replace(tie=twin.tie), g: twin})
+            twin = replace(g, power=math.copysign(f.power, g.power), tie=f.tie or tag)
+            yield _swapped(shape, {f: replace(f, tie=twin.tie), g: twin})
 
 
 def _close(a: float, b: float) -> bool:

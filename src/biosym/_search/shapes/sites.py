@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from biosym._search.shapes.shape import Factor, Shape, Term
 
 OUTERMOST = ""
@@ -58,6 +60,6 @@ def places(shape: Shape) -> list[tuple[Site, int]]:
 
 def _inside(site: Site, index: int, place: int, factor: Factor) -> Site:
     def rebuild(terms: Shape) -> Shape:
-        return site.with_factor(index, place, Factor(factor.op, terms, *factor[2:]))
+        return site.with_factor(index, place, replace(factor, inner=terms))
 
     return Site(factor.inner, factor.op, site.depth + 1, rebuild, factor.power)

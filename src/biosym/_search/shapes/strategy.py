@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+import msgspec
+
 from biosym._search.budget import Budget
 from biosym._search.interface import WORK_PER_SECOND, Candidate, Task, ranked
 from biosym._search.refitting import fitted
@@ -19,7 +21,7 @@ from biosym._search.shapes.leaders import USUAL_LEVELS, Entry
 from biosym._search.shapes.library import Library
 from biosym._search.shapes.screening import Results
 from biosym._search.shapes.search import ShapeSearch
-from biosym._search.shapes.shape import Factor, Shape, Term, all_terms, columns, normalise
+from biosym._search.shapes.shape import Shape, Term, all_terms, columns, normalise
 from biosym._search.workers import Workers
 from biosym._support.collector import collector_paused
 
@@ -175,8 +177,5 @@ def _multiplied_out(candidate: Candidate, task: Task, encoder: Encoder) -> Candi
 
 
 def shape_from(state: Any) -> Shape:
-    """A shape from its nested tuples, or from the lists that they were saved as."""
-    return tuple(
-        Term(tuple(Factor(op, shape_from(inner), *rest) for op, inner, *rest in factors), *numbers)
-        for factors, *numbers in state
-    )
+    """A shape as it is, or from the lists that it was saved as."""
+    return msgspec.convert(state, Shape)
