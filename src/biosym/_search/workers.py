@@ -14,6 +14,7 @@ from biosym._search.budget import Budget
 from biosym._search.remote import fit_on
 
 _ROWS_PER_TASK = 25_000  # programs times rows: a few milliseconds, so that stopping is prompt
+_FEWEST_ROWS = 1500  # the same; less is done sooner than it is handed over
 
 
 class Workers:
@@ -62,7 +63,7 @@ class Workers:
 
         step = max(1, _ROWS_PER_TASK // len(objective.y))
         parts = [slice(first, first + step) for first in range(0, count, step)]
-        if self._pool is None or (urgent and len(parts) < 2):
+        if self._pool is None or count * len(objective.y) < _FEWEST_ROWS:
             fits = Fits(losses, sizes, sum(map(task, parts)))
             return lambda: fits
         futures = [Future[int]() for _ in parts]

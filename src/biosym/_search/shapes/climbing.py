@@ -11,7 +11,6 @@ import numpy as np
 
 from biosym._kernels.tokens import Programs
 from biosym._model.objective import Effort, Objective
-from biosym._search.budget import Budget
 from biosym._search.shapes.additions import Additions, other_powers, removals
 from biosym._search.shapes.clues import Clues
 from biosym._search.shapes.columns import functions, monomials
@@ -22,14 +21,13 @@ from biosym._search.shapes.leaders import Entry, Leaders
 from biosym._search.shapes.library import Library
 from biosym._search.shapes.polynomials import flattened
 from biosym._search.shapes.relaxing import binding_polynomials, power_laws
-from biosym._search.shapes.screening import MOST_COST, Batch, Results, Screen
+from biosym._search.shapes.screening import MOST_COST, Batch, Screen
 from biosym._search.shapes.shape import SUM, Factor, Shape, Term, columns, normalise, without_minus
 from biosym._search.shapes.shrinking import with_round_values
 from biosym._search.shapes.tangents import Tangent
 from biosym._search.tempering import tempered
-from biosym._search.workers import Workers
 
-_EFFORT = Effort(starts=1, probes=4, steps=16, tolerance=1e-3)
+CLIMBING = Effort(starts=1, probes=4, steps=16, tolerance=1e-3)
 _FIRST_LENGTH, _LENGTHENING = 70, 2.0  # parents in a climb, and the factor for each round of the views
 _SHORT_LENGTH = 25
 _FUNCTIONS_UP_TO = 1700  # rows
@@ -65,12 +63,11 @@ class Climber:
     ) -> None:
         self._objective, self._encoder, self._library = objective, encoder, library
         self._clues, self._random = clues, random
-        self.workers = Workers(1, Budget(math.inf))
         self._monomials = lru_cache(8)(partial(monomials, objective.parts[-1], library))
         self._functions = lru_cache(8)(partial(functions, objective.parts[-1], library))
 
-    def children(self, parent: Entry, screen: Screen, ratios_only: bool) -> Results:
-        """Fits the few neighbours that promise most to first order."""
+    def children(self, parent: Entry, screen: Screen, ratios_only: bool) -> tuple[Batch, np.ndarray]:
+        """The few neighbours that promise most to first order, and which of them are worth a fit."""
         # A program is left with the last group's values.
         shape, objective = parent.shape, screen.objective.parts[-1]
         program, shapes = Programs.join([self._encoder.program(shape)]), list[Shape]()
@@ -89,15 +86,15 @@ class Climber:
         batch = Batch(self._encoder, shapes)
         batch.work += tangent.work
         reach = max(MOST_COST, program.tokens["cost"].sum())
-        return screen.fit(batch, screen.unseen(batch, reach, parent.loss), _EFFORT, self.workers)
+        return batch, screen.unseen(batch, reach, parent.loss)
 
-    def climbs(self, leaders: Leaders, ratios_only: bool) -> Iterator[tuple[list[Shape], int]]:
-        """Climbs again and again, from a constant or from the leader. Yields each parent, and its work.
+    def climbs(self, leaders: Leaders, main: Screen, ratios_only: bool) -> Iterator[list[Shape]]:
+        """Climbs again and again, from a constant or from the leader. Yields each parent as its children start.
 
         Each climb has a hall of its own, since powers and exponentials fit better than half a ratio does.
         One that does not arrive soon seldom does, and other weights on the rows lead the next another way.
         """
-        climb = partial(self._climb, ratios_only=ratios_only)
+        climb = partial(self._climb, main=main, ratios_only=ratios_only)
         tried: set[tuple[int, int]] = set()
         views = _FOR_RATIOS if ratios_only else _FOR_FUNCTIONS
         for number, view in enumerate(cycle(views if self._objective.transform is None else [_PLAIN])):
@@ -111,24 +108,25 @@ class Climber:
                 yield from climb(flattened(leaders.best.shape), _PLAIN, _SHORT_LENGTH)
 
     def _climb(
-        self, start: Shape, view: _View, length: int, ratios_only: bool
-    ) -> Generator[tuple[list[Shape], int], None, bool]:
-        """Returns whether any shape was left to expand."""
+        self, start: Shape, view: _View, length: int, main: Screen, ratios_only: bool
+    ) -> Generator[list[Shape], None, bool]:
+        """Returns whether any shape was left to expand. The `main` screen lends its workers, and books the work."""
         objective = _viewed(self._objective, view)
-        screen, hall = Screen(objective, self._random), Leaders(objective.size, [CLIMB])
+        screen, hall = Screen(objective, self._random, main.workers), Leaders(objective.size, [CLIMB])
         starts = [start]
         if not columns(start):
             inputs = self._clues.all_inputs(set(), Programs.join([self._encoder.program((Term((), 0.0),))]))
             starts += map(normalise, power_laws(objective.parts[0], self._library, inputs))
         batch = Batch(self._encoder, starts)
-        results = screen.fit(batch, screen.unseen(batch, math.inf), _EFFORT, Workers(1, Budget(math.inf)))
+        results = screen.start(batch, screen.unseen(batch, math.inf), CLIMBING)
         for _ in range(length):
-            hall.add_best(results, _KEPT_PER_LEVEL)
+            hall.add_best(results(), _KEPT_PER_LEVEL)
             if not (parent := hall.new_curve(CLIMB)):
                 return False
-            work = screen.work
-            results = self.children(parent, screen, ratios_only)
-            yield list(_roots(parent.shape, view.power)), screen.work - work
+            screen.workers, before = main.workers, screen.planned
+            results = screen.start(*self.children(parent, screen, ratios_only), CLIMBING)
+            main.book(screen.planned - before)
+            yield list(_roots(parent.shape, view.power))
         return True
 
 

@@ -1,9 +1,9 @@
 """Fitting shapes in batches, each shape once, while the next batches are being made."""
 
 import math
-from bisect import bisect_right
-from collections import deque
+from bisect import bisect_right, insort
 from collections.abc import Callable, Iterable
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -74,14 +74,14 @@ class Results(NamedTuple):
 
 
 class Screen:
-    """Results are handed on in the order of submission, so they do not depend on the workers' timing."""
+    """Results are handed on when they fall due, so they do not depend on the workers' timing."""
 
-    def __init__(self, objective: Objective, random: np.random.Generator) -> None:
-        self.objective, self._random = objective, random
+    def __init__(self, objective: Objective, random: np.random.Generator, workers: Workers) -> None:
+        self.objective, self._random, self.workers = objective, random, workers
         self._seen: dict[int, float] = {}  # a shape's loss, by its fingerprint
-        self._pending: deque[tuple[float, Callable[[], Results], Callable[[Results], None]]] = deque()
+        self._pending: list[tuple[float, Callable[[], Results], Callable[[Results], None]]] = []
         self.work = self.shapes = 0
-        self.planned = 0  # the work done, but with an estimate for each batch left to the workers
+        self.planned = 0  # the same, but booked when a batch starts, and so with an estimate for its fits
 
     def unseen(self, batch: Batch, most_cost: float, parent_loss: float = math.inf) -> np.ndarray:
         """The children worth a fit. One that once fitted worse than this parent gets a second start."""
@@ -101,51 +101,47 @@ class Screen:
         self.work += work
         self.planned += work
 
-    def fit(self, batch: Batch, children: np.ndarray, effort: Effort, workers: Workers) -> Results:
-        """For a small batch, on which the next one depends."""
-        before = self.work
-        results = self._start(batch, children, effort, workers, math.inf, urgent=True)()
-        self.planned += self.work - before
-        return results
+    def start(
+        self, batch: Batch, children: np.ndarray, effort: Effort, goal: float = math.inf, urgent: bool = True
+    ) -> Callable[[], Results]:
+        """Starts fitting, and returns the function that waits for the results."""
+        objective, keys, costs = self.objective, batch.keys[children], batch.costs[children]
+        programs = batch.programs.select(children)
+        seeds = self._random.bit_generator.random_raw(len(children))
+        result = self.workers.fit(objective, programs, effort, seeds, goal, urgent)
+        self.book(batch.work)
+        batch.work, tokens = 0, int((programs.stops - programs.starts).sum())
+        self.planned += _PASSES * tokens * (len(objective.y) + 100 * len(objective.parts))
+
+        def finish() -> Results:
+            losses, sizes, work = result()
+            self.work += work
+            seen = self._seen
+            for key, loss in zip(keys.tolist(), losses.tolist(), strict=True):
+                if seen.get(key):
+                    seen[key] = loss
+            scores = objective.description_length(losses, sizes, costs)
+            # With no degrees of freedom to spare, any shape fits.
+            scores[sizes > max(objective.size - 2, len(objective.parts))] = math.inf
+            levels = level_of(costs, sizes / len(objective.parts))
+            return Results(batch, children, losses, sizes, scores, levels)
+
+        return finish
 
     def submit(
         self,
         batch: Batch,
         children: np.ndarray,
         effort: Effort,
-        workers: Workers,
         then: Callable[[Results], None],
         goal: float = math.inf,
+        urgent: bool = True,
     ) -> None:
         """Leaves a batch to the workers. Its results fall due once as much other work has been planned."""
-        tokens = int(np.sum(batch.programs.stops[children] - batch.programs.starts[children]))
-        expected = _PASSES * tokens * (len(self.objective.y) + 100 * len(self.objective.parts))
-        self.planned += expected + batch.work
-        results = self._start(batch, children, effort, workers, goal, urgent=False)
-        self._pending.append((self.planned + _LAG * expected, results, then))
-
-    def _start(
-        self, batch: Batch, children: np.ndarray, effort: Effort, workers: Workers, goal: float, urgent: bool
-    ) -> Callable[[], Results]:
-        """Starts fitting, and returns the function that waits for the results."""
-        objective, keys, costs = self.objective, batch.keys[children], batch.costs[children]
-        seeds = self._random.integers(2**63, size=len(children), dtype=np.uint64)
-        result = workers.fit(objective, batch.programs.select(children), effort, seeds, goal, urgent)
-
-        def finish() -> Results:
-            losses, sizes, work = result()
-            self.work += work + batch.work
-            seen, batch.work = self._seen, 0
-            for key, loss in zip(keys.tolist(), losses.tolist(), strict=True):
-                if seen.get(key):
-                    seen[key] = loss
-            scores = objective.description_length(losses, sizes, costs)
-            # With no degrees of freedom to spare, any shape fits.
-            scores[(sizes >= objective.size - 1) & (sizes > len(objective.parts))] = math.inf
-            levels = level_of(costs, sizes / len(objective.parts))
-            return Results(batch, children, losses, sizes, scores, levels)
-
-        return finish
+        before = self.planned + batch.work
+        results = self.start(batch, children, effort, goal, urgent)
+        due = self.planned + _LAG * (self.planned - before)
+        insort(self._pending, (due, results, then), key=itemgetter(0))
 
     @property
     def under_way(self) -> int:
@@ -153,11 +149,12 @@ class Screen:
 
     def collect(self, everything: bool) -> bool:
         """Waits for the batches that are due, and hands on their results. Returns whether there were any."""
-        waiting = len(self._pending)
+        collected = False
         while self._pending and (everything or self._pending[0][0] <= self.planned):
-            _, results, then = self._pending.popleft()
+            _, results, then = self._pending.pop(0)
             then(results())
-        return len(self._pending) < waiting
+            collected = True
+        return collected
 
     def abandon(self) -> None:
         self._pending.clear()

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import islice
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from biosym._model.objective import Effort, Objective
 from biosym._search.budget import Budget
 from biosym._search.interface import WORK_PER_SECOND, Breach
 from biosym._search.shapes import growing, shrinking
-from biosym._search.shapes.climbing import Climber
+from biosym._search.shapes.climbing import CLIMBING, Climber
 from biosym._search.shapes.clues import Clues
 from biosym._search.shapes.encoding import Encoder
 from biosym._search.shapes.exact import exact_guesses
@@ -40,6 +39,7 @@ _TOWARDS_A_RATIO = (7, 6, 14, 5, 2, 16, 50)  # while one leads, or a shape too l
 _STEPS, _CLIMBS_FROM = (NEAR, SHRINK, WIDE, FAR), 16  # on fewer rows, a climb's best is a fluke
 _WHEN_LOST = (22, 8, 5, 30, 5, 15, 15)
 _WORK_ON_RATIOS = 0.8 * WORK_PER_SECOND
+ALT=True
 _LONG = 15  # levels
 
 _KEPT_PER_LEVEL = 3  # from each batch
@@ -71,24 +71,24 @@ class ShapeSearch:
         self._slices: dict[int, deque[Callable[..., None]]] = defaultdict(deque)
         self._guessed = False
         self._turn = self._turn_at_best = self.work_at_best = 0
-        self._workers = Workers(1, Budget(math.inf))
-        self.screen = Screen(objective, self._random)
+        self.screen = Screen(objective, self._random, Workers(1, Budget(math.inf)))
         self.leaders = Leaders(objective.size)
         self._climber = Climber(objective, encoder, library, self._clues, self._random)
-        climbs = partial(self._climber.climbs, self.leaders)
+        climbs = partial(self._climber.climbs, self.leaders, self.screen)
+        self._climbed: list[Shape] = []
         self._climbs = {"functions": climbs(ratios_only=False), "ratios": climbs(ratios_only=True)}
         self._due = dict.fromkeys(_KINDS, 0.0)
 
-    def add(self, shapes: Iterable[Shape], per_level: int = 1000) -> None:
+    def add(self, shapes: Iterable[Shape]) -> None:
         """Fits shapes to start from, whatever is left of the budget."""
-        batch = Batch(self._encoder, shapes)
-        children = self.screen.unseen(batch, math.inf)
-        self._keep(self.screen.fit(batch, children, _CAREFUL, Workers(1, Budget(math.inf))), per_level)
+        self.screen.workers = Workers(1, Budget(math.inf))
+        self._fit(shapes, math.inf, per_level=1000)
+        self.screen.collect(everything=True)
 
     def run(self, budget: Budget, workers: Workers, done: Callable[[], bool], grow: bool) -> None:
         """Searches until the budget is spent, `done` says so, the fit is exact, or no shape is left."""
-        self._workers = self._climber.workers = workers
-        screen, idle = self.screen, set()
+        screen, idle, kind = self.screen, set(), None
+        screen.workers = workers
         work, shapes = screen.work, screen.shapes
         while not done() and budget.used < 1:
             is_exact = self.leaders.best.loss <= self._objective.floor
@@ -102,7 +102,8 @@ class ShapeSearch:
             ready = [kind for kind in kinds if kind not in idle]
             if not ready and not screen.under_way:
                 break
-            if ready and not self._take_turn(kind := min(ready, key=self._due.__getitem__), ready):
+            others = [each for each in ready if each != kind] if ALT else ready
+            if ready and not self._take_turn(kind := min(others or ready, key=self._due.__getitem__), ready):
                 idle.add(kind)
             elif screen.collect(everything=not ready) or ready:
                 idle.clear()
@@ -155,9 +156,12 @@ class ShapeSearch:
         if self.leaders.best.score < to_beat:
             self.work_at_best, self._turn_at_best = self.screen.work, self._turn
 
-    def _fit(self, shapes: Iterable[Shape]) -> None:
+    def _fit(
+        self, shapes: Iterable[Shape], most_cost: float = MOST_COST, per_level: int = _KEPT_PER_LEVEL
+    ) -> None:
         batch = Batch(self._encoder, map(normalise, shapes))
-        self._keep(self.screen.fit(batch, self.screen.unseen(batch, MOST_COST), _CAREFUL, self._workers))
+        keep = partial(self._keep, per_level=per_level)
+        self.screen.submit(batch, self.screen.unseen(batch, most_cost), _CAREFUL, keep)
 
     def _parent(self, stage: int) -> tuple[Entry, Batch] | None:
         """The next leader that has not been expanded in this stage under any spelling, and its program."""
@@ -174,7 +178,7 @@ class ShapeSearch:
         if not (found := self._parent(stage)):
             return False
         parent, itself = found
-        refit = self.screen.fit(itself, np.zeros(1, np.int64), _POLISH, self._workers)
+        refit = self.screen.start(itself, np.zeros(1, np.int64), _POLISH)()
         if (gain := parent.score - refit.scores[0]) > 0.01:
             parent = refit.entry(0)
             if not (self._breach and self._breach(itself.programs)[0]):
@@ -184,23 +188,26 @@ class ShapeSearch:
 
     def _tidy_the_best(self, budget: Budget) -> None:
         """A leader that was found at the last moment may still have a part too many."""
-        self._workers, best = Workers(1, budget), None
+        self.screen.workers, best = Workers(1, budget), None
         for _ in range(3):
             if best is not (best := self.leaders.best) and not budget.overdue:
                 self._fit(shrinking.shrink(best.shape))
+                self.screen.collect(everything=True)
 
     def _climb(self, stage: int) -> bool:
         parent = self.leaders.new_curve(stage)
         if parent:
-            self._keep(self._climber.children(parent, self.screen, ratios_only=False), 2)
+            children = self._climber.children(parent, self.screen, ratios_only=False)
+            self.screen.submit(*children, CLIMBING, partial(self._keep, per_level=2))
         return parent is not None
 
-    def _climb_afresh(self, climbs: Iterator[tuple[list[Shape], int]]) -> bool:
-        steps = list(islice(climbs, _HANDED_OVER))
-        self.screen.book(sum(work for _, work in steps))
-        if steps:
-            self.add((shape for shapes, _ in steps for shape in shapes), _KEPT_PER_LEVEL)
-        return bool(steps)
+    def _climb_afresh(self, climbs: Iterator[list[Shape]]) -> bool:
+        shapes = next(climbs, [])
+        self._climbed += shapes
+        if len(self._climbed) >= _HANDED_OVER:
+            self._fit(self._climbed, math.inf)
+            self._climbed.clear()
+        return bool(shapes)
 
     def _grow(self, stage: int) -> bool:
         """Submits a slice of a leader's larger neighbours."""
@@ -213,7 +220,7 @@ class ShapeSearch:
                 self._relax(parent.shape, self._clues.all_inputs(used, itself.programs), stage)
         if not slices:
             return False
-        slices.popleft()(self._workers, self._keep)
+        slices.popleft()(self._keep)
         return True
 
     def _neighbours(self, parent: Entry, itself: Batch, stage: int) -> Iterator[Callable[..., None]]:
@@ -234,7 +241,7 @@ class ShapeSearch:
         children = self.screen.unseen(batch, reach, parent.loss)
         effort = _DISTANT if stage == FAR else _SCREEN if columns(shape) else _FIRST
         for some in np.array_split(children, 1 + len(children) * (length + 10) // _TOKENS_A_TURN):
-            yield partial(self.screen.submit, batch, some, effort, goal=parent.loss)
+            yield partial(self.screen.submit, batch, some, effort, goal=parent.loss, urgent=False)
 
     def _guess(self, is_exact: bool) -> None:
         self._guessed, used = True, sorted(columns(self.leaders.best.shape))
@@ -246,7 +253,8 @@ class ShapeSearch:
             and len(self._objective.y) <= _GUESSED_ROWS
         ):
             guesses = exact_guesses(self._objective, self._encoder, self._library, used)
-            self.add(map(normalise, guesses), _KEPT_PER_LEVEL)
+            self._fit(guesses, math.inf)
+            self.screen.collect(everything=True)
 
     def _relax(self, shape: Shape, inputs: list[int], stage: int) -> None:
         def round_the_best(results: Results) -> None:
@@ -261,4 +269,4 @@ class ShapeSearch:
         self._fit(spreads(shape, self._library, inputs))
         batch = Batch(self._encoder, map(normalise, relaxations(shape, self._library, inputs, self._random)))
         allowed = np.flatnonzero(batch.costs < math.inf)
-        self.screen.submit(batch, allowed, _RELAXED, self._workers, round_the_best)
+        self.screen.submit(batch, allowed, _RELAXED, round_the_best, urgent=False)

@@ -95,7 +95,7 @@ class Shapes:
                 self._last = (question, search)
             grow = stage == 0 or len(sample.y) <= _GROWING_UP_TO
             last = sample is task.objective or stage == len(SAMPLES) - 1
-            search.add(map(normalise, shapes))
+            search.add(shapes)
             self._running = search, task, encoder
             # After the last sample on which shapes grow, little is left to do.
             share = 1.0 if last else 0.85 if stage and 4 * len(sample.y) > _GROWING_UP_TO else 0.55
