@@ -12,6 +12,7 @@ from biosym._search.tempering import for_a_pilot
 _PILOT_SHARE = 0.15
 _ASIDE_SHARE = 0.08
 _RANKING_SECONDS, _RANKING_A_ROW = 0.02, 2e-5
+_NEEDED_SHARE = 0.2  # of the ranking, which is done however late it is
 
 
 class Run:
@@ -28,17 +29,18 @@ class Run:
 
     def search_and_weigh(self, contest: Contest) -> None:
         budget = self._task.budget
-        contest.is_late = lambda: budget.time_left < 0
         pilot = for_a_pilot(contest.local.steering)
+        ranking = _RANKING_SECONDS + _RANKING_A_ROW * len(pilot.y)
+        contest.is_late = lambda: budget.time_left < _NEEDED_SHARE * ranking
         self._search(pilot, _PILOT_SHARE)
         contest.prepare()
         before = budget.elapsed
         unusual = self._weigh(contest)
         # The noise will be weighed again, and ranking takes about as long.
-        self._finishing = _RANKING_SECONDS + _RANKING_A_ROW * len(pilot.y) + 2 * (budget.elapsed - before)
+        self._finishing = ranking + 2 * (budget.elapsed - before)
         # A misfit can pass for unusual noise. So some budget is kept in case the choice changes, and a
         # pilot that is still short of the noise goes on undisturbed.
-        stale = unusual and contest.may_mistake_misfit()
+        stale = unusual and budget.time_left > self._finishing and contest.may_mistake_misfit()
         for share in (0.6, 1.0) if unusual and budget.time_left > 5 * self._finishing else (1.0,):
             if budget.used >= 1 or budget.time_left < 0.7 * self._finishing:
                 break

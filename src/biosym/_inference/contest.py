@@ -2,10 +2,11 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
@@ -49,6 +50,7 @@ _LEADING_LAWS = 10
 _AMPLE_SECONDS = 0.4  # under a shorter time limit, fewer fits get a hearing
 _LEADERS, _LEADERS_WHEN_COSTLY = 20, 4
 
+Item = TypeVar("Item")
 Search = Callable[[Objective], Sequence[Candidate]]
 
 
@@ -71,7 +73,7 @@ class Contest:
         self._leader: Fit | None = None
         self._set_aside: set[tuple[int, ...]] = set()
         self.breach: Breach | None = None  # for the search to prune with
-        self.is_late: Callable[[], bool] = lambda: False  # whether a time limit has passed
+        self.is_late: Callable[[], bool] = lambda: False  # whether a time limit leaves only what is needed
         self._has_time = (settings.time_limit or math.inf) >= _AMPLE_SECONDS
         self.notes: list[str] = []
         self.earlier: Sequence[Candidate] = ()  # from a search that is being continued
@@ -89,6 +91,13 @@ class Contest:
     @cached_property
     def _probes(self) -> Probes:
         return Probes(self.plain.data)
+
+    def _in_time(self, items: Iterable[Item], needed: int = _LEADERS_WHEN_COSTLY) -> Iterator[Item]:
+        """The first few, and the rest while there is time."""
+        for place, item in enumerate(items):
+            if place >= needed and self.is_late():
+                return
+            yield item
 
     def _new_form(self, expr: Expr) -> Form:
         return Form(expr, self._data.inputs)
@@ -143,10 +152,8 @@ class Contest:
         kind = None if fit is None or self._known_laws else functions_in(fit.predictor)
         key = columns, kind, self.local.noise.outline, self._turn
         if key not in self._catalogue:
-            if kind is not None and self._catalogue and self.is_late():
-                return self.local.steering, []
             variants = (each for each in self._variants(columns) if kind in (None, functions_in(each.form)))
-            found = fit_laws(variants, self.local)
+            found = fit_laws(self._in_time(variants, 0), self.local)
             laws = [(each, self._with_strangeness(law)) for each, law, allowed in found if allowed]
             self._catalogue[key] = self.local.steering, laws
         return self._catalogue[key]
@@ -288,25 +295,26 @@ class Contest:
         pool = sorted([constant, *shapes, *laws], key=_by_prospect)
         leaders = self._leaders(pool, count)
         # A law that is far behind may only be departed from a little.
-        near = sorted(laws, key=leniently if local.data.curves is None else _by_prospect)
-        leaders += islice(filter(self._sound, near), _LEADERS_WHEN_COSTLY if hurry or large else None)
+        near = sorted(self._in_time(laws, 0), key=leniently if local.data.curves is None else _by_prospect)
+        sound = filter(self._sound, self._in_time(near, 0))
+        leaders += islice(sound, _LEADERS_WHEN_COSTLY if hurry or large else None)
         if large:
             # A small term may show on all the rows, which the search saw, and not on the sample.
             leaders += [fit for fit in shapes[:3] if self._sound(fit)]
         size = leaders[0].predictor.complexity if leaders else 0
-        steps = staircase((fit for fit in pool if fit.predictor.complexity < size), sound=self._sound)
-        few = [*leaders, *steps[: 3 if hurry and large else None], *filter(self._sound, own), constant]
+        simpler = (fit for fit in pool if fit.predictor.complexity < size)
+        steps = staircase(simpler, sound=lambda fit: not self.is_late() and self._sound(fit))
+        few = dict.fromkeys([*leaders, *steps[: 3 if hurry and large else None]])
+        always = [*filter(self._sound, own), constant]
+        named = distinct(
+            [*map(self._named, self._in_time(fit for fit in few if fit not in always)), *map(self._named, always)],
+            self._probes.same,
+        )
         finished = cache(self._finished)
-
-        def in_time(place: int, writings: Sequence[Fit]) -> bool:
-            needed = place < _LEADERS_WHEN_COSTLY or any(fit in (constant, *own) for fit in writings)
-            return needed or not self.is_late()
-
-        named = [self._named(fit) for place, fit in enumerate(dict.fromkeys(few)) if in_time(place, [fit])]
         rivals = [
             Rival(finished(each.fit), tuple(map(finished, _needed(each, own))))
-            for place, each in enumerate(distinct(named, self._probes.same))
-            if in_time(place, each.writings)
+            for place, each in enumerate(named)
+            if place < _LEADERS_WHEN_COSTLY or not self.is_late() or not set(always).isdisjoint(each.writings)
         ]
         if self._known_laws:
             closest = min((fit for each in rivals for fit in each.writings), key=lambda fit: fit.loss)

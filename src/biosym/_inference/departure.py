@@ -1,9 +1,11 @@
 """No living thing follows a formula exactly: a form's score where it may hold but for a small departure."""
 
 import math
-from functools import lru_cache
+from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebvander
 
 from biosym._inference import thresholds
 from biosym._inference.effects import absorbed
@@ -17,6 +19,12 @@ from biosym._model.predictor import OWN
 _WAVES = 10  # over an input's range
 _SMOOTH = 4.0  # the order above which waves die away
 _MOST_ROWS = 20_000
+
+
+def _once_a_fit(function: Callable[[Fit], float]) -> Callable[[Fit], float]:
+    """A cache that keeps no fit, and so no table, alive."""
+    known: WeakKeyDictionary[Fit, float] = WeakKeyDictionary()
+    return lambda fit: known[fit] if fit in known else known.setdefault(fit, function(fit))
 
 
 def leniently(fit: Fit, closest: Fit | None = None) -> float:
@@ -38,7 +46,7 @@ def leniently(fit: Fit, closest: Fit | None = None) -> float:
     return fit.score - misfit + power * (misfit - gain) + 0.5 * fit.count * math.log(power)
 
 
-@lru_cache(maxsize=4)
+@_once_a_fit
 def _power(closest: Fit) -> float:
     """By how many times over the inputs are covered, by replicates or by subjects."""
     data = closest.problem.data
@@ -56,7 +64,7 @@ def _power(closest: Fit) -> float:
     return power
 
 
-@lru_cache(maxsize=256)
+@_once_a_fit
 @np.errstate(all="ignore")
 def _allowance(fit: Fit) -> float:
     """In nats. The departure is a Gaussian process in the inputs' ranks, which is integrated out to first order."""
@@ -111,7 +119,9 @@ def _waves(data: Data, used: set[str]) -> np.ndarray:
         orders = np.arange(1, min(len(distinct), _WAVES + 1))
         amplitudes = 1 / np.sqrt(1 + (orders / _SMOOTH) ** 4)
         amplitudes /= math.sqrt(max(float(amplitudes @ amplitudes), 1.0) * len(inputs) / 2)
-        columns.append(amplitudes * np.cos(np.pi * np.outer((ranks + 0.5) / len(distinct), orders)))
+        # Chebyshev's recurrence gives the higher orders from the first, far faster than more cosines.
+        cosines = chebvander(np.cos(np.pi * (ranks + 0.5) / len(distinct)), len(orders))
+        columns.append(amplitudes * cosines[:, 1:])
     return np.hstack(columns)
 
 
