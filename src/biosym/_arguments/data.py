@@ -83,10 +83,11 @@ def read_data(
     if not usable.any():
         raise InputError(f"No row is usable. {notes[-1]}")
     for name, values in checked.items():
-        size = np.abs(values[usable]).max()
+        low, high = (kept := values[usable]).min(), kept.max()
+        size = max(-low, high)
         if size > LARGEST or 0 < size < 1 / LARGEST:
             raise InputError(f"Column {name!r} reaches {size:.3g}, which cannot be fitted. Change its unit.")
-        if np.ptp(values[usable]) == 0 and usable.sum() > 1:
+        if low == high and len(kept) > 1:
             notes.append(
                 f"{name!r} is the same in every row, so no law can {'explain' if name == response else 'use'} it."
             )
@@ -112,7 +113,7 @@ def read_data(
         raise InputError(f"Every value of {response!r} is only a limit. A law needs some exact readings.")
     if limits := int(np.count_nonzero(censoring[order])):
         notes.append(f"Censored: {count(limits, 'row')} with only a limit for {response!r}, fitted as such.")
-    order = order[_canonical_order([each[order] for each in (*design.keys(), *columns, target, censoring)])]
+    order = _canonical_order(order, [*design.keys(), *columns, target, censoring])
     if totals is None:
         order = _once_each(order, [*design.keys(), *columns], target, notes)
     inputs, sorting = tuple(identifiers(map(str, labels))), dict[str, Any]()
@@ -127,7 +128,7 @@ def read_data(
         weight_values = weight_values[order] / weight_values[order].mean()
     line_word, lines = lines_of(table)
     return Data(
-        X=np.column_stack([each[order] for each in columns]),
+        X=np.array([each[order] for each in columns]).T,  # each input in one piece, as it is read
         y=target[order],
         columns=tuple(map(str, labels)),
         inputs=inputs,
@@ -199,7 +200,9 @@ def _complete_rows(columns: Mapping[str, np.ndarray], notes: list[str]) -> np.nd
     return ~missing
 
 
-def _canonical_order(columns: list[np.ndarray]) -> np.ndarray:
+def _canonical_order(rows: np.ndarray, columns: list[np.ndarray]) -> np.ndarray:
     """Sorted by the first input, then the next and so on, so that shuffled rows give the same result."""
-    order = np.argsort(columns[0])
-    return order if np.all(np.diff(columns[0][order])) else np.lexsort(columns[::-1])
+    order = rows[np.argsort(columns[0][rows])]
+    if np.all(np.diff(columns[0][order])):
+        return order
+    return rows[np.lexsort([each[rows] for each in reversed(columns)])]

@@ -307,7 +307,10 @@ class Contest:
         few = dict.fromkeys([*leaders, *steps[: 3 if hurry and large else None]])
         always = [*filter(self._sound, own), constant]
         named = distinct(
-            [*map(self._named, self._in_time(fit for fit in few if fit not in always)), *map(self._named, always)],
+            [
+                *map(self._named, self._in_time(fit for fit in few if fit not in always)),
+                *map(self._named, always),
+            ],
             self._probes.same,
         )
         finished = cache(self._finished)

@@ -1,6 +1,6 @@
 """What a shape's residuals say about where to look next: which inputs, and which frequencies."""
 
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -18,20 +18,23 @@ class Clues:
         self._objective = objective
         X = self._X = objective.X
         self._varying = np.flatnonzero(np.ptp(X, axis=0) > 0).tolist()
-        ordered = np.sort(X, axis=0)
-        ranks = np.column_stack([np.searchsorted(o, x) for o, x in zip(ordered.T, X.T, strict=True)])
-        self._ranks = (ranks - ranks.mean(axis=0)) / len(X)
         self._waves = cache(self._wave_basis)
+
+    @cached_property
+    def _trends(self) -> np.ndarray:
+        """Each input's rank, and a bend in it."""
+        ranks = np.array([np.searchsorted(np.sort(x), x) for x in self._X.T]) / len(self._X)
+        ranks -= ranks.mean(axis=1, keepdims=True)
+        return np.stack([ranks, ranks**2 - np.mean(ranks**2, axis=1, keepdims=True)])
 
     def inputs(self, used: set[int], program: Programs) -> list[int]:
         """The inputs in use, and the few others on which the residuals depend most."""
         if len(self._varying) <= _ALL_INPUTS_UP_TO:
             return self._varying
-        evidence, (fitted, residuals) = np.zeros(self._X.shape[1]), self._fit(program)
-        bend = self._ranks**2 - np.mean(self._ranks**2, axis=0)
-        for feature in (self._ranks, bend):
-            for scaled in (feature, feature * fitted[:, None]):
-                evidence += (residuals @ scaled) ** 2 / (np.sum(scaled**2, axis=0) + 1e-300)
+        fitted, residuals = self._fit(program)
+        scales = np.column_stack([np.ones(len(fitted)), fitted])
+        pulls, sizes = self._trends @ (scales * residuals[:, None]), self._trends**2 @ scales**2
+        evidence = np.sum(pulls**2 / (sizes + 1e-300), axis=(0, 2))
         unused = sorted((c for c in self._varying if c not in used), key=lambda c: -evidence[c])
         return sorted([*used, *unused[: _NEW_INPUTS if used else 3 * _NEW_INPUTS]])
 

@@ -39,7 +39,7 @@ _TOWARDS_A_RATIO = (7, 6, 14, 5, 2, 16, 50)  # while one leads, or a shape too l
 _STEPS, _CLIMBS_FROM = (NEAR, SHRINK, WIDE, FAR), 16  # on fewer rows, a climb's best is a fluke
 _WHEN_LOST = (22, 8, 5, 30, 5, 15, 15)
 _WORK_ON_RATIOS = 0.8 * WORK_PER_SECOND
-ALT=True
+ALT = True
 _LONG = 15  # levels
 
 _KEPT_PER_LEVEL = 3  # from each batch

@@ -120,7 +120,7 @@ class Shapes:
             patience = budget.work * min(0.6, 0.04 * (best.level + 1))
             patience *= self.default_work(SAMPLES[0], used) / for_all_inputs
             if best.level <= inherited:
-                patience /= 6  # it has already stood once, and the new rows call for nothing longer
+                patience /= 12  # it has already stood once, and the new rows call for nothing longer
             return search.screen.work > 1.5 * search.work_at_best + patience
 
         try:
