@@ -71,7 +71,7 @@ def test_a_zero_weight_costs_infinity():
 
     exp, cos = (Term((Factor(name, (Term((x,)),)),), 1.0, False) for name in ("exp", "cos"))
     assert inside_sin(cos) == inside_sin(exp, Term()) == math.inf
-    assert max(inside_sin(exp), inside_sin(Factor(cos.op, cos.inner, free=True))) < math.inf
+    assert max(inside_sin(exp), inside_sin(Term(cos.factors, 1.0))) < math.inf
 
 
 @pytest.mark.slow

@@ -39,7 +39,6 @@ _TOWARDS_A_RATIO = (7, 6, 14, 5, 2, 16, 50)  # while one leads, or a shape too l
 _STEPS, _CLIMBS_FROM = (NEAR, SHRINK, WIDE, FAR), 16  # on fewer rows, a climb's best is a fluke
 _WHEN_LOST = (22, 8, 5, 30, 5, 15, 15)
 _WORK_ON_RATIOS = 0.8 * WORK_PER_SECOND
-ALT = True
 _LONG = 15  # levels
 
 _KEPT_PER_LEVEL = 3  # from each batch
@@ -102,7 +101,8 @@ class ShapeSearch:
             ready = [kind for kind in kinds if kind not in idle]
             if not ready and not screen.under_way:
                 break
-            others = [each for each in ready if each != kind] if ALT else ready
+            # While the workers fit one kind's children, another kind's are made.
+            others = [each for each in ready if each != kind]
             if ready and not self._take_turn(kind := min(others or ready, key=self._due.__getitem__), ready):
                 idle.add(kind)
             elif screen.collect(everything=not ready) or ready:

@@ -37,6 +37,8 @@ def equivalent(expression: str | Expr, truth: str | Expr, *, time_limit: float =
             return False
         if not _is_near(found, law):
             return False
+        if found == law:
+            return True  # simplifying one side could only hide that
         found = sympy.simplify(found, ratio=1)
         difference, ratio = _rounded(law - found), _rounded(found / law)
         if ratio != 0 and ratio.is_constant():
