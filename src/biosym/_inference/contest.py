@@ -80,7 +80,7 @@ class Contest:
         self._form = cache(self._new_form)
         self._variants = cache(self._applicable)
         self._sound = cache(self._is_supported)
-        self._catalogue: dict[object, tuple[Objective, list[tuple[Variant, Fit]]]] = {}
+        self._catalogue: dict[tuple[object, ...], tuple[Objective, list[tuple[Variant, Fit]]]] = {}
 
     @property
     def steering(self) -> Objective:
@@ -152,8 +152,11 @@ class Contest:
         kind = None if fit is None or self._known_laws else functions_in(fit.predictor)
         key = columns, kind, self.local.noise.outline, self._turn
         if key not in self._catalogue:
+            earlier = [found for other, found in self._catalogue.items() if other[:2] == key[:2]]
+            if earlier and self.is_late():
+                return earlier[-1]
             variants = (each for each in self._variants(columns) if kind in (None, functions_in(each.form)))
-            found = fit_laws(self._in_time(variants, 0), self.local)
+            found = fit_laws(variants if fit is None else self._in_time(variants, 0), self.local)
             laws = [(each, self._with_strangeness(law)) for each, law, allowed in found if allowed]
             self._catalogue[key] = self.local.steering, laws
         return self._catalogue[key]
@@ -295,8 +298,8 @@ class Contest:
         pool = sorted([constant, *shapes, *laws], key=_by_prospect)
         leaders = self._leaders(pool, count)
         # A law that is far behind may only be departed from a little.
-        near = sorted(self._in_time(laws, 0), key=leniently if local.data.curves is None else _by_prospect)
-        sound = filter(self._sound, self._in_time(near, 0))
+        near = sorted(self._in_time(laws), key=leniently if local.data.curves is None else _by_prospect)
+        sound = filter(self._sound, self._in_time(near))
         leaders += islice(sound, _LEADERS_WHEN_COSTLY if hurry or large else None)
         if large:
             # A small term may show on all the rows, which the search saw, and not on the sample.
