@@ -177,7 +177,14 @@ def search(
         contest = contest_for(data, options, settings, compared)
         contest.earlier, seed = earlier, settings.seed + settings.resumed
         task = Task(
-            contest.steering, data.inputs, settings.operators, budget, seed, threads, earlier, surprises
+            contest.weighing.steering,
+            data.inputs,
+            settings.operators,
+            budget,
+            seed,
+            threads,
+            earlier,
+            surprises,
         )
         run = Run(strategy, make, task)
 
@@ -193,7 +200,7 @@ def search(
         if checkpoint:
             take_checkpoints(budget, getattr(strategy, "so_far", lambda: run.candidates), keep)
         try:
-            run.search_and_weigh(contest)
+            run.search_and_weigh(contest.weighing, contest.breach)
             ranking = contest.ranking(run.candidates, run.searched, hurry=budget.interrupted)
         except KeyboardInterrupt:
             budget.interrupt()

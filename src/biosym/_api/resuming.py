@@ -14,7 +14,6 @@ from biosym._errors import InputError
 from biosym._inference.contest import Contest
 from biosym._inference.findings import Findings
 from biosym._inference.ranking import Ranking
-from biosym._model.likelihood import Likelihood
 from biosym._model.observations import Data
 from biosym._model.settings import Options, Settings
 from biosym._results.front import Front, findings_of
@@ -84,9 +83,7 @@ def no_worse(
         or best <= resume.best.description_length + 1e-6
     ):
         return ranking
-    sampled = contest.local is not contest.whole
-    contest.whole = Likelihood(now.all_rows, before.noise)
-    contest.local = contest.local if sampled else contest.whole
+    contest.weighing.go_back_to(before.noise)
     again = contest.ranking(found, None, hurry)
     return again if again.rivals[0].score < best else ranking
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from biosym._errors import InputError
 from biosym._expressions import number, to_text
-from biosym._inference.contest import Contest, Search
+from biosym._inference.contest import Contest
 from biosym._inference.fit import Fit
 from biosym._inference.hypotheses import Hypothesis
 from biosym._inference.ranking import Ranking, Rival
@@ -54,10 +54,7 @@ class _InformedContest(Contest):
         self.region = Region(knowledge, data) if knowledge.constrains else None
         self.breach = self.region.breach if self.region else None
         self._down_to_zero = list(down_to_zero(knowledge, data))
-        self._unconstrained = self._sound
         self._fault = cache(self._first_fault)
-        self._witnesses: list[Fit] = []
-        self._strict = False
 
     def _first_fault(self, fit: Fit) -> Rule | None:
         if not self.region:
@@ -82,30 +79,26 @@ class _InformedContest(Contest):
         """A textbook's parameters would replace the template's, or bring units."""
         return Rival.of(fit) if self._fixed_form else super()._named(fit)
 
+    def _sound(self, fit: Fit) -> bool:
+        return self._honours(fit) and super()._sound(fit)
+
     def _eligible(self, law: Fit) -> bool:
-        return not (self._strict and self.region and self.region.broken(law.predictor.expr, law.named()))
+        return not (self.region and self.region.broken(law.predictor.expr, law.named()))
 
     def _constant(self) -> Fit:
         """No effect at all, which is 0 where the knowledge allows no other constant."""
         constant = super()._constant()
         if self._honours(constant):
             return constant
-        return solve(Problem(self.local, Form(number(0), self._data.inputs)), constant.table[:, :0])
-
-    def weigh_noise(self, candidates: Sequence[Candidate], searched: Objective, search: Search) -> bool:
-        if not self._witnesses:
-            self._witnesses = self._shapes(candidates[:_WITNESSES], searched)
-        return super().weigh_noise(candidates, searched, search)
+        return solve(Problem(self.weighing.local, Form(number(0), self._data.inputs)), constant.table[:, :0])
 
     def ranking(
         self, candidates: Sequence[Candidate], searched: Objective | None, hurry: bool = False
     ) -> Ranking:
-        self._strict = False
-        free = [refit(fit, likelihood=self.local) for fit in self._witnesses]
-        free += self._shapes(candidates[:_WITNESSES], searched)
-        free += self._leading_laws(free)
-        self._strict = True
-        self._sound = cache(lambda fit: self._honours(fit) and self._unconstrained(fit))
+        entrants = self._entrants
+        free = [refit(fit, likelihood=entrants.local) for fit in self.weighing.first_heard[:_WITNESSES]]
+        free += entrants.shapes(candidates[:_WITNESSES], searched)
+        free += entrants.leading_laws(free)
         region = self.region
         possible = [each for each in candidates if not (region and region.broken(each.expr, each.values))]
         ranking = super().ranking(possible, searched, hurry)
@@ -131,13 +124,13 @@ class _InformedContest(Contest):
         """Which constraints the data contradict: those broken by a law that fits far better than any allowed."""
         if not self.region:
             return ""
-        local = self.local
-        if local is not self.whole or best.problem.roles.shared:
+        local, is_sound = self.weighing.local, self._entrants.is_sound
+        if local is not self.weighing.whole or best.problem.roles.shared:
             rows = [self._data.labels.index(label) for label in local.data.labels] or [0]
             best = solve(replace(best.problem, likelihood=local, roles=Roles()), best.table[rows])
         for fit in sorted(free, key=lambda each: each.score):
             gain = 0.5 * local.size * math.log(max(best.loss, local.floor) / max(fit.loss, local.floor))
-            if fit.score < best.score - _DECISIVE_NATS and gain > _MISFIT_NATS and self._unconstrained(fit):
+            if fit.score < best.score - _DECISIVE_NATS and gain > _MISFIT_NATS and is_sound(fit):
                 broken = self._blamed(fit)
                 if broken:
                     return (
