@@ -19,7 +19,8 @@ from biosym._inference.score import prospect
 from biosym._inference.solver import refit, solve
 from biosym._inference.starts import fit_apart
 from biosym._model.candidate import Candidate
-from biosym._model.catalogue.variants import Variant, applicable, out_of_place
+from biosym._model.catalogue.candidates import applicable, out_of_place
+from biosym._model.catalogue.variants import Variant
 from biosym._model.form import Form
 from biosym._model.likelihood import Likelihood
 from biosym._model.objective import Objective

@@ -36,8 +36,8 @@ _KINDS = (NEAR, SHRINK, CLIMB, WIDE, FAR, "functions", "ratios")
 _ON_CURVES = (25, 10, 8, 25, 22, 7, 3)
 _ON_SURFACES = (20, 8, 15, 17, 8, 15, 17)
 _TOWARDS_A_RATIO = (7, 6, 14, 5, 2, 16, 50)  # while one leads, or a shape too long to be the law
+_LATER = (22, 10, 8, 28, 6, 12, 14)
 _STEPS, _CLIMBS_FROM = (NEAR, SHRINK, WIDE, FAR), 16  # on fewer rows, a climb's best is a fluke
-_WHEN_LOST = (22, 8, 5, 30, 5, 15, 15)
 _WORK_ON_RATIOS = 0.8 * WORK_PER_SECOND
 _LONG = 15  # levels
 
@@ -132,11 +132,10 @@ class ShapeSearch:
     def _shares(self) -> tuple[int, ...]:
         if self._objective.X.shape[1] == 1:
             return _ON_CURVES
-        best = self.leaders.best
-        if self.is_lost:
-            # A ratio that is not found soon is seldom there, though ever longer ones fit ever better.
-            return _TOWARDS_A_RATIO if self.screen.planned < _WORK_ON_RATIOS else _WHEN_LOST
-        if all(factor.op in (INPUT, SUM) for factor in all_factors(best.shape)):
+        # A ratio that is not found soon is seldom there, though ever longer ones fit ever better.
+        if self.screen.planned > _WORK_ON_RATIOS:
+            return _LATER
+        if self.is_lost or all(factor.op in (INPUT, SUM) for factor in all_factors(self.leaders.best.shape)):
             return _TOWARDS_A_RATIO
         return _ON_SURFACES
 
