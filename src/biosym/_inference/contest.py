@@ -59,7 +59,7 @@ class Contest:
         entrants, finished = self._entrants, cache(self._finished)
         own = [fits[0] for each in self._compared if (fits := each.fits(entrants.local))]
         constant = self._constant()
-        always = [*filter(self._sound, own), constant]
+        always = [*filter(self._sound, [*own, *entrants.shapes(self.earlier[:1], None)]), constant]
         few = [fit for fit in self._finalists(candidates, searched, constant, hurry) if fit not in always]
         named = distinct(map(self._named, chain(entrants.in_time(few), always)), entrants.probes.same)
         rivals = []
