@@ -1,7 +1,6 @@
 """Carrying a search on from an earlier front, and taking fronts from one that is still running."""
 
 import math
-import operator
 import os
 import time
 from collections.abc import Callable, Sequence
@@ -96,17 +95,15 @@ def _is_shape(state: Any, inputs: int) -> bool:
     try:
         shape = shape_from(state)
         for term in all_terms(shape):
-            if math.isinf(term.value) or not 0 <= operator.index(term.tie) < _LARGEST:
+            if math.isinf(term.value) or not 0 <= term.tie < _LARGEST:
                 return False
         for each in all_factors(shape):
             if each.op == INPUT:
-                known = 0 <= operator.index(each.column) < inputs
+                known = 0 <= each.column < inputs
             else:
                 known = bool(each.inner) and (each.op == SUM or TABLE[each.op].arity == 1)
             power = not math.isinf(each.power) if each.free else abs(each.power) < _LARGEST
-            if not (
-                known and power and math.isfinite(1 / each.scale) and 0 <= operator.index(each.tie) < _LARGEST
-            ):
+            if not (known and power and math.isfinite(1 / each.scale) and 0 <= each.tie < _LARGEST):
                 return False
     except (TypeError, ValueError, KeyError, ArithmeticError):
         return False

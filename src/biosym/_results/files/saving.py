@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from biosym._inference.findings import Findings
@@ -165,8 +164,5 @@ def _findings(findings: Findings, models: list[Summary]) -> schema.Findings:
         verdict=schema.Verdict(findings.verdict.kind, findings.verdict.sentence),
         settings=settings
         and copied(schema.Settings, settings, knowledge=copied(schema.Knowledge, settings.knowledge)),
-        candidates=[
-            copied(schema.Candidate, each, state=label(msgspec.to_builtins(each.state)))
-            for each in findings.candidates
-        ],
+        candidates=[copied(schema.Candidate, each, state=label(each.state)) for each in findings.candidates],
     )

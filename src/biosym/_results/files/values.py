@@ -71,6 +71,7 @@ class _Written(dict):
 def label(value: Any) -> Any:
     """A label or a strategy's state, to be saved. One of another type, such as a date, is kept as its text."""
     value = value.item() if isinstance(value, np.number | np.bool_) else value
+    value = msgspec.structs.astuple(value) if isinstance(value, msgspec.Struct) else value
     if isinstance(value, tuple | list):
         return [label(each) for each in value]
     if isinstance(value, float) and not math.isfinite(value):

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from biosym._search.shapes.columns import Columns
 from biosym._search.shapes.growing import without_scale
 from biosym._search.shapes.library import Library, Product
-from biosym._search.shapes.shape import INPUT, ONE, SUM, Factor, Shape, Term, normalise, raised
+from biosym._search.shapes.normal import normalise
+from biosym._search.shapes.shape import INPUT, ONE, SUM, Factor, Shape, Term, raised
 from biosym._search.shapes.sites import Site, places, sites
 from biosym._search.shapes.tangents import Tangent
 

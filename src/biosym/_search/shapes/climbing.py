@@ -19,10 +19,11 @@ from biosym._search.shapes.factoring import regroupings
 from biosym._search.shapes.growing import CLIMB
 from biosym._search.shapes.leaders import Entry, Leaders
 from biosym._search.shapes.library import Library
-from biosym._search.shapes.polynomials import flattened
+from biosym._search.shapes.normal import normalise
+from biosym._search.shapes.polynomials import flattened, without_minus
 from biosym._search.shapes.relaxing import binding_polynomials, power_laws
 from biosym._search.shapes.screening import MOST_COST, Batch, Screen
-from biosym._search.shapes.shape import SUM, Factor, Shape, Term, columns, normalise, without_minus
+from biosym._search.shapes.shape import SUM, Factor, Shape, Term, columns
 from biosym._search.shapes.shrinking import with_round_values
 from biosym._search.shapes.tangents import Tangent
 from biosym._search.tempering import tempered

@@ -8,8 +8,16 @@ from itertools import combinations, permutations
 from msgspec.structs import replace
 
 from biosym._search.shapes.library import Product
-from biosym._search.shapes.polynomials import Powers, factors_of, flattened, multiplied_out, powers_of
-from biosym._search.shapes.shape import ONE, SUM, Factor, Shape, Term, normalise, raised, without_fractions
+from biosym._search.shapes.normal import normalise
+from biosym._search.shapes.polynomials import (
+    Powers,
+    factors_of,
+    flattened,
+    multiplied_out,
+    powers_of,
+    without_fractions,
+)
+from biosym._search.shapes.shape import ONE, SUM, Factor, Shape, Term, raised
 from biosym._search.shapes.sites import Site, sites
 
 _MOST_TERMS = 12

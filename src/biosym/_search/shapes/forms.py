@@ -12,6 +12,8 @@ from biosym._expressions.names import lettered
 from biosym._expressions.numbers import with_minus
 from biosym._model.origins import measured_from
 from biosym._search.shapes.encoding import origin_of
+from biosym._search.shapes.normal import is_scalable, normalise, regauged
+from biosym._search.shapes.polynomials import without_fractions, without_minus
 from biosym._search.shapes.shape import (
     DECADE,
     INPUT,
@@ -21,13 +23,8 @@ from biosym._search.shapes.shape import (
     Shape,
     Term,
     all_terms,
-    is_scalable,
-    normalise,
     raised,
     rebuild,
-    regauged,
-    without_fractions,
-    without_minus,
 )
 
 Signed = tuple[float, Expr]  # a sign, kept apart so that parameters come out positive

@@ -17,7 +17,8 @@ import numpy as np
 from biosym._search.shapes.encoding import decode
 from biosym._search.shapes.growing import SHRINK, STAGES, filled
 from biosym._search.shapes.library import Filler
-from biosym._search.shapes.shape import Shape, Term, has_special_constant, normalise
+from biosym._search.shapes.normal import normalise
+from biosym._search.shapes.shape import Shape, Term, has_special_constant
 
 if TYPE_CHECKING:
     from biosym._search.shapes.screening import Results

@@ -6,7 +6,8 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from biosym._search.shapes.library import Product
-from biosym._search.shapes.shape import SUM, Factor, Shape, Term, normalise, raised
+from biosym._search.shapes.normal import normalise
+from biosym._search.shapes.shape import INPUT, SUM, Factor, Shape, Term, raised
 
 Powers = frozenset[tuple[Factor, float]]  # a product, as each base with its power
 
@@ -96,3 +97,54 @@ def _are_alike(first: Shape, second: Shape) -> bool:
         a.factors == b.factors and math.isclose(a.value, b.value, rel_tol=_ALIKE)
         for a, b in zip(first, second, strict=True)
     )
+
+
+def without_fractions(term: Term) -> Term:
+    """Multiplies out the inputs that a bracket divides by, which also makes it defined at a zero dose."""
+    factors: list[Factor] = []
+    for factor in term.factors:
+        if factor.op == SUM and not factor.free and factor.power < 0 and factor.power.is_integer():
+            lowest: dict[int, float] = {}
+            for each in (f for t in factor.inner for f in t.factors if f.op == INPUT and not f.free):
+                lowest[each.column] = min(lowest.get(each.column, 0.0), each.power)
+            cleared = tuple(
+                Factor(INPUT, (), -power, column=column) for column, power in lowest.items() if power
+            )
+            factor = replace(
+                factor, inner=tuple(replace(t, factors=t.factors + cleared) for t in factor.inner)
+            )
+            factors += [replace(each, power=-each.power * factor.power) for each in cleared]
+        elif factor.op == SUM and abs(factor.power) == 0.5 and all(map(_is_reciprocal, factor.inner)):
+            # sqrt(1/u**2 - 1/v**2) reads better as sqrt(1 - u**2/v**2)/u.
+            first = max(factor.inner, key=lambda each: each.value > 0).factors
+            cleared = tuple(replace(each, power=-each.power) for each in first)
+            factor = replace(
+                factor, inner=tuple(replace(t, factors=t.factors + cleared) for t in factor.inner)
+            )
+            factors += [replace(each, power=each.power * factor.power) for each in first]
+        factors.append(factor)
+    return replace(term, factors=tuple(factors))
+
+
+def without_minus(term: Term) -> Term:
+    """`a*(1 - b*x)` for `-a*(b*x - 1)`, and `a*log(u/v)` for `-a*log(v/u)`."""
+    for place, factor in enumerate(term.factors if term.value < 0 else ()):
+        if factor.op == "log" and factor.is_unraised and len(factor.inner) == 1:
+            (ratio,) = factor.inner
+            if ratio.value and not ratio.tie and any(f.power < 0 for f in ratio.factors):
+                inverse = tuple(replace(f, power=-f.power) for f in ratio.factors)
+                flipped = replace(factor, inner=(Term(inverse, 1 / ratio.value, ratio.free),))
+                return Term((*term.factors[:place], flipped, *term.factors[place + 1 :]), -term.value)
+        if (
+            factor.op == SUM
+            and not factor.free
+            and factor.power % 2 == 1
+            and any(t.value < 0 for t in factor.inner)
+        ):
+            flipped = replace(factor, inner=tuple(replace(each, value=-each.value) for each in factor.inner))
+            return Term((*term.factors[:place], flipped, *term.factors[place + 1 :]), -term.value)
+    return term
+
+
+def _is_reciprocal(term: Term) -> bool:
+    return bool(term.factors) and all(f.op == INPUT and not f.free and f.power < 0 for f in term.factors)

@@ -18,10 +18,11 @@ from biosym._search.shapes.exact import exact_guesses
 from biosym._search.shapes.growing import CLIMB, FAR, NEAR, SHRINK, WIDE
 from biosym._search.shapes.leaders import LEVEL_WIDTH, USUAL_LEVELS, Entry, Leaders
 from biosym._search.shapes.library import Library
+from biosym._search.shapes.normal import normalise
 from biosym._search.shapes.pruning import keep_allowed
 from biosym._search.shapes.relaxing import power_laws, relaxations, spreads
 from biosym._search.shapes.screening import MOST_COST, Batch, Results, Screen
-from biosym._search.shapes.shape import INPUT, SUM, Shape, all_factors, columns, normalise
+from biosym._search.shapes.shape import INPUT, SUM, Shape, all_factors, columns
 from biosym._search.workers import Workers
 
 _SCREEN = Effort(starts=1, probes=8, steps=16, tolerance=1e-3)

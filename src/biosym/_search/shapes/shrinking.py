@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from biosym._search.shapes.normal import is_scalable, regauged
 from biosym._search.shapes.shape import (
     DECADE,
     HALF_TURN,
@@ -22,10 +23,8 @@ from biosym._search.shapes.shape import (
     all_terms,
     columns,
     degrees,
-    is_scalable,
     raised,
     rebuild,
-    regauged,
     ties,
 )
 from biosym._search.shapes.sites import OUTERMOST, Site, sites

@@ -19,9 +19,10 @@ from biosym._search.shapes.forms import to_expression
 from biosym._search.shapes.growing import distributions
 from biosym._search.shapes.leaders import USUAL_LEVELS, Entry
 from biosym._search.shapes.library import Library
+from biosym._search.shapes.normal import normalise
 from biosym._search.shapes.screening import Results
 from biosym._search.shapes.search import ShapeSearch
-from biosym._search.shapes.shape import Shape, Term, all_terms, columns, normalise
+from biosym._search.shapes.shape import Shape, Term, all_terms, columns
 from biosym._search.workers import Workers
 from biosym._support.collector import collector_paused
 
