@@ -155,3 +155,56 @@ def test_the_commands_answer(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["asked"]["dose_at_5"]["value"] is None
     with pytest.raises(InputError, match="Write 10%"):
         app(["fit", str(path), "--law", "hill", "--y", "y", "--dose-at", "ED=10"], standalone_mode=False)
+
+
+def hormetic(x, bottom, top, f, C, n):
+    return bottom + (top - bottom + f * x) / (1 + (x / C) ** n)
+
+
+def test_the_peak_of_a_hormetic_curve_has_its_profile():
+    y = hormetic(DOSES, 15, 100, 3, 40, 2) + np.random.default_rng(0).normal(0, 3, len(DOSES))
+    model = fitted(pd.DataFrame({"dose": DOSES, "y": y}), "hormesis")
+    peak, values = (
+        model.dose_at(response="peak"),
+        [model.parameters[name].value for name in ("bottom", "top", "f", "C", "n")],
+    )
+    grid = np.geomspace(1, 100, 100_000)
+    assert peak.value == pytest.approx(grid[hormetic(grid, *values).argmax()], rel=1e-4)
+
+    def misses(p, at):
+        bottom, top, C, n = p
+        u = (at / C) ** n
+        return hormetic(DOSES, bottom, top, (top - bottom) * n * u / (at * (1 - (n - 1) * u)), C, n) - y
+
+    least = np.sum((hormetic(DOSES, *values) - y) ** 2)
+    for end in peak.interval:
+        held = 2 * least_squares(misses, np.delete(values, 2), args=(end,)).cost
+        assert np.sqrt((held / least - 1) * 25) == pytest.approx(student.ppf(0.975, 25), rel=3e-3)
+
+
+def test_a_curve_that_only_falls_has_no_peak():
+    assert repr(fitted(falling()).dose_at(response="peak")) == "never reached by the fitted curve"
+
+
+@pytest.mark.slow
+def test_a_system_gives_the_times_of_its_closed_form():
+    t = np.repeat([0, 1, 2, 4, 7, 10, 15, 20, 30, 45.0], 1)
+    random = np.random.default_rng(0)
+    made = 100 * 0.2 / (0.2 - 0.05) * (np.exp(-0.05 * t) - np.exp(-0.2 * t))
+    table = pd.DataFrame({"t (h)": t, "A": 100 * np.exp(-0.2 * t), "B": made}) + [0, 1, 1] * random.normal(
+        0, 2, (10, 3)
+    )
+    settings = {"time": "t (h)", "noise": "constant", "robust": False}
+    decay = biosym.ode.fit_ode({"A": "-k*A"}, table[["t (h)", "A"]], **settings)
+    law = biosym.fit("A0*exp(-k*x)", table[["t (h)", "A"]], "A", noise="constant", robust=False)
+    for asked in ({"percent": 90}, {"response": 30}):
+        found, wanted = decay.dose_at(**asked), law.dose_at(**asked)
+        assert [found.value, found.stderr, *found.interval] == pytest.approx(
+            [wanted.value, wanted.stderr, *wanted.interval], rel=2e-3
+        )
+    assert found.unit == "h" and np.isnan(decay.dose_at(response=200).value)
+    chain = biosym.ode.fit_ode({"A": "-k*A", "B": "k*A - e*B"}, table, initial={"B": 0}, **settings)
+    peak, wanted = chain.dose_at(response="peak", of="B"), chain.derive("log(k/e)/(k - e)")
+    assert [peak.value, *peak.interval] == pytest.approx([wanted.value, *wanted.interval], rel=5e-3)
+    with pytest.raises(InputError, match="no full effect"):
+        chain.dose_at(percent=50, of="B")

@@ -13,7 +13,9 @@ Derive = Annotated[
 ]
 DoseAt = Annotated[
     options.Repeated,
-    options.repeated("--dose-at", "TARGET", "10% for the ED10, or 50 for the input with that response."),
+    options.repeated(
+        "--dose-at", "TARGET", "10% for the ED10, 50 for the input with that response, or peak."
+    ),
 ]
 Recovery = Annotated[
     bool,
@@ -21,16 +23,16 @@ Recovery = Annotated[
 ]
 
 
-def targets(texts: options.Repeated) -> list[dict[str, float]]:
+def targets(texts: options.Repeated) -> list[dict[str, Any]]:
     """The arguments of `dose_at`, checked before any work."""
     from biosym._results.model import read_target
 
-    found = []
+    found: list[dict[str, Any]] = []
     for text in texts or ():
         kind, _, number = text.replace(" ", "").rpartition("=")
         kind = kind or ("percent" if number.endswith("%") else "response")
         try:
-            found.append({kind: float(number.removesuffix("%"))})
+            found.append({kind: number if number == "peak" else float(number.removesuffix("%"))})
             read_target(**found[-1])
         except InputError:
             raise
@@ -45,7 +47,7 @@ class Answers:
     """What was asked of a model, and of each of its groups."""
 
     def __init__(
-        self, model: Any, derive: Derive, doses: list[dict[str, float]], recovery: bool = False
+        self, model: Any, derive: Derive, doses: list[dict[str, Any]], recovery: bool = False
     ) -> None:
         from biosym._results.model import read_target
 

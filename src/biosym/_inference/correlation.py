@@ -33,7 +33,7 @@ def with_correlation(fit: Fit[P]) -> Fit[P]:
 def _is_dense(data: Data) -> bool:
     """One input, sampled densely and without replicates, so that each row has one row before it."""
     rows, series = len(data.y), data.series[-1] + 1
-    if rows < _DENSE_FROM + _MORE_FOR_EACH * (series - 1) or data.settings[-1] + 1 < 0.9 * rows:
+    if rows < _DENSE_FROM + _MORE_FOR_EACH * (series - 1) or data.setting_count < 0.9 * rows:
         return False
     return data.X.shape[1] == 1
 

@@ -15,7 +15,7 @@ from biosym._inference.significance import t_limit
 from biosym._inference.spread import errors_along
 from biosym._model.form import Form
 from biosym._model.formulas import split_linear
-from biosym._model.grids import by_rank
+from biosym._model.grids import by_rank, covering
 from biosym._model.inverse import FURTHEST, invert
 from biosym._model.scales import is_log, rescaled
 
@@ -23,16 +23,19 @@ _DOSE = " dose"  # no user's symbol has a space
 _FACTORS = np.geomspace(1, 1e280, 400)
 _SETTLED = 1e-9  # of the curve's size
 _GRID = 96
+_STEP = 1e-4
 
 
 class Target(NamedTuple):
-    """A `percent` of the way between the plateaus, a `response`, or a `remainder` of the undosed response in %."""
+    """A `percent` of the way between the plateaus, a `response`, a `remainder` of the undosed one, or a `peak`."""
 
-    kind: Literal["percent", "response", "remainder"]
-    value: float
+    kind: Literal["percent", "response", "remainder", "peak"]
+    value: float = 0.0
 
     @property
     def name(self) -> str:
+        if self.kind == "peak":
+            return "dose_at_peak"
         return f"dose_at_{self.value:g}" + ("_percent" if self.kind == "percent" else "")
 
     @property
@@ -41,6 +44,7 @@ class Target(NamedTuple):
             "percent": f"input with {self.value:g}% of the full effect",
             "response": f"input at which the response is {self.value:g}",
             "remainder": f"input that leaves {self.value:g}% of the response",
+            "peak": "input with the highest response",
         }[self.kind]
 
 
@@ -84,7 +88,7 @@ class Curves:
     def levels(self) -> list[Expr | None]:
         """The response that each is to reach, as a formula in the parameters. None if it lacks the plateaus."""
         (kind, value), count = self.question.target, len(self.rows)
-        if kind == "response":
+        if kind in ("response", "peak"):
             return [number(value)] * count
         reach, start = np.abs(self.question.tested).max(axis=1, keepdims=True), self._limits(np.zeros(count))
         if np.isnan(start.values).any():
@@ -150,6 +154,9 @@ class Crossing:
             _in_doses(form, question.input, question.scale),
             form.named(tables.transpose(2, 0, 1)),
         )
+        self._curve, self._seeks_peak = self.law, question.target.kind == "peak"
+        if self._seeks_peak:
+            self.law = _rise(self.law, float(np.ptp(question.tested)) if question.tested.min() < 0 else 0.0)
         self.gap, self._root, is_only_root = _equation(form, self.law, level)
         self.lowest, self.highest = question.tested.min(axis=1), question.tested.max(axis=1)
         lowest, highest = self.lowest[:, None], self.highest[:, None]
@@ -165,6 +172,13 @@ class Crossing:
             )
 
     def _searched(self, named: dict[str, float], tested: np.ndarray) -> Any:
+        if self._seeks_peak:
+            # The slope is also 0 in a trough and on a plateau.
+            grid = covering(tested, _GRID)
+            grid = grid[grid != 0]
+            if (top := highest_within(evaluate(self._curve, named | {_DOSE: grid}))) is None:
+                return math.nan
+            tested = grid[[top - 1, top + 1]]
         return invert(
             lambda doses: evaluate(self.law, named | {_DOSE: doses}), evaluate(self.level, named), tested
         )
@@ -201,6 +215,8 @@ class Crossing:
 
     def bounds(self, some: Any, curve: int, covariances: np.ndarray, t_dofs: Any) -> np.ndarray:
         """For a target that is never reached: it lies beyond the doses at which the band stays clear of it."""
+        if self._seeks_peak:
+            return np.where(self.lowest[some] < 0, -math.inf, 0.0)
         doses = np.array([by_rank(each, _GRID) for each in self.question.tested[some]])
         named = self.form.named(self.tables[some, curve].T[..., None])
         gaps, slopes = jacobian(self.gap, named | {_DOSE: doses}, self.form.names)
@@ -236,6 +252,12 @@ class Crossing:
         return list(map(forms.get, choices))
 
 
+def highest_within(values: np.ndarray) -> int | None:
+    """The place of the highest, if it stands clear of both ends."""
+    top = int(np.nan_to_num(values, nan=-np.inf).argmax())
+    return top if values[top] - max(values[0], values[-1]) > 1e3 * _SETTLED * abs(values[top]) else None
+
+
 # The curves of a batch ask the same of one form, so the formulas are kept.
 @lru_cache(maxsize=256)
 def _equation(form: Form, law: Expr, level: Expr) -> tuple[Expr, Expr | None, bool]:
@@ -245,6 +267,14 @@ def _equation(form: Form, law: Expr, level: Expr) -> tuple[Expr, Expr | None, bo
         _DOSE not in base.symbols() or set(power.symbols()) & set(form.free) for base, power in powers
     )
     return law - level, root, root is not None and is_only
+
+
+@lru_cache(maxsize=256)
+def _rise(law: Expr, span: float) -> Expr:
+    """In proportion to its slope: over a small share of the `span`, or without one, of the dose."""
+    dose = symbol(_DOSE)
+    step = _STEP * span if span else _STEP * dose
+    return (law.substitute({_DOSE: dose + step}) - law.substitute({_DOSE: dose - step})) / _STEP
 
 
 @lru_cache(maxsize=256)

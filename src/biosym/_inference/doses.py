@@ -20,7 +20,7 @@ from biosym._model.scales import is_log
 from biosym._model.units.quantities import unit
 from biosym._support.kinds import places_by_kind
 
-__all__ = ["Target", "dose_at", "doses_at"]
+__all__ = ["Target", "dose_at", "doses_at", "typical_dose"]
 
 
 def dose_at(summary: Summary[Form], target: Target) -> Parameter:
@@ -28,7 +28,7 @@ def dose_at(summary: Summary[Form], target: Target) -> Parameter:
     if summary.verdict == "no_effect":
         return Parameter(math.nan, meaning=target.meaning)
     if summary.curve is None:
-        return _typical(summary, target)
+        return typical_dose([dose_at(group, target) for group in summary.groups.values()], target)
     [(name, column)], data, curve = summary.inputs.items(), summary.data, summary.curve
     scale, row = data.meaning.x_scale(column), summary.table[None, curve]
     question = Question.about(name, scale, target, data.X[None, summary.rows, summary.column])
@@ -57,9 +57,8 @@ def dose_at(summary: Summary[Form], target: Target) -> Parameter:
     return found
 
 
-def _typical(summary: Summary[Form], target: Target) -> Parameter:
+def typical_dose(every: list[Parameter], target: Target) -> Parameter:
     """Over the groups that reach it."""
-    every = [dose_at(group, target) for group in summary.groups.values()]
     reached = [each for each in every if not math.isnan(each.value)]
     if not reached:
         return next((each for each in every if isinstance(each, NeverReached)), every[0])

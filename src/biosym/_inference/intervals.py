@@ -127,7 +127,7 @@ class Intervals:
         for place in np.flatnonzero(self._is_doubted[some]):
             widenings[place] = cohort.spreads[some[place]].widening(own[place], curve)
         value, errors = values[:, curve], errors_along(own, covariances, 1)
-        least, variances, goals, floors, dofs = self._levels[some].T
+        least, variances, goals, floors, dofs = self.levels[some].T
         profile = Profile(
             cohort, changed, pivot, curve, some, tables[..., order], moves[..., order],
             errors * widenings, least, variances * widenings**2, goals, self._is_stranded[some],
@@ -152,7 +152,7 @@ class Intervals:
         return ends
 
     @cached_property
-    def _levels(self) -> np.ndarray:
+    def levels(self) -> np.ndarray:
         """For each fit: its loss, the variance that this rises by, the limit's t, the loss's floor and the dof."""
         rows = []
         for fit, spread in zip(self.cohort.fits, self.cohort.spreads, strict=True):

@@ -22,7 +22,7 @@ def without_outliers(fit: Fit[P]) -> Fit[P]:
     """Sets the worst rows aside, refits, and takes back each one that the refit predicts well enough."""
     likelihood, dof = fit.likelihood, fit.dof
     # A rare event is far out on any scale, and belongs among counts.
-    if dof <= _LEAST_DOF or likelihood.counted:
+    if dof <= _LEAST_DOF or likelihood.counted or not any(likelihood.data.spans):
         return fit
     if trimmed := _without_a_setting(fit):
         return trimmed

@@ -101,6 +101,8 @@ class NeverReached(Parameter):
     """An input that the fitted curve does not have. The value is NaN, and the interval is what the data allow."""
 
     def __repr__(self) -> str:
+        if self.interval[0] in (0, -math.inf):
+            return "never reached by the fitted curve"
         return f"above {_text(self.interval[0], 3)}, never reached by the fitted curve"
 
 

@@ -92,7 +92,7 @@ def _least_squares(
     for _ in range(min(effort.steps, _OUTER_STEPS)):
         moments = cross_products(problem.linear_terms(table, objective), problem.data.edges)
         for _ in range(_RETREATS):
-            step = _step(predictor, table, moments, slots, damping)
+            step = damped_step(predictor, table, moments, slots, damping)
             if not np.vdot(step, moments[:, :-1, -1]) > max(effort.tolerance, 1e-12) * loss:
                 return table, loss
             start = moved(predictor, table, step)
@@ -108,7 +108,7 @@ def _least_squares(
     return table, loss
 
 
-def _step(
+def damped_step(
     predictor: Predictor, table: np.ndarray, moments: np.ndarray, slots: np.ndarray, damping: float
 ) -> np.ndarray:
     curvatures, gradients = moments[:, :-1, :-1], moments[:, :-1, -1]

@@ -254,6 +254,8 @@ class Data:
     @cached_property
     def spans(self) -> tuple[float, ...]:
         """The range of each output's readings."""
+        if self.outputs is None and len(self.y):
+            return (self.extremes[1] - self.extremes[0],)
         return tuple(float(np.ptp(self.y[rows])) if len(rows) else 0.0 for rows in self.of_output)
 
     @cached_property

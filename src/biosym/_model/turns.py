@@ -37,13 +37,14 @@ def fewest_cycles(expr: Expr, values: Mapping[str, float], inputs: Sequence[str]
     )
 
 
-def turns(curve: np.ndarray) -> list[int]:
-    """The places at which it clearly changes direction."""
+def turns(curve: np.ndarray, swing: float | None = None) -> list[int]:
+    """The places at which it clearly changes direction, or does so by more than a `swing`."""
     steps = np.sign(curve[1:] - curve[:-1])
     corners = (steps[1:] != steps[:-1]).nonzero()[0] + 1
     if not len(corners):
         return []
-    found, direction, low, high, swing = [], 0, 0, 0, _REVERSAL * np.ptp(curve)
+    found, direction, low, high = [], 0, 0, 0
+    swing = _REVERSAL * np.ptp(curve) if swing is None else swing
     for place in [*corners.tolist(), len(curve) - 1]:
         low, high = place if curve[place] < curve[low] else low, place if curve[place] > curve[high] else high
         if direction <= 0 and curve[place] > curve[low] + swing:

@@ -119,8 +119,8 @@ class Model(Fitted[Form]):
         tested = summary.data.X[:, summary.data.inputs.index(name)]
         return invert(lambda x: evaluate(summary.predictor.expr, summary.values | {name: x}), y, tested)
 
-    def dose_at(self, *, percent: float | None = None, response: float | None = None) -> Parameter:
-        """The input with a `percent` of the full effect, such as the ED10, or with a given `response`.
+    def dose_at(self, *, percent: float | None = None, response: float | str | None = None) -> Parameter:
+        """The input with a `percent` of the full effect, such as the ED10, or with a given `response`, or "peak".
 
         Where the input holds logarithms, it is the dose itself. One that is never reached has the value NaN.
         """
@@ -242,9 +242,11 @@ class Model(Fitted[Form]):
 def read_target(percent: Any = None, response: Any = None) -> Target:
     if (percent is None) == (response is None):
         raise InputError("Give either percent, such as 10 for the ED10, or response.")
+    if isinstance(response, str) and response == "peak":
+        return Target("peak")
     if percent is None:
         if not isinstance(response, Real) or not math.isfinite(response):
-            raise InputError(f"response must be a finite number, not {response!r}.")
+            raise InputError(f"response must be a finite number or 'peak', not {response!r}.")
         return Target("response", float(response))
     if not isinstance(percent, Real) or not 0 < float(percent) < 100:
         raise InputError(f"percent must be a number between 0 and 100, not {percent!r}.")

@@ -13,6 +13,7 @@ from biosym._expressions import evaluate, to_sympy, to_text
 from biosym._inference.bands import Band, run_band
 from biosym._inference.findings import Findings
 from biosym._inference.parameter import Parameter
+from biosym._inference.passages import time_at
 from biosym._inference.summary import Summary
 from biosym._inference.verdicts import Verdict
 from biosym._model.dynamics.courses import Courses
@@ -20,6 +21,7 @@ from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.reactions import Scheme
 from biosym._model.dynamics.simulation import finite_numbers, simulate
 from biosym._results.inputs import bind
+from biosym._results.model import read_target
 from biosym._results.result import Fitted
 from biosym._results.wording import observed_formulas, quantity_lines, statement_lines
 from biosym._support.writing import Where
@@ -150,6 +152,38 @@ class System(Fitted[Dynamic], Mapping[str, "Equation"]):
         if self._summary.predictor.driven:
             self._measured("the bands of a system with inputs")
         return run_band(self._summary, place, times)
+
+    def dose_at(
+        self,
+        *,
+        percent: float | None = None,
+        response: float | str | None = None,
+        of: str | None = None,
+        run: Any = None,
+    ) -> Parameter:
+        """As for a law, whose input is here the time: when a run first has a `response`, or its "peak".
+
+        percent: of the way from its start to where it settles, such as 90 for the DT90.
+        of: a state or an observable; by default the first that was measured.
+        run: its label; by default the first.
+        """
+        courses, target = self._courses, read_target(percent, response)
+        places = {
+            name: place
+            for names in (courses.columns[: len(self)], courses.outputs)
+            for place, name in enumerate(names)
+        }
+        if of is not None and of not in places:
+            raise unknown_name("state", of, courses.outputs)
+        if self._summary.predictor.driven:
+            self._measured("the times of a system with inputs")
+        output = int(courses.seen.any(axis=0).argmax()) if of is None else places[of]
+        if output in (place for _, place, _ in self._summary.predictor.marks):
+            raise InputError(
+                f"{courses.outputs[output]!r} is a change between readings, so it has no value at other times. "
+                f"Name a state with of: {', '.join(self)}."
+            )
+        return time_at(self._summary, target, output, None if run is None else courses.place_of(run))
 
     def suggest(self, n: int = 1, ranges: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """The starting values, steady inputs and doses of the `n` runs that best separate the rivals.

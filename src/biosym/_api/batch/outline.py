@@ -6,6 +6,7 @@ import numpy as np
 
 from biosym._inference.significance import f_test
 from biosym._model.observations import Data
+from biosym._model.turns import turns as turns_of
 
 # A curve is dead if it moves little beside the others, and also beside its own level or its own noise.
 _OF_OTHERS, _OF_LEVEL, _OF_NOISE = 0.05, 0.2, 12.0
@@ -39,7 +40,7 @@ def is_dead(data: Data, change: float, scale: float) -> bool:
     # Evaporation and settling take time, so doses cannot mimic them.
     if change > 2 * _OF_OTHERS * scale or data.X.shape[1] > 1 or data.meaning.kind == "dose":
         return False
-    is_dense = data.settings[-1] + 1 >= _DENSE
+    is_dense = data.setting_count >= _DENSE
     if change - 3 * scatter(y) * is_dense > _OF_OTHERS * scale:
         return False
     return change < _OF_LEVEL * abs(float(np.median(y))) or (
@@ -69,17 +70,7 @@ def turns(data: Data, share: float = _SWING) -> list[int]:
     if data.X.shape[1] > 1 or len(data.y) < 5:
         return []
     y = steadied(data.y)
-    swing = max(share * float(np.ptp(y)), 4 * scatter(data.y))
-    found, direction, low, high = [], 0, 0, 0
-    for row, value in enumerate(y):
-        low, high = row if value < y[low] else low, row if value > y[high] else high
-        if direction <= 0 and value > y[low] + swing:
-            found += [low] * (direction < 0)
-            direction, high = 1, row
-        elif direction >= 0 and value < y[high] - swing:
-            found += [high] * (direction > 0)
-            direction, low = -1, row
-    return found
+    return turns_of(y, max(share * float(np.ptp(y)), 4 * scatter(data.y)))
 
 
 def course(data: Data) -> str:
