@@ -63,6 +63,8 @@ def simpler_law(data: Data, common: Fit, request: Request) -> Fit[Form] | None:
 def textbook_laws(data: Data) -> list[str]:
     """The keys of those that are usual for such an input, with the closest and most familiar first."""
     variants = applicable(data, range(len(data.inputs)), SETS["plain"])
+    if not outline.turns(data):  # a part of one wave imitates any bend
+        variants = (each for each in variants if each.operators.isdisjoint(_WAVES))
     usual = (each for each in variants if is_usual(data.meaning, CATALOGUE[each.naming.key]))
     fits = fit_laws(usual, Likelihood(data, Noise()))
     return list(
