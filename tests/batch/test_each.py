@@ -237,3 +237,26 @@ def test_faults_name_the_lines_of_the_file(screen, hill, tmp_path):
     notes = discover_each(tmp_path / "screen.csv", **hill).notes
     assert "lines 7, 19: 'bubble'" in notes[1] and "Left out" not in notes[1]
     assert "'<0.001' is only a limit" in notes[2]
+
+
+@pytest.mark.parametrize("noise", ["constant", "proportional"])
+def test_each_row_is_the_fit_of_its_curve_alone(screen, hill, noise):
+    """Whatever it is fitted beside: curves of other lengths and forms, and one that fails."""
+    table = screen(24, sd=1.0).drop(index=[13, 27, 28], columns="truth")
+    table.loc[table.compound.isin(["c3", "c4"]), "response"] -= 16
+    table.loc[table.compound == "c5", "response"] *= -1
+    batch = discover_each(table, **hill, noise=noise, dose_at={"percent": 10}).set_index("compound")
+    assert (batch.status.c5 == "failed") == (noise == "proportional")
+    for label in ("c0", "c1", "c2", "c3", "c4"):
+        alone = biosym.fit("hill", table[table.compound == label], "response", x="dose", noise=noise)
+        for name, each in (alone.parameters | {"dose_at_10_percent": alone.dose_at(percent=10)}).items():
+            found = batch.loc[label, [name + end for end in ("", "_low", "_high", "_stderr")]]
+            assert list(found) == pytest.approx([each.value, *each.interval, each.stderr], rel=1e-6)
+
+
+def test_curves_that_only_bend_are_no_waves():
+    path = REAL_PLATE.parents[1] / "assays/progress_curves.csv"
+    if not path.exists():
+        pytest.skip("The public data are absent.")
+    batch = discover_each(pd.read_csv(path).melt("Time (s)"), "variable", x="Time (s)", workers=1)
+    assert not batch.formula.dropna().str.contains("sin|cos").any() and batch.formula.notna().any()

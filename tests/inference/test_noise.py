@@ -188,3 +188,7 @@ def test_outliers_that_lie_together_by_chance_are_all_found():
     model = fit("michaelis_menten", x, 10 * x / (2 + x) + random.normal(0, 0.1, len(x)) + 5 * wrong)
     assert sorted(model.outliers) == np.flatnonzero(wrong).tolist()
     assert (model.verdict, model.correlation) == ("adequate", 0)
+
+
+def test_a_constant_response_has_no_outliers():
+    assert not len(fit("a*x", np.append(np.linspace(1, 1.01, 11), 0.5), np.full(12, 2.0)).outliers)

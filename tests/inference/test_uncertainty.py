@@ -111,3 +111,17 @@ def test_rounding_error_does_not_bound_a_rise_that_never_bends(seed):
     found = fit("exponential_association", t, t + np.random.default_rng(seed).normal(0, 0.05, 24)).parameters
     assert 10 < found["A"].interval[0] < 30
     assert (found["A"].interval[1], found["k"].interval[0]) == (np.inf, 0)
+
+
+@pytest.mark.parametrize("law", ["michaelis_menten", "Vmax*x/(Km + x)"])
+def test_an_exact_line_sets_no_limit_to_saturation(law):
+    x = np.linspace(0, 10, 6)
+    for each in fit(law, x, 19.75 * x).parameters.values():
+        assert each.interval[1] == np.inf
+
+
+def test_overflow_does_not_bound_a_slope():
+    """30**n overflows at 209."""
+    x = np.repeat([0, *np.geomspace(0.01, 30, 7)], 2)
+    model = fit("hill", x, noisy(5 + 80 * x**3 / (0.6**3 + x**3), 5), **PLAIN)
+    assert 1 < model.parameters["n"].interval[0] < 3 and model.parameters["n"].interval[1] == np.inf

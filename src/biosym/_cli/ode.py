@@ -92,11 +92,12 @@ def ode(
     suggest: Suggest = 0,
     suggest_range: knowledge.Ranges = None,
     derive: asking.Derive = None,
+    dose_at: asking.DoseAt = None,
     keeper: keeping.Outputs,
     as_json: options.Json = False,
 ) -> None:
     """Find the differential equations behind time courses, or fit given ones. FILE may be a PEtab problem."""
-    is_petab = isinstance(table, str)
+    is_petab, doses = isinstance(table, str), asking.targets(dose_at)
     if sum(map(bool, (is_petab, equation, model, template, reaction))) > 1:
         raise InputError(
             "Give the equations once: with --equation, --model, --template or --reaction, or in a PEtab problem."
@@ -157,7 +158,7 @@ def ode(
             workers=workers,
         )
     keeper.keep(system)
-    answers = asking.Answers(system, derive, [])
+    answers = asking.Answers(system, derive, doses)
     runs = system.suggest(suggest or 1, within).to_dict("records") if suggest or within else []
     if not as_json:
         printing.show("\n".join([str(system), *answers.lines, *map(_next_run, runs)]))

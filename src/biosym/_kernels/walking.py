@@ -10,8 +10,9 @@ from biosym._kernels.compiling import plain
 
 _MOST_STEPS, _MOST_DOUBTS = 60, 3
 _TOLERANCE = 2e-3  # of the limit's t value, and of the distance to a leap
+_NARROW = 0.1  # of the distance: a leap is doubted within this, and again within this share of that
 _RISEN = -0.8  # the excess; a fit that stopped short in a valley is level a little above -1
-_BRIEFLY = 0.7  # in the logarithm: a profile that is level for so long and then overflows has no end
+_FAR_OUT = 2.0  # in the logarithm: a formula that fails so far from the best fit has overflowed
 
 
 @plain
@@ -26,17 +27,12 @@ def walk(
 
     `refit(task, values)` fits in place and gives the loss. The rows of `path` are the best values, a mark on those
     to hold, a mark on those that are positive, how each moves with the held ones, and any other starts. Those are
-    tried where the loss is above `suspect`; if that happens and `can_draw` them, this gives up and returns False.
+    tried where the loss is above `suspect`, for as long as they pay; if they are needed and it `can_draw` them,
+    this gives up and returns False. A profile that is level over the distance `level_for` has no end.
     """
-    value, by_factors, step, least, limit = (
-        settings[0],
-        settings[1] > 0,
-        settings[2],
-        settings[5],
-        settings[6],
-    )
-    suspect, can_draw, size = settings[7], settings[9] > 0, path.shape[1]
-    level_for = settings[8]
+    value, by_factors, step, size = settings[0], settings[1] > 0, settings[2], path.shape[1]
+    least, limit, suspect = settings[5], settings[6], settings[7]
+    level_for, can_draw = settings[8], settings[9] > 0
     starts = np.empty((3, size))
     inner, outer, trial = starts[0], starts[1], starts[2]
     for end in range(2):
@@ -45,7 +41,7 @@ def walk(
         near, below, far, above = 0.0, -1.0, math.inf, math.inf
         last, before, distance = 0.0, -1.0, min(step, furthest)
         earlier, earlier_slope = -2.0, 0.0
-        doubts, narrow, draws_pay, level_from, level = _MOST_DOUBTS, 0.1, True, 0.0, -1.0
+        doubts, narrow, draws_pay, level_from, level = _MOST_DOUBTS, _NARROW, True, 0.0, -1.0
         for p in range(size):
             inner[p] = best[p] = path[0, p]
         for _ in range(_MOST_STEPS):
@@ -98,22 +94,19 @@ def walk(
             for p in range(size):
                 kept[p] = best[p]
             if excess < 0:
-                near, below = distance, excess
+                near, below, narrow = distance, excess, narrow if far < math.inf else _NARROW
                 if abs(excess - level) > _TOLERANCE:
                     level_from, level = distance, excess
             else:
                 far, above = distance, excess
             # A profile that has risen and levelled off has no end, whatever the arithmetic does further out.
-            if (
-                by_factors
-                and level > _RISEN
-                and near - level_from > (level_for if loss < math.inf else _BRIEFLY)
-            ):
+            is_level = level > _RISEN and near - level_from > level_for
+            if by_factors and (is_level or (loss == math.inf and near > _FAR_OUT)):
                 far = math.inf
                 break
             # A leap this close to a good fit may be no rise at all, but a failure from a start further off.
-            if far - near < narrow * far and below < -0.2 and doubts:
-                distance, far, doubts, narrow, draws_pay = far, math.inf, doubts - 1, 0.1 * narrow, True
+            if far - near < narrow * far and above - below > 0.2 and doubts:
+                distance, far, doubts, narrow, draws_pay = far, math.inf, doubts - 1, _NARROW * narrow, True
                 continue
             if near >= furthest or far - near < _TOLERANCE * scale:
                 break
