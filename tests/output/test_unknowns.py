@@ -134,3 +134,20 @@ def test_wells_with_no_label_are_no_sample(curve, none):
 def test_a_dilution_written_as_a_ratio_is_quoted(curve):
     with pytest.raises(InputError, match="such as '1:10'"):
         curve.unknowns({"OD": [1.0, 1.0], "dilution": ["", "1:10"]}, dilution="dilution")
+
+
+def test_samples_without_the_blank_of_their_standards_are_pointed_out(tmp_path):
+    amounts = [0, 1, 2, 4, 8, 16]
+    wells = [f"A{place + 1}" for place in range(len(amounts))]
+    readings = 0.3 + 0.1 * np.array(amounts) + np.random.default_rng(0).normal(0, 0.003, len(amounts))
+    pd.DataFrame({"well": wells, "value": readings}).to_csv(tmp_path / "plate.csv", index=False)
+    layout = pd.DataFrame({"well": wells, "amount": amounts, "sample": ["blank", *["standard"] * 5]})
+    layout.to_csv(tmp_path / "map.csv", index=False)
+    mapped = biosym.read_table(tmp_path / "plate.csv", layout=tmp_path / "map.csv")
+    biosym.fit("a + b*amount", mapped, "value").save(tmp_path / "curve.json")
+    curve = biosym.load(tmp_path / "curve.json")
+    assert not any("biased" in note for note in curve.unknowns(mapped).attrs["notes"])
+    assert (
+        "from the standards, but not from the samples"
+        in curve.unknowns(tmp_path / "plate.csv").attrs["notes"][-1]
+    )

@@ -21,6 +21,7 @@ from biosym._results.inputs import column_in, column_values
 from biosym._results.membership import rows_of_table
 from biosym._support.checks import one_or_more
 from biosym._tables.columns import find_column, numeric_column
+from biosym._tables.plates.controls import SUBTRACTED
 
 _GRID, _BISECTIONS = 256, 36
 _ABOVE, _BELOW = "above the standards", "below the standards"
@@ -133,6 +134,13 @@ def unknowns(summary: Summary[Form], table: pd.DataFrame, by: Any, dilution: Any
     data, by = summary.data, one_or_more(by)
     keys = [find_column(table, each) for each in by]
     notes = list(table.attrs.get("notes", ()))
+    blanked = [any(note.startswith(SUBTRACTED) for note in each) for each in (summary.notes, notes)]
+    if blanked[0] != blanked[1]:
+        one, other = ("standards", "samples") if blanked[0] else ("samples", "standards")
+        notes.append(
+            f"Blank wells were subtracted from the {one}, but not from the {other}. Unless that was done "
+            f"before, the results are biased: read both with a plate map, or both with --blank none."
+        )
     if keys:
         # On a plate these are the standards and blanks, which together are no sample.
         unlabelled = (table[keys].isna() | table[keys].eq("")).all(axis=1)

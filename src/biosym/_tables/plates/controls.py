@@ -17,6 +17,7 @@ from biosym._tables.numbers import Column, numbers
 from biosym._tables.plates.layout import wells_of
 from biosym._tables.sheet import POINTED
 
+SUBTRACTED = "Subtracted from"
 _BLANK = re.compile(r"(media|medium|buffer|reagent)?[_-]?(blanks?|blk)[_-]?\d*")
 _CONTROL = re.compile(r"(vehicle|untreated|dmso)?[_-]?(controls?|ctrl|ctl)[_-]?\d*|vehicle|untreated")
 _OTHER = re.compile(r"(pos|neg|high|low|max|min)[a-z]*[._-]?(controls?|ctrl)|pos(itive)?|neg(ative)?")
@@ -130,7 +131,7 @@ def correct(
         readings.numbers = readings.numbers - means
         table = table.assign(**{"raw": table[label], str(label): readings.stored()})
         subtracted = _sentence(table, is_blank, "blank", matched)
-        notes.append(f"Subtracted from {label!r} {subtracted}; 'raw' is as read.")
+        notes.append(f"{SUBTRACTED} {label!r} {subtracted}; 'raw' is as read.")
     if is_control.any():
         means, matched = _means(aligned, readings, is_control, ~is_blank & ~is_control, settings, conditions)
         means = np.where(means > 0, means, np.nan)
