@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from biosym._kernels.tokens import TOKEN
 from biosym._search.shapes.encoding import decode
 from biosym._search.shapes.growing import SHRINK, STAGES, filled
 from biosym._search.shapes.library import Filler
@@ -50,7 +51,7 @@ class Entry:
     level: int
     template: Shape
     filler: Filler | None = None
-    program: np.ndarray | None = None
+    program: bytes | None = None
 
     @property
     def curve(self) -> tuple[int, int]:
@@ -61,7 +62,7 @@ class Entry:
     def shape(self) -> Shape:
         if self.program is not None:
             whole = filled(self.template, self.filler) if self.filler else self.template
-            self.template, self.program = normalise(decode(whole, self.program)), None
+            self.template, self.program = normalise(decode(whole, np.frombuffer(self.program, TOKEN))), None
         return self.template
 
 

@@ -55,6 +55,7 @@ def _order(factor: Factor) -> tuple[Any, ...]:
     return (factor.op != INPUT, factor.op, factor.column, inner, math.inf if factor.free else factor.power)
 
 
+@lru_cache(maxsize=4096)
 def _sum(shape: Shape, outermost: bool = False) -> Shape:
     terms: list[Term] = []
     for whole in shape:

@@ -65,7 +65,7 @@ class Results(NamedTuple):
     def entry(self, i: int) -> Entry:
         child = int(self.children[i])
         numbers = float(self.scores[i]), float(self.losses[i]), int(self.sizes[i]), int(self.levels[i])
-        return Entry(*numbers, *self.batch.source(child), self.batch.programs.program(child).copy())
+        return Entry(*numbers, *self.batch.source(child), self.batch.programs.program(child).tobytes())
 
     def best_of_each_level(self, count: int) -> list[int]:
         order = np.lexsort((self.scores, self.levels))
