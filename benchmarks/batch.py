@@ -69,7 +69,7 @@ def with_lmfit(table, count, profiles):
 
 
 def memory(count, seconds, dask):
-    """Runs so many curves for a while, and prints the memory of the command and of any Dask worker as it goes."""
+    """Runs so many curves, for so many seconds at most, and prints the memory of the command and of any Dask worker as it goes."""
     import psutil
 
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
@@ -86,14 +86,23 @@ def memory(count, seconds, dask):
         process = subprocess.Popen(
             [sys.executable, "-m", "biosym", "batch", data, "--out", out, *OPTIONS, *where]
         )
-        while not out.exists() and process.poll() is None:
+        began, shown = time.perf_counter(), 0.0
+        watched = [psutil.Process(process.pid), *workers]
+        while (
+            watched[0].status() != psutil.STATUS_ZOMBIE and (spent := time.perf_counter() - began) < seconds
+        ):
+            if out.exists() and spent > shown + min(seconds / 5, 60):
+                with out.open("rb") as file:
+                    shown, done = spent, sum(1 for _ in file) - 1
+                print(
+                    f"{done:,} of {count:,} curves: {[each.memory_info().rss >> 20 for each in watched]} MB"
+                )
             time.sleep(1)
-        for _ in range(4):
-            time.sleep(seconds / 4)
-            sizes = [each.memory_info().rss >> 20 for each in (psutil.Process(process.pid), *workers)]
-            print(f"{out.read_bytes().count(10) - 1:,} of {count:,} curves: {sizes} MB")
-        process.send_signal(signal.SIGINT)
-        print(f"Peak, while reading the file: {os.wait4(process.pid, 0)[2].ru_maxrss >> 10} MB")
+        os.kill(process.pid, signal.SIGINT)
+        usage = os.wait4(process.pid, 0)[2]
+        print(
+            f"The command took {usage.ru_utime + usage.ru_stime:.0f} s of CPU, and at most {usage.ru_maxrss >> 10} MB"
+        )
 
 
 def main():
@@ -105,7 +114,7 @@ def main():
         "--curvecurator", metavar="COMMAND", help="also time this program on a tenth of the curves"
     )
     parser.add_argument(
-        "--memory", type=float, metavar="SECONDS", help="only watch the memory, for this long"
+        "--memory", type=float, metavar="SECONDS", help="only watch the memory, for this long at most"
     )
     parser.add_argument("--dask", action="store_true", help="with --memory, on a local cluster")
     given = parser.parse_args()

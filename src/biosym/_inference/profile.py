@@ -43,6 +43,8 @@ class Profile(NamedTuple):
     stranded: np.ndarray
 
     def only(self, kept: np.ndarray) -> "Profile":
+        if kept.all():
+            return self
         return self._replace(**{name: getattr(self, name)[kept] for name in self._fields[4:]})
 
     def limits(self, by_factors: np.ndarray) -> np.ndarray:
