@@ -69,7 +69,7 @@ def with_lmfit(table, count, profiles):
 
 
 def memory(count, seconds, dask):
-    """Runs so many curves, for so many seconds at most, and prints the memory of the command and of any Dask worker as it goes."""
+    """Runs so many curves, for so long at most, and prints the memory of the command and of any Dask worker."""
     import psutil
 
     with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
@@ -101,7 +101,7 @@ def memory(count, seconds, dask):
         os.kill(process.pid, signal.SIGINT)
         usage = os.wait4(process.pid, 0)[2]
         print(
-            f"The command took {usage.ru_utime + usage.ru_stime:.0f} s of CPU, and at most {usage.ru_maxrss >> 10} MB"
+            f"The command took {usage.ru_utime + usage.ru_stime:.0f} s of CPU and {usage.ru_maxrss >> 10} MB"
         )
 
 

@@ -52,7 +52,7 @@ class Curves(Sequence[Curve]):
                 self.notes.append(f"Each {label} is fitted on its own.")
         table = self._labelled(table, len(_columns(table, by, "by")))
         owners = table.groupby(self.keys, sort=False, dropna=False, observed=True).ngroup().to_numpy()
-        owners = pd.factorize(owners)[0]
+        owners = pd.factorize(owners)[0].astype(np.int32)
         firsts = np.unique(owners, return_index=True)[1]
         if len(firsts) == len(table) > 1:
             raise InputError(
@@ -74,7 +74,11 @@ class Curves(Sequence[Curve]):
             self.channel_names = list(map(str, names))
         self._columns, self._response = tuple(map(str, inputs)), str(measured[0])
         self._inputs = tuple(identifiers(self._columns))
-        self._read(table, measured, owners, weights is not None)
+        order = self._read(table, measured, owners, weights is not None)
+        self._line_word, lines = lines_of(table)
+        self._lines = None if lines is None else lines.astype(np.int32)[order]
+        del lines, owners  # with ten million readings, each such array takes 80 MB
+        self._rows = table.index[order].to_numpy()
 
     def settle_meaning(self, *stated: Any) -> None:
         """From the headers, and `x_scale`, `y_scale` and `input_kind`."""
@@ -93,7 +97,8 @@ class Curves(Sequence[Curve]):
 
     def _read(
         self, table: pd.DataFrame, measured: list[Hashable], owners: np.ndarray, weighted: bool
-    ) -> None:
+    ) -> np.ndarray:
+        """Keeps the usable readings, sorted, and gives their places in the table."""
         self._faults: dict[int, str] = {}
         read = [_numbers(table, label, owners, self._faults) for label in measured]
         columns = [values for values, _ in read]
@@ -117,12 +122,13 @@ class Curves(Sequence[Curve]):
         inputs = columns[1 : 1 + len(self._inputs)]
         order = np.lexsort((read[0][1], columns[0], *inputs[::-1], owners))
         order = order[usable[order]]
-        self._X, self._y = np.column_stack([each[order] for each in inputs]), columns[0][order]
-        self._censoring, self._rows = read[0][1][order], table.index.to_numpy()[order]
-        self._line_word, lines = lines_of(table)
-        self._lines = None if lines is None else lines[order]
-        self._weights = columns[-1][order] if weighted else None
         self._cuts = np.searchsorted(owners[order], np.arange(len(self) + 1))
+        for each in columns:
+            each[: len(order)] = each[order]
+        self._y, self._censoring = columns[0][: len(order)], read[0][1][order]
+        self._X = np.column_stack(inputs)[: len(order)]
+        self._weights = columns[-1][: len(order)] if weighted else None
+        return order
 
     @cached_property
     def sizes(self) -> np.ndarray:
