@@ -12,10 +12,12 @@ from biosym._search.shapes.costs import PRIOR, Costs
 from biosym._search.shapes.encoding import Encoder, decode
 from biosym._search.shapes.forms import to_expression
 from biosym._search.shapes.growing import filled
-from biosym._search.shapes.library import one_plus
+from biosym._search.shapes.library import Library, one_plus
+from biosym._search.shapes.search import ShapeSearch
 from biosym._search.shapes.shape import DECADE, INPUT, Factor, Term, has_special_constant
 from biosym._search.shapes.shrinking import shrink
 from biosym._search.shapes.strategy import Shapes
+from biosym._search.workers import Workers
 from biosym.operators import SETS
 
 
@@ -131,3 +133,17 @@ def test_a_part_of_a_time_limit_spares_the_finishing(monkeypatch):
     budget.backdate(0.5)
     assert budget.part(0.5, spared=0.5).seconds == pytest.approx(1.0)
     assert budget.part(1.0, spared=9.0).seconds == pytest.approx(1.25)
+
+
+def test_a_search_that_has_run_out_still_drops_what_its_best_does_not_need():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(1, 9, (200, 5))
+    objective = Objective(X, 3 * X[:, 0] / (2 + X[:, 0]) + rng.normal(0, 0.01, 200))
+    x = [Factor(INPUT, column=column) for column in range(5)]
+    padded = (Term((x[0], one_plus((x[0],), -1.0), *(one_plus((each,)) for each in x[1:]))),)
+    encoder = Encoder(Costs(SETS["plain"], 5), X)
+    search, budget = ShapeSearch(objective, encoder, Library(encoder, X), 0, None), Budget(1e9)
+    search.add([padded])
+    assert search.leaders.best.size == 6
+    search.run(budget, Workers(1, budget), done=lambda: True, grow=True)
+    assert search.leaders.best.size == 2

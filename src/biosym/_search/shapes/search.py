@@ -4,6 +4,7 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -47,6 +48,7 @@ _COST_PAST_THE_BEST = 14.0
 _TOKENS_A_TURN, _MOST_TOKENS = 6000, 24_000  # in the children of one parent
 _HANDED_OVER = 3  # a climb's parents join the leaders so many at a time
 _QUIET_TURNS = 16  # enough for a chain of simplifications to show any gain
+_LAST_SHRINKS = 4
 _NEARLY_EXACT = 1e-5  # share of the variance left unexplained
 _GUESSED_ROWS, _GUESSED_INPUTS = 500, 2  # at most
 
@@ -111,7 +113,7 @@ class ShapeSearch:
             budget.spend(screen.work - work, screen.shapes - shapes)
             work, shapes = screen.work, screen.shapes
         screen.collect(everything=True)
-        if grow and self._turn < self._turn_at_best + _QUIET_TURNS:
+        if grow:
             self._tidy_the_best(budget.whole)
         budget.spend(screen.work - work, screen.shapes - shapes)
 
@@ -163,9 +165,9 @@ class ShapeSearch:
         keep = partial(self._keep, per_level=per_level)
         self.screen.submit(batch, self.screen.unseen(batch, most_cost), _CAREFUL, keep)
 
-    def _parent(self, stage: int) -> tuple[Entry, Batch] | None:
-        """The next leader that has not been expanded in this stage under any spelling, and its program."""
-        for entry in self.leaders.parents(stage):
+    def _parent(self, stage: int, entries: Iterable[Entry]) -> tuple[Entry, Batch] | None:
+        """The first that has not been expanded in this stage under any spelling, and its program."""
+        for entry in entries:
             batch = Batch(self._encoder, [entry.shape])
             mark = (stage, int(batch.keys[0]))
             if mark not in self._expanded and batch.costs[0] < math.inf:
@@ -173,9 +175,10 @@ class ShapeSearch:
                 return entry, batch
         return None
 
-    def _shrink(self, stage: int) -> bool:
-        """Refits a leader with care, and fits its simplifications."""
-        if not (found := self._parent(stage)):
+    def _shrink(self, stage: int, only_the_best: bool = False) -> bool:
+        """Refits a leader with care, and fits its simplifications. The best never waits for its turn."""
+        others = () if only_the_best else self.leaders.parents(stage)
+        if not (found := self._parent(stage, chain([self.leaders.best], others))):
             return False
         parent, itself = found
         refit = self.screen.start(itself, np.zeros(1, np.int64), _POLISH)()
@@ -188,11 +191,11 @@ class ShapeSearch:
 
     def _tidy_the_best(self, budget: Budget) -> None:
         """A leader that was found at the last moment may still have a part too many."""
-        self.screen.workers, best = Workers(1, budget), None
-        for _ in range(3):
-            if best is not (best := self.leaders.best) and not budget.overdue:
-                self._fit(shrinking.shrink(best.shape))
-                self.screen.collect(everything=True)
+        self.screen.workers = Workers(1, budget)
+        for _ in range(_LAST_SHRINKS):
+            if budget.overdue or not self._shrink(SHRINK, only_the_best=True):
+                return
+            self.screen.collect(everything=True)
 
     def _climb(self, stage: int) -> bool:
         parent = self.leaders.new_curve(stage)
@@ -212,7 +215,7 @@ class ShapeSearch:
     def _grow(self, stage: int) -> bool:
         """Submits a slice of a leader's larger neighbours."""
         slices = self._slices[stage]
-        if not slices and (found := self._parent(stage)):
+        if not slices and (found := self._parent(stage, self.leaders.parents(stage))):
             parent, itself = found
             used = columns(parent.shape)
             slices += self._neighbours(parent, itself, stage)
