@@ -24,7 +24,9 @@ import numpy as np
 from scipy.integrate import LSODA
 
 from biosym import InputError
-from biosym._expressions import Expr, evaluate, parse, symbol, to_text
+from biosym._expressions import evaluate, parse, to_text
+from biosym._expressions.names import renamed
+from biosym.benchmark._published import with_coefficients
 from biosym.ode import discover_ode, fit_ode
 from biosym.symbolic import solved
 
@@ -86,30 +88,14 @@ def simulate(
     return paths
 
 
-def with_constants(expr: Expr, constants: dict[str, float], term: bool = True) -> Expr:
-    """With a name for each number but whole powers, and a coefficient for each `term`. They join `constants`."""
-
-    def named(value: float) -> Expr:
-        constants[name := f"c_{len(constants)}"] = value
-        return symbol(name)
-
-    if expr.is_number:
-        return named(expr.value)
-    if term and expr.op in ("+", "-", "neg"):
-        return Expr(expr.op, tuple(with_constants(arg, constants) for arg in expr.args))
-    if term:
-        return named(1.0) * with_constants(expr, constants, False)
-    if expr.op == "**" and expr.args[1].is_number and expr.args[1].value.is_integer():
-        return with_constants(expr.args[0], constants, False) ** expr.args[1]
-    return replace(expr, args=tuple(with_constants(arg, constants, False) for arg in expr.args))
-
-
 def loosened(equations: list[str], values: dict[str, float]) -> tuple[list[str], dict[str, float]]:
     """The equations with a coefficient of its own for every term, and their constants."""
-    constants: dict[str, float] = {}
-    return [
-        to_text(with_constants(parse(text).substitute(values), constants)) for text in equations
-    ], constants
+    texts, constants = [], {}
+    for place, equation in enumerate(equations):
+        text, own = with_coefficients(to_text(parse(equation).substitute(values)))
+        texts.append(to_text(renamed(parse(text), {name: f"{name}_{place}" for name in own})))
+        constants |= {f"{name}_{place}": value for name, value in own.items()}
+    return texts, constants
 
 
 def cases(suite: str, points: int, noise: float, kind: str) -> Iterator[Case]:

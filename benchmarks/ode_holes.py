@@ -1,6 +1,7 @@
 """One nonlinear rate of each published system left as a hole. docs/mechanisms.md describes templates.
 
 python benchmarks/ode_holes.py            # all states measured; every other term's coefficient is fitted too
+python benchmarks/ode_holes.py --known    # the other terms are known
 python benchmarks/ode_holes.py --dark     # every second state unmeasured; the other terms and its starts are known
 """
 
@@ -53,6 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    parser.add_argument("--known", action="store_true")
     parser.add_argument("--dark", action="store_true")
     parser.add_argument("--only", type=int, nargs="+", help="places in the suite, from 1")
     parser.add_argument("--time-limit", type=float, default=10)
@@ -64,7 +66,9 @@ def main() -> None:
         if options.only and place not in options.only:
             continue
         clean = case.paths(case.starts)
-        template, first = with_a_hole(row["equations"], np.abs(clean).mean(axis=(0, 1)), options.dark)
+        template, first = with_a_hole(
+            row["equations"], np.abs(clean).mean(axis=(0, 1)), options.known or options.dark
+        )
         X, names = case.readings(clean, np.random.default_rng([0, place])), list(template)
         dark = range(1, len(names), 2) if options.dark else ()
         X[:, :, dark] = np.nan
