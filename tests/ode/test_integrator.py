@@ -123,3 +123,14 @@ def test_a_dense_transform_matches_numpy(rows):
     fits = Formula(parse("a*x + b"), ["x"]).fit(objective, [1, 1])
     expected = np.linalg.lstsq(matrix @ np.column_stack([x, np.ones(rows)]), matrix @ y)[0]
     np.testing.assert_allclose(fits.values[0], expected, rtol=1e-9)
+
+
+def test_a_descent_ends_with_its_best_so_far_once_its_allowance_is_spent():
+    (texts, truth), t = PREDATION, np.linspace(0, 12, 24)
+    clean = reference(texts, truth, [10, 3], t)
+    shooting, equations, start = problem(texts, truth, [t], [clean], pieces=[3])
+    first, whole = (shooting.fit(equations, 1.05 * start, clean, Descent(n, 1e-9, 1e-6)) for n in (0, 100))
+    limited = Shooting(shooting.stretches.cut([3], allowance=whole.work // 2), shooting.target)
+    short = limited.fit(equations, 1.05 * start, clean, Descent(100, 1e-9, 1e-6))
+    assert short.work < whole.work
+    assert whole.loss < short.loss < first.loss

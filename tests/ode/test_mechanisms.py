@@ -21,7 +21,6 @@ pytestmark = pytest.mark.slow
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PATHWAY = {"X": EXAMPLES / "pathway.csv", "time": "min", "run": "tube"}
-slow = pytest.mark.slow
 
 
 def find(*args, **options):
@@ -61,7 +60,6 @@ def test_overlapping_totals_leave_binding_and_conversion():
     assert allowed_reactions(totals).tolist() == [[0, -1, 0, 1], [-1, -1, 1, 0], [1, 0, -1, 1]]
 
 
-@slow
 def test_a_conserved_total_is_found_and_kept(pathway):
     assert list(map(repr, pathway.reactions)) == ["S -> M   a*S/(b + S)", "M -> P   c*M"]
     assert values(pathway) == pytest.approx({"a": 2, "b": 3, "c": 0.4}, rel=0.05)
@@ -71,7 +69,6 @@ def test_a_conserved_total_is_found_and_kept(pathway):
     assert paths.min() > -1e-6
 
 
-@slow
 def test_a_stated_total_may_have_weights():
     t = np.linspace(0, 8, 25)
     X = course(lambda a, b: [-0.4 * a**2, 0.2 * a**2], [3, 0], t) + np.random.default_rng(0).normal(
@@ -81,7 +78,6 @@ def test_a_stated_total_may_have_weights():
     assert (reaction.reactants, reaction.products, reaction.formula) == ({"A": 2}, {"B": 1}, "a*A**2")
 
 
-@slow
 def test_a_yield_of_a_half_stays_a_parameter_through_sbml_and_saving(tmp_path):
     pytest.importorskip("libsbml")
     t = np.linspace(0, 30, 31)
@@ -98,14 +94,12 @@ def test_a_yield_of_a_half_stays_a_parameter_through_sbml_and_saving(tmp_path):
     assert str(biosym.load(tmp_path / "system.json")) == str(system)
 
 
-@slow
 def test_a_steady_loss_stops_when_its_state_runs_out():
     t = np.linspace(0, 8, 17)
     system = find(10 - t + np.random.default_rng(0).normal(0, 0.1, 17), t, hidden=0)
     assert system.simulate(1.0, np.linspace(0, 50, 11)).min() > -1e-3
 
 
-@slow
 def test_a_network_with_only_its_product_measured():
     starts = {"S": [20, 5], "M": [0, 4]}
     system = find(**PATHWAY, states="P", reactions=["S -> M", "M -> P"], initial=starts)
@@ -113,7 +107,6 @@ def test_a_network_with_only_its_product_measured():
     assert values(system) == pytest.approx({"a": 2, "b": 3, "c": 0.4}, rel=0.25)
 
 
-@slow
 def test_an_sbml_model_has_only_its_unknown_rate_found(pathway, tmp_path):
     pytest.importorskip("libsbml")
     table = pd.read_csv(PATHWAY["X"]).query("tube == 'A'")
@@ -129,7 +122,36 @@ def test_an_sbml_model_has_only_its_unknown_rate_found(pathway, tmp_path):
         find(table, **options, unknown="reaction1")
 
 
-@slow
+def noisy_runs(slopes, starts, t):
+    random = np.random.default_rng(0)
+    return [course(slopes, start, t) * random.normal(1, 0.02, (len(t), len(start))) for start in starts]
+
+
+def test_binding_is_one_reaction_with_one_constant():
+    t = np.linspace(0, 8, 50)
+    X = noisy_runs(lambda a, b, c: [-0.4 * a * b, -0.4 * a * b, 0.4 * a * b], [[3, 2, 0.2], [1, 4, 0.5]], t)
+    system = find(X, [t, t], states=["A", "B", "C"], conserved=[], known_laws=False)
+    assert [each.scheme for each in system.reactions] == ["A + B -> C"]
+    assert list(values(system).values()) == pytest.approx([0.4], rel=0.02)
+
+
+def test_a_templates_own_parameters_move_with_its_hole():
+    t = np.linspace(0, 6, 60)
+    X = noisy_runs(lambda x, y: [3 * y - 0.5 * x**2 - 0.8 * x, 0.5 * x**2 - 2 * y], [[1, 1], [5, 0.3]], t)
+    template = {"x": "a*y - f(x) - b*x", "y": "f(x) - c*y"}
+    system = find(X, [t, t], states=["x", "y"], template=template)
+    assert [values(system)[name] for name in "abc"] == pytest.approx([3, 0.8, 2], rel=0.1)
+    assert len(system.parameters) == 4
+
+
+def test_an_argument_that_clearly_has_no_effect_drops_out():
+    t = np.linspace(0, 6, 40)
+    X = noisy_runs(lambda s, p: [-0.5 * s, 0.5 * s], [[5, 0.5], [2, 9]], t)
+    system = find(X, [t, t], states=["S", "P"], template={"S": "-f(S, P)", "P": "f(S, P)"})
+    assert system["S"].predict({"S": [2.0, 2.0], "P": [1.0, 9.0]}) == pytest.approx([-1, -1], rel=0.02)
+    assert len(system.parameters) == 1
+
+
 def test_a_constraint_holds_against_the_readings():
     t = np.linspace(0, 12, 40)
     X = course(lambda s: [-4 * s / (1 + s + s**2 / 2)], [10], t) + np.random.default_rng(0).normal(
@@ -143,7 +165,6 @@ def test_a_constraint_holds_against_the_readings():
     assert np.diff(-bound["S"].predict(levels)).min() >= 0
 
 
-@slow
 def test_a_hole_with_doses_an_observable_and_subjects():
     random, rows = np.random.default_rng(0), []
     t = np.array([0, 0.5, 1, 2, 4, 6, 8, 12, 16, 24])
@@ -163,7 +184,6 @@ def test_a_hole_with_doses_an_observable_and_subjects():
     assert list(system.suggest().columns) == ["dose of A", "separates"]
 
 
-@slow
 def test_an_outbreak_with_only_the_sick_counted_is_sir():
     system = find(EXAMPLES / "outbreak.csv", time="day", effort=1)
     assert (system.name, list(system)) == ("SIR", ["in_bed", "H"])
@@ -172,7 +192,6 @@ def test_an_outbreak_with_only_the_sick_counted_is_sir():
     assert list(find(EXAMPLES / "outbreak.csv", time="day", hidden=0)) == ["in_bed"]
 
 
-@slow
 def test_the_next_run_goes_where_the_rivals_part():
     t = np.linspace(0, 10, 12)
     X = course(lambda s: [-s / (3 + s)], [1.0], t) + np.random.default_rng(1).normal(0, 0.012, (12, 1))
@@ -184,7 +203,6 @@ def test_the_next_run_goes_where_the_rivals_part():
         system.suggest(ranges={"P": (0, 1)})
 
 
-@slow
 def test_a_pattern_in_the_residuals_is_never_decisive():
     t = np.linspace(0, 10, 100)
     X = 5 * np.exp(-0.3 * t) + 0.02 * np.sin(4 * t) + np.random.default_rng(0).normal(0, 0.01, 100)
@@ -192,7 +210,6 @@ def test_a_pattern_in_the_residuals_is_never_decisive():
     assert system.verdict == "ambiguous" and "pattern" in system.verdict.sentence
 
 
-@slow
 def test_the_command_takes_a_network_and_suggests_a_run():
     words = ["ode", PATHWAY["X"], "--time", "min", "--run", "tube", "--effort", 0.2, "--workers", 1, "--json"]
     words += ["--reaction", "S -> M", "--reaction", "M -> P", "--constraint", "S=increasing", "--suggest", 2]
@@ -230,7 +247,6 @@ def test_bad_knowledge_names_its_cause(options, message):
         find(**PATHWAY, **options)
 
 
-@slow
 def test_alpha_pinene_is_first_order_and_conserves_mass(shared_data):
     system = discover_ode(shared_data / "dynamics/pinene.csv", time="time", workers=1)
     assert all(
@@ -239,13 +255,18 @@ def test_alpha_pinene_is_first_order_and_conserves_mass(shared_data):
     assert {"pinene -> dipentene", "pinene -> allo", "allo -> dimer"} < {x.scheme for x in system.reactions}
 
 
-@slow
 def test_no_ethanol_is_made_without_sugar(shared_data):
     system = discover_ode(shared_data / "dynamics/ethanol.csv", time="time", workers=1)
     assert system["P"].predict({"X": [25.0], "S": [0.0], "P": [10.0]}) <= 0
 
 
-@slow
+def test_growth_falls_with_ethanol(shared_data):
+    template = {"X": "f(S, P)*X", "S": "-f(S, P)*X/Y", "P": "a*f(S, P)*X"}
+    system = discover_ode(shared_data / "dynamics/ethanol.csv", time="time", template=template, workers=1)
+    without, with_much = system["X"].predict({"X": [25.0, 25.0], "S": [30.0, 30.0], "P": [0.0, 40.0]})
+    assert 0 < with_much < 0.9 * without
+
+
 def test_indomethacin_has_a_second_compartment(shared_data):
     system = discover_ode(shared_data / "curves/indometh.csv", time="time", subject="Subject", workers=1)
     assert system.name == "two compartments"

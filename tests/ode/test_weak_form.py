@@ -1,16 +1,19 @@
-"""The weak form, against what simulation says of the same change."""
+"""The weak form, against what simulation says of the same change; and the rates that are proposed with it."""
 
 import numpy as np
 import pytest
 
+from biosym._expressions import parse
 from biosym._model.dynamics.courses import Courses
 from biosym._model.dynamics.dynamic import Dynamic
 from biosym._model.dynamics.shooting import Shooting, Target
 from biosym._model.dynamics.stretches import Stretches
 from biosym._search.systems import weak
 from biosym._search.systems.frame import Frame
+from biosym._search.systems.growing import relatives
 from biosym._search.systems.rates import Rates
 from biosym._search.systems.sketch import Flow, Sketch
+from biosym.operators import TABLE
 
 T = np.linspace(0, 5, 60)
 
@@ -42,6 +45,21 @@ def test_it_finds_a_term_that_the_reference_lacks():
     assert np.linalg.lstsq(form.transform @ library, form.target)[0] == pytest.approx(
         [0.02, -0.5, 0], abs=1e-3
     )
+
+
+@pytest.mark.parametrize(
+    ("parent", "inner", "child"),
+    [
+        ("v0*v1/(K + v0)", (2.0,), "v0*v1/(K + v0 + v2)"),
+        ("v0*v1/(K + v0)", (2.0,), "v0*v1*J/((K + v0)*(J + v2))"),
+        ("v0**n/(K**n + v0**n)", (5.8, 2.0), "v0**6/(K**6 + v0**6)"),
+    ],
+)
+def test_a_rate_grows_from_its_fitted_values(parent, inner, child):
+    rates = Rates(np.random.default_rng(0).uniform(0.5, 5, (40, 3)), [True] * 3, TABLE)
+    grown = relatives(Flow(0, rates.find(parse(parent))[0], 1.0, inner), range(3), rates)
+    rate, order = rates.find(parse(child))
+    assert np.all(grown[rate][:, order.index("K")] == 2.0)
 
 
 def test_its_sum_of_squares_is_that_of_the_readings():

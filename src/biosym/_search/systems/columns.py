@@ -17,11 +17,11 @@ class Columns:
     """`values` has a row for each of a rate's inner values in the `grids`, after any that are `in_use`."""
 
     def __init__(
-        self, variables: np.ndarray, grids: Mapping[Rate, np.ndarray], in_use: Sequence[Flow]
+        self, points: Mapping[str, np.ndarray], grids: Mapping[Rate, np.ndarray], in_use: Sequence[Flow]
     ) -> None:
-        self.points = {f"v{i}": column for i, column in enumerate(np.ascontiguousarray(variables.T))}
+        self.points = points
         self.rates, self.inner, self.current = list[Rate](), list[tuple[float, ...]](), dict[Rate, int]()
-        self.values = np.empty((0, len(variables)))
+        self.values = np.empty((0, len(points["v0"])))
         current, grids = {flow.rate: flow.inner for flow in in_use}, dict(grids)
         for rate, inner in current.items():
             grids[rate] = np.vstack([inner, *grids.get(rate, ())]) if inner else np.empty((1, 0))

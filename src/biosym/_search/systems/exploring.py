@@ -12,25 +12,30 @@ from biosym._model.settings import Settings
 from biosym._search.interface import WORK_PER_SECOND, Task
 from biosym._search.shapes.strategy import Shapes
 from biosym._search.systems.columns import Columns
-from biosym._search.systems.growing import relatives
+from biosym._search.systems.growing import core, relatives
 from biosym._search.systems.hall import Hall, Trial
 from biosym._search.systems.moves import reactions, replaced, unshared
 from biosym._search.systems.rates import Rate
+from biosym._search.systems.regression import Proposal, Regression, fill_in
 from biosym._search.systems.sketch import Flow, Form, Sketch, is_plain
 from biosym._search.systems.stepwise import Stepwise
-from biosym._search.systems.subsets import Proposal, Regression, fill_in, propose
+from biosym._search.systems.subsets import propose
 from biosym._search.systems.weak import Linearised, WeakForm
 
 _TRIED = 12  # in a hole, or fewer where there are many
 _TRIED_WHOLE = 4
+_ALL_CUBES_UP_TO = 4  # variables
 _OFFERED = 4  # of a hole's proposals, whose rates any reaction may then take
 _WORTH_TRYING = 12.0  # nats behind the best proposal
 _SHAPE_SLOWNESS = 2  # a dense transform takes this much more time than the work that is counted
 _SHAPE_SECONDS = 0.1  # for one hole at a time, at effort 1
+_SHAPES_IN_ALL = 4  # variables; of more, shapes are made only of those that a hole has
 _MOST_NOVEL_RATES = 40
 _FIRST_PRICE = 5.0  # of a parameter, in nats, on the smoothed readings
 _LAST_PROPOSALS = 0.92  # of the budget; the rest is for fitting them
-_HOPELESSLY_PLAIN = 0.15  # nats for each reading
+_FOR_LEAPS = 0.05  # of the budget, at a time
+_LAST_FITS = 4  # times that of the best: the time that is kept besides
+_A_FORM = 100  # node evaluations for each reading, node and hole
 _LINEARISING = 50_000  # node evaluations for each node, hole and state
 
 
@@ -72,7 +77,9 @@ class Explorer:
 
     @property
     def has_time(self) -> bool:
-        return self.budget.used < _LAST_PROPOSALS
+        """Whether to propose more. Fitting that and finishing take the longer, the slower the best is to fit."""
+        seconds = _LAST_FITS * self.hall.best.loose_solution.work / WORK_PER_SECOND
+        return self.budget.used < _LAST_PROPOSALS - min(seconds / (self.budget.seconds or math.inf), 0.2)
 
     def move_to(self, hall: Hall) -> None:
         """Under another objective, all is worth another try."""
@@ -85,7 +92,7 @@ class Explorer:
         """Proposals from the smoothed readings, for each equation. Whole systems of them are entered."""
         empty = Sketch.of([], self.hall.best.loose.known)
         linear = Linearised(self.frame, self.hall.shooting, empty, self.smooth.paths, self.smooth.slopes)
-        columns, self._first = Columns(linear.variables, self.rates.library, []), linear
+        columns, self._first = Columns(linear.points, self.rates.library, []), linear
         forms = []
         if self.frame.is_free or len(self.frame.holes) == 1:  # other holes cannot be judged one by one
             forms = [linear.form(hole, [], columns.sample()) for hole in range(len(self.frame.holes))]
@@ -154,23 +161,20 @@ class Explorer:
                 children.append(child)
         return children
 
-    def _wholes(
-        self, linear: Linearised, parent: Sketch, price: float, plain: bool = False
-    ) -> list[list[Flow]]:
-        """New systems: of mass action, and unless `plain` of the rates of the leading trials and proposals."""
+    def _wholes(self, linear: Linearised, parent: Sketch, price: float) -> list[list[Flow]]:
+        """New systems: of mass action, and of the rates that the leading trials and proposals have."""
         if len(self.frame.holes) < 2:
             return []
         offered = [*self._offered, *(flow for trial in self.hall.ranked()[:10] for flow in trial.loose.flows)]
-        grids = {rate: grid for rate, grid in self.rates.library.items() if rate.mass_action}
-        for flow in [] if plain else reversed(offered):
+        highest = 3 if len(self.frame.arguments) <= _ALL_CUBES_UP_TO else 2
+        grids = {rate: grid for rate, grid in self.rates.library.items() if 0 <= rate.degree <= highest}
+        for flow in reversed(offered):
             grids[flow.rate] = np.array([flow.inner])
-        flows = [flow for flow in parent.flows if flow.rate.mass_action or not plain]
-        stepwise = Stepwise(linear, Columns(linear.variables, grids, flows), self.prior, price)
-        systems = {Sketch.of(each).form: each for each in stepwise.search(flows, self._random)}
+        stepwise = Stepwise(linear, Columns(linear.points, grids, parent.flows), self.prior, price)
+        systems = {Sketch.of(each).form: each for each in stepwise.search(parent.flows, self._random)}
         self.budget.spend(stepwise.work)
-        return [each for each in systems.values() if self._is_new(each) and self._is_writable(each)][
-            :_TRIED_WHOLE
-        ]
+        fresh = [each for each in systems.values() if self._is_new(each) and self._is_writable(each)]
+        return fresh[:_TRIED_WHOLE]
 
     def _linearised(self, parent: Trial, smoothly: bool = False) -> Linearised:
         """About its own paths, or about the smoothed readings, which owe nothing to its faults."""
@@ -185,8 +189,9 @@ class Explorer:
         return self.hall.price(trial.solution.loss, len(trial.solution.values))
 
     def leap(self, smoothly: bool) -> None:
-        """Moves to whole other systems, for as long as that pays well."""
-        while len(self.frame.holes) > 1 and self.has_time:
+        """Moves to whole other systems, while that pays well. Not for long: they may only mimic a missing rate."""
+        until = self.budget.used + _FOR_LEAPS
+        while len(self.frame.holes) > 1 and self.has_time and self.budget.used < until:
             if ((best := self.hall.best).loose.form, smoothly) in self._left:
                 break
             self._left.add((best.loose.form, smoothly))
@@ -195,25 +200,11 @@ class Explorer:
             if not self.hall.best.score < best.score - 2 * self._price(best):
                 break
 
-    def simplify(self) -> None:
-        """Follows mass action alone for as long as it gains, since an odd rate that comes early is hard to shed."""
-        parent, lowest = self.hall.best, math.inf
-        while not is_plain(self.hall.best.loose.flows) and self.budget.used < 1:
-            linear = self._linearised(parent)
-            self._enter(self._wholes(linear, parent.loose, self._price(parent), plain=True)[:2], linear)
-            parent = next(trial for trial in self.hall.ranked() if is_plain(trial.loose.flows))
-            behind = parent.score - self.hall.best.score
-            if behind > _HOPELESSLY_PLAIN * self.hall.shooting.size or parent.score > lowest - max(
-                behind / 3, 0.5
-            ):
-                break
-            lowest = parent.score
-
     def _forms(
         self, linear: Linearised, parent: Sketch
     ) -> Iterator[tuple[int, list[Flow], WeakForm, Columns]]:
         """For each hole that is worth a close look. Of many reactions that might be, only those in use are."""
-        frame, columns = self.frame, Columns(linear.variables, self.rates.library, parent.flows)
+        frame, columns = self.frame, Columns(linear.points, self.rates.library, parent.flows)
         self.budget.spend(40 * columns.values.size)
         sample = columns.sample()
         for hole in self._random.permutation(len(frame.holes)).tolist():
@@ -228,16 +219,18 @@ class Explorer:
         for hole, old, form, columns in self._forms(linear, parent.loose):
             columns = columns.extended(self._relatives(hole, old))
             holes.append(Choice(hole, old, {}, self._propose(form, columns, hole, system, price)))
+        self.budget.spend(_A_FORM * sum(each.size for each in linear.responses))
         for hole, old in reactions(system, self.frame.equations):
             grids = {rate: grid for rate, grid in self.rates.library.items() if rate.uses == old[0].rate.uses}
             own = [flow for flow in old if flow.hole == hole]
-            columns = Columns(linear.variables, grids | self._relatives(hole, own), own)
+            columns = Columns(linear.points, grids | self._relatives(hole, own), own)
             if self.has_time and len((form := linear.form(hole, old, columns.sample())).residuals) > 2:
                 shared.append(Choice(hole, old, form.shares, self._propose(form, columns, hole, own, price)))
         self._offered = [flow for each in (*shared, *holes) for flow in _leading(each.proposals)]
         return holes, shared
 
     def _relatives(self, hole: int, flows: Sequence[Flow]) -> dict[Rate, np.ndarray]:
+        flows = [*flows, *(each for flow in flows for each in core(flow, self.rates))]
         found = (relatives(flow, self.frame.holes[hole].arguments, self.rates) for flow in flows)
         return {rate: grid for each in found for rate, grid in each.items()}
 
@@ -266,17 +259,21 @@ class Explorer:
         """Tries what the search over formulas makes of each hole that is in use."""
         system, linear = parent.loose.flows, self._linearised(parent)
         for hole, old, form, _ in self._forms(linear, parent.loose):
-            self._enter(
-                [replaced(system, old, new, {}) for new in self._shapes(form, linear.variables, hole)], linear
-            )
+            places = self.frame.holes[hole].arguments
+            if len(places) > _SHAPES_IN_ALL:
+                places = tuple(sorted({place for flow in old for place in flow.rate.uses}))
+            found = self._shapes(form, linear.variables, hole, places) if places else ()
+            self._enter([replaced(system, old, new, {}) for new in found], linear)
 
-    def _shapes(self, form: WeakForm, variables: np.ndarray, hole: int) -> Iterator[list[Flow]]:
+    def _shapes(
+        self, form: WeakForm, variables: np.ndarray, hole: int, places: Sequence[int]
+    ) -> Iterator[list[Flow]]:
         """What the search over formulas makes of a weak form. Its new rates join the usual ones."""
         seconds = _SHAPE_SECONDS * (self.settings.effort if self.budget.seconds is None else 4.0)
         seconds *= len(self.frame.courses.states) / len(self.frame.holes)
         whole = self.budget.seconds or self.budget.work / WORK_PER_SECOND
         budget = self.budget.part(min(0.5, seconds / whole / max(1 - self.budget.used, 1e-3)))
-        places, seed = self.frame.holes[hole].arguments, int(self._random.integers(2**31))
+        seed = int(self._random.integers(2**31))
         objective = form.objective(np.ascontiguousarray(variables[:, places]))
         names = [self.rates.variables[place] for place in places]
         candidates = Shapes().search(

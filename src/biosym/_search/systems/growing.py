@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import reduce
 from itertools import product
+from operator import mul
 from typing import NamedTuple
 
 import numpy as np
 
-from biosym._expressions import Expr, evaluate, parse, symbol
+from biosym._expressions import Expr, evaluate, symbol
 from biosym._expressions.expanding import times
 from biosym._expressions.names import renamed
 from biosym._expressions.numbers import tidy
@@ -20,7 +21,6 @@ from biosym._search.systems.sketch import Flow
 _A_FACTOR = 0.6  # nats, beyond its own cost
 _A_RIVAL, _A_SHARE = 2.0, 2.6  # a further species in a denominator: with a weight, and as part of a total
 _WEIGHTS = np.geomspace(0.03, 30, 7)  # of that species' term, beside the rest of the denominator
-_parsed = cache(parse)
 
 Range = tuple[np.ndarray, list[float]]  # a parameter's values to try, and its limits
 
@@ -47,9 +47,16 @@ def relatives(flow: Flow, variables: Sequence[int], rates: Rates) -> dict[Rate, 
     return found
 
 
+def core(flow: Flow, rates: Rates) -> list[Flow]:
+    """The mass action that is left of a rate without its other factors, from which it may grow another way."""
+    plain = [factor for factor in _factors(flow.rate.expr) if factor.name in rates.variables]
+    found = rates.find(reduce(mul, plain)) if plain and not flow.rate.mass_action else None
+    return [flow._replace(rate=found[0], inner=())] if found else []
+
+
 def _changes(flow: Flow, variables: Sequence[int], rates: Rates) -> Iterator[Change]:
     rate, values = flow.rate, dict(zip(flow.rate.inner, flow.inner, strict=True))
-    if not rate.uses or rate.signed:
+    if not rate.uses or rate.signed or not rate.uses <= rates.bending:
         return
     counts, mark = Counter(node.name for node in rate.expr.walk()), str(len(rate.inner))
     while any(name.endswith(mark) for name in rate.inner):
@@ -59,22 +66,22 @@ def _changes(flow: Flow, variables: Sequence[int], rates: Rates) -> Iterator[Cha
         if i not in rate.factors and not rate.mass_action:
             yield Change(times(u, rate.expr), _A_FACTOR + rates.choice, {})
         for kind in FACTORS:
-            inner = tuple(name for name in _parsed(kind.text).symbols() if name != "u")
+            inner = tuple(name for name in kind.expr.symbols() if name != "u")
             ranges = {name + mark: inner_range(name, [column], inner) for name in inner}
-            factor = renamed(_parsed(kind.text), {"u": u.name} | {name: name + mark for name in inner})
+            factor = renamed(kind.expr, {"u": u.name} | {name: name + mark for name in inner})
             if i not in rate.uses:
                 yield Change(_product(rate.expr, factor), kind.cost + _A_FACTOR + rates.choice, ranges)
             elif u in _factors(rate.expr) and counts[u.name] == 1 and kind.text.startswith("u"):
-                yield Change(
-                    _product(rate.expr.substitute({u.name: 1}), factor), kind.cost + _A_FACTOR, ranges
-                )
+                rest = rate.expr.substitute({u.name: 1})
+                yield Change(_product(rest, factor), kind.cost + _A_FACTOR, ranges)
         if rate.expr.op == "/" and rate.expr.args[1].op == "+" and u.name not in rate.expr.args[1].symbols():
             above, below = rate.expr.args
             points = dict(zip(rates.variables, rates.values.T, strict=True))
             ratio = float(np.median(evaluate(below, points | values)) / column.mean())
             weight = {"R" + mark: (ratio * _WEIGHTS, [1e-5 * ratio, 1e5 * ratio, ratio, 1])}
             yield Change(above / (below + symbol("R" + mark) * u), _A_RIVAL + rates.choice, weight)
-            yield Change(above / (below + u), _A_SHARE + rates.choice, {})
+            if below.operators() == {"+"}:
+                yield Change(above / (below + u), _A_SHARE + rates.choice, {})
     for name, value in values.items():
         if name.startswith("n") and value > 1.5:
             cost = WHOLE_POWERS.get(round(value), math.log(2 * value))

@@ -85,6 +85,8 @@ def seeds_from(
     """Those that can be fitted, best first."""
     seeds: list[Seed] = []
     for place, guess in enumerate(guesses):
+        if seeds and budget.overdue:
+            break
         if seeds:  # the frame's own parameters may well stay as they are
             known = {name: seeds[0].values[name] for name in frame.system.sizes}
             guess = guess._replace(values={**guess.values, **known})

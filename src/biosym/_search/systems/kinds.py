@@ -1,9 +1,14 @@
 """The kinds of rate beyond mass action, each with its cost in nats, and the values that their constants take."""
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+
+from biosym._expressions import Expr, parse
+
+_parsed = cache(parse)
 
 
 class Kind(NamedTuple):
@@ -14,6 +19,10 @@ class Kind(NamedTuple):
     positive: bool = True
     own: float = math.inf
     family: str = ""
+
+    @property
+    def expr(self) -> Expr:
+        return _parsed(self.text)
 
 
 # K and L are levels of u, and J of v. W is a width of u, and Z of v.
@@ -74,7 +83,7 @@ def inner_range(
     u = columns[name in "JZ"]
     top, width = float(np.abs(u).max()), float(np.ptp(u))
     # A steep switch resembles the truth only if it is placed close to it.
-    steps = 12 if len(inner) == 1 or "n" in inner else 6
+    steps = 15 if len(inner) == 1 or "n" in inner else 6
     if name in "nmq":
         low, high, *grid = {
             "n": (0.4, 16, 1.5, 3, 6),

@@ -9,14 +9,14 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, reduce
+from functools import cached_property, reduce
 from itertools import combinations_with_replacement, permutations, product
 from operator import mul
 from typing import Any
 
 import numpy as np
 
-from biosym._expressions import Expr, evaluate, number, parse, symbol
+from biosym._expressions import Expr, evaluate, number, symbol
 from biosym._expressions.expanding import times
 from biosym._search.systems.kinds import KINDS, Kind, inner_range
 
@@ -32,7 +32,6 @@ _TWINS = 100_000  # beyond any other rate's index
 _MOST_MONOMIALS = 130
 _ALL_PRODUCTS_UP_TO = 4  # variables; with more, only the cheap kinds multiply another variable
 _POINTS = 4  # at which a rate is probed
-_parsed = cache(parse)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +71,7 @@ class Rates:
     """The rates in play for one set of data. `values` has a column of smoothed values per variable.
 
     A rate draws on one of the `groups` of variables, by default all. Those that are `plain` enter by mass action
-    alone. No rate is undefined where one of the `vanishing` is 0.
+    alone. No rate is undefined where one of the `vanishing` is 0. Rates may grow in those that are `bending`.
     """
 
     def __init__(
@@ -118,7 +117,7 @@ class Rates:
         return symbol(self.variables[variable]) ** power if power > 1 else symbol(self.variables[variable])
 
     def _add_kind(self, kind: Kind, varying: list[int]) -> None:
-        template, few = _parsed(kind.text), len(varying) <= _ALL_PRODUCTS_UP_TO
+        template, few = kind.expr, len(varying) <= _ALL_PRODUCTS_UP_TO
         count = 1 + ("v" in template.symbols())
         for chosen in permutations(varying, count):
             if (kind.positive and not all(self.positive[i] for i in chosen)) or (count > 1 and not few):

@@ -28,6 +28,7 @@ from biosym._search.systems.sketch import Form, Sketch
 _NEAR_THE_NOISE = 1.3  # times the smoother's loss
 _FAR_FROM_THE_NOISE = 2.5  # likewise
 _TO_TELL_A_MISFIT = 8  # readings
+_MOST_PATIENCE = 8  # rounds that gain nothing
 _FOR_GUESSES = 0.3  # of the budget
 _FOR_A_FIT, _LEAST_FOR_A_FIT = 0.02, 0.1  # a share of the budget, and seconds
 _RUN_OUT = 1e-3  # of a variable's largest value
@@ -137,12 +138,10 @@ class Search:
         if self.budget.seconds:
             # Concluding and the final fits take about half as long as getting here did.
             self.budget.seconds *= 1 - min(self.budget.used / 2, 0.15)
-        if self.frame.is_in_sight and self.frame.is_free and holes > 1:
-            explorer.simplify()
         if holes < 3:  # with more equations, whole systems get there sooner
             explorer.descend()
         quiet, searched = 0, set[Form]()
-        patience = self.settings.effort * (2 + 2 * len(self.frame.courses.states))
+        patience = self.settings.effort * min(2 + 2 * len(self.frame.courses.states), _MOST_PATIENCE)
         while explorer.has_time and (quiet < patience or self._persists(hasty)):
             explorer.leap(smoothly=quiet > 0 or self.falls_short)
             explorer.leap(smoothly=False)

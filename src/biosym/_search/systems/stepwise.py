@@ -21,7 +21,6 @@ _CHECKED = 3  # of the moves that promise most
 _CLIMBS = 3  # for each hole, each from the best so far with some of its reactions dropped
 _MOST_CLIMBS = 10
 _A_LEAP = 20.0  # nats; so far from the reference, little is gained by a long look
-_ALL_CUBES_UP_TO = 4  # variables
 _MOST_HOLES = 3  # of a reaction
 
 Chosen = tuple[int, ...]
@@ -43,19 +42,14 @@ def _conversions(rate: Rate, equations: dict[int, int]) -> Iterator[Counts]:
 
 
 class Stepwise:
-    """Over mass action, and any other `columns`. `price` is the cost of a parameter."""
+    """Over the rates of some `columns`. `price` is the cost of a parameter."""
 
     def __init__(self, linear: Linearised, columns: Columns, prior: Prior, price: float) -> None:
         self._columns, self._size, holes = columns, linear.size, range(len(prior.frame.holes))
-        highest, used = (
-            3 if linear.variables.shape[1] <= _ALL_CUBES_UP_TO else 2,
-            set(columns.current.values()),
-        )
-        pool = [i for i, rate in enumerate(columns.rates) if rate.degree <= highest or i in used]
+        used = set(columns.current.values())
         self._reactions: list[tuple[int, Counts]] = []  # each with its column
         costs: list[tuple[float, float]] = []  # with a positive coefficient, and with a negative one
-        for column in pool:
-            rate = columns.rates[column]
+        for column, rate in enumerate(columns.rates):
             fee, plain = price * (1 + len(rate.inner)), [prior.plain(hole, rate) for hole in holes]
             for hole in holes:
                 gain, loss = prior.term(hole, rate)
@@ -71,13 +65,13 @@ class Stepwise:
         self._costs = np.array(costs).T
 
         # A reaction's effect is a sum of a few holes' effects, and only those are kept.
-        basis, values = linear.adjustable(), columns.values[pool]
+        basis, values = linear.adjustable(), columns.values
         effects = np.stack([values @ each.T for each in linear.responses], axis=1)
         effects = np.nan_to_num(effects - (effects @ basis) @ basis.T)
-        self._effects, places = effects.reshape(-1, len(basis)), {column: i for i, column in enumerate(pool)}
+        self._effects = effects.reshape(-1, len(basis))
         padded = np.array([(*counts, (0, 0), (0, 0))[:_MOST_HOLES] for _, counts in self._reactions])
         own, amounts = padded[:, :, 0], padded[:, :, 1]
-        rows = np.array([places[column] for column, _ in self._reactions])
+        rows = np.array([column for column, _ in self._reactions])
         grams = (effects @ effects.mT)[rows[:, None, None], own[:, :, None], own[:, None, :]]
         norms = np.sqrt(np.einsum("ri,rij,rj->r", amounts, grams, amounts))
         usable = (norms > 1e-7 * np.sqrt(grams[:, 0, 0])) & (norms < np.inf)
@@ -88,7 +82,7 @@ class Stepwise:
         self._along, self._whole, self._least = self._onto(target), float(target @ target), linear.leftover
         self._overlaps = cache(lambda i: self._onto(self._counts[i] @ self._effects[self._parts[i]]))
         self._scores: dict[Chosen, tuple[float, np.ndarray]] = {}
-        self.work = sum(each.size for each in linear.responses) * len(pool) // 2 + 20 * effects.size
+        self.work = sum(each.size for each in linear.responses) * len(values) // 2 + 20 * effects.size
 
     def _onto(self, vector: np.ndarray) -> np.ndarray:
         """Its part along each reaction's effect."""

@@ -93,9 +93,18 @@ class _State:
             for i in [ROUND, *(i for i in free if i < j and names[i] == names[j])]:
                 gap, error = self._contrast(j, i, 1)[1:]
                 if abs(gap) < 4 * error < 4 * _LOOSEST:
-                    odds = _ODDS_OF_ONE if i == ROUND else _ODDS_OF_EQUAL / (len(self._links) - 1)
-                    moves.append(self._move(j, i, 1, odds))
+                    moves.append(self._move(j, i, 1, self._odds(j, i)))
         return moves
+
+    def _odds(self, j: int, i: int) -> float:
+        if i == ROUND:
+            return _ODDS_OF_ONE
+        # First-order terms of one equation often share a constant, as in k*(y - x).
+        orders = {
+            (hole, rate.degree) for place, (hole, rate) in enumerate(self._loose.terms) if place in (i, j)
+        }
+        alike = j < len(self._loose.terms) and len(orders) == 1 and orders.pop()[1] == 1
+        return _ODDS_OF_ONE if alike else _ODDS_OF_EQUAL / (len(self._links) - 1)
 
     def _move(self, j: int, i: int, count: int, odds: float, most: float = math.inf) -> _Move:
         cost = self._price - math.log(odds / self._contrast(j, i, count)[2])

@@ -90,7 +90,7 @@ class Linearised:
         self._bindings = dict(zip(courses.variables, points.T, strict=True))
         self._bindings |= dict(zip(frame.system.sizes, sketch.known, strict=True))
         self.variables = np.column_stack([evaluate(expr, self._bindings) for expr in frame.arguments])
-        self._points = {f"v{i}": column for i, column in enumerate(self.variables.T)}
+        self.points = {f"v{i}": column for i, column in enumerate(self.variables.T.copy())}
         rates, jacobians = self._differentiate()
         self._respond(jacobians[:total], nudges.size)
         self._anchor(jacobians, anchors, nudges)
@@ -231,7 +231,10 @@ class Linearised:
         """For each hole: how the readings move with its value at each node."""
         found = []
         for pulls in self._pulls.transpose(2, 1, 0):
-            parts = [self._forced[state] * pulls[state] for state in np.flatnonzero(pulls.any(axis=1))]
+            parts = [
+                self._forced[state] if np.all(pulls[state] == 1) else self._forced[state] * pulls[state]
+                for state in np.flatnonzero(pulls.any(axis=1))
+            ]
             found.append(sum(parts[1:], parts[0]) if parts else np.zeros_like(self._forced[0]))
         return found
 
@@ -252,10 +255,10 @@ class Linearised:
     def settled(self, flows: Sequence[Flow]) -> Sketch:
         """With the coefficients, and the frame's own parameters, that suit these rates together."""
         known = self._sketch.known
-        if not flows:
+        if not flows or not np.isfinite(self.target).all():
             return Sketch.of(flows, known)
         flows = Sketch.of(flows).flows
-        effects = [self.responses[flow.hole] @ flow.rate.at(self._points, flow.inner) for flow in flows]
+        effects = [self.responses[flow.hole] @ flow.rate.at(self.points, flow.inner) for flow in flows]
         design = np.nan_to_num(np.column_stack([self._known, *effects]), posinf=0.0, neginf=0.0)
         norms = np.linalg.norm(design, axis=0) + 1e-300
         steps, amounts = np.split(np.linalg.lstsq(design / norms, self.target, 1e-7)[0] / norms, [len(known)])
@@ -272,7 +275,7 @@ class Linearised:
         """
         sketch, width, gone = self._sketch, len(self._outputs), np.zeros(self.values.shape)
         for flow in flows:
-            gone[flow.hole] += np.nan_to_num(flow.coefficient * flow.rate.at(self._points, flow.inner))
+            gone[flow.hole] += np.nan_to_num(flow.coefficient * flow.rate.at(self.points, flow.inner))
         values, others = gone[hole], {flow.hole for flow in flows} - {hole}
         shares = {each: float(gone[each] @ values / (values @ values + 1e-300)) for each in others}
         own = sum((share * self.responses[each] for each, share in shares.items()), self.responses[hole])
@@ -285,8 +288,10 @@ class Linearised:
         moved = reach > 1e-10 * reach.max()
         rows = np.append(np.tile(moved, len(self._rows)), np.ones(len(own) - self._read, bool))
         basis = _basis(np.column_stack(free)[rows], 1e-8)
-        own, residuals = (each[rows] - basis @ (basis.T @ each[rows]) for each in (own, residuals))
-        basis = _basis(own @ np.column_stack([values, columns]), 1e-9)[:, :_MOST_ROWS]
+        own, effects = own if rows.all() else own[rows], own @ np.column_stack([values, columns])
+        effects, residuals = (each[rows] - basis @ (basis.T @ each[rows]) for each in (effects, residuals))
+        spanned = _basis(effects, 1e-9)[:, :_MOST_ROWS]
+        basis = spanned - basis @ (basis.T @ spanned)  # rounding leaves a little of it in the weakest
         along = basis.T @ residuals
         leftover = max(residuals @ residuals - along @ along, 0.0) + self._leftovers[moved].sum()
         return WeakForm(basis.T @ own, along, values, leftover, int(self._sizes[moved].sum()), shares)
