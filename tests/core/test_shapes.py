@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from biosym._expressions import evaluate, parse, to_text
-from biosym._kernels.tokens import CONSTANT, FIXED_TERM, TERM, Programs, token
+from biosym._kernels.tokens import CONSTANT, FIXED_TERM, TERM, TOKEN, Programs, token
 from biosym._model.objective import CONVERGE, Objective
 from biosym._model.poles import has_pole
 from biosym._model.turns import outruns_design
@@ -43,7 +43,8 @@ def test_normal_form_and_written_form_keep_the_curve(searched):
     objective, encoder, operators, entries = searched
     changed = []
     for entry in entries:
-        raw = decode(filled(entry.template, entry.filler) if entry.filler else entry.template, entry.program)
+        whole = filled(entry.template, entry.filler) if entry.filler else entry.template
+        raw = decode(whole, np.frombuffer(entry.program, TOKEN))
         before = values_of(raw, objective, encoder)
         assert np.sum((objective.y - before) ** 2) == pytest.approx(entry.loss, rel=1e-4)
         expr, values = to_expression(entry.shape, ["u", "v"], encoder.origins, operators)
