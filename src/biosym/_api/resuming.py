@@ -55,9 +55,8 @@ def carried_on(resume: Findings | None, data: Data, settings: Settings) -> tuple
         for each in resume.candidates
         if barred.isdisjoint(each.expr.operators())
     ]
-    kept.sort(
-        key=lambda each: each.expr not in resume.best.predictor.exprs
-    )  # the one recommended comes first
+    # The contest always hears the first, which is to be the one that was recommended.
+    kept.sort(key=lambda each: each.expr not in resume.best.predictor.exprs)
     if settings.knowledge.template not in (None, before.knowledge.template):
         kept = []  # they are not of its form
     return kept, replace(settings, resumed=before.resumed + 1)

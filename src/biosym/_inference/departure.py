@@ -59,7 +59,7 @@ def _power(closest: Fit) -> float:
     # What even the closest fit leaves between the settings is an error that their replicates share.
     found = None if closest.is_exact else lack_of_fit(closest)
     if found and found.chance < thresholds.DISPERSED_BELOW:
-        alike, replicates = found.shared / (found.shared + found.within), rows / (data.settings[-1] + 1)
+        alike, replicates = found.shared / (found.shared + found.within), rows / data.setting_count
         power = min(power, 1 / (1 + (replicates - 1) * alike))
     return power
 
